@@ -1,0 +1,31 @@
+/* Whole-picture operations. Each checks its own bounds, and returns NULL or what is wrong. */
+#ifndef RECORDER_IMAGE_H
+#define RECORDER_IMAGE_H
+
+#include "kernels.h"
+
+enum { MAX_SIDE = 1 << 16, BAND_ROWS = 16 };
+
+/* `width` counts elements: pixels in a BGRX image, bytes in an NV12 one. */
+typedef struct {
+    uint8_t *data;
+    ptrdiff_t stride;
+    int width, height;
+} Image;
+
+typedef struct {
+    int x, y, width, height;
+} Box;
+
+/* Converts `area`, grown to even edges. `nv12` is `from` padded to even, with its chroma rows
+ * below its luma rows. The padding repeats the last column and row. */
+const char *image_to_nv12(const Kernels *kernels, Image nv12, Image from, Box area);
+
+/* Makes `to` equal to `from`, and lists what differed. `changes` has room for one box in each
+ * BAND_ROWS rows. */
+const char *image_update(const Kernels *kernels, Image to, Image from, Box *changes, int *count);
+
+/* Fills `area` of `to`, which shows all of `from`. Each pixel is the mean of what it covers. */
+const char *image_scale(Image to, Image from, Box area);
+
+#endif
