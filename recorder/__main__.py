@@ -1,0 +1,3 @@
+from recorder.cli.main import main
+
+main()

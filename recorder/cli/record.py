@@ -1,0 +1,116 @@
+"""`recorder record`: a recording in the foreground, perhaps around a command."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from recorder import settings
+from recorder.api.foreground import Recording
+from recorder.api.virtual import VirtualDisplay, without_desktop
+from recorder.channel import STOP_SIGNALS
+from recorder.cli.printing import progress, show, wants_json, warn
+from recorder.daemon.launcher import Launcher
+from recorder.errors import RecorderError, UsageError
+from recorder.options import Options
+
+RECORDING_FAILED = 125
+_REFRESH_SECONDS = 0.25
+
+
+def _in_terminal_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+class Foreground:
+    def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
+        self._output, self._given, self._command = output, given, command
+        self._recording: Recording | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._signal: int | None = None
+
+    def run(self) -> int:
+        options = Options.parse(settings.resolve(self._given))
+        for number in STOP_SIGNALS:
+            # nohup means it. A shell that ignores SIGINT for a job in the background does not.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._on_signal)
+        environment = without_desktop() if options.virtual else dict(os.environ)
+        failure: RecorderError | None = None
+        with ExitStack() as parts:
+            launcher = Launcher(own_session=signal.getsignal(signal.SIGHUP) == signal.SIG_IGN)
+            parts.callback(launcher.close)
+            try:
+                display = VirtualDisplay(options.virtual) if options.virtual else None
+                if display:
+                    parts.callback(display.close)
+                    environment = display.env
+                self._start(launcher, display)
+            except RecorderError as error:
+                if isinstance(error, UsageError) or not self._command:
+                    raise
+                warn(f"not recording: {error}")
+                return self._run_command(environment) or RECORDING_FAILED
+            exit_status = self._run_command(environment) if self._command else self._watch()
+            assert self._recording
+            try:
+                self._recording.stop()
+            except RecorderError as error:
+                failure = error
+        status = self._recording.process.last
+        with suppress(OSError):  # after a hang-up there is no terminal to print to
+            show(status, [status.output])
+            if failure:
+                warn(failure)
+        return exit_status or (0 if not failure else RECORDING_FAILED if self._command else 1)
+
+    def _start(self, launcher: Launcher, display: VirtualDisplay | None) -> None:
+        self._recording = Recording(self._output, self._given, launcher, display)
+        if self._signal:
+            self._recording.process.begin_stop("signal")
+        self._recording.process.started()
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._signal = number
+        if self._recording:
+            self._recording.process.stop_from_signal_handler()
+        # A Ctrl-C has reached the command already, and a second one may cut its clean-up short.
+        if self._child and not (number == signal.SIGINT and _in_terminal_foreground()):
+            self._child.send_signal(number)
+
+    def _run_command(self, environment: dict[str, str]) -> int:
+        if self._signal:
+            return 128 + self._signal
+        try:
+            # With --json, our one value is all that standard output may hold.
+            stdout = sys.stderr if wants_json() else None
+            self._child = subprocess.Popen(
+                self._command, env=environment, stdout=stdout, close_fds=False
+            )
+        except OSError as error:
+            warn(f"cannot run {self._command[0]}: {error.strerror}")
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        if self._signal:
+            self._child.send_signal(self._signal)
+        # Any child, not only ours: as process 1 we inherit every orphan.
+        while (ended := os.waitpid(-1 if os.getpid() == 1 else self._child.pid, 0))[0] != (
+            self._child.pid
+        ):
+            pass
+        self._child.returncode = status = os.waitstatus_to_exitcode(ended[1])
+        return status if status >= 0 else 128 - status
+
+    def _watch(self) -> int:
+        assert self._recording
+        if sys.stderr.isatty():
+            with suppress(OSError):
+                while not self._recording.wait(_REFRESH_SECONDS):
+                    sys.stderr.write(f"\r● {progress(self._recording.status())}\x1b[K")
+                    sys.stderr.flush()
+                sys.stderr.write(f"\r{progress(self._recording.status())}\x1b[K\n")
+        self._recording.wait()
+        return 0

@@ -1,0 +1,1 @@
+"""The daemon: its state, the supervision of recordings, and systemd."""

@@ -1,0 +1,70 @@
+"""Checks the parameters of a request that are not options."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from recorder import paths, settings, values
+from recorder.errors import DeadlineError, UsageError
+from recorder.options import check_keys, parsed
+
+MAX_NAME = 200
+
+
+def _name(value: object) -> str:
+    name = values.name(value)
+    if len(name) > MAX_NAME or not name.isprintable():
+        raise ValueError(f"expected at most {MAX_NAME} printable characters")
+    return name
+
+
+def _session(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError("expected an object")
+    check_keys(value, settings.SESSION_VARIABLES, "session: ")
+    return {name: values.text(text) for name, text in value.items() if text not in ("", None)}
+
+
+def _number(value: object) -> float:
+    if type(value) not in (int, float) or not isinstance(value, int | float):
+        raise ValueError("expected a number")
+    if not 0 <= value < math.inf:
+        raise ValueError("expected a finite number, not below zero")
+    return value
+
+
+_PARSERS: dict[str, Callable[[object], Any]] = {
+    "name": _name,
+    "output": lambda value: paths.absolute(values.text(value)),
+    "session": _session,
+    "discard": values.switch,
+    "after": _number,
+}
+
+
+def check_deadline(deadline: object) -> None:
+    if deadline is not None and time.time() > parsed("deadline", deadline, _number):
+        raise DeadlineError("the request's deadline had passed, so it was not begun")
+
+
+def checked(
+    params: Mapping[str, object], names: Iterable[str], option_keys: Iterable[str] | None
+) -> dict[str, Any]:
+    """The parameters in `names`, parsed; and, with `option_keys`, the rest as `options`."""
+    names = list(names)
+    check_keys(params, [*names, *(option_keys or ())])
+    found = {
+        key: parsed(key, params[key], _PARSERS[key]) for key in names if params.get(key) is not None
+    }
+    if option_keys is not None:
+        given = {key: value for key, value in params.items() if key not in names}
+        if any(_nested(value) for value in given.values()):
+            raise UsageError("an option is text, a number, true, false, or a flat list of them")
+        found["options"] = settings.resolve(given, option_keys)
+    return found
+
+
+def _nested(value: object) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, list | dict) for item in items)

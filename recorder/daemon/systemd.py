@@ -1,0 +1,89 @@
+"""The user unit, and the notifications that it expects."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from recorder import paths
+from recorder.errors import RecorderError
+
+UNIT = "recorder.service"
+
+
+class Notifier:
+    def __init__(self) -> None:
+        # Taken out of the environment, so that no child speaks for us.
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")
+        microseconds = os.environ.pop("WATCHDOG_USEC", "")
+        ours = os.environ.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+        self.watchdog_interval = int(microseconds) / 2e6 if microseconds and ours else None
+
+    def notify(self, state: str) -> None:
+        if self._address:
+            abstract = self._address.startswith("@")
+            address = "\0" + self._address[1:] if abstract else self._address
+            with (
+                socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender,
+                contextlib.suppress(OSError),
+            ):
+                sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
+
+
+def _quoted(argument: str) -> str:
+    """One word of a unit's command line, taken literally."""
+    escaped = "".join(
+        f"\\x{ord(character):02x}" if character in '\\"' or character < " " else character
+        for character in argument
+    )
+    return '"' + escaped.replace("%", "%%").replace("$", "$$") + '"'
+
+
+def unit_text(python: str = sys.executable) -> str:
+    # Through env, because systemd refuses quotes and backslashes in the program's own path.
+    # Through nice where there is a "=", which env would take for an assignment.
+    program = "/usr/bin/nice -n 0" if "=" in python else "/usr/bin/env"
+    command = f"{program} {_quoted(python)} -P -m recorder daemon"
+    return paths.packaged(UNIT).replace("ExecStart=recorder daemon", f"ExecStart={command}")
+
+
+def unit_path() -> Path:
+    return paths.config_home() / "systemd" / "user" / UNIT
+
+
+def _systemctl(*arguments: str) -> str | None:
+    """What went wrong, if anything did."""
+    try:
+        done = subprocess.run(["systemctl", "--user", *arguments], capture_output=True, text=True)
+    except OSError as error:
+        return f"systemctl: {error.strerror}"
+    return (done.stderr.strip() or "systemctl failed") if done.returncode else None
+
+
+def install(start: bool) -> str | None:
+    """Write and enable the unit. Returns why systemd did not take it up, if it did not."""
+    path = unit_path()
+    link = path.parent / "default.target.wants" / UNIT
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(os.fsencode(unit_text()))
+        # What `systemctl enable` does, but this also works while an image is being built.
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"../{UNIT}")
+    except OSError as error:
+        raise RecorderError(f"cannot write {error.filename}: {error.strerror}") from None
+    return _systemctl("daemon-reload") or (_systemctl("start", UNIT) if start else None)
+
+
+def uninstall() -> bool:
+    """Returns whether there was a unit."""
+    path = unit_path()
+    if not path.exists():
+        return False
+    _systemctl("stop", UNIT)
+    (path.parent / "default.target.wants" / UNIT).unlink(missing_ok=True)
+    path.unlink()
+    _systemctl("daemon-reload")
+    return True

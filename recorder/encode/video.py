@@ -1,0 +1,97 @@
+"""One video encoder: NV12 in, one packet out, no pixels kept."""
+
+import io
+import os
+from fractions import Fraction
+from typing import NamedTuple, cast
+
+import av
+from av.video.frame import PictureType
+
+from recorder.encode.tuning import encoder_options
+from recorder.errors import OutputError
+from recorder.geometry import Size
+from recorder.media import Bytes, Packet
+
+_BT709, _LIMITED_RANGE = 1, 1
+
+os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise
+
+
+class VideoSettings(NamedTuple):
+    size: Size
+    fps: Fraction
+    time_base: Fraction
+    quantiser: int
+    effort: str
+    frame_ticks: int = 1  # how long a frame lasts when none follows it
+
+
+class VideoEncoder:
+    def __init__(self, name: str, settings: VideoSettings) -> None:
+        self.name = name
+        self.settings = settings
+        # x264 begins on one core, since threads cost more in all; see `add_threads`.
+        self.threads = 1 if name == "libx264" else min(len(os.sched_getaffinity(0)), 8)
+        self.template = self._open()
+        self._context = self.template.codec_context
+
+    def _open(self) -> av.VideoStream:
+        """A stream in a container that is never written: muxers copy their parameters from it."""
+        size, fps, time_base, quantiser, effort, _ = self.settings
+        holder = av.open(io.BytesIO(), "w", format="nut")
+        options = encoder_options(self.name, quantiser, effort)
+        options["chroma_sample_location"] = "center"
+        try:
+            stream = holder.add_stream(self.name, fps, options, time_base=time_base)
+            context = cast(av.VideoStream, stream).codec_context
+            context.width, context.height = size
+            takes_nv12 = any(form.name == "nv12" for form in context.codec.video_formats or ())
+            context.pix_fmt = "nv12" if takes_nv12 else "yuv420p"
+            context.colorspace = context.color_primaries = context.color_trc = _BT709
+            context.color_range = _LIMITED_RANGE
+            context.max_b_frames = 0
+            context.thread_count = self.threads
+            context.thread_type = "SLICE"
+            holder.start_encoding()
+        except (av.FFmpegError, ValueError) as error:
+            raise OutputError(f"encoder {self.name} cannot encode {size} here: {error}") from None
+        return cast(av.VideoStream, stream)
+
+    def add_threads(self) -> None:
+        """Use more cores from the next frame on, which is then a keyframe."""
+        cores = len(os.sched_getaffinity(0))
+        if self.name == "libx264" and self.threads < cores:
+            self.threads = min(2 * self.threads, cores)
+            context = self._open().codec_context
+            if context.extradata == self._context.extradata:  # files have the first one's header
+                self._context = context
+
+    def encode(self, nv12: Bytes, tick: int, keyframe: bool) -> list[Packet]:
+        frame = av.VideoFrame.from_numpy_buffer(nv12, format="nv12")
+        frame.colorspace, frame.color_range = _BT709, _LIMITED_RANGE
+        frame.pts = tick
+        if keyframe:
+            frame.pict_type = PictureType.I
+        return self._packets(frame)
+
+    def close(self) -> list[Packet]:
+        return self._packets(None)
+
+    def _packets(self, frame: av.VideoFrame | None) -> list[Packet]:
+        try:
+            packets = self._context.encode(frame)
+        except av.FFmpegError as error:
+            raise OutputError(f"encoder {self.name} failed: {error}") from None
+        time_base = self.settings.time_base
+        return [
+            Packet(
+                0,
+                bytes(packet),
+                packet.pts or 0,
+                self.settings.frame_ticks,
+                time_base,
+                packet.is_keyframe,
+            )
+            for packet in packets
+        ]

@@ -1,0 +1,34 @@
+"""The containers and codecs, and which go together."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+# The first of each is the software encoder; the others need hardware.
+ENCODERS = {
+    "h264": ("libx264", "h264_nvenc", "h264_qsv", "h264_amf"),
+    "hevc": ("libx265", "hevc_nvenc", "hevc_qsv", "hevc_amf"),
+    "av1": ("libsvtav1", "av1_nvenc", "av1_qsv", "av1_amf"),
+    "vp9": ("libvpx-vp9",),
+    "ffv1": ("ffv1",),
+}
+CODEC_OF = {encoder: codec for codec, encoders in ENCODERS.items() for encoder in encoders}
+
+
+class Container(NamedTuple):
+    muxer: str
+    codecs: tuple[str, ...]  # the first is the default
+    muxer_options: Mapping[str, str]
+    # A muxer writes what it holds only when a later packet comes, so a still screen needs a frame
+    # this often, in seconds. MP4 learns from that packet how long the one before it lasts;
+    # Matroska does not, and needs two in the second that a crash may cost.
+    heartbeat: float
+
+
+_MP4 = {"movflags": "hybrid_fragmented+frag_keyframe", "frag_duration": "200000"}
+_MATROSKA = {"cluster_time_limit": "80"}
+
+CONTAINERS = {
+    "mp4": Container("mp4", ("h264", "hevc", "av1", "vp9"), _MP4, 0.55),
+    "mkv": Container("matroska", tuple(ENCODERS), _MATROSKA, 0.38),
+    "webm": Container("webm", ("vp9", "av1"), _MATROSKA, 0.38),
+}

@@ -1,0 +1,100 @@
+"""Sizes and rectangles, in pixels, with the origin at the top left."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MAX_SIDE = 16384
+# Each rectangle costs a request or a call, so past this many, neighbours are joined.
+MAX_RECTS = 12
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+    @property
+    def even(self) -> "Size":
+        return Size(self.width + self.width % 2, self.height + self.height % 2)
+
+    @property
+    def rect(self) -> "Rect":
+        return Rect(0, 0, self.width, self.height)
+
+    def fitted_in(self, frame: "Size") -> "Rect":
+        """Where a picture of this size goes: centred, as large as its shape allows."""
+        scale = min(frame.width / self.width, frame.height / self.height)
+        width, height = max(1, round(self.width * scale)), max(1, round(self.height * scale))
+        return Rect((frame.width - width) // 2, (frame.height - height) // 2, width, height)
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}{self.x:+}{self.y:+}"
+
+    @property
+    def size(self) -> Size:
+        return Size(self.width, self.height)
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
+    def moved(self, dx: int, dy: int) -> "Rect":
+        return Rect(self.x + dx, self.y + dy, self.width, self.height)
+
+    def within(self, outer: "Rect") -> "Rect":
+        """This rectangle, measured from the corner of `outer`."""
+        return self.moved(-outer.x, -outer.y)
+
+    def overlap(self, other: "Rect") -> "Rect | None":
+        x, y = max(self.x, other.x), max(self.y, other.y)
+        width = min(self.x + self.width, other.x + other.width) - x
+        height = min(self.y + self.height, other.y + other.height) - y
+        return Rect(x, y, width, height) if width > 0 and height > 0 else None
+
+    def contains(self, other: "Rect") -> bool:
+        return (
+            self.x <= other.x <= self.x + self.width - other.width
+            and self.y <= other.y <= self.y + self.height - other.height
+        )
+
+    def scaled(self, old: Size, new: Size) -> "Rect":
+        """Every pixel that this one touches once its picture goes from `old` to `new`."""
+        x, y = self.x * new.width // old.width, self.y * new.height // old.height
+        right = -(-(self.x + self.width) * new.width // old.width)
+        bottom = -(-(self.y + self.height) * new.height // old.height)
+        return Rect(x, y, right - x, bottom - y)
+
+
+def bounds(rects: Iterable[Rect]) -> Rect:
+    lefts, tops, rights, bottoms = zip(*((x, y, x + w, y + h) for x, y, w, h in rects), strict=True)
+    x, y = min(lefts), min(tops)
+    return Rect(x, y, max(rights) - x, max(bottoms) - y)
+
+
+def clipped(rects: Iterable[Rect], frame: Rect) -> list[Rect]:
+    return [part for rect in rects if (part := rect.overlap(frame))]
+
+
+def simplified(rects: list[Rect]) -> list[Rect]:
+    """At most MAX_RECTS that cover `rects`, with no more area in all than their bounds have."""
+    if len(rects) < 2:
+        return list(rects)
+    rects = sorted(set(rects), key=lambda rect: (rect.y, rect.x))
+    if len(rects) > MAX_RECTS:
+        step = -(-len(rects) // MAX_RECTS)
+        rects = [bounds(rects[at : at + step]) for at in range(0, len(rects), step)]
+    whole = bounds(rects)
+    return [whole] if sum(rect.area for rect in rects) >= whole.area * 0.9 else rects

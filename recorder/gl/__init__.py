@@ -1,0 +1,1 @@
+"""Asynchronous readback for any OpenGL program. It works in whichever context is current."""

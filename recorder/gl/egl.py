@@ -1,0 +1,94 @@
+"""EGL contexts that need no window: on a GPU with no display, or beside a context of the caller."""
+
+import ctypes
+from typing import Any, Self
+
+from recorder.errors import CaptureError
+from recorder.geometry import Size
+
+try:
+    from OpenGL import EGL
+    from OpenGL.EGL.EXT.device_base import eglQueryDevicesEXT, eglQueryDeviceStringEXT
+    from OpenGL.error import Error as OpenGLError
+except (ImportError, AttributeError, OSError) as error:
+    raise CaptureError(f"EGL cannot be loaded (the package libegl1): {error}") from None
+
+_PLATFORM_DEVICE = 0x313F
+
+
+def _version(es: bool) -> list[int]:
+    major, minor = EGL.EGL_CONTEXT_MAJOR_VERSION, EGL.EGL_CONTEXT_MINOR_VERSION
+    return [major, 3, minor, 0 if es else 3, EGL.EGL_NONE]
+
+
+def _devices() -> list[Any]:
+    """Hardware first."""
+    devices, count = (EGL.EGLDeviceEXT * 16)(), EGL.EGLint()
+    eglQueryDevicesEXT(len(devices), devices, ctypes.byref(count))
+    return sorted(
+        devices[: count.value],
+        key=lambda device: b"software" in eglQueryDeviceStringEXT(device, EGL.EGL_EXTENSIONS),
+    )
+
+
+class EglContext:
+    def __init__(self, display: Any, share: Any = None, es: bool = False) -> None:
+        self._display = display
+        self._api = EGL.EGL_OPENGL_ES_API if es else EGL.EGL_OPENGL_API
+        before = EGL.eglQueryAPI()
+        try:
+            EGL.eglBindAPI(self._api)
+            self.handle = EGL.eglCreateContext(display, None, share, _version(es))
+        except OpenGLError as error:
+            raise CaptureError(f"EGL makes no context here: {error}") from None
+        finally:
+            EGL.eglBindAPI(before)
+
+    @classmethod
+    def headless(cls, es: bool = False) -> Self:
+        failure: object = "it lists no device"
+        try:
+            for device in _devices():
+                try:
+                    display = EGL.eglGetPlatformDisplay(_PLATFORM_DEVICE, device, None)
+                    EGL.eglInitialize(display, None, None)
+                    return cls(display, es=es)
+                except (OpenGLError, CaptureError) as error:
+                    failure = error
+        except OpenGLError as error:
+            failure = error
+        raise CaptureError(f"EGL has no OpenGL 3.3 here: {' '.join(str(failure).split())}")
+
+    @classmethod
+    def beside_current(cls) -> Self:
+        display, current = EGL.eglGetCurrentDisplay(), EGL.eglGetCurrentContext()
+        api = EGL.EGLint()
+        EGL.eglQueryContext(display, current, EGL.EGL_CONTEXT_CLIENT_TYPE, api)
+        return cls(display, current, es=api.value == EGL.EGL_OPENGL_ES_API)
+
+    def make_current(self) -> None:
+        try:
+            EGL.eglBindAPI(self._api)
+            EGL.eglMakeCurrent(self._display, None, None, self.handle)
+        except OpenGLError as error:
+            raise CaptureError(f"EGL cannot use a context with no surface: {error}") from None
+
+    def release(self) -> None:
+        EGL.eglMakeCurrent(self._display, None, None, None)
+
+    def close(self) -> None:
+        EGL.eglDestroyContext(self._display, self.handle)
+
+
+def is_current() -> bool:
+    return bool(EGL.eglGetCurrentContext())
+
+
+def read_surface_size() -> Size | None:
+    display, surface = EGL.eglGetCurrentDisplay(), EGL.eglGetCurrentSurface(EGL.EGL_READ)
+    if not surface:
+        return None
+    width, height = EGL.EGLint(), EGL.EGLint()
+    EGL.eglQuerySurface(display, surface, EGL.EGL_WIDTH, width)
+    EGL.eglQuerySurface(display, surface, EGL.EGL_HEIGHT, height)
+    return Size(width.value, height.value)

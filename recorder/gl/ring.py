@@ -1,0 +1,166 @@
+"""The ring. A slot goes free → pending → mapped → free, and queues carry its ownership."""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import CaptureError, StateError
+from recorder.geometry import Rect
+from recorder.gl.buffers import Buffer
+from recorder.gl.driver import GL
+from recorder.gl.frame import Frame, lend
+from recorder.gl.layout import Layout
+from recorder.media import Bytes
+
+_LONGEST_WAIT = 10.0  # seconds; a GPU that takes longer over one frame has hung
+
+
+class RingFull(StateError):
+    """Every slot holds a frame that is not collected yet, or not released."""
+
+
+@dataclass(eq=False)
+class Slot:
+    index: int
+    buffer: Buffer
+    # The rows that are older than the shader's target. Only the render thread uses it.
+    stale: Bytes = field(repr=False)
+    fence: Any = None
+    tag: Any = None
+    lent: bool = False
+
+
+class Ring:
+    """One thread calls `read`. One thread, that one or another in a shared context, takes."""
+
+    def __init__(self, layout: Layout, buffers: list[Buffer]) -> None:
+        self.layout = layout
+        self._slots = [
+            Slot(index, buffer, np.ones(layout.rows, np.uint8))
+            for index, buffer in enumerate(buffers)
+        ]
+        self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
+        self._pending: queue.SimpleQueue[Slot | None] = queue.SimpleQueue()  # None only wakes
+        self._to_unmap: queue.SimpleQueue[Slot] = queue.SimpleQueue()
+        for slot in self._slots:
+            self._free.put(slot)
+        self._reserved: Slot | None = None  # the render thread's
+        self._oldest: Slot | None = None  # the taker's, while its fence has not signalled
+        self._taker: int | None = None
+        self._finished = False
+
+    def reserve(self, timeout: float = 0) -> bool:
+        """Make sure of a slot for the next `read`."""
+        if self._reserved is None:
+            if self._taker == threading.get_ident():
+                self._unmap_returned()
+            with contextlib.suppress(queue.Empty):
+                self._reserved = self._free.get(timeout=timeout)
+        return self._reserved is not None
+
+    def full(self) -> RingFull:
+        lent = sum(slot.lent for slot in self._slots)
+        return RingFull(
+            f"all {len(self._slots)} slots are in use: {len(self._slots) - lent} wait to be "
+            f"collected, and {lent} are pinned by frames or arrays that you still hold. "
+            "Collect sooner, copy what you keep, or ask for more slots."
+        )
+
+    def read(self, tag: Any, drawn: list[Rect]) -> None:
+        """Begin to read the read framebuffer, of which `drawn` is new, into the reserved slot."""
+        slot, self._reserved = self._reserved, None
+        assert slot is not None
+        for other in self._slots:
+            for rect in drawn:
+                other.stale[rect.y : rect.y + rect.height] = 1
+        rows, top = slot.stale.tobytes() + b"\0", 0
+        while (top := rows.find(1, top)) >= 0:
+            end = rows.index(0, top)
+            slot.buffer.read(top, end - top, self.layout.stride)
+            top = end
+        slot.stale.fill(0)
+        slot.tag = tag
+        if slot.buffer.name:
+            slot.fence = GL.glFenceSync(GL.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
+            GL.glFlush()  # or another context could wait for ever on a fence that was never sent
+        self._pending.put(slot)
+
+    def take(self, timeout: float, wait_for_trigger: bool = True) -> Frame | None:
+        """The oldest frame, or None if it is not ready in time or none will come."""
+        self._taker = threading.get_ident()
+        deadline = time.monotonic() + timeout
+        self._unmap_returned()
+        while self._oldest is None:
+            left = max(0.0, deadline - time.monotonic())
+            block = wait_for_trigger and not self._finished
+            try:
+                self._oldest = self._pending.get(block, None if left == math.inf else left)
+            except queue.Empty:
+                return None
+            self._unmap_returned()
+        slot = self._oldest
+        if slot.fence and not self._signalled(slot, max(0.0, deadline - time.monotonic())):
+            return None
+        self._oldest = None
+        memory = slot.buffer.map()
+        tag, slot.tag, slot.lent = slot.tag, None, True
+        lent = lend(memory.ctypes.data, self.layout.bytes, memory, partial(self._returned, slot))
+        return Frame(lent, self.layout, tag, slot.index)
+
+    def frames(self, timeout: float, wait_for_trigger: bool) -> Iterator[Frame]:
+        """Each frame is released when the next is asked for."""
+        while frame := self.take(timeout, wait_for_trigger):
+            yield frame
+            frame.release()
+
+    def finish(self) -> None:
+        """No more frames will come: let the taker stop waiting for them."""
+        self._finished = True
+        self._pending.put(None)
+
+    def _signalled(self, slot: Slot, timeout: float) -> bool:
+        outcome = GL.glClientWaitSync(slot.fence, 0, int(min(timeout, _LONGEST_WAIT) * 1e9))
+        if outcome == GL.GL_TIMEOUT_EXPIRED and timeout < _LONGEST_WAIT:
+            return False
+        if outcome not in (GL.GL_ALREADY_SIGNALED, GL.GL_CONDITION_SATISFIED):
+            raise CaptureError(
+                "a readback did not finish: the GPU has hung, "
+                "or this thread has no context that shares with the ring's"
+            )
+        GL.glDeleteSync(slot.fence)
+        slot.fence = None
+        return True
+
+    def _returned(self, slot: Slot) -> None:
+        """Runs on whichever thread drops the last view, so it makes no OpenGL call."""
+        slot.lent = False
+        if slot.buffer.must_unmap:
+            self._to_unmap.put(slot)
+            self._pending.put(None)
+        else:
+            self._free.put(slot)
+
+    def _unmap_returned(self) -> None:
+        while not self._to_unmap.empty():
+            slot = self._to_unmap.get()
+            slot.buffer.unmap()
+            self._free.put(slot)
+
+    def close(self) -> list[Slot]:
+        """Delete the buffers, but for the slots returned here, which views still look at."""
+        self.finish()
+        pinned = [slot for slot in self._slots if slot.lent]
+        for slot in self._slots:
+            if slot.fence:
+                self._signalled(slot, math.inf)  # the GPU may be writing to memory of ours
+            if slot not in pinned:
+                slot.buffer.close()
+        return pinned

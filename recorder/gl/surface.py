@@ -1,0 +1,58 @@
+"""A texture with a framebuffer that draws into it."""
+
+from typing import NamedTuple
+
+from recorder.errors import CaptureError
+from recorder.geometry import Size
+from recorder.gl.driver import GL, integer
+
+
+class Image(NamedTuple):
+    """A texture that the passes may sample as it is."""
+
+    texture: int
+    size: Size
+    top_down: bool  # OpenGL's own rendering is bottom-up
+
+
+def new_texture() -> int:
+    """A texture, left bound, that is complete without mipmaps."""
+    texture = int(GL.glGenTextures(1))
+    GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
+    GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, GL.GL_NEAREST)
+    GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MAG_FILTER, GL.GL_NEAREST)
+    return texture
+
+
+class Storage(NamedTuple):
+    internal_format: int = GL.GL_RGBA8
+    format: int = GL.GL_RGBA
+    type: int = GL.GL_UNSIGNED_BYTE
+
+
+RGBA8 = Storage()
+
+
+def allocate(size: Size, storage: Storage = RGBA8) -> None:
+    """Give the bound texture its memory."""
+    if max(size) > (limit := integer(GL.GL_MAX_TEXTURE_SIZE)):
+        raise CaptureError(f"{size} is too large for this OpenGL driver, whose limit is {limit}")
+    internal_format, format, type = storage
+    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, internal_format, *size, 0, format, type, None)
+
+
+class Surface:
+    def __init__(self, size: Size, storage: Storage = RGBA8) -> None:
+        self.size = size
+        self.storage = storage
+        self.texture = new_texture()
+        allocate(size, storage)
+        self.framebuffer = int(GL.glGenFramebuffers(1))
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, self.framebuffer)
+        GL.glFramebufferTexture2D(
+            GL.GL_DRAW_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, GL.GL_TEXTURE_2D, self.texture, 0
+        )
+
+    def close(self) -> None:
+        GL.glDeleteFramebuffers(1, [self.framebuffer])
+        GL.glDeleteTextures([self.texture])

@@ -1,0 +1,174 @@
+"""Each option, defined once: its flag, config key, request parameter and Python keyword."""
+
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from recorder import values
+from recorder.errors import UsageError
+from recorder.formats import CODEC_OF, CONTAINERS, ENCODERS
+from recorder.geometry import Rect, Size
+
+MAX_REPEATS = 64
+# Ways to say what to record, of which one applies.
+TARGETS = ("monitor", "region")
+
+
+class Option(NamedTuple):
+    parse: Callable[[object], Any]
+    metavar: str | None  # None for a switch
+    help: str
+    default: Any  # as a user would write it
+    topic: str  # which verbs take it: see the lists at the end
+    repeats: bool
+
+    def read(self, key: str, value: object, origin: str = "") -> Any:
+        """The value in force for `value`. False turns any option off."""
+        if value is False and self.metavar:
+            value = self.default
+        elif value is not None and self.repeats and not isinstance(value, list | tuple):
+            value = [value]
+        if value is None:
+            return () if self.repeats else None
+        if not self.repeats:
+            return parsed(key, value, self.parse, origin)
+        assert isinstance(value, list | tuple)
+        if len(value) > MAX_REPEATS:
+            raise UsageError(f"{origin}{key} may be given at most {MAX_REPEATS} times")
+        return tuple(dict.fromkeys(parsed(key, item, self.parse, origin) for item in value))
+
+
+def parsed(key: str, value: object, parse: Callable[[object], Any], origin: str = "") -> Any:
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise UsageError(f"{origin}{key} {reprlib.repr(value)}: {error}") from None
+
+
+def _option(
+    parse: Callable[[object], Any],
+    metavar: str | None,
+    help: str,
+    default: object = None,
+    topic: str = "video",
+    repeats: bool = False,
+) -> Any:
+    return field(metadata={"option": Option(parse, metavar, help, default, topic, repeats)})
+
+
+def _switch(help: str, default: bool = False, topic: str = "video") -> Any:
+    return _option(values.switch, None, help, default, topic)
+
+
+def _encoder(value: object) -> str:
+    # A fixed list, because some of FFmpeg's encoders load libraries that their options name.
+    name = values.name(value).lower()
+    if name not in CODEC_OF:
+        raise ValueError(f"expected one of {', '.join(CODEC_OF)}")
+    return name
+
+
+_CODEC_ALIASES = {"avc": "h264", "x264": "h264", "h265": "hevc", "x265": "hevc"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Options:
+    display: str | None = _option(
+        values.name, "NAME", "The display to record. Default: the session's.", topic="picture"
+    )
+    monitor: str | None = _option(
+        values.name, "NAME|NUMBER", "One monitor, as `recorder sources` lists it.", topic="picture"
+    )
+    region: Rect | None = _option(
+        values.rect, "WxH+X+Y", "One rectangle of the desktop.", topic="picture"
+    )
+    virtual: Size | None = _option(
+        values.size, "WxH", "Record a private Xvfb of this size.", topic="foreground"
+    )
+    size: Size | None = _option(values.size, "WxH", "Scale to fit this frame.", topic="picture")
+    cursor: bool = _switch("Show the pointer.", True, "picture")
+    fps: Fraction = _option(
+        values.frame_rate, "N", "At most N frames a second, only when the picture changes.", 60
+    )
+    cfr: bool = _switch("Exactly --fps frames a second, for editors.")
+    convert: str = _option(
+        values.choice("auto", "gpu", "cpu"),
+        "auto|gpu|cpu",
+        "Where RGB becomes YUV. auto: the GPU wherever OpenGL runs on hardware.",
+        "auto",
+    )
+    container: str | None = _option(
+        values.choice(*CONTAINERS, aliases={"matroska": "mkv"}),
+        "|".join(CONTAINERS),
+        "The container, where OUT has no extension that says. Default: mp4.",
+    )
+    codec: str | None = _option(
+        values.choice(*ENCODERS, aliases=_CODEC_ALIASES),
+        "|".join(ENCODERS),
+        "The video codec. Default: h264, and vp9 in WebM.",
+    )
+    encoder: str | None = _option(
+        _encoder, "NAME", "One encoder, such as libx264. Default: hardware if it passes a test."
+    )
+    quality: int = _option(
+        values.quality, "LEVEL", "low, medium, high, best, or a quantiser from 1 to 51.", "high"
+    )
+    effort: str = _option(
+        values.choice("low", "medium", "high"),
+        "low|medium|high",
+        "More CPU for a smaller file.",
+        "low",
+    )
+    duration: float | None = _option(values.duration, "DURATION", "End after this much footage.")
+    max_size: int | None = _option(values.byte_size, "SIZE", "End before the file is larger.")
+    overwrite: bool = _switch("Replace OUT if it exists.", topic="file")
+    file_mode: int = _option(values.file_mode, "MODE", "The file's permissions.", "0600", "file")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> "Options":
+        check_keys(given, OPTIONS)
+        options = cls(
+            **{key: kind.read(key, given.get(key, kind.default)) for key, kind in OPTIONS.items()}
+        )
+        if len(targets := [key for key in TARGETS if getattr(options, key)]) > 1:
+            raise UsageError(f"{' and '.join(targets)} each say what to record: give only one")
+        return options
+
+    def codec_in(self, container: str) -> str:
+        """The video codec that these options mean in `container`."""
+        allowed = CONTAINERS[container].codecs
+        codec = self.codec or (CODEC_OF[self.encoder] if self.encoder else allowed[0])
+        if self.encoder and CODEC_OF[self.encoder] != codec:
+            raise UsageError(f"encoder {self.encoder} makes {CODEC_OF[self.encoder]}, not {codec}")
+        if codec not in allowed:
+            raise UsageError(
+                f"{container} cannot hold {codec}: record to .mkv, or use {' or '.join(allowed)}"
+            )
+        return codec
+
+
+OPTIONS: dict[str, Option] = {entry.name: entry.metadata["option"] for entry in fields(Options)}
+
+
+def _keys(*topics: str) -> list[str]:
+    return [key for key, option in OPTIONS.items() if option.topic in topics]
+
+
+PICTURE_KEYS = _keys("picture")
+SCREENSHOT_KEYS = _keys("picture", "file")
+START_KEYS = _keys("picture", "file", "video")
+
+
+def check_keys(given: Iterable[str], known: Iterable[str], origin: str = "") -> None:
+    known = list(known)
+    for key in given:
+        if key not in known:
+            import difflib
+
+            nearest = difflib.get_close_matches(key[:64].lower(), known, n=1, cutoff=0)
+            hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+            if key in OPTIONS:
+                raise UsageError(f"{origin}{key} does not apply here")
+            raise UsageError(f"{origin}unknown key {reprlib.repr(key)}{hint}")

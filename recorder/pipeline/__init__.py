@@ -1,0 +1,1 @@
+"""One recording: its threads, its pacing, its counters and its way down."""

@@ -1,0 +1,124 @@
+"""The render thread's work: look at the source when it is worth it, and submit what changed."""
+
+import math
+import time
+
+from recorder.geometry import Rect, simplified
+from recorder.pipeline.converter import Converter
+from recorder.pipeline.outputs import Outputs
+from recorder.pipeline.timing import Pacer, Timeline
+from recorder.pipeline.worker import HANG_SECONDS, Worker
+from recorder.sources.base import Source
+from recorder.wakeup import Wakeup
+
+_LONGEST_SLEEP = 0.5  # so that a lost display is noticed during a pause too
+_USUAL_GRAB = 0.02
+
+
+class Capture:
+    def __init__(
+        self,
+        source: Source,
+        converter: Converter,
+        worker: Worker,
+        outputs: Outputs,
+        pacer: Pacer,
+        heartbeat: float,
+        limit: float | None,
+    ) -> None:
+        """Submits the first frame. The timeline stands at zero until it is resumed."""
+        self.dropped = {"capture": 0, "encoder": 0, "disk": 0}
+        self._source = source
+        self._converter = converter
+        self._worker = worker
+        self._outputs = outputs
+        self._pacer = pacer
+        self._heartbeat = heartbeat
+        self._final_tick = pacer.tick_before(limit) if limit else None
+        self._limit = limit or math.inf
+        self._unsent: list[Rect] = []  # changes that have had no slot yet
+        self._unsent_tick = 0
+        self._held_up_by = "encoder"
+        self._starved_since: float | None = None
+        self._idle_until = 0.0  # the last time in the file when nothing was waiting for us
+
+        self.timeline = Timeline()
+        source.capture(time.monotonic())
+        self._note_changes(0)
+        pacer.look(0)
+        self._submit(0)
+
+    def step(self, wakeup: Wakeup) -> bool:
+        """Capture, or sleep until there may be cause to. False once the time limit is reached."""
+        now, timeline, pacer = time.monotonic(), self.timeline, self._pacer
+        if timeline.at(now) >= self._limit:
+            return False
+        poll_at = self._source.poll(now)
+        dirty = poll_at <= now
+        wanted = 0.0 if dirty or self._unsent else pacer.heartbeat_due(self._heartbeat)
+        due = timeline.clock_at(max(wanted, pacer.next_look))
+        if due <= now:
+            self._look(now, dirty)
+            return True
+        until = min(due, timeline.clock_at(self._limit), now + _LONGEST_SLEEP)
+        until = until if dirty else min(until, poll_at)
+        wakeup.wait(until - time.monotonic(), [] if dirty else [self._source.fileno()])
+        self._idle_until = timeline.at(min(until, time.monotonic()))
+        return True
+
+    def _look(self, now: float, dirty: bool) -> None:
+        pacer = self._pacer
+        if dirty:
+            self._source.capture(now)
+        # A grab that waited for a frozen server shows the screen as it is now.
+        at = self.timeline.at(max(now, time.monotonic() - _USUAL_GRAB))
+        if at >= self._limit:
+            return
+        tick = pacer.tick_at(at)
+        if self._note_changes(tick):
+            self.dropped["capture"] += pacer.slots_missed(self._idle_until, at)
+        pacer.look(at)
+        if self._unsent or at + 1e-6 >= pacer.heartbeat_due(self._heartbeat):
+            self._submit(tick)
+
+    def _note_changes(self, tick: int) -> bool:
+        changed = self._source.canvas.take_changes()
+        if changed:
+            self.dropped[self._held_up_by] += bool(self._unsent)
+            frame = self._source.canvas.size.rect
+            self._unsent = changed if frame in changed else simplified(self._unsent + changed)
+            self._unsent_tick = tick
+        return bool(changed)
+
+    def _submit(self, tick: int, wait: bool = False) -> None:
+        """With no free slot the picture stays unsent, so the last change of a burst arrives."""
+        if self._outputs.backed_up and not wait:
+            self._held_up_by = "disk"
+            return
+        while not self._converter.reserve(0.1 if wait else 0):
+            self._held_up_by = "encoder"
+            self._starved_since = self._starved_since or time.monotonic()
+            if time.monotonic() - self._starved_since > HANG_SECONDS:
+                raise self._worker.hung()
+            if not wait or not self._worker.alive:
+                return
+        self._starved_since = None
+        stamp = self._pacer.stamp(self._unsent_tick if self._unsent else tick)
+        self._converter.submit(self._source.canvas.pixels, self._unsent, stamp)
+        self._unsent = []
+
+    def flush(self, look: bool) -> None:
+        """Submit the screen as it is, out of turn, so that the file reaches to this moment."""
+        pacer, now = self._pacer, time.monotonic()
+        tick = pacer.tick_at(self.timeline.at(now))
+        if self._final_tick is not None and tick > self._final_tick:
+            tick, look = self._final_tick, False
+        room = self._final_tick is None or pacer.last_tick < self._final_tick
+        if look and room and not self.timeline.paused:
+            self._source.capture(now)
+            self._note_changes(tick)
+        if self._unsent and room:
+            self._submit(tick, wait=True)
+        if pacer.last_tick < tick:
+            self._submit(tick, wait=True)
+        pacer.look(pacer.time_of(pacer.last_tick))

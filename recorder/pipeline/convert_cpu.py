@@ -1,0 +1,71 @@
+"""The native path: SIMD conversion of what changed, into three slots of ordinary memory."""
+
+import contextlib
+import queue
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from recorder import _native
+from recorder.geometry import Rect, Size, clipped, simplified
+from recorder.gl.frame import lend
+from recorder.gl.layout import Layout
+from recorder.media import Bytes, Picture, Pixels
+from recorder.pipeline.fit import Fitter
+
+SLOTS = 3
+
+
+@dataclass(eq=False)
+class _Slot:
+    memory: Bytes
+    stale: list[Rect] = field(default_factory=list)  # only the render thread uses it
+
+
+class CpuConverter:
+    kind = "cpu"
+
+    def __init__(self, frame: Size) -> None:
+        self._layout = Layout.of("nv12", frame)
+        self._fitter = Fitter(frame)
+        self._slots = [_Slot(np.zeros(self._layout.bytes, np.uint8)) for _ in range(SLOTS)]
+        # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
+        self._free: queue.LifoQueue[_Slot] = queue.LifoQueue()
+        self._ready: queue.SimpleQueue[tuple[_Slot, int] | None] = queue.SimpleQueue()
+        self._reserved: _Slot | None = None
+        for slot in self._slots:
+            self._free.put(slot)
+
+    def reserve(self, timeout: float = 0) -> bool:
+        if self._reserved is None:
+            with contextlib.suppress(queue.Empty):
+                self._reserved = self._free.get(timeout=timeout)
+        return self._reserved is not None
+
+    def submit(self, pixels: Pixels, changed: list[Rect], tick: int) -> None:
+        slot, self._reserved = self._reserved, None
+        assert slot is not None
+        pixels, changed = self._fitter.fit(pixels, changed)
+        for other in self._slots:
+            other.stale = simplified(other.stale + changed)
+        nv12 = self._layout.array(slot.memory)
+        for rect in clipped(slot.stale, Size(*pixels.shape[::-1]).rect):
+            _native.to_nv12(nv12, pixels, rect)
+        slot.stale = []
+        self._ready.put((slot, tick))
+
+    def finish(self) -> None:
+        self._ready.put(None)
+
+    def pictures(self) -> Iterator[Picture]:
+        for slot, tick in iter(self._ready.get, None):
+            yield Picture(self._lend(slot), tick)
+
+    def _lend(self, slot: _Slot) -> Bytes:
+        memory, give_back = slot.memory, partial(self._free.put, slot)
+        return self._layout.array(lend(memory.ctypes.data, memory.size, memory, give_back))
+
+    def close(self) -> None:
+        self._slots.clear()

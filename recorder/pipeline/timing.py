@@ -1,0 +1,73 @@
+"""Pacing and pauses, as pure objects that are fed timestamps."""
+
+import math
+from fractions import Fraction
+
+_FINEST_NEEDED = 60  # ticks a second
+_ROUNDING = 1e-6
+
+
+class Timeline:
+    """Maps the monotonic clock to time in the file, which stands still during a pause."""
+
+    def __init__(self) -> None:
+        """It begins paused, at zero."""
+        self._offset = 0.0
+        self._paused_at: float | None = 0.0
+
+    @property
+    def paused(self) -> bool:
+        return self._paused_at is not None
+
+    def at(self, clock: float) -> float:
+        return (clock if self._paused_at is None else self._paused_at) - self._offset
+
+    def clock_at(self, time: float) -> float:
+        return math.inf if self.paused else time + self._offset
+
+    def pause(self, clock: float) -> None:
+        self._paused_at = clock
+
+    def resume(self, clock: float) -> None:
+        assert self._paused_at is not None
+        self._offset += clock - self._paused_at
+        self._paused_at = None
+
+
+class Pacer:
+    """Allows one look at the screen in each 1/fps of the file, and stamps the frames.
+
+    The slots are a fixed grid, not a least distance from the last frame: a program that draws at
+    just the limit, with some jitter, would otherwise push each look later until a frame is lost.
+    Stamps are whole ticks, so that no two frames fall together in an editor or a transcoder.
+    """
+
+    def __init__(self, fps: Fraction, constant: bool) -> None:
+        self._ticks_a_slot = 1 if constant else math.ceil(_FINEST_NEEDED / fps - Fraction(1, 100))
+        self.time_base = 1 / fps / self._ticks_a_slot
+        self._tick = float(self.time_base)
+        self._period = float(1 / fps)
+        self.next_look = 0.0
+        self.last_tick = -1
+
+    def look(self, time: float) -> None:
+        self.next_look = (self.tick_at(time) // self._ticks_a_slot + 1) * self._period
+
+    def slots_missed(self, since: float, time: float) -> int:
+        return max(0, int((time - max(since, self.next_look)) / self._period))
+
+    def tick_at(self, time: float) -> int:
+        return int(time / self._tick + _ROUNDING)
+
+    def tick_before(self, time: float) -> int:
+        return max(0, math.ceil(time / self._tick - _ROUNDING) - 1)
+
+    def time_of(self, tick: int) -> float:
+        return tick * self._tick
+
+    def stamp(self, tick: int) -> int:
+        self.last_tick = max(tick, self.last_tick + 1)
+        return self.last_tick
+
+    def heartbeat_due(self, interval: float) -> float:
+        return self.time_of(self.last_tick) + interval

@@ -1,0 +1,1 @@
+"""X11, over XCB: unlike Xlib, it survives the death of the server."""

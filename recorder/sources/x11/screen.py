@@ -1,0 +1,77 @@
+"""Which part of an X screen to record: all of it, a monitor or a region."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from recorder.geometry import Rect
+from recorder.options import Options
+from recorder.results import Monitor, Sources
+from recorder.sources.base import Screen, check_region, pick_monitor
+from recorder.sources.x11.server import Server, xcffib
+
+
+class View(NamedTuple):
+    drawable: int  # what to grab from
+    area: Rect  # the part of it that the canvas shows
+    visible: Rect | None  # the part of `area` that exists now; the rest is black
+
+
+def _desktop(server: Server) -> Rect:
+    root = server.core.GetGeometry(server.root).reply()
+    return Rect(0, 0, root.width, root.height)
+
+
+def _monitors(server: Server) -> list[Screen]:
+    found = server.randr.GetMonitors(server.root, True).reply().monitors if server.randr else []
+    return [
+        Screen(
+            server.core.GetAtomName(monitor.name).reply().name.buf().decode(errors="replace"),
+            Rect(monitor.x, monitor.y, monitor.width, monitor.height),
+            bool(monitor.primary),
+        )
+        for monitor in found
+    ] or [Screen("screen", _desktop(server))]
+
+
+class ScreenTarget:
+    def __init__(self, server: Server, options: Options) -> None:
+        self._server = server
+        self.window = server.root
+        self.visual: int = server.screen.root_visual
+        self.description = server.display
+        self._monitor: str | None = None
+        self._area = options.region
+        # A new resolution and a new monitor both reach the root as ConfigureNotify.
+        xproto = xcffib.xproto
+        server.core.ChangeWindowAttributes(
+            server.root, xproto.CW.EventMask, [xproto.EventMask.StructureNotify]
+        )
+        if options.monitor:
+            self._monitor, self._area, _ = pick_monitor(_monitors(server), options.monitor)
+            self.description += f" monitor {self._monitor}"
+        elif options.region:
+            check_region(options.region, _desktop(server))
+            self.description += f" region {options.region}"
+
+    def locate(self) -> View:
+        """A monitor is followed by its name. A region stays where it is."""
+        desktop = _desktop(self._server)
+        if self._monitor and self._area:
+            places = {monitor.name: monitor.rect for monitor in _monitors(self._server)}
+            if self._monitor not in places:
+                return View(self.window, self._area, None)
+            self._area = places[self._monitor]
+        area = self._area or desktop
+        return View(self.window, area, area.overlap(desktop))
+
+
+def describe(display: str) -> Sources:
+    with closing(Server(display)) as server, server.talking():
+        return Sources(
+            display=display,
+            size=str(_desktop(server).size),
+            monitors=[
+                Monitor(number, monitor.name, str(monitor.rect), monitor.primary)
+                for number, monitor in enumerate(_monitors(server), 1)
+            ],
+        )

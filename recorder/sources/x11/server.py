@@ -1,0 +1,90 @@
+"""A connection to an X server, and the extensions that it has."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from recorder.errors import CaptureError
+from recorder.sources.base import SourceEnded
+from recorder.sources.pixels import PixelFormat
+
+try:
+    import xcffib
+    import xcffib.damage
+    import xcffib.randr
+    import xcffib.shm
+    import xcffib.xfixes
+    import xcffib.xinput
+    import xcffib.xproto
+except OSError as error:
+    raise CaptureError(f"recording X11 needs libxcb (the package libxcb1): {error}") from None
+
+__all__ = ["Server", "xcffib"]
+
+
+class Server:
+    def __init__(self, display: str) -> None:
+        self.display = display
+        try:
+            self.connection = xcffib.connect(display)
+        except (xcffib.ConnectionException, UnicodeError):
+            raise CaptureError(
+                f"cannot open display {display!r}: check that it runs, "
+                "and that XAUTHORITY holds its cookie"
+            ) from None
+        self.core = self.connection.core
+        self.screen = self.connection.setup.roots[self.connection.pref_screen]
+        self.root: int = self.screen.root
+        self.socket = socket.socket(fileno=os.dup(self.connection.get_file_descriptor()))
+        with self.talking():
+            self.xfixes = self._extension(xcffib.xfixes, 2, 0)
+            self.damage = self._extension(xcffib.damage, 1, 1)
+            self.randr = self._extension(xcffib.randr, 1, 5)
+            self.xinput = self._extension(xcffib.xinput, 2, 1)
+            self.shm = self._extension(xcffib.shm, 1, 2)
+
+    def _extension(self, module: Any, major: int, minor: int) -> Any:
+        """The extension's requests, or None if the server lacks that version of it."""
+        name = module.key.name
+        if not self.core.QueryExtension(len(name), name).reply().present:
+            return None
+        extension = self.connection(module.key)
+        ask = extension.XIQueryVersion if module is xcffib.xinput else extension.QueryVersion
+        has = (ask() if module is xcffib.shm else ask(major, minor)).reply()
+        return extension if (has.major_version, has.minor_version) >= (major, minor) else None
+
+    @contextlib.contextmanager
+    def talking(self) -> Iterator[None]:
+        try:
+            yield
+        except xcffib.ConnectionException:
+            raise SourceEnded("display_lost", f"display {self.display} went away") from None
+
+    def pixel_format(self, visual_id: int) -> PixelFormat:
+        setup = self.connection.setup
+        depth, visual = next(
+            (depth.depth, visual)
+            for depth in self.screen.allowed_depths
+            for visual in depth.visuals
+            if visual.visual_id == visual_id
+        )
+        bits = next(form.bits_per_pixel for form in setup.pixmap_formats if form.depth == depth)
+        if bits not in (16, 32) or not visual.red_mask:
+            raise CaptureError(
+                f"display {self.display} has depth {depth} in {bits}-bit pixels; "
+                "depths 15, 16, 24 and 30 can be recorded"
+            )
+        order = "<" if setup.image_byte_order == xcffib.xproto.ImageOrder.LSBFirst else ">"
+        return PixelFormat(
+            f"{order}u{bits // 8}", visual.red_mask, visual.green_mask, visual.blue_mask
+        )
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.socket.close()
+        self.connection.disconnect()

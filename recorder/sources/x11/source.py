@@ -1,0 +1,185 @@
+"""Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
+
+import math
+from contextlib import ExitStack
+
+from recorder.geometry import Rect, clipped, simplified
+from recorder.media import Pixels
+from recorder.options import Options
+from recorder.sources.canvas import Canvas
+from recorder.sources.pixels import BGRX
+from recorder.sources.x11.damage import Damage
+from recorder.sources.x11.grab import Grabber
+from recorder.sources.x11.pointer import PointerTracker
+from recorder.sources.x11.screen import ScreenTarget
+from recorder.sources.x11.server import Server, xcffib
+
+# Damage is only a hint, so the whole picture is compared this often, in seconds.
+_CHECK_INTERVAL = 0.85
+_POLL_AFTER_SURPRISE = 2.0
+_POLLING_NOTE = "polling: the screen changes without damage events"
+_PARTIAL_TRIES = 3
+_ANIMATION_GAP = 0.1
+
+
+class X11Source:
+    def __init__(self, display: str, options: Options) -> None:
+        self.canvas = Canvas()
+        self.layouts = 0
+        self.x_display: str | None = display
+        self._server = server = Server(display)
+        with ExitStack() as undo, server.talking():
+            undo.callback(server.close)
+            self._target = ScreenTarget(server, options)
+            self.description = self._target.description
+            window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
+            self._grabber = Grabber(server, pixel_format)
+            self._damage = Damage(server, window) if server.damage and server.xfixes else None
+            self._pointer = PointerTracker(server, window) if options.cursor else None
+            self._view = self._target.locate()
+            self._begin_view()
+            undo.pop_all()
+        slower_routes = {
+            "no DAMAGE: polling the screen": not server.damage,
+            "no XFIXES: polling the screen, and drawing a plain arrow": not server.xfixes,
+            "no MIT-SHM: pixels come over the socket": not self._grabber.shared,
+            f"depth {server.screen.root_depth}: pixels are unpacked first": pixel_format != BGRX,
+        }
+        self.notes = [note for note, taken in slower_routes.items() if taken]
+        self._polling_until = 0.0 if self._damage else math.inf
+        self._dirty = True
+        self._reconfigured = False
+        self._drawn: list[Rect] = []  # at the last capture
+        self._repeats_until = 0.0
+
+    def fileno(self) -> int:
+        return self._server.socket.fileno()
+
+    def poll(self, now: float) -> float:
+        pointer = self._pointer
+        with self._server.talking():
+            self._read_events()
+            if pointer and not self._dirty and now >= pointer.next_query:
+                self._dirty = pointer.collect(pointer.request(), now)
+                self._read_events()  # any that came with the reply are no longer on the socket
+        if self._dirty or now < self._polling_until or now >= self._next_check:
+            return now
+        return min(self._next_check, max(pointer.next_query, now + 1e-4) if pointer else math.inf)
+
+    def capture(self, now: float) -> None:
+        with self._server.talking():
+            self._read_events()
+            self._dirty = False
+            if self._reconfigured:
+                self._follow_layout()
+            while not self._refresh(now):
+                before = self._view
+                self._follow_layout()
+                if self._view == before:  # as while another virtual terminal is in front
+                    self._next_check = now + _CHECK_INTERVAL
+                    return
+
+    def interrupt(self) -> None:
+        self._server.interrupt()
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _read_events(self) -> None:
+        while event := self._server.connection.poll_for_event():
+            if isinstance(event, xcffib.damage.NotifyEvent):
+                self._dirty = True
+            elif isinstance(event, xcffib.xproto.ConfigureNotifyEvent):
+                self._dirty = self._reconfigured = True
+            elif self._pointer:
+                self._pointer.notice(event)
+
+    def _follow_layout(self) -> None:
+        self._reconfigured = False
+        if (view := self._target.locate()) != self._view:
+            self._view = view
+            self.layouts += 1
+            self._begin_view()
+
+    def _begin_view(self) -> None:
+        self.canvas.reset(self._view.area.size)
+        self._grabber.reserve(self._view.area.size)
+        self._blank = True
+        self._next_check = 0.0
+
+    def _refresh(self, now: float) -> bool:
+        """Grab what may have changed, all at one instant. False if the view no longer exists."""
+        visible = self._view.visible
+        if visible is None:
+            self._next_check = now + _CHECK_INTERVAL
+            return True
+        if now >= self._next_check or now < self._polling_until:
+            wanted = [visible]
+        else:  # An animation redraws the same place, and guessing that saves a round trip.
+            wanted = self._drawn if now < self._repeats_until else []
+        drawn: list[Rect] = []
+        for tries in range(1, _PARTIAL_TRIES + 2):
+            images, news = self._grab(wanted, now, with_pointer=tries == 1)
+            if images is None:
+                return False
+            drawn += clipped(news, visible)
+            # Half of a newer drawing would be a torn frame, so go on until all of it is in.
+            if all(any(rect.contains(part) for rect in wanted) for part in drawn):
+                break
+            wanted = simplified(drawn) if tries < _PARTIAL_TRIES else [visible]
+        drawn = simplified(drawn)
+        self._repeats_until = now + _ANIMATION_GAP if drawn == self._drawn else 0.0
+        self._drawn = drawn
+
+        area = self._view.area
+        assert images is not None
+        if wanted == [visible]:
+            self._paint_whole(images[0], visible, now)
+        else:
+            for image, rect in zip(images, wanted, strict=True):
+                self.canvas.paint(image, rect.within(area))
+        return True
+
+    def _paint_whole(self, image: Pixels, visible: Rect, now: float) -> None:
+        area = self._view.area
+        expected = None
+        if self._damage and not self._blank and self._drawn != [visible]:
+            expected = [rect.within(area) for rect in self._drawn]
+        if self.canvas.paint(image, visible.within(area), expected):
+            self._polling_until = now + _POLL_AFTER_SURPRISE
+        self._blank = False
+        self._next_check = now + _CHECK_INTERVAL
+        if self._damage:
+            still_polling = now + _ANIMATION_GAP < self._polling_until
+            others = [note for note in self.notes if note != _POLLING_NOTE]
+            self.notes = [*others, _POLLING_NOTE] if still_polling else others
+
+    def _grab(
+        self, rects: list[Rect], now: float, with_pointer: bool
+    ) -> tuple[list[Pixels] | None, list[Rect]]:
+        """One round trip: the images, and all that was drawn before they were taken."""
+        core, pointer = self._server.core, self._pointer if with_pointer else None
+        # The batch leaves in one write, so the server is never held while we are stopped.
+        if hold := bool(rects and self._damage):
+            core.GrabServer()
+        damage_cookie = self._damage.request() if self._damage else None
+        pointer_cookie = pointer.request() if pointer else None
+        requests = self._grabber.request(self._view.drawable, rects)
+        if hold:
+            core.UngrabServer()
+        self._server.connection.flush()
+
+        images = self._grabber.collect(requests)
+        drawn = self._damage.collect(damage_cookie) if self._damage else []
+        if pointer:
+            pointer.collect(pointer_cookie, now)
+            drawn += self._move_pointer(pointer)
+        return images, drawn
+
+    def _move_pointer(self, tracker: PointerTracker) -> list[Rect]:
+        x, y, _, _ = self._view.area
+        old, new = self.canvas.pointer, tracker.seen_from(x, y)
+        if old and new and old.image is new.image and old.position == new.position:
+            return []
+        self.canvas.pointer = new
+        return [pointer.rect.moved(x, y) for pointer in (old, new) if pointer]
