@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test quick lint bench bench-service soak
+.NOTPARALLEL:
+
+demo: packages-demo .venv/ready
+	$(BIN)/python -m rig.demo
+
+test: packages-test lint
+	$(BIN)/pytest -n 3
+
+# About a minute: the main job, and what needs no server.
+quick: packages-test lint
+	$(BIN)/pytest -n 3 -m "not slow" tests/test_recording.py tests/test_converters.py \
+		tests/test_native.py tests/test_protocol.py tests/test_settings.py tests/test_timing.py
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+bench-service: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.service $(ARGS)
+
+soak: packages-test .venv/ready
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+packages-%:
+	scripts/system-packages $*
+
+.venv/ready: pyproject.toml setup.py $(wildcard native/*)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

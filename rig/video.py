@@ -1,0 +1,94 @@
+"""Judges a recording by decoding it."""
+
+import itertools
+import json
+import subprocess
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from rig import card
+
+
+def to_rgb(yuv420p):
+    """BT.709, limited range, in floating point: swscale's own rounding would hide ours."""
+    height = yuv420p.shape[0] * 2 // 3
+    y = (yuv420p[:height] - 16.0) * (255 / 219)
+    u, v = (yuv420p[height:].reshape(2, height // 2, -1) - 128.0) * (255 / 224)
+    u, v = (plane.repeat(2, 0).repeat(2, 1) for plane in (u, v))
+    rgb = np.dstack([y + 1.5748 * v, y - 0.18732 * u - 0.46812 * v, y + 1.8556 * u])
+    return rgb.clip(0, 255)
+
+
+def luma_of(rgb):
+    return rgb @ np.array([0.2126, 0.7152, 0.0722], np.float32) * (219 / 255) + 16
+
+
+def psnr(a, b):
+    return 10 * np.log10(255**2 / max(np.mean((np.asarray(a, np.float32) - b) ** 2), 1e-6))
+
+
+@dataclass
+class Shot:
+    time: float
+    keyframe: bool
+    yuv: np.ndarray
+
+    @property
+    def luma(self):
+        return self.yuv[: self.yuv.shape[0] * 2 // 3]
+
+    @property
+    def rgb(self):
+        return to_rgb(self.yuv)
+
+    @property
+    def number(self):
+        return card.read_counter(self.luma)
+
+
+def shots(path):
+    with open(path, "rb") as file, av.open(file) as container:
+        for frame in container.decode(video=0):
+            yield Shot(frame.time, frame.key_frame, frame.to_ndarray(format="yuv420p"))
+
+
+class Video:
+    def __init__(self, path):
+        self.shots = list(shots(path))
+        self.times = [shot.time for shot in self.shots]
+        self.last = self.shots[-1]
+        self.size = self.last.luma.shape[::-1]
+        with open(path, "rb") as file, av.open(file) as container:
+            context = container.streams.video[0].codec_context
+            self.codec = context.codec.canonical_name
+            self.colour_tags = (context.colorspace, context.color_primaries, context.color_range)
+            self.duration = container.duration and container.duration / 1e6
+        assert all(a < b for a, b in itertools.pairwise(self.times)), "timestamps must rise"
+
+    @property
+    def numbers(self):
+        """The card's counter, each value once for each run of frames that shows it."""
+        return [number for number, _ in itertools.groupby(shot.number for shot in self.shots)]
+
+    def time_of(self, number):
+        return next(shot.time for shot in self.shots if shot.number == number)
+
+
+def probe(path):
+    """What the distribution's own ffmpeg makes of the file. Any complaint fails."""
+    command = ["ffprobe", "-v", "error", "-of", "json", "-count_frames"]
+    command += ["-show_streams", "-show_format", "-show_chapters", f"file:{path}"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    return json.loads(done.stdout.decode(errors="replace"))
+
+
+def mp4_boxes(path):
+    names = []
+    with open(path, "rb") as file:
+        while header := file.read(8):
+            names.append(header[4:].decode())
+            file.seek(int.from_bytes(header[:4], "big") - 8, 1)
+    return names

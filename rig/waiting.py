@@ -1,0 +1,20 @@
+import time
+
+
+def until(condition, timeout=20.0, interval=0.01):
+    """Wait for `condition()` to be true, and return its value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > give_up:
+            code = condition.__code__
+            raise TimeoutError(f"{code.co_filename}:{code.co_firstlineno} after {timeout} s")
+        time.sleep(interval)
+    return value
+
+
+def paced(items, rate):
+    """Yield `items` at `rate` a second, on a fixed grid."""
+    start = time.monotonic()
+    for index, item in enumerate(items):
+        time.sleep(max(0, start + index / rate - time.monotonic()))
+        yield item

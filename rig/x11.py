@@ -1,0 +1,134 @@
+"""A real X server, and a client that draws on it."""
+
+import contextlib
+import io
+import os
+import struct
+import subprocess
+
+import numpy as np
+import xcffib
+import xcffib.xproto as xproto
+
+from rig import card
+
+_PUT_IMAGE = 72
+
+
+class Painter:
+    """One window with no decoration; by default it covers the screen."""
+
+    def __init__(self, display, rect=None, managed=False):
+        self.connection = xcffib.connect(display)
+        self.core = self.connection.core
+        screen = self.screen = self.connection.setup.roots[0]
+        x, y, self.width, self.height = rect or (
+            0,
+            0,
+            screen.width_in_pixels,
+            screen.height_in_pixels,
+        )
+        self.window, self.gc = self.connection.generate_id(), self.connection.generate_id()
+        self.core.CreateWindow(
+            *(0, self.window, screen.root, x, y, self.width, self.height, 0, 1, 0),
+            *(xproto.CW.OverrideRedirect, [int(not managed)]),
+        )
+        self.core.CreateGC(self.gc, self.window, xproto.GC.GraphicsExposures, [0])
+        self.core.MapWindow(self.window)
+
+    def _packed(self, rgb):
+        bits = {16: (5, 6, 5), 24: (8, 8, 8), 30: (10, 10, 10)}[self.screen.root_depth]
+        packed = np.zeros(rgb.shape[:2], np.uint32)
+        for channel, count in enumerate(bits):
+            levels = (rgb[..., channel].astype(np.uint32) * (2**count - 1) + 127) // 255
+            packed = packed << count | levels
+        if sum(bits) == 16:
+            return np.pad(packed, ((0, 0), (0, packed.shape[1] % 2))).astype(np.uint16)
+        return packed
+
+    def put(self, rgb, x=0, y=0, drawable=None):
+        for top in range(0, len(rgb), 64):  # a request has a size limit
+            strip = rgb[top : top + 64]
+            header = struct.pack(
+                "=xB2xIIHHhhBB2x",
+                *(xproto.ImageFormat.ZPixmap, drawable or self.window, self.gc),
+                *(strip.shape[1], len(strip), x, y + top, 0, self.screen.root_depth),
+            )
+            self.core.send_request(_PUT_IMAGE, io.BytesIO(header + self._packed(strip).tobytes()))
+
+    def pixmap(self, rgb):
+        pixmap = self.connection.generate_id()
+        self.core.CreatePixmap(self.screen.root_depth, pixmap, self.window, *rgb.shape[1::-1])
+        self.put(rgb, drawable=pixmap)
+        return pixmap
+
+    def copy(self, pixmap, from_x, from_y, x, y, width, height):
+        self.core.CopyArea(pixmap, self.window, self.gc, from_x, from_y, x, y, width, height)
+
+    @contextlib.contextmanager
+    def at_once(self):
+        """What is drawn inside appears in one instant, and is there when this returns."""
+        self.core.GrabServer()
+        yield
+        self.core.UngrabServer()
+        self.core.GetInputFocus().reply()
+
+    def draw_card(self, number=0):
+        with self.at_once():
+            self.put(card.picture(self.width, self.height, number))
+
+    def show(self, number):
+        with self.at_once():
+            for x, y in card.counter_places(self.width, self.height):
+                self.put(card.counter(number), x, y)
+
+    def close(self):
+        self.connection.disconnect()
+
+
+class Xvfb:
+    """Shows the test card, with the pointer out of the way."""
+
+    def __init__(self, size=(640, 360), depth=24, arguments=(), draw=True):
+        self.size = size
+        command = ["Xvfb", "-displayfd", "1", "-screen", "0", "{}x{}x{}".format(*size, depth)]
+        self.process = subprocess.Popen(
+            [*command, "-noreset", "-nolisten", "tcp", *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        with self.process.stdout as pipe:
+            self.name = f":{int(pipe.readline())}"
+        self.env = {"DISPLAY": self.name}
+        self.painter = Painter(self.name)
+        self.show = self.painter.show
+        self.move_pointer(size[0] - 1, 0)
+        if draw:
+            self.painter.draw_card()
+
+    def move_pointer(self, x, y):
+        with self.painter.at_once():
+            self.painter.core.WarpPointer(0, self.painter.screen.root, 0, 0, 0, 0, x, y)
+
+    def run(self, *command):
+        env = os.environ | self.env
+        return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
+
+    def resize(self, width, height):
+        """Never above the starting size."""
+        mode = f"{width}x{height}"
+        if mode not in self.run("xrandr").split():
+            self.run(*f"xrandr --newmode {mode} 0 {width} 0 0 0 {height} 0 0 0".split())
+            self.run("xrandr", "--addmode", "screen", mode)
+        self.run("xrandr", "--output", "screen", "--mode", mode, "--fb", mode)
+
+    def set_monitor(self, name, x, y, width, height, output="none"):
+        self.run("xrandr", "--setmonitor", name, f"{width}/80x{height}/60+{x}+{y}", output)
+
+    def exit(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def close(self):
+        self.exit()
+        self.painter.close()

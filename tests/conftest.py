@@ -1,0 +1,87 @@
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+from hypothesis import settings
+
+import recorder
+from rig.stage import Stage
+from rig.user import User
+from rig.x11 import Xvfb
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def user(monkeypatch):
+    """Also becomes this process's environment and folder, for the Python interface."""
+    user = User()
+    for name in set(os.environ) - set(user.env):
+        monkeypatch.delenv(name)
+    for name, value in user.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(user.home)
+    yield user
+    logged = user.close()
+    assert "Traceback" not in logged, logged
+
+
+@pytest.fixture
+def owned():
+    """Closes what it is given at the end of the test."""
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(closing(thing))
+
+
+@pytest.fixture
+def log_in(user, monkeypatch, owned):
+    """Makes a desktop the user's session."""
+
+    def log_in(desktop):
+        owned(desktop)
+        user.env |= desktop.env
+        for name, value in desktop.env.items():
+            monkeypatch.setenv(name, value)
+        return desktop
+
+    return log_in
+
+
+@pytest.fixture
+def screen(log_in):
+    return log_in(Xvfb())
+
+
+@pytest.fixture
+def client(user):
+    with recorder.Client() as client:
+        yield client
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def convert(request):
+    return request.param
+
+
+@pytest.fixture(params=["x11"])
+def desktop(request, log_in):
+    """Makes each kind of desktop that can be recorded, showing the card."""
+    return lambda size=(640, 360): log_in(Xvfb(size))
+
+
+@pytest.fixture
+def stage(desktop, user, client, convert):
+    """The installed command on each source and each convert path."""
+    return lambda size=(640, 360): Stage(desktop(size), user, client, "--convert", convert)
+
+
+@pytest.fixture
+def x11(screen, user, client):
+    return Stage(screen, user, client)
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs root")

@@ -1,0 +1,80 @@
+"""One suite for both converters, each in the process that a recording would give it."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.formats import ENCODERS
+from recorder.geometry import Rect, Size
+from recorder.pipeline.converter import open_converter
+from recorder.pipeline.timing import Pacer
+
+
+def convert_a_story(kind, frame, sizes):
+    """Random edits to sources of each size. Returns what came out, and the same from scratch."""
+    chance = np.random.default_rng(5)
+    converter, afresh = open_converter(kind, frame, None, []), []
+    with ThreadPoolExecutor() as pool:
+        worker = pool.submit(lambda: [(p.tick, p.nv12.copy()) for p in converter.pictures()])
+        for size in sizes:
+            pixels = chance.integers(0, 2**32, size[::-1], np.uint32)
+            for _ in range(8):
+                x, y = (int(value) for value in chance.integers(size))
+                edit = Rect(x, y, 9, 7).overlap(size.rect)
+                pixels[edit.slices] = chance.integers(0, 2**32, edit.size[::-1], np.uint32)
+                assert converter.reserve(20)
+                converter.submit(pixels, [edit], len(afresh))
+                reference = open_converter("cpu", frame, None, [])
+                reference.reserve()
+                reference.submit(pixels, [], 0)
+                afresh.append(next(reference.pictures()).nv12.copy())
+        converter.finish()
+    return worker.result(), afresh
+
+
+def fill_the_ring(kind):
+    converter = open_converter(kind, Size(64, 64), None, [])
+    taken = 0
+    while converter.reserve():
+        converter.submit(np.zeros((64, 64), np.uint32), [], taken)
+        taken += 1
+    converter.finish()
+    with ThreadPoolExecutor() as pool:
+        ticks = pool.submit(lambda: [picture.tick for picture in converter.pictures()]).result()
+    return ticks, converter.reserve()
+
+
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+@pytest.mark.parametrize("frame", [Size(130, 68), Size(32, 90)], ids=str)
+def test_the_same_pixels_through_edits_and_resizes(convert, frame):
+    sizes = [Size(130, 68), Size(129, 67), Size(301, 100), Size(40, 33), Size(130, 68)]
+    pictures, afresh = in_a_new_process(convert_a_story, convert, frame, sizes)
+    assert [tick for tick, _ in pictures] == list(range(40))
+    for (_, got), expected in zip(pictures, afresh, strict=True):
+        assert np.abs(got.astype(int) - expected).max() <= (convert == "gpu")
+
+
+def test_three_slots_and_then_no_waiting(convert):
+    assert in_a_new_process(fill_the_ring, convert) == ([0, 1, 2], True)
+
+
+@pytest.mark.parametrize("name", [encoders[0] for encoders in ENCODERS.values()])
+def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
+    size, fps = Size(128, 96), Fraction(60)
+    encoder = VideoEncoder(name, VideoSettings(size, fps, Pacer(fps, False).time_base, 20, "low"))
+    converter = open_converter("cpu", size, None, [])
+    pictures = converter.pictures()
+    for tick in range(8):
+        assert converter.reserve()
+        converter.submit(np.full((96, 128), tick, np.uint32), [size.rect], tick)
+        (packet,) = encoder.encode(next(pictures).nv12, tick, keyframe=tick in (0, 5))
+        assert packet.pts == tick and packet.keyframe == (tick in (0, 5) or name == "ffv1")
+    assert encoder.close() == []

@@ -1,0 +1,60 @@
+"""Each way of installing gives a command that records, outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rig.video import Video
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+CHECKOUT = Path(__file__).parents[1]
+
+
+def run(*command, **how):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **how)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree without what git ignores, committed."""
+    copy = tmp_path / "repository"
+    listed = run(
+        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT
+    )
+    for name in filter(None, listed.split("\0")):
+        if (CHECKOUT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy / name, follow_symlinks=False)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        run(*git, *step)
+    return copy
+
+
+@pytest.fixture(params=["git", "sdist", "wheel"])
+def installed(request, repository, tmp_path):
+    if request.param == "git":
+        source = f"git+file://{repository}"
+    else:
+        run(sys.executable, "-m", "build", f"--{request.param}", repository)
+        (source,) = (repository / "dist").iterdir()
+        assert request.param == "sdist" or "-cp311-abi3-" in source.name
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    run(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", source)
+    shutil.rmtree(repository)
+    return tmp_path / "env/bin/recorder"
+
+
+def test_the_main_job(installed, screen, user):
+    for number, convert in enumerate(["cpu", "gpu"]):
+        run(installed, "start", f"{convert}.mp4", "--convert", convert)
+        screen.show(number + 1)
+        assert Video(run(installed, "stop").strip()).numbers == [number, number + 1]
+    assert "fps = 60" in run(installed, "config", "--example")
+    assert str(installed.parent) in Path(run(installed, "service", "install").strip()).read_text()
+    assert list(installed.parents[1].glob("lib/*/site-packages/recorder/py.typed"))

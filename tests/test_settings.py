@@ -1,0 +1,142 @@
+"""Values as people type them, and the config file."""
+
+import contextlib
+import re
+import tomllib
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recorder import paths, settings, values
+from recorder.errors import UsageError
+from recorder.options import OPTIONS, Options
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        (
+            "size",
+            ["1920x1080", "1920X1080", "1920×1080", " 1920 x 1080\n", [1920, 1080]],
+            (1920, 1080),
+        ),
+        ("region", ["640x480+10+20", "10,20 640x480", "640×480 +10 +20"], (10, 20, 640, 480)),
+        ("fps", ["29.97", 29.97, "30000/1001"], Fraction(30000, 1001)),
+        ("fps", ["30", 30, 30.0, "30 FPS", "３０"], 30),  # noqa: RUF001
+        ("codec", ["H264", "h.264", "AVC"], "h264"),
+        ("container", [".MKV", "matroska"], "mkv"),
+        ("duration", ["5400", 5400, "90m", "1h30m", "1H 30min", "01:30:00", "1.5 hours"], 5400),
+        ("duration", ["1.5s", "1500ms", "0:01.5", 1.5], 1.5),
+        ("max_size", ["2 GB", "2g", "2000M", 2 * 10**9], 2 * 10**9),
+        ("max_size", ["1.5 MiB"], 3 << 19),
+        ("file_mode", ["640", "0640", "0o640", 640, 0o640], 0o640),
+        ("cursor", [False, "no", "OFF", 0], False),
+        ("monitor", [2, "2", " 2 "], "2"),
+        ("region", [False], None),
+    ],
+)
+def test_values_as_people_type_them(key, typed, meant):
+    assert [getattr(Options.parse({key: value}), key) for value in typed] == [meant] * len(typed)
+
+
+@pytest.mark.parametrize(
+    ("key", "wrong"),
+    [
+        (
+            "region",
+            ["", " ", "640x480", "0x480+0+0", "640x480-10-10", "a", 0, True, [], [1, 2, 3, 4]],
+        ),
+        ("monitor", ["", " ", [], True]),
+        ("display", ["", "a\0b", "\ud800"]),
+        ("fps", [0, -1, "nan", "inf", "1/0", "29,97", 1e9, True]),
+        ("duration", [0, "-1", "1h30", "10x", "1:99", "9" * 5000]),
+        ("max_size", [500, "1,5G", "lots"]),
+        ("size", ["99999x1", "720p"]),
+        ("file_mode", ["999", "rw", 440, "0200"]),
+        ("encoder", ["libopenh264", "frei0r"]),
+    ],
+)
+def test_wrong_values_are_refused_by_name(key, wrong):
+    for value in wrong:
+        with pytest.raises(UsageError, match=f"^{key} "):
+            Options.parse({key: value})
+
+
+NEARLY_VALID = st.text("0123456789xX×+-,.:/ hmsdGMiB\n", max_size=24)
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | NEARLY_VALID, st.lists
+)
+
+
+@pytest.mark.parametrize("key", OPTIONS)
+@given(value=ANYTHING)
+def test_no_value_gives_anything_but_a_result_or_a_usage_error(key, value):
+    try:
+        Options.parse({key: value})
+    except UsageError as error:
+        assert key in str(error) and len(str(error)) < 2000
+
+
+@given(NEARLY_VALID)
+def test_what_parses_is_in_range_and_parses_again(typed):
+    for parse in (values.rect, values.size, values.frame_rate, values.byte_size):
+        value = None
+        with contextlib.suppress(ValueError):
+            value = parse(typed)
+        assert value is None or parse(str(value)) == value
+    with contextlib.suppress(ValueError):
+        assert 0 < values.duration(typed) < 1e9
+
+
+def test_the_example_holds_the_defaults_and_every_key():
+    text = paths.packaged("config.toml")
+    defaults = {
+        key: option.default for key, option in OPTIONS.items() if option.default is not None
+    }
+    assert tomllib.loads(text) == defaults
+    uncommented = tomllib.loads(re.sub(r"^# (\w+ = )", r"\1", text, flags=re.M))
+    assert uncommented.keys() - {"recordings", "daemon"} == OPTIONS.keys()
+    for key, option in OPTIONS.items():
+        option.read(key, uncommented[key])
+
+
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
+    assert [key for key in OPTIONS if f"`--{key.replace('_', '-')}" not in manual] == []
+
+
+def test_a_config_as_windows_saves_it(user):
+    user.write_config(b'\xef\xbb\xbffps = "30"\r\ncodec = "H264"\r\nduration = 01:30:00\r\n')
+    options = Options.parse(settings.resolve({}))
+    assert (options.fps, options.codec, options.duration) == (30, "h264", 5400)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("max-size = '1G'", "unknown key 'max-size'; the nearest is 'max_size'"),
+        ("FPS = 3", "unknown key 'FPS'; the nearest is 'fps'"),
+        ("fps = 'fast'", "fps 'fast': expected a rate"),
+        ("fps = \n", "line 1"),
+        ("fps = 30".encode("utf-16"), "not UTF-8"),
+        pytest.param("#" * 2_000_000, "larger than 1 MiB", id="huge"),
+    ],
+)
+def test_a_wrong_config_names_the_file_and_the_cause(user, content, words):
+    path = user.write_config(content)
+    for verb in ("config", "start"):
+        message = user.error(verb, status=2)
+        assert str(path) in message and words in message
+
+
+def test_flags_beat_the_config_and_can_turn_it_off(screen, user):
+    path = user.write_config("monitor = 'absent'\nsize = '320x180'\noverwrite = true\n")
+    shown = user.json("config")["settings"]
+    assert shown["size"] == {"value": "320x180", "origin": str(path)}
+    assert shown["fps"] == {"value": 60, "origin": "default"}
+    assert user.json("start", "a.mp4", "--region", "100x100+0+0")["width"] == 320
+    assert user.json("start", "b.mp4", "--no-monitor", "--no-size")["width"] == 640
+    assert "exists" in user.error("start", "b.mp4", "--no-monitor", "--no-overwrite")

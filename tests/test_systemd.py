@@ -1,0 +1,45 @@
+import os
+import socket
+import subprocess
+import sys
+
+from recorder.daemon import systemd
+
+
+def verify(unit):
+    command = ["systemd-analyze", "--user", "--recursive-errors=no", "verify", unit]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def test_install_and_uninstall(user):
+    done = user.run("service", "install")
+    unit = user.home / ".config/systemd/user/recorder.service"
+    enabled = unit.parent / "default.target.wants" / unit.name
+    assert done.stdout == f"{unit}\n" and "next login" in done.stderr
+    assert enabled.resolve() == unit and sys.executable in unit.read_text()
+    verify(unit)
+    assert user.json("service", "uninstall")["removed"]
+    assert not unit.exists() and not os.path.lexists(enabled)
+
+
+def test_an_odd_install_path_stays_one_literal_word(user):
+    unit = user.home / "recorder.service"
+    unit.write_text(systemd.unit_text('/opt/my "50%" $HOME\\\n/python'))
+    verify(unit)
+    assert r'"/opt/my \x2250%%\x22 $$HOME\x5c\x0a/python" -P' in unit.read_text()
+
+
+def test_readiness_watchdog_and_stopping(user, client):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(user.home / "notify"))
+        manager.settimeout(20)
+        env = {"NOTIFY_SOCKET": manager.getsockname(), "WATCHDOG_USEC": "100000"}
+        daemon = user.spawn("daemon", env=env)
+        assert manager.recv(99) == b"READY=1"
+        assert client.status().pid == daemon.pid
+        assert [manager.recv(99) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+        daemon.terminate()
+        while (message := manager.recv(99)) == b"WATCHDOG=1":
+            pass
+    assert (message, daemon.wait(10)) == (b"STOPPING=1", 0)
