@@ -46,20 +46,25 @@ static Box cover(Box a, Box b) {
 static int64_t pixels(Box box) { return (int64_t)box.width * box.height; }
 
 static Box update_band(const Kernels *kernels, Image to, Image from, int top) {
-    Box band = {0, 0, 0, 0};
-    size_t width = (size_t)from.width;
-    for (int y = top; y < min(top + BAND_ROWS, from.height); y++) {
+    size_t width = (size_t)from.width, left = width, right = 0;
+    int first = 0, end = min(top + BAND_ROWS, from.height), last = -1;
+    for (int y = top; y < end; y++) {
         uint8_t *old = row(to, y);
         const uint8_t *new = row(from, y);
         size_t head = kernels->equal_head(old, new, width);
         if (head == width) continue;
-        size_t length = width - head;
-        length -= kernels->equal_tail(old + 4 * head, new + 4 * head, length);
-        memmove(old + 4 * head, new + 4 * head, 4 * length);
-        Box span = {(int)head, y, (int)length, 1};
-        band = band.width ? cover(band, span) : span;
+        if (last < 0) first = y;
+        last = y;
+        if (head < left) left = head;
+        if (right <= head) right = head + 1;
+        /* Only what lies past the band's box so far can widen it, and reading forward is quicker. */
+        size_t rest = width - right;
+        if (kernels->equal_head(old + 4 * right, new + 4 * right, rest) < rest)
+            right = width - kernels->equal_tail(old + 4 * right, new + 4 * right, rest);
+        memmove(old + 4 * head, new + 4 * head, 4 * (right - head));
     }
-    return band;
+    if (last < 0) return (Box){0, 0, 0, 0};
+    return (Box){(int)left, first, (int)(right - left), last - first + 1};
 }
 
 const char *image_update(const Kernels *kernels, Image to, Image from, Box *changes, int *count) {
@@ -77,6 +82,17 @@ const char *image_update(const Kernels *kernels, Image to, Image from, Box *chan
             changes[(*count)++] = band;
             changed = pixels(band);
         }
+    }
+    return NULL;
+}
+
+const char *image_blend(Image to, Image over) {
+    if (to.width != over.width || to.height != over.height) return "the pictures differ in size";
+    for (int y = 0; y < to.height; y++) {
+        uint8_t *under = row(to, y);
+        const uint8_t *above = row(over, y);
+        for (int at = 0; at < 4 * to.width; at++)
+            under[at] = (uint8_t)min(255, above[at] + (under[at] * (255 - above[at | 3]) + 127) / 255);
     }
     return NULL;
 }

@@ -28,4 +28,7 @@ const char *image_update(const Kernels *kernels, Image to, Image from, Box *chan
 /* Fills `area` of `to`, which shows all of `from`. Each pixel is the mean of what it covers. */
 const char *image_scale(Image to, Image from, Box area);
 
+/* Draws `over`, whose fourth byte is alpha and whose colours are premultiplied, onto `to`. */
+const char *image_blend(Image to, Image over);
+
 #endif

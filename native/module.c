@@ -85,6 +85,16 @@ static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
     return close_pair(&to, &from, fault) ? list_boxes(changes, count) : NULL;
 }
 
+static PyObject *blend(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *to_array, *over_array;
+    View to, over;
+    if (!PyArg_ParseTuple(args, "OO", &to_array, &over_array) ||
+        !open_pair(&to, to_array, 4, &over, over_array))
+        return NULL;
+    const char *fault = image_blend(to.image, over.image);
+    return close_pair(&to, &over, fault) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer to, from;
     if (!PyArg_ParseTuple(args, "w*y*", &to, &from)) return NULL;
@@ -103,6 +113,7 @@ static PyMethodDef methods[] = {
     {"to_nv12", to_nv12, METH_VARARGS, "to_nv12(nv12, bgrx, area): convert one rectangle."},
     {"scale", scale, METH_VARARGS, "scale(to, source, area): fill one rectangle of `to`."},
     {"update", update, METH_VARARGS, "update(to, source): copy what differs, and list it."},
+    {"blend", blend, METH_VARARGS, "blend(to, over): draw a small picture that has alpha."},
     {"copy", copy, METH_VARARGS, "copy(to, source): copy with wide reads."},
     {NULL, NULL, 0, NULL},
 };

@@ -65,10 +65,8 @@ class Rect(NamedTuple):
         return Rect(x, y, width, height) if width > 0 and height > 0 else None
 
     def contains(self, other: "Rect") -> bool:
-        return (
-            self.x <= other.x <= self.x + self.width - other.width
-            and self.y <= other.y <= self.y + self.height - other.height
-        )
+        (x, y, width, height), (left, top, across, down) = self, other
+        return x <= left <= x + width - across and y <= top <= y + height - down
 
     def scaled(self, old: Size, new: Size) -> "Rect":
         """Every pixel that this one touches once its picture goes from `old` to `new`."""
@@ -85,7 +83,8 @@ def bounds(rects: Iterable[Rect]) -> Rect:
 
 
 def clipped(rects: Iterable[Rect], frame: Rect) -> list[Rect]:
-    return [part for rect in rects if (part := rect.overlap(frame))]
+    parts = (rect if frame.contains(rect) else rect.overlap(frame) for rect in rects)
+    return [part for part in parts if part]
 
 
 def simplified(rects: list[Rect]) -> list[Rect]:

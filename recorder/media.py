@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recorder.geometry import Rect
+
 Pixels = NDArray[np.uint32]  # (height, width); in memory: blue, green, red, ignored
 Bytes = NDArray[np.uint8]
 
@@ -15,6 +17,7 @@ class Picture(NamedTuple):
 
     nv12: Bytes  # (height * 3 / 2, width)
     tick: int
+    changed: list[Rect] | None = None  # since the picture before; None is all of it
 
 
 class Packet(NamedTuple):

@@ -156,7 +156,7 @@ def file_mode(value: object) -> int:
 
 def quality(value: object) -> int:
     """A quantiser on x264's scale, where lower is better."""
-    named = {"low": 32, "medium": 26, "high": 20, "best": 12}
+    named = {"low": 30, "medium": 24, "high": 18, "best": 10}
     typed = _typed(value)
     if typed in named:
         return named[typed]

@@ -67,6 +67,8 @@ int main(void) {
         CHECK(!memcmp(old.data, plain_old.data, length(old, 4)));
         CHECK(!image_update(best, old, source, changes, &count) && count == 0);
 
+        CHECK(!image_blend(old, source));
+
         Image scaled = noise(1 + below(130), 1 + below(40), 4);
         CHECK(!image_scale(scaled, source, box_in(scaled)));
         CHECK(image_scale(scaled, source, box_outside(scaled)));

@@ -1,5 +1,6 @@
 """One suite for both converters, each in the process that a recording would give it."""
 
+import itertools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from fractions import Fraction
@@ -19,7 +20,7 @@ def convert_a_story(kind, frame, sizes):
     chance = np.random.default_rng(5)
     converter, afresh = open_converter(kind, frame, None, []), []
     with ThreadPoolExecutor() as pool:
-        worker = pool.submit(lambda: [(p.tick, p.nv12.copy()) for p in converter.pictures()])
+        worker = pool.submit(lambda: [p._replace(nv12=p.nv12.copy()) for p in converter.pictures()])
         for size in sizes:
             pixels = chance.integers(0, 2**32, size[::-1], np.uint32)
             for _ in range(8):
@@ -57,9 +58,14 @@ def in_a_new_process(function, *arguments):
 def test_the_same_pixels_through_edits_and_resizes(convert, frame):
     sizes = [Size(130, 68), Size(129, 67), Size(301, 100), Size(40, 33), Size(130, 68)]
     pictures, afresh = in_a_new_process(convert_a_story, convert, frame, sizes)
-    assert [tick for tick, _ in pictures] == list(range(40))
-    for (_, got), expected in zip(pictures, afresh, strict=True):
-        assert np.abs(got.astype(int) - expected).max() <= (convert == "gpu")
+    assert [picture.tick for picture in pictures] == list(range(40))
+    for picture, expected in zip(pictures, afresh, strict=True):
+        assert np.abs(picture.nv12.astype(int) - expected).max() <= (convert == "gpu")
+    for before, after in itertools.pairwise(pictures):  # the encoder trusts `changed`
+        untold = (before.nv12 != after.nv12)[: frame.height]
+        for x, y, width, height in after.changed:
+            untold[y : y + height + (y + height) % 2, x : x + width + (x + width) % 2] = False
+        assert not untold.any()
 
 
 def test_three_slots_and_then_no_waiting(convert):
@@ -75,6 +81,6 @@ def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
     for tick in range(8):
         assert converter.reserve()
         converter.submit(np.full((96, 128), tick, np.uint32), [size.rect], tick)
-        (packet,) = encoder.encode(next(pictures).nv12, tick, keyframe=tick in (0, 5))
+        (packet,) = encoder.encode(next(pictures), keyframe=tick in (0, 5))
         assert packet.pts == tick and packet.keyframe == (tick in (0, 5) or name == "ffv1")
     assert encoder.close() == []

@@ -82,6 +82,12 @@ def test_scaling_takes_the_mean_of_what_a_pixel_covers():
     assert np.abs(channels(scaled) - means).max() < 0.6
 
 
+def test_blending_is_premultiplied():
+    under = np.full((1, 3), 0x00C86400, np.uint32)
+    _native.blend(under, np.array([[0, 0x80000080, 0xFF010203]], np.uint32))
+    assert (under & 0xFFFFFF).tolist() == [[0xC86400, 0x643280, 0x010203]]
+
+
 PIXELS, NV12 = np.zeros((4, 6), np.uint32), np.zeros((6, 6), np.uint8)
 
 
@@ -97,6 +103,7 @@ PIXELS, NV12 = np.zeros((4, 6), np.uint32), np.zeros((6, 6), np.uint8)
         (_native.update, (np.broadcast_to(PIXELS, (4, 6)), PIXELS)),
         (_native.scale, (PIXELS, PIXELS[:0], (0, 0, 6, 4))),
         (_native.scale, (PIXELS, np.broadcast_to(PIXELS[0], (70000, 6)), (0, 0, 6, 4))),
+        (_native.blend, (PIXELS, PIXELS[1:])),
         (_native.copy, (NV12, PIXELS)),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 from recorder.encode.video import VideoEncoder, VideoSettings
 from recorder.errors import OutputError
 from recorder.formats import CODEC_OF, ENCODERS
-from recorder.media import Bytes
+from recorder.media import Bytes, Picture
 
 _DEVICES = {"nvenc": "/dev/nvidiactl", "qsv": "/dev/dri/renderD*", "amf": "/dev/dri/renderD*"}
 _MOST_MEAN_ERROR = 8
@@ -32,7 +32,7 @@ def _test_picture(settings: VideoSettings, step: int) -> Bytes:
 
 def prove(name: str, settings: VideoSettings) -> None:
     """Raise OutputError unless the encoder is prompt, makes keyframes on demand, and is right."""
-    encoder = VideoEncoder(name, settings._replace(quantiser=20))
+    encoder = VideoEncoder(name, settings._replace(quantiser=18))
     context = encoder.template.codec_context
     try:
         decoder = av.CodecContext.create(CODEC_OF[name].replace("av1", "libdav1d"), "r")
@@ -41,7 +41,7 @@ def prove(name: str, settings: VideoSettings) -> None:
         decoder.width, decoder.height = settings.size
         decoded = []
         for step, keyframe in enumerate((True, False, True)):
-            packets = encoder.encode(_test_picture(settings, step), step, keyframe)
+            packets = encoder.encode(Picture(_test_picture(settings, step), step), keyframe)
             if len(packets) != 1:
                 raise OutputError(f"encoder {name} holds frames back")
             if keyframe and not packets[0].keyframe:

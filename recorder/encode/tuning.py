@@ -22,7 +22,11 @@ def encoder_options(encoder: str, quantiser: int, effort: str) -> dict[str, str]
                 "tune": "zerolatency",
                 "qp": qp,
                 "forced-idr": "1",
-                "x264-params": "keyint=infinite:scenecut=0",
+                "mb_info": "1",
+                # Text that stays still is never coded again, so the keyframe is what people read.
+                "x264-params": "keyint=infinite:scenecut=0:ipratio=1.8"
+                # Two tools that ultrafast leaves out: a decibel on text, at no cost that shows.
+                + by_effort(":partitions=i4x4:8x8dct=1", "", ""),
             }
         case "libx265":
             return {

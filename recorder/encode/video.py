@@ -8,10 +8,11 @@ from typing import NamedTuple, cast
 import av
 from av.video.frame import PictureType
 
+from recorder.encode.hints import hinter
 from recorder.encode.tuning import encoder_options
 from recorder.errors import OutputError
-from recorder.geometry import Size
-from recorder.media import Bytes, Packet
+from recorder.geometry import Size, clipped
+from recorder.media import Packet, Picture
 
 _BT709, _LIMITED_RANGE = 1, 1
 
@@ -33,6 +34,8 @@ class VideoEncoder:
         self.settings = settings
         # x264 begins on one core, since threads cost more in all; see `add_threads`.
         self.threads = 1 if name == "libx264" else min(len(os.sched_getaffinity(0)), 8)
+        self._hint = hinter() if name == "libx264" else None
+        self._frame = settings.size.rect
         self.template = self._open()
         self._context = self.template.codec_context
 
@@ -67,12 +70,14 @@ class VideoEncoder:
             if context.extradata == self._context.extradata:  # files have the first one's header
                 self._context = context
 
-    def encode(self, nv12: Bytes, tick: int, keyframe: bool) -> list[Packet]:
-        frame = av.VideoFrame.from_numpy_buffer(nv12, format="nv12")
+    def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
+        frame = av.VideoFrame.from_numpy_buffer(picture.nv12, format="nv12")
         frame.colorspace, frame.color_range = _BT709, _LIMITED_RANGE
-        frame.pts = tick
+        frame.pts = picture.tick
         if keyframe:
             frame.pict_type = PictureType.I
+        elif self._hint and picture.changed is not None:
+            self._hint(frame, clipped(picture.changed, self._frame))
         return self._packets(frame)
 
     def close(self) -> list[Packet]:

@@ -3,13 +3,13 @@
 import contextlib
 import queue
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from recorder import _native
-from recorder.geometry import Rect, Size, clipped, simplified
+from recorder.geometry import MAX_RECTS, Rect, Size, clipped, simplified
 from recorder.gl.frame import lend
 from recorder.gl.layout import Layout
 from recorder.media import Bytes, Picture, Pixels
@@ -21,7 +21,8 @@ SLOTS = 3
 @dataclass(eq=False)
 class _Slot:
     memory: Bytes
-    stale: list[Rect] = field(default_factory=list)  # only the render thread uses it
+    nv12: Bytes
+    stale: list[Rect] | None = None  # None is all of it. Only the render thread uses it.
 
 
 class CpuConverter:
@@ -30,10 +31,11 @@ class CpuConverter:
     def __init__(self, frame: Size) -> None:
         self._layout = Layout.of("nv12", frame)
         self._fitter = Fitter(frame)
-        self._slots = [_Slot(np.zeros(self._layout.bytes, np.uint8)) for _ in range(SLOTS)]
+        memories = [np.zeros(self._layout.bytes, np.uint8) for _ in range(SLOTS)]
+        self._slots = [_Slot(memory, self._layout.array(memory)) for memory in memories]
         # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
         self._free: queue.LifoQueue[_Slot] = queue.LifoQueue()
-        self._ready: queue.SimpleQueue[tuple[_Slot, int] | None] = queue.SimpleQueue()
+        self._ready: queue.SimpleQueue[tuple[_Slot, int, list[Rect]] | None] = queue.SimpleQueue()
         self._reserved: _Slot | None = None
         for slot in self._slots:
             self._free.put(slot)
@@ -48,20 +50,23 @@ class CpuConverter:
         slot, self._reserved = self._reserved, None
         assert slot is not None
         pixels, changed = self._fitter.fit(pixels, changed)
+        whole = Size(*pixels.shape[::-1]).rect
         for other in self._slots:
-            other.stale = simplified(other.stale + changed)
-        nv12 = self._layout.array(slot.memory)
-        for rect in clipped(slot.stale, Size(*pixels.shape[::-1]).rect):
-            _native.to_nv12(nv12, pixels, rect)
+            if other is not slot and other.stale is not None:
+                # A slot that has long been out of use is converted afresh.
+                other.stale = other.stale + changed if len(other.stale) < 4 * MAX_RECTS else None
+        due = [whole] if slot.stale is None else simplified(slot.stale + changed)
+        for rect in clipped(due, whole):
+            _native.to_nv12(slot.nv12, pixels, rect)
         slot.stale = []
-        self._ready.put((slot, tick))
+        self._ready.put((slot, tick, changed))
 
     def finish(self) -> None:
         self._ready.put(None)
 
     def pictures(self) -> Iterator[Picture]:
-        for slot, tick in iter(self._ready.get, None):
-            yield Picture(self._lend(slot), tick)
+        for slot, tick, changed in iter(self._ready.get, None):
+            yield Picture(self._lend(slot), tick, changed)
 
     def _lend(self, slot: _Slot) -> Bytes:
         memory, give_back = slot.memory, partial(self._free.put, slot)

@@ -51,12 +51,14 @@ class GpuConverter:
         for rect in changed:
             corner = ctypes.c_void_p(pixels[rect.slices].ctypes.data)
             glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, corner)
-        self._ring.read(tick, self._passes.run(self._image, None if resized else changed))
+        drawn = self._passes.run(self._image, None if resized else changed)
+        # The luma rows among them, four pixels a texel, are what changed in the frame.
+        self._ring.read((tick, [Rect(4 * x, y, 4 * w, h) for x, y, w, h in drawn]), drawn)
 
     def pictures(self) -> Iterator[Picture]:
         self._contexts.enter_worker()
         for frame in self._ring.frames(math.inf, wait_for_trigger=True):
-            yield Picture(frame.array, frame.tag)
+            yield Picture(frame.array, *frame.tag)
 
     def close(self) -> None:
         self._ring.close()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from recorder.encode.video import VideoEncoder
 from recorder.errors import OutputError
-from recorder.media import Bytes, Picture
+from recorder.media import Picture
 from recorder.pipeline.outputs import Outputs
 
 # A seek decodes every frame since the keyframe before it, so frames are what count. Keyframes
 # by the clock alone would be most of a still screen's bytes.
-_KEYFRAME_FRAMES = 300
+_KEYFRAME_FRAMES = 600
 HANG_SECONDS = 30.0
 _FILL_SECONDS = 1.0  # the most that repeating frames may take at one gap
 _LOAD_WINDOW = 1.0
@@ -57,7 +57,7 @@ class Worker:
             for picture in self._pictures:
                 if self._constant_rate:
                     self._fill_before(picture)
-                self._encode(picture.nv12, picture.tick)
+                self._encode(picture)
                 del picture  # frees the slot now, not when the next picture comes
                 self._watch_load()
             for packet in self._encoder.close():
@@ -65,9 +65,9 @@ class Worker:
         except Exception as error:
             self._on_error(error)
 
-    def _encode(self, nv12: Bytes, tick: int) -> None:
+    def _encode(self, picture: Picture) -> None:
         keyframe = self._since_keyframe >= _KEYFRAME_FRAMES
-        for packet in self._encoder.encode(nv12, tick, keyframe):
+        for packet in self._encoder.encode(picture, keyframe):
             self._since_keyframe = 1 if packet.keyframe else self._since_keyframe + 1
             self._outputs.write(packet)
 
@@ -79,7 +79,7 @@ class Worker:
                 if time.monotonic() > give_up:
                     self.unfilled += picture.tick - tick
                     break
-                self._encode(self._previous.nv12, tick)
+                self._encode(Picture(self._previous.nv12, tick, changed=[]))
         self._previous = Picture(picture.nv12.copy(), picture.tick)
 
     def _watch_load(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from recorder import _native
 from recorder.geometry import Rect, Size, simplified
-from recorder.media import Pixels, channels
+from recorder.media import Pixels
 
 
 class Pointer(NamedTuple):
@@ -23,7 +23,8 @@ class Pointer(NamedTuple):
 
 class Canvas:
     def __init__(self) -> None:
-        self.pointer: Pointer | None = None
+        self._pointer: Pointer | None = None
+        self._pointer_rect = Rect(0, 0, 0, 0)
         self.reset(Size(1, 1))
 
     def reset(self, size: Size) -> None:
@@ -42,6 +43,15 @@ class Canvas:
             self._update(image[rect.within(at).slices], rect)
         return self._update(image, at) and expected is not None
 
+    def move_pointer(self, new: Pointer | None) -> list[Rect]:
+        """Returns the parts that must be painted again for the move to show."""
+        old = self._pointer
+        if old and new and old.image is new.image and old.position == new.position:
+            return []
+        self._pointer = new
+        self._pointer_rect = new.rect if new else Rect(0, 0, 0, 0)
+        return [pointer.rect for pointer in (old, new) if pointer]
+
     def take_changes(self) -> list[Rect]:
         changed, self._changed = self._changed, []
         return simplified(changed)
@@ -52,8 +62,6 @@ class Canvas:
         return bool(changes)
 
     def _draw_pointer(self, image: Pixels, at: Rect) -> None:
-        if self.pointer and (part := self.pointer.rect.overlap(at)):
-            over = channels(self.pointer.image[part.within(self.pointer.rect).slices])
-            under = channels(image[part.within(at).slices])
-            showing = (under * (255 - over[..., 3:]).astype(np.uint16) + 127) // 255
-            under[...] = np.minimum(showing + over, 255)
+        if self._pointer and (part := self._pointer_rect.overlap(at)):
+            over = self._pointer.image[part.within(self._pointer_rect).slices]
+            _native.blend(image[part.within(at).slices], over)

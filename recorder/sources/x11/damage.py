@@ -1,11 +1,14 @@
 """Where the server says that something was drawn."""
 
 import struct
-from typing import Any
+
+import xcffib.damage
 
 from recorder.geometry import Rect, simplified
-from recorder.sources.x11.server import Server, xcffib
+from recorder.sources.x11.server import Server
+from recorder.sources.x11.wire import request
 
+_SUBTRACT, _FETCH_REGION = 3, 19
 _RECT = struct.Struct("=hhHH")
 _MOST_RECTS_TO_READ = 256
 
@@ -14,19 +17,23 @@ class Damage:
     """One event wakes us and one reply lists the rectangles, however much a program draws."""
 
     def __init__(self, server: Server, window: int) -> None:
-        self._server = server
-        self._damage = server.connection.generate_id()
-        self._region = server.connection.generate_id()
-        server.damage.Create(self._damage, window, xcffib.damage.ReportLevel.NonEmpty)
-        server.xfixes.CreateRegion(self._region, 0, [])
+        self._wire = server.wire
+        damage, region = server.connection.generate_id(), server.connection.generate_id()
+        server.damage.Create(damage, window, xcffib.damage.ReportLevel.NonEmpty)
+        server.xfixes.CreateRegion(region, 0, [])
+        self.event: int = server.damage.first_event
+        self._move = request(server.damage.opcode, _SUBTRACT, struct.pack("=3I", damage, 0, region))
+        self._fetch = request(server.xfixes.opcode, _FETCH_REGION, struct.pack("=I", region))
+        self._last: tuple[bytearray | None, list[Rect]] = None, []
 
-    def request(self) -> Any:
-        self._server.damage.Subtract(self._damage, xcffib.NONE, self._region)
-        return self._server.xfixes.FetchRegion(self._region)
+    def request(self) -> int:
+        self._wire.send(self._move, void=True)
+        return self._wire.send(self._fetch)
 
-    def collect(self, cookie: Any) -> list[Rect]:
-        unpacker = self._server.connection.wait_for_reply(cookie.sequence)
-        reply = bytes(unpacker.buf)
-        if len(reply) > 32 + _RECT.size * _MOST_RECTS_TO_READ:
-            return [Rect(*_RECT.unpack_from(reply, 8))]  # their bounds
-        return simplified([Rect(*rect) for rect in _RECT.iter_unpack(reply[32:])])
+    def collect(self, sequence: int) -> list[Rect]:
+        reply = (self._wire.reply(sequence) or bytearray())[8:]  # their bounds, padding, them
+        if reply != self._last[0]:  # an animation gives the same answer every time
+            many = len(reply) > 24 + _RECT.size * _MOST_RECTS_TO_READ
+            rects = _RECT.iter_unpack(reply[: _RECT.size] if many else reply[24:])
+            self._last = reply, simplified(list(map(Rect._make, rects)))
+        return self._last[1]

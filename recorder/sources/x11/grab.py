@@ -1,27 +1,23 @@
 """Reads rectangles of a drawable: into shared memory, or else over the socket."""
 
-import ctypes
 import mmap
 import os
 import socket
-from typing import Any
+import struct
+
+import xcffib
 
 from recorder.geometry import MAX_RECTS, Rect, Size
 from recorder.media import Pixels
 from recorder.sources.pixels import PixelFormat
-from recorder.sources.x11.server import Server, xcffib
+from recorder.sources.x11.server import Server
+from recorder.sources.x11.wire import request
 
-_Z_PIXMAP = xcffib.xproto.ImageFormat.ZPixmap
+_GET_IMAGE, _SHM_GET_IMAGE, _Z_PIXMAP = 73, 4, 2
 _ALL_PLANES = 0xFFFFFFFF
+_AREA, _INTO = struct.Struct("=IhhHHI"), struct.Struct("=B3xII")
 _CACHE_LINE = 64
-
-Request = tuple[Any, Rect, int]  # the cookie, and where in shared memory the image goes
-
-
-def _send_descriptor(server: Server, descriptor: int) -> None:
-    """Attach `descriptor` to the next request, which xcffib has no call for. XCB closes it."""
-    address = int(xcffib.ffi.cast("uintptr_t", server.connection._conn))
-    ctypes.CDLL("libxcb.so.1").xcb_send_fd(ctypes.c_void_p(address), descriptor)
+_REPLY_HEADER = 32
 
 
 class Grabber:
@@ -32,6 +28,8 @@ class Grabber:
         self._memory: mmap.mmap | None = None
         # Memory goes as a descriptor: a SysV id names something else in another container.
         self.shared = server.shm is not None and server.socket.family == socket.AF_UNIX
+        self._planned: tuple[int, list[Rect]] | None = None
+        self._plan: list[tuple[bytes, Size, int]] = []  # request, size, place in shared memory
 
     def _stride(self, width: int) -> int:
         return (width * self._format.bytes + 3) & ~3
@@ -49,36 +47,31 @@ class Grabber:
         with open(os.memfd_create("recorder-grab"), "r+b") as file:
             file.truncate(length)
             self._memory = mmap.mmap(file.fileno(), length)
-            _send_descriptor(self._server, os.dup(file.fileno()))
+            self._server.wire.attach(os.dup(file.fileno()))
         try:
             self._server.shm.AttachFdChecked(self._segment, False).check()
         except xcffib.Error:  # a proxy between us and the server dropped the descriptor
-            self.shared, self._memory = False, None
+            self.shared, self._memory, self._planned = False, None, None
 
-    def request(self, drawable: int, rects: list[Rect]) -> list[Request]:
-        requests, offset = [], 0
-        for rect in rects:
-            if self.shared:
-                cookie = self._server.shm.GetImage(
-                    drawable, *rect, _ALL_PLANES, _Z_PIXMAP, self._segment, offset
-                )
-            else:
-                cookie = self._server.core.GetImage(_Z_PIXMAP, drawable, *rect, _ALL_PLANES)
-            requests.append((cookie, rect, offset))
-            offset += -(-self._stride(rect.width) * rect.height // _CACHE_LINE) * _CACHE_LINE
-        return requests
+    def request(self, drawable: int, rects: list[Rect]) -> list[int]:
+        if (drawable, rects) != self._planned:
+            self._planned, self._plan, offset = (drawable, rects), [], 0
+            for rect in rects:
+                area = _AREA.pack(drawable, *rect, _ALL_PLANES)
+                if self.shared:
+                    into = _INTO.pack(_Z_PIXMAP, self._segment, offset)
+                    packed = request(self._server.shm.opcode, _SHM_GET_IMAGE, area + into)
+                else:
+                    packed = request(_GET_IMAGE, _Z_PIXMAP, area)
+                self._plan.append((packed, rect.size, offset))
+                offset += -(-self._stride(rect.width) * rect.height // _CACHE_LINE) * _CACHE_LINE
+        return [self._server.wire.send(packed) for packed, _, _ in self._plan]
 
-    def collect(self, requests: list[Request]) -> list[Pixels] | None:
+    def collect(self, sequences: list[int]) -> list[Pixels] | None:
         """The images, valid until the next request; None if the drawable has shrunk or gone."""
         images = []
-        for cookie, rect, offset in requests:
-            try:
-                # Not cookie.reply(): that makes a Python int of every byte.
-                reply = self._server.connection.wait_for_reply(cookie.sequence)
-            except xcffib.Error:
-                continue
-            memory: Any = self._memory
-            if not self.shared:
-                memory, offset = bytearray(reply.buf), 32
-            images.append(self._format.read(memory, rect.size, self._stride(rect.width), offset))
-        return images if len(images) == len(requests) else None
+        for sequence, (_, size, offset) in zip(sequences, self._plan, strict=True):
+            if reply := self._server.wire.reply(sequence):
+                memory, start = (self._memory, offset) if self.shared else (reply, _REPLY_HEADER)
+                images.append(self._format.read(memory, size, self._stride(size.width), start))
+        return images if len(images) == len(sequences) else None

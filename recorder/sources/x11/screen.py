@@ -3,11 +3,15 @@
 from contextlib import closing
 from typing import NamedTuple
 
+from xcffib import xproto
+
 from recorder.geometry import Rect
 from recorder.options import Options
 from recorder.results import Monitor, Sources
 from recorder.sources.base import Screen, check_region, pick_monitor
-from recorder.sources.x11.server import Server, xcffib
+from recorder.sources.x11.server import Server
+
+CONFIGURE_NOTIFY = 22
 
 
 class View(NamedTuple):
@@ -34,6 +38,8 @@ def _monitors(server: Server) -> list[Screen]:
 
 
 class ScreenTarget:
+    EVENTS = frozenset([CONFIGURE_NOTIFY])  # after which to `locate` again
+
     def __init__(self, server: Server, options: Options) -> None:
         self._server = server
         self.window = server.root
@@ -42,7 +48,6 @@ class ScreenTarget:
         self._monitor: str | None = None
         self._area = options.region
         # A new resolution and a new monitor both reach the root as ConfigureNotify.
-        xproto = xcffib.xproto
         server.core.ChangeWindowAttributes(
             server.root, xproto.CW.EventMask, [xproto.EventMask.StructureNotify]
         )

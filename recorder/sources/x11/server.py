@@ -6,22 +6,17 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
+import xcffib
+import xcffib.damage
+import xcffib.randr
+import xcffib.shm
+import xcffib.xfixes
+import xcffib.xinput
+import xcffib.xproto
+
 from recorder.errors import CaptureError
-from recorder.sources.base import SourceEnded
 from recorder.sources.pixels import PixelFormat
-
-try:
-    import xcffib
-    import xcffib.damage
-    import xcffib.randr
-    import xcffib.shm
-    import xcffib.xfixes
-    import xcffib.xinput
-    import xcffib.xproto
-except OSError as error:
-    raise CaptureError(f"recording X11 needs libxcb (the package libxcb1): {error}") from None
-
-__all__ = ["Server", "xcffib"]
+from recorder.sources.x11.wire import Wire, lost
 
 
 class Server:
@@ -35,6 +30,7 @@ class Server:
                 "and that XAUTHORITY holds its cookie"
             ) from None
         self.core = self.connection.core
+        self.wire = Wire(self.connection, display)
         self.screen = self.connection.setup.roots[self.connection.pref_screen]
         self.root: int = self.screen.root
         self.socket = socket.socket(fileno=os.dup(self.connection.get_file_descriptor()))
@@ -48,9 +44,10 @@ class Server:
     def _extension(self, module: Any, major: int, minor: int) -> Any:
         """The extension's requests, or None if the server lacks that version of it."""
         name = module.key.name
-        if not self.core.QueryExtension(len(name), name).reply().present:
+        if not (found := self.core.QueryExtension(len(name), name).reply()).present:
             return None
         extension = self.connection(module.key)
+        extension.opcode, extension.first_event = found.major_opcode, found.first_event
         ask = extension.XIQueryVersion if module is xcffib.xinput else extension.QueryVersion
         has = (ask() if module is xcffib.shm else ask(major, minor)).reply()
         return extension if (has.major_version, has.minor_version) >= (major, minor) else None
@@ -60,7 +57,7 @@ class Server:
         try:
             yield
         except xcffib.ConnectionException:
-            raise SourceEnded("display_lost", f"display {self.display} went away") from None
+            raise lost(self.display) from None
 
     def pixel_format(self, visual_id: int) -> PixelFormat:
         setup = self.connection.setup

@@ -12,10 +12,11 @@ from recorder.sources.x11.damage import Damage
 from recorder.sources.x11.grab import Grabber
 from recorder.sources.x11.pointer import PointerTracker
 from recorder.sources.x11.screen import ScreenTarget
-from recorder.sources.x11.server import Server, xcffib
+from recorder.sources.x11.server import Server
+from recorder.sources.x11.wire import GRAB_SERVER, UNGRAB_SERVER
 
 # Damage is only a hint, so the whole picture is compared this often, in seconds.
-_CHECK_INTERVAL = 0.85
+_CHECK_INTERVAL = 0.9
 _POLL_AFTER_SURPRISE = 2.0
 _POLLING_NOTE = "polling: the screen changes without damage events"
 _PARTIAL_TRIES = 3
@@ -28,6 +29,7 @@ class X11Source:
         self.layouts = 0
         self.x_display: str | None = display
         self._server = server = Server(display)
+        self._wire = server.wire
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
             self._target = ScreenTarget(server, options)
@@ -57,27 +59,24 @@ class X11Source:
 
     def poll(self, now: float) -> float:
         pointer = self._pointer
-        with self._server.talking():
-            self._read_events()
-            if pointer and not self._dirty and now >= pointer.next_query:
-                self._dirty = pointer.collect(pointer.request(), now)
-                self._read_events()  # any that came with the reply are no longer on the socket
+        self._read_events()
+        if pointer and not self._dirty and now >= pointer.next_query:
+            self._dirty = pointer.collect(pointer.request(), now)
+            self._read_events()  # any that came with the reply are no longer on the socket
         if self._dirty or now < self._polling_until or now >= self._next_check:
             return now
         return min(self._next_check, max(pointer.next_query, now + 1e-4) if pointer else math.inf)
 
     def capture(self, now: float) -> None:
-        with self._server.talking():
+        if not self._dirty:  # else `poll` has just read them
             self._read_events()
-            self._dirty = False
-            if self._reconfigured:
-                self._follow_layout()
-            while not self._refresh(now):
-                before = self._view
-                self._follow_layout()
-                if self._view == before:  # as while another virtual terminal is in front
-                    self._next_check = now + _CHECK_INTERVAL
-                    return
+        self._dirty = False
+        if self._reconfigured:
+            self._follow_layout()
+        while not self._refresh(now):
+            if not self._follow_layout():  # as while another virtual terminal is in front
+                self._next_check = now + _CHECK_INTERVAL
+                return
 
     def interrupt(self) -> None:
         self._server.interrupt()
@@ -86,20 +85,22 @@ class X11Source:
         self._server.close()
 
     def _read_events(self) -> None:
-        while event := self._server.connection.poll_for_event():
-            if isinstance(event, xcffib.damage.NotifyEvent):
+        for event in self._wire.events():
+            if self._damage and event == self._damage.event:
                 self._dirty = True
-            elif isinstance(event, xcffib.xproto.ConfigureNotifyEvent):
+            elif event in self._target.EVENTS:
                 self._dirty = self._reconfigured = True
             elif self._pointer:
                 self._pointer.notice(event)
 
-    def _follow_layout(self) -> None:
+    def _follow_layout(self) -> bool:
         self._reconfigured = False
-        if (view := self._target.locate()) != self._view:
-            self._view = view
-            self.layouts += 1
-            self._begin_view()
+        with self._server.talking():
+            before, self._view = self._view, self._target.locate()
+            if changed := self._view != before:
+                self.layouts += 1
+                self._begin_view()
+        return changed
 
     def _begin_view(self) -> None:
         self.canvas.reset(self._view.area.size)
@@ -109,7 +110,7 @@ class X11Source:
 
     def _refresh(self, now: float) -> bool:
         """Grab what may have changed, all at one instant. False if the view no longer exists."""
-        visible = self._view.visible
+        _, area, visible = self._view
         if visible is None:
             self._next_check = now + _CHECK_INTERVAL
             return True
@@ -124,14 +125,14 @@ class X11Source:
                 return False
             drawn += clipped(news, visible)
             # Half of a newer drawing would be a torn frame, so go on until all of it is in.
-            if all(any(rect.contains(part) for rect in wanted) for part in drawn):
+            if drawn == wanted or all(any(r.contains(part) for r in wanted) for part in drawn):
                 break
             wanted = simplified(drawn) if tries < _PARTIAL_TRIES else [visible]
-        drawn = simplified(drawn)
+        if drawn != self._drawn:
+            drawn = simplified(drawn)
         self._repeats_until = now + _ANIMATION_GAP if drawn == self._drawn else 0.0
         self._drawn = drawn
 
-        area = self._view.area
         assert images is not None
         if wanted == [visible]:
             self._paint_whole(images[0], visible, now)
@@ -149,37 +150,29 @@ class X11Source:
             self._polling_until = now + _POLL_AFTER_SURPRISE
         self._blank = False
         self._next_check = now + _CHECK_INTERVAL
-        if self._damage:
-            still_polling = now + _ANIMATION_GAP < self._polling_until
-            others = [note for note in self.notes if note != _POLLING_NOTE]
-            self.notes = [*others, _POLLING_NOTE] if still_polling else others
+        polling = self._damage is not None and now + _ANIMATION_GAP < self._polling_until
+        if polling != (_POLLING_NOTE in self.notes):
+            self.notes = [*self.notes, _POLLING_NOTE] if polling else self.notes[:-1]
 
     def _grab(
         self, rects: list[Rect], now: float, with_pointer: bool
     ) -> tuple[list[Pixels] | None, list[Rect]]:
         """One round trip: the images, and all that was drawn before they were taken."""
-        core, pointer = self._server.core, self._pointer if with_pointer else None
+        damage, pointer = self._damage, self._pointer if with_pointer else None
         # The batch leaves in one write, so the server is never held while we are stopped.
-        if hold := bool(rects and self._damage):
-            core.GrabServer()
-        damage_cookie = self._damage.request() if self._damage else None
-        pointer_cookie = pointer.request() if pointer else None
-        requests = self._grabber.request(self._view.drawable, rects)
+        if hold := bool(rects and damage):
+            self._wire.send(GRAB_SERVER, void=True)
+        damage_sequence = damage.request() if damage else 0
+        pointer_sequence = pointer.request() if pointer else 0
+        sequences = self._grabber.request(self._view.drawable, rects)
         if hold:
-            core.UngrabServer()
-        self._server.connection.flush()
+            self._wire.send(UNGRAB_SERVER, void=True)
 
-        images = self._grabber.collect(requests)
-        drawn = self._damage.collect(damage_cookie) if self._damage else []
+        images = self._grabber.collect(sequences)
+        drawn = damage.collect(damage_sequence) if damage else []
         if pointer:
-            pointer.collect(pointer_cookie, now)
-            drawn += self._move_pointer(pointer)
+            pointer.collect(pointer_sequence, now)
+            x, y, _, _ = self._view.area
+            moved = self.canvas.move_pointer(pointer.seen_from(x, y))
+            drawn = drawn + [rect.moved(x, y) for rect in moved]
         return images, drawn
-
-    def _move_pointer(self, tracker: PointerTracker) -> list[Rect]:
-        x, y, _, _ = self._view.area
-        old, new = self.canvas.pointer, tracker.seen_from(x, y)
-        if old and new and old.image is new.image and old.position == new.position:
-            return []
-        self.canvas.pointer = new
-        return [pointer.rect.moved(x, y) for pointer in (old, new) if pointer]

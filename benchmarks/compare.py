@@ -1,0 +1,143 @@
+"""`make bench`: each recorder in turn on the same scenes."""
+
+import argparse
+import json
+import shlex
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import scenes
+from benchmarks.measure import cores_during, judge, pss_mb, summary
+from recorder import _native
+from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.geometry import Rect, Size
+from recorder.media import Picture
+from recorder.options import Options
+from rig import card
+from rig.user import RECORDER, User, family
+from rig.waiting import until
+from rig.x11 import Xvfb
+
+SIZE = Size(1920, 1080)
+SETTLE_SECONDS = 1.5
+RECORDERS = {
+    "recorder": f"{RECORDER} record {{out}}",
+    "baseline": f"{sys.executable} -m benchmarks.peers baseline {{out}}",
+    "ffmpeg": "ffmpeg -v error -f x11grab -framerate 60 -i {display} "
+    "-c:v libx264 -preset ultrafast -crf 23 -pix_fmt yuv420p {out}",
+    "gstreamer": "gst-launch-1.0 -q -e ximagesrc use-damage=true ! video/x-raw,framerate=60/1 "
+    "! videoconvert ! video/x-raw,format=I420 ! queue ! x264enc speed-preset=ultrafast pass=qual "
+    "quantizer=23 bitrate=100000 ! mp4mux ! filesink location={out}",
+    "mss": f"{sys.executable} -m benchmarks.peers mss {{out}}",
+}
+
+
+def record(command, desktop, play, inspect):
+    """Run one recorder while `play` does. Returns its figures, and those of `inspect(file)`."""
+    with closing(User()) as user:
+        path = user.home / "out.mp4"
+        program, *arguments = shlex.split(command.format(out=path, display=desktop.name))
+        env = desktop.env | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        process = user.spawn(*arguments, program=program, env=env, stdin=subprocess.DEVNULL)
+        until(path.exists)
+        time.sleep(SETTLE_SECONDS)
+        members = family(process.pid)
+        cores = cores_during([*members, psutil.Process(desktop.process.pid)], play)
+        memory = pss_mb(members)
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+        return {"cores": cores, "memory": memory} | inspect(path)
+
+
+def record_scene(command, scene, screen, player):
+    player.draw(scene.steps[0])
+    return record(command, screen, player.play, lambda path: judge(path, scene))
+
+
+def floor(scene):
+    """Our encoder alone, in cores, on frames that are converted already and come at their times."""
+    options, size = Options.parse({}), Size(*scene.size)
+    settings = VideoSettings(size, options.fps, Fraction(1, 60), options.quality, options.effort)
+    encoder = VideoEncoder("libx264", settings)
+    sheets = {
+        name: (scenes.sheet(name, *size) @ np.array([1 << 16, 1 << 8, 1])).astype(np.uint32)
+        for name in scene.sheets
+    }
+    times = {step.number: step.time for step in scene.steps}
+    nv12 = np.zeros((size.height * 3 // 2, size.width), np.uint8)
+    before_it = np.zeros(size[::-1], np.uint32)
+    spent, start = 0.0, time.monotonic()
+    for number, picture in scene.pictures(sheets):
+        picture[16:32, 16:272] = card.counter(number)[..., 0] * np.uint32(0x10101)
+        changed = [Rect(*rect) for rect in _native.update(before_it, picture)]
+        _native.to_nv12(nv12, picture, size.rect)
+        time.sleep(max(0, start + times[number] - time.monotonic()))
+        before = time.process_time()
+        encoder.encode(Picture(nv12, number, changed), keyframe=number == 0)
+        spent += (time.process_time() - before) * (number > 0)
+    return spent / scene.steps[-1].time
+
+
+def table(results):
+    yield "| scene | recorder | cores | ratio | kept, % | PSS, MB | kB/s | PSNR, dB |"
+    yield "|---|---|---|---|---|---|---|---|"
+    for scene, by_recorder in results.items():
+        reference = by_recorder.get("baseline") or by_recorder.get("wf-recorder")
+        for name, runs in by_recorder.items():
+            cores = [run["cores"] for run in runs]
+            ratio = reference and statistics.median(cores) / statistics.median(
+                run["cores"] for run in reference
+            )
+            cells = [scene, name, summary(cores, 3), f"{ratio:.3f}" if ratio else ""]
+            for key, scale, digits in [
+                ("kept", 100, 1),
+                ("memory", 1, 0),
+                ("rate", 1e-3, 0),
+                ("psnr", 1, 1),
+            ]:
+                cells.append(
+                    summary([run[key] * scale for run in runs], digits) if key in runs[0] else ""
+                )
+            yield f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenes", nargs="+", default=scenes.NAMES, choices=scenes.NAMES)
+    parser.add_argument("--recorders", nargs="+", default=[*RECORDERS, "floor"])
+    parser.add_argument("--flags", default="", help="more flags for our recorder")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--save", type=Path, help="also write each run as JSON, for the chart")
+    arguments = parser.parse_args()
+    commands = RECORDERS | {"recorder": f"{RECORDERS['recorder']} {arguments.flags}"}
+    results = {}
+    for name in arguments.scenes:
+        scene = scenes.Scene(name, SIZE, arguments.seconds)
+        results[name] = {recorder: [] for recorder in arguments.recorders}
+        with closing(Xvfb(SIZE, draw=False)) as screen:
+            player = scenes.Player(scene, [screen.painter])
+            for _ in range(arguments.runs):
+                for recorder, runs in results[name].items():
+                    if recorder == "floor":
+                        runs.append({"cores": floor(scene)})
+                    else:
+                        runs.append(record_scene(commands[recorder], scene, screen, player))
+                    print(name, recorder, runs[-1], file=sys.stderr)
+    print(*table(results), sep="\n")
+    if arguments.save:
+        arguments.save.write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()
