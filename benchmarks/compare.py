@@ -18,7 +18,8 @@ import psutil
 from benchmarks import scenes
 from benchmarks.measure import cores_during, judge, pss_mb, summary
 from recorder import _native
-from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.encode.base import VideoSettings
+from recorder.encode.video import VideoEncoder
 from recorder.geometry import Rect, Size
 from recorder.media import Picture
 from recorder.options import Options

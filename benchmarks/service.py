@@ -148,8 +148,10 @@ def effort():
 
 
 _PAGE = """<body style="font: 17px sans-serif; max-width: 60em; margin: auto"><script>
-for (let n = 0; n < 900; n++) document.write(`<h3 style="color: hsl(${n * 37} 70% 35%)">Part ${n}</h3>` +
-  Array.from({length: 120}, (_, i) => ((n + 7) * (i + 3) * 2654435761 % 1e9).toString(36).slice(i % 5)).join(" "));
+const word = (n, i) => ((n + 7) * (i + 3) * 2654435761 % 1e9).toString(36).slice(i % 5);
+for (let n = 0; n < 900; n++)
+  document.write(`<h3 style="color: hsl(${n * 37} 70% 35%)">Part ${n}</h3>` +
+    Array.from({length: 120}, (_, i) => word(n, i)).join(" "));
 (function scroll() { scrollBy(0, 6); requestAnimationFrame(scroll); })();
 </script>"""
 _PRINTER = "while :; do ls -l /usr/bin; done | while read -r line; do echo $line; sleep 0.04; done"

@@ -91,6 +91,19 @@ AVX2 static size_t equal_tail(const uint8_t *a, const uint8_t *b, size_t count) 
     return count - left + plain_kernels.equal_tail(a, b, left);
 }
 
+AVX2 static void to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
+    const __m256i order = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(2, 1, 0, 6, 5, 4, 10, 9, 8, 14, 13, 12, -1, -1, -1, -1));
+    const __m256i together = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 3, 7);
+    size_t x = 0;
+    /* A store is eight bytes too long, so the last pixels are left to the plain kernel. */
+    for (; x + 11 <= count; x += 8) {
+        __m256i halves = _mm256_shuffle_epi8(load(from + 4 * x), order);
+        _mm256_storeu_si256((__m256i *)(to + 3 * x), _mm256_permutevar8x32_epi32(halves, together));
+    }
+    plain_kernels.to_rgb(to + 3 * x, from + 4 * x, count - x);
+}
+
 AVX2 static void copy(uint8_t *to, const uint8_t *from, size_t bytes) {
     /* Streaming loads must be aligned, and fetch a whole 64-byte line. */
     size_t at = -(uintptr_t)from & 63;
@@ -105,5 +118,5 @@ AVX2 static void copy(uint8_t *to, const uint8_t *from, size_t bytes) {
     plain_kernels.copy(to + at, from + at, bytes - at);
 }
 
-const Kernels avx2_kernels = {"avx2", convert, equal_head, equal_tail, copy};
+const Kernels avx2_kernels = {"avx2", convert, equal_head, equal_tail, to_rgb, copy};
 #endif

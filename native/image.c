@@ -37,6 +37,14 @@ const char *image_to_nv12(const Kernels *kernels, Image nv12, Image from, Box ar
     return NULL;
 }
 
+const char *image_to_rgb(const Kernels *kernels, Image rgb, Image from) {
+    if (rgb.width != 3 * from.width || rgb.height != from.height)
+        return "the pictures differ in size";
+    for (int y = 0; y < from.height; y++)
+        kernels->to_rgb(row(rgb, y), row(from, y), (size_t)from.width);
+    return NULL;
+}
+
 static Box cover(Box a, Box b) {
     int x = min(a.x, b.x), y = min(a.y, b.y);
     return (Box){x, y, max(a.x + a.width, b.x + b.width) - x,

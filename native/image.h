@@ -6,7 +6,7 @@
 
 enum { MAX_SIDE = 1 << 16, BAND_ROWS = 16 };
 
-/* `width` counts elements: pixels in a BGRX image, bytes in an NV12 one. */
+/* `width` counts elements: pixels in a BGRX image, bytes in an NV12 or RGB one. */
 typedef struct {
     uint8_t *data;
     ptrdiff_t stride;
@@ -20,6 +20,9 @@ typedef struct {
 /* Converts `area`, grown to even edges. `nv12` is `from` padded to even, with its chroma rows
  * below its luma rows. The padding repeats the last column and row. */
 const char *image_to_nv12(const Kernels *kernels, Image nv12, Image from, Box area);
+
+/* `rgb` has three bytes for each pixel of `from`. */
+const char *image_to_rgb(const Kernels *kernels, Image rgb, Image from);
 
 /* Makes `to` equal to `from`, and lists what differed. `changes` has room for one box in each
  * BAND_ROWS rows. */

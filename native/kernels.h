@@ -19,6 +19,8 @@ typedef struct {
     /* How many pixels are equal at the start, and at the end, of two rows. */
     size_t (*equal_head)(const uint8_t *a, const uint8_t *b, size_t count);
     size_t (*equal_tail)(const uint8_t *a, const uint8_t *b, size_t count);
+    /* `count` pixels to three bytes each: red, green, blue. */
+    void (*to_rgb)(uint8_t *to, const uint8_t *from, size_t count);
     /* Reads in wide steps, which matters when `from` is uncached memory. */
     void (*copy)(uint8_t *to, const uint8_t *from, size_t bytes);
 } Kernels;

@@ -61,6 +61,18 @@ static PyObject *fill_area(PyObject *args, int as_nv12) {
 static PyObject *to_nv12(PyObject *Py_UNUSED(module), PyObject *args) { return fill_area(args, 1); }
 static PyObject *scale(PyObject *Py_UNUSED(module), PyObject *args) { return fill_area(args, 0); }
 
+static PyObject *to_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *to_array, *from_array;
+    View to, from;
+    if (!PyArg_ParseTuple(args, "OO", &to_array, &from_array) ||
+        !open_pair(&to, to_array, 1, &from, from_array))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const char *fault = image_to_rgb(kernels, to.image, from.image);
+    PyEval_RestoreThread(thread);
+    return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *list_boxes(const Box *boxes, int count) {
     PyObject *list = PyList_New(count);
     for (int i = 0; list && i < count; i++) {
@@ -111,6 +123,7 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"to_nv12", to_nv12, METH_VARARGS, "to_nv12(nv12, bgrx, area): convert one rectangle."},
+    {"to_rgb", to_rgb, METH_VARARGS, "to_rgb(rgb, bgrx): convert to rows of RGB bytes."},
     {"scale", scale, METH_VARARGS, "scale(to, source, area): fill one rectangle of `to`."},
     {"update", update, METH_VARARGS, "update(to, source): copy what differs, and list it."},
     {"blend", blend, METH_VARARGS, "blend(to, over): draw a small picture that has alpha."},

@@ -70,11 +70,26 @@ static size_t equal_tail(const uint8_t *a, const uint8_t *b, size_t count) {
     return count - left + plain_kernels.equal_tail(a, b, left);
 }
 
+static void to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
+    /* Each 16 bytes of the result come from 32 of the source, in this order. */
+    static const uint8_t order[48] = {
+        2, 1,  0,  6,  5,  4,  10, 9,  8,  14, 13, 12, 18, 17, 16, 22,
+        5, 4,  10, 9,  8,  14, 13, 12, 18, 17, 16, 22, 21, 20, 26, 25,
+        8, 14, 13, 12, 18, 17, 16, 22, 21, 20, 26, 25, 24, 30, 29, 28};
+    size_t x = 0;
+    for (; x + 16 <= count; x += 16)
+        for (size_t part = 0; part < 48; part += 16) {
+            uint8x16x2_t pixels = vld1q_u8_x2(from + 4 * x + part);
+            vst1q_u8(to + 3 * x + part, vqtbl2q_u8(pixels, vld1q_u8(order + part)));
+        }
+    plain_kernels.to_rgb(to + 3 * x, from + 4 * x, count - x);
+}
+
 static void copy(uint8_t *to, const uint8_t *from, size_t bytes) {
     size_t at = 0;
     for (; at + 64 <= bytes; at += 64) vst1q_u8_x4(to + at, vld1q_u8_x4(from + at));
     plain_kernels.copy(to + at, from + at, bytes - at);
 }
 
-const Kernels neon_kernels = {"neon", convert, equal_head, equal_tail, copy};
+const Kernels neon_kernels = {"neon", convert, equal_head, equal_tail, to_rgb, copy};
 #endif

@@ -44,9 +44,14 @@ static size_t equal_tail(const uint8_t *a, const uint8_t *b, size_t count) {
     return equal;
 }
 
+static void to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
+    for (size_t x = 0; x < count; x++, to += 3, from += 4)
+        to[0] = from[2], to[1] = from[1], to[2] = from[0];
+}
+
 static void copy(uint8_t *to, const uint8_t *from, size_t bytes) { memcpy(to, from, bytes); }
 
-const Kernels plain_kernels = {"plain", convert, equal_head, equal_tail, copy};
+const Kernels plain_kernels = {"plain", convert, equal_head, equal_tail, to_rgb, copy};
 
 const Kernels *best_kernels(void) {
 #if defined(__aarch64__)

@@ -1,6 +1,5 @@
 """Record the screen from Python. Names load on first use, so that a hotkey answers at once."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from recorder.errors import (
@@ -13,40 +12,47 @@ from recorder.errors import (
     StateError,
     UsageError,
 )
+from recorder.lazy import on_first_use
 from recorder.version import __version__
 
 if TYPE_CHECKING:
     from recorder.api.foreground import Recording, record
+    from recorder.api.glrecorder import GLRecorder
+    from recorder.api.lookup import frame_at
+    from recorder.api.screen_frames import ScreenFrame, frames
     from recorder.control.client import Client
     from recorder.results import RecordingStatus, Status
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        Client="control.client",
+        GLRecorder="api.glrecorder",
+        Recording="api.foreground",
+        RecordingStatus="results",
+        ScreenFrame="api.screen_frames",
+        Status="results",
+        frame_at="api.lookup",
+        frames="api.screen_frames",
+        record="api.foreground",
+    )
 
 __all__ = [
     "CaptureError",
     "Client",
     "DeadlineError",
+    "GLRecorder",
     "NoDaemonError",
     "OutputError",
     "OutputExistsError",
     "RecorderError",
     "Recording",
     "RecordingStatus",
+    "ScreenFrame",
     "StateError",
     "Status",
     "UsageError",
     "__version__",
+    "frame_at",
+    "frames",
     "record",
 ]
-_HOMES = {
-    "Client": "control.client",
-    "Recording": "api.foreground",
-    "RecordingStatus": "results",
-    "Status": "results",
-    "record": "api.foreground",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'recorder' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"recorder.{_HOMES[name]}"), name)

@@ -54,6 +54,9 @@ class Rect(NamedTuple):
     def moved(self, dx: int, dy: int) -> "Rect":
         return Rect(self.x + dx, self.y + dy, self.width, self.height)
 
+    def grown(self, by: int) -> "Rect":
+        return Rect(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
+
     def within(self, outer: "Rect") -> "Rect":
         """This rectangle, measured from the corner of `outer`."""
         return self.moved(-outer.x, -outer.y)

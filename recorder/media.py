@@ -1,21 +1,27 @@
 """What flows through a recording."""
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recorder.geometry import Rect
 
+if TYPE_CHECKING:
+    from av.stream import Stream
+
+SAMPLE_RATE = 48000
+
+Samples = NDArray[np.float32]  # (2, count): left and right
 Pixels = NDArray[np.uint32]  # (height, width); in memory: blue, green, red, ignored
 Bytes = NDArray[np.uint8]
 
 
 class Picture(NamedTuple):
-    """An NV12 picture on loan. Its slot is free again once nothing refers to `nv12`."""
+    """A picture on loan. Its slot is free again once nothing refers to `array`."""
 
-    nv12: Bytes  # (height * 3 / 2, width)
+    array: Bytes  # NV12 as (height * 3 / 2, width), or BGRX as (height, width, 4)
     tick: int
     changed: list[Rect] | None = None  # since the picture before; None is all of it
 
@@ -35,6 +41,28 @@ class Packet(NamedTuple):
     @property
     def end(self) -> float:
         return (self.pts + self.duration) * self.time_base.numerator / self.time_base.denominator
+
+
+class Note(NamedTuple):
+    """What happened at a time in the file: a frame, a mark, a pause or a resume."""
+
+    kind: str
+    time: float
+    details: dict[str, object]
+
+
+Item = Packet | Note
+
+
+class Track(NamedTuple):
+    template: "Stream"  # muxers copy the codec's parameters from it
+    time_base: Fraction
+    priming: int = 0  # samples at the start that players skip
+    title: str | None = None
+
+
+def is_frame(item: Item) -> TypeGuard[Packet]:
+    return isinstance(item, Packet) and item.track == 0
 
 
 def channels(pixels: Pixels) -> Bytes:

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from recorder import values
 from recorder.errors import UsageError
@@ -13,7 +13,7 @@ from recorder.geometry import Rect, Size
 
 MAX_REPEATS = 64
 # Ways to say what to record, of which one applies.
-TARGETS = ("monitor", "region")
+TARGETS = ("monitor", "region", "window")
 
 
 class Option(NamedTuple):
@@ -44,7 +44,16 @@ def parsed(key: str, value: object, parse: Callable[[object], Any], origin: str 
     try:
         return parse(value)
     except ValueError as error:
-        raise UsageError(f"{origin}{key} {reprlib.repr(value)}: {error}") from None
+        raise UsageError(f"{origin}{key} {reprlib.repr(shown(key, value))}: {error}") from None
+
+
+def shown(key: str, value: object) -> object:
+    """`value` as a message or a report may hold it."""
+    if not key.endswith("stream") or not value:
+        return value
+    if isinstance(value, list):
+        return [shown(key, item) for item in value]
+    return values.without_secrets(str(value))
 
 
 def _option(
@@ -70,6 +79,12 @@ def _encoder(value: object) -> str:
     return name
 
 
+def _segment(value: object) -> float:
+    if (seconds := values.duration(value)) < 1:
+        raise ValueError("expected at least a second")
+    return seconds
+
+
 _CODEC_ALIASES = {"avc": "h264", "x264": "h264", "h265": "hevc", "x265": "hevc"}
 
 
@@ -84,13 +99,29 @@ class Options:
     region: Rect | None = _option(
         values.rect, "WxH+X+Y", "One rectangle of the desktop.", topic="picture"
     )
+    window: str | None = _option(
+        values.name, "ID|TITLE", "One window, whatever covers it.", topic="picture"
+    )
+    mask: tuple[Rect, ...] = _option(
+        values.rect, "WxH+X+Y", "Black this area out. Repeatable.", topic="picture", repeats=True
+    )
+    wait: float | None = _option(
+        values.duration,
+        "DURATION",
+        "Wait this long for the display or the window.",
+        topic="picture",
+    )
     virtual: Size | None = _option(
         values.size, "WxH", "Record a private Xvfb of this size.", topic="foreground"
     )
     size: Size | None = _option(values.size, "WxH", "Scale to fit this frame.", topic="picture")
     cursor: bool = _switch("Show the pointer.", True, "picture")
     fps: Fraction = _option(
-        values.frame_rate, "N", "At most N frames a second, only when the picture changes.", 60
+        values.frame_rate,
+        "N",
+        "At most N frames a second, only when the picture changes.",
+        60,
+        "encoding",
     )
     cfr: bool = _switch("Exactly --fps frames a second, for editors.")
     convert: str = _option(
@@ -99,41 +130,76 @@ class Options:
         "Where RGB becomes YUV. auto: the GPU wherever OpenGL runs on hardware.",
         "auto",
     )
+    capture: str = _option(
+        values.choice("memory", "texture"),
+        "memory|texture",
+        "texture: the X11 screen reaches the GPU without passing through our memory.",
+        "memory",
+    )
     container: str | None = _option(
-        values.choice(*CONTAINERS, aliases={"matroska": "mkv"}),
+        values.choice(*CONTAINERS, aliases={"matroska": "mkv", "hls": "m3u8"}),
         "|".join(CONTAINERS),
         "The container, where OUT has no extension that says. Default: mp4.",
+        topic="encoding",
     )
     codec: str | None = _option(
         values.choice(*ENCODERS, aliases=_CODEC_ALIASES),
         "|".join(ENCODERS),
         "The video codec. Default: h264, and vp9 in WebM.",
+        topic="encoding",
     )
     encoder: str | None = _option(
-        _encoder, "NAME", "One encoder, such as libx264. Default: hardware if it passes a test."
+        _encoder,
+        "NAME",
+        "One encoder, such as libx264. Default: hardware if it passes a test.",
+        topic="encoding",
     )
     quality: int = _option(
-        values.quality, "LEVEL", "low, medium, high, best, or a quantiser from 1 to 51.", "high"
+        values.quality,
+        "LEVEL",
+        "low, medium, high, best, or a quantiser from 1 to 51.",
+        "high",
+        "encoding",
     )
     effort: str = _option(
         values.choice("low", "medium", "high"),
         "low|medium|high",
         "More CPU for a smaller file.",
         "low",
+        "encoding",
     )
+    audio: tuple[str, ...] = _option(
+        values.sound_device, "system|mic|NAME", "Record this sound. Repeatable.", repeats=True
+    )
+    separate_tracks: bool = _switch("One track for each --audio, in place of a mix.")
     duration: float | None = _option(values.duration, "DURATION", "End after this much footage.")
-    max_size: int | None = _option(values.byte_size, "SIZE", "End before the file is larger.")
+    max_size: int | None = _option(
+        values.byte_size, "SIZE", "End before the file is larger.", topic="encoding"
+    )
+    replay: float | None = _option(
+        values.duration, "DURATION", "Keep the last stretch in memory, for `recorder save`."
+    )
+    replay_size: int = _option(values.byte_size, "SIZE", "The most memory for --replay.", "1G")
+    segment: float | None = _option(_segment, "DURATION", "OUT is a folder of files this long.")
+    keep_size: int | None = _option(
+        values.byte_size, "SIZE", "Delete the oldest segments past this."
+    )
+    keep_for: float | None = _option(values.duration, "DURATION", "Delete segments this old.")
+    sequence: bool = _switch("OUT is a folder of numbered PNG frames.")
+    stream: str | None = _option(
+        values.stream_url, "URL", "Stream to rtmp://, rtsp:// or udp://, beside OUT or alone."
+    )
+    index: bool = _switch("Write OUT.jsonl: when each frame and mark happened.")
     overwrite: bool = _switch("Replace OUT if it exists.", topic="file")
     file_mode: int = _option(values.file_mode, "MODE", "The file's permissions.", "0600", "file")
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "Options":
-        check_keys(given, OPTIONS)
-        options = cls(
-            **{key: kind.read(key, given.get(key, kind.default)) for key, kind in OPTIONS.items()}
-        )
+        options = cls(**_read(OPTIONS, given))
         if len(targets := [key for key in TARGETS if getattr(options, key)]) > 1:
             raise UsageError(f"{' and '.join(targets)} each say what to record: give only one")
+        if options.capture == "texture" and options.convert == "cpu":
+            raise UsageError("capture texture needs the GPU path: leave out convert cpu")
         return options
 
     def codec_in(self, container: str) -> str:
@@ -149,7 +215,44 @@ class Options:
         return codec
 
 
-OPTIONS: dict[str, Option] = {entry.name: entry.metadata["option"] for entry in fields(Options)}
+@dataclass(frozen=True, repr=False, eq=False)
+class DaemonOptions:
+    """Flags of `recorder daemon`, and keys of the config file's [daemon] table."""
+
+    listen: str | None = _option(
+        values.tcp_address, "tcp://HOST:PORT", "Also take requests here. Events use PORT+1."
+    )
+    allow: tuple[str, ...] = _option(
+        values.curve_key, "KEY", "A client's public key. Repeatable.", repeats=True
+    )
+    key_file: str | None = _option(values.text, "FILE", "The secret key. Default: keygen's.")
+    output_folder: str | None = _option(
+        values.text, "DIR", "Where files with no OUT go, and all that remote clients can reach."
+    )
+    allow_display: tuple[str, ...] = _option(
+        values.name, "NAME", "A display that remote clients may name. Repeatable.", repeats=True
+    )
+    allow_stream: tuple[str, ...] = _option(
+        values.stream_url, "URL", "Remote clients may stream below this. Repeatable.", repeats=True
+    )
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> "DaemonOptions":
+        options = cls(**_read(DAEMON_OPTIONS, given))
+        if options.listen and not options.allow:
+            raise UsageError("listen needs the public key of at least one client: give --allow KEY")
+        return options
+
+
+OPTIONS, DAEMON_OPTIONS = (
+    {entry.name: cast(Option, entry.metadata["option"]) for entry in fields(table)}
+    for table in (Options, DaemonOptions)
+)
+
+
+def _read(table: Mapping[str, Option], given: Mapping[str, object]) -> dict[str, Any]:
+    check_keys(given, table)
+    return {key: kind.read(key, given.get(key, kind.default)) for key, kind in table.items()}
 
 
 def _keys(*topics: str) -> list[str]:
@@ -158,7 +261,8 @@ def _keys(*topics: str) -> list[str]:
 
 PICTURE_KEYS = _keys("picture")
 SCREENSHOT_KEYS = _keys("picture", "file")
-START_KEYS = _keys("picture", "file", "video")
+ENCODING_KEYS = _keys("encoding", "file")
+START_KEYS = _keys("picture", "file", "encoding", "video")
 
 
 def check_keys(given: Iterable[str], known: Iterable[str], origin: str = "") -> None:
@@ -169,6 +273,6 @@ def check_keys(given: Iterable[str], known: Iterable[str], origin: str = "") -> 
 
             nearest = difflib.get_close_matches(key[:64].lower(), known, n=1, cutoff=0)
             hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
-            if key in OPTIONS:
+            if key in OPTIONS or key in DAEMON_OPTIONS:
                 raise UsageError(f"{origin}{key} does not apply here")
             raise UsageError(f"{origin}unknown key {reprlib.repr(key)}{hint}")

@@ -5,8 +5,11 @@ import stat
 import time
 from pathlib import Path
 
+from recorder import values
 from recorder.errors import RecorderError, UsageError
+from recorder.options import parsed
 
+OUTPUT_FOLDER_VARIABLE = "RECORDER_OUTPUT_FOLDER"
 _MAX_SOCKET_PATH = 107
 
 
@@ -40,6 +43,12 @@ def config_home() -> Path:
     return platformdirs.user_config_path()
 
 
+def state_home() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path()
+
+
 def config_file() -> Path:
     return config_home() / "recorder" / "config.toml"
 
@@ -47,7 +56,8 @@ def config_file() -> Path:
 def recordings_folder() -> Path:
     import platformdirs
 
-    return platformdirs.user_videos_path() / "Recordings"
+    chosen = os.environ.get(OUTPUT_FOLDER_VARIABLE)
+    return Path(absolute(chosen)) if chosen else platformdirs.user_videos_path() / "Recordings"
 
 
 def dated_name(prefix: str) -> str:
@@ -60,6 +70,10 @@ def absolute(output: str | os.PathLike[str]) -> str:
     if path.startswith("~/"):
         path = os.path.expanduser(path)
     return os.path.join(os.getcwd(), path) if path and not os.path.isabs(path) else path
+
+
+def output(given: str | os.PathLike[str] | None) -> str | None:
+    return None if given is None else absolute(parsed("output", os.fspath(given), values.text))
 
 
 def packaged(name: str) -> str:

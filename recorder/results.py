@@ -2,7 +2,20 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+
+
+class SoundLevel(Struct):
+    name: str  # as it was asked for
+    device: str | None  # None while there is none to listen to
+    level: float  # the latest peak, in dBFS; -100 is silence
+
+
+class StreamStatus(Struct):
+    address: str  # without the path, which holds the key
+    state: str  # connecting, live or reconnecting
+    problem: str | None = None
 
 
 class RecordingStatus(Struct, kw_only=True):
@@ -18,10 +31,31 @@ class RecordingStatus(Struct, kw_only=True):
     height: int = 0
     bytes: int = 0
     source: str | None = None
+    audio: list[SoundLevel] = []
+    replay: float | None = None  # seconds in the buffer
+    stream: StreamStatus | None = None
+    waiting_for: str | None = None  # while it is starting
     notes: list[str] = []  # each slower route that it had to take
     pid: int | None = None
     reason: str | None = None  # why it ended
     error: str | None = None
+
+    @classmethod
+    def of(cls, fields: object) -> "RecordingStatus":
+        return msgspec.convert(fields, cls)
+
+
+class Saved(Struct):
+    output: str
+    duration: float
+    frames: int
+    bytes: int
+
+
+class Mark(Struct):
+    name: str  # of the recording
+    label: str
+    time: float  # in the recording
 
 
 class Status(Struct, kw_only=True):
@@ -44,10 +78,24 @@ class Monitor(Struct):
     primary: bool = False
 
 
+class Window(Struct):
+    id: str
+    title: str
+    size: str
+
+
+class SoundDevice(Struct):
+    name: str
+    description: str
+    default_for: list[str]  # system, mic
+
+
 class Sources(Struct, kw_only=True):
     display: str
-    size: str
+    size: str | None  # the portal tells nothing until the user has agreed
     monitors: list[Monitor]
+    windows: list[Window] = []
+    audio: list[SoundDevice] = []
 
 
 class Check(Struct):

@@ -1,15 +1,26 @@
 """Settings in layers: the config file, then the environment, then what the caller gave."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from datetime import time, timedelta
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recorder import paths
+from recorder import paths, values
 from recorder.errors import UsageError
-from recorder.options import OPTIONS, TARGETS, check_keys
+from recorder.options import (
+    DAEMON_OPTIONS,
+    OPTIONS,
+    START_KEYS,
+    TARGETS,
+    Option,
+    Options,
+    check_keys,
+    parsed,
+    shown,
+)
 
 MAX_CONFIG_BYTES = 1 << 20
 # What a caller may tell the daemon about its desktop. None of them makes a library load code.
@@ -51,14 +62,33 @@ def plain(value: object) -> Any:
     return value
 
 
-def _checked(table: Mapping[str, object], origin: str) -> dict[str, Any]:
-    check_keys(table, OPTIONS, origin)
+class Config(NamedTuple):
+    options: dict[str, Any]
+    recordings: dict[str, dict[str, Any]]  # each may also have an `output`
+    daemon: dict[str, Any]
+
+
+def _table(value: object, origin: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{origin}expected a table")
+    return {key: plain(item) for key, item in value.items()}
+
+
+def _checked(table: dict[str, Any], known: Mapping[str, Option], origin: str) -> dict[str, Any]:
+    check_keys(table, known, origin)
     for key, value in table.items():
-        OPTIONS[key].read(key, value, origin)
-    return dict(table)
+        known[key].read(key, value, origin)
+    return table
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def _recording(name: str, table: object, origin: str) -> dict[str, Any]:
+    parsed("name", name, values.recording_name, origin)
+    known = {key: OPTIONS[key] for key in START_KEYS}
+    known["output"] = Option(values.text, "OUT", "", None, "file", False)
+    return _checked(_table(table, origin), known, origin)
+
+
+def read_config(path: Path) -> Config:
     import tomllib
 
     try:
@@ -68,19 +98,54 @@ def read_config(path: Path) -> dict[str, Any]:
             raise ValueError("it is larger than 1 MiB")
         table = tomllib.loads(content.decode("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        table = {}
     except UnicodeDecodeError:
         raise UsageError(f"{path}: it is not UTF-8; save it as UTF-8") from None
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
-    return _checked({key: plain(value) for key, value in table.items()}, f"{path}: ")
+    check_keys(table, [*OPTIONS, "recordings", "daemon"], f"{path}: ")
+    recordings = _table(table.pop("recordings", {}), f"{path}: recordings: ")
+    daemon = _table(table.pop("daemon", {}), f"{path}: daemon: ")
+    return Config(
+        _checked(_table(table, ""), OPTIONS, f"{path}: "),
+        {
+            name: _recording(name, one, f"{path}: [recordings.{name}] ")
+            for name, one in recordings.items()
+        },
+        _checked(daemon, DAEMON_OPTIONS, f"{path}: [daemon] "),
+    )
 
 
-def in_force(given: Mapping[str, object]) -> dict[str, Setting]:
+def variable_of(key: str) -> str:
+    return f"RECORDER_{key.upper()}"
+
+
+def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
+    layer = {}
+    for key, option in known.items():
+        text = os.environ.get(variable := variable_of(key))
+        # Empty counts as not set, but never so that more of the screen is recorded.
+        if text is None or not (text.strip() or key in (*TARGETS, "mask")):
+            continue
+        value: object = text
+        if text.strip().lower() in ("false", "off"):
+            value = False
+        elif option.repeats:
+            value = re.split("[;,]" if key == "audio" else ";", text.strip().rstrip(";"))
+        option.read(key, value, f"{variable}: ")
+        layer[key] = Setting(value, variable)
+    return layer
+
+
+def in_force(
+    given: Mapping[str, object], known: Mapping[str, Option] = OPTIONS
+) -> dict[str, Setting]:
     """Each option that some layer sets. None in `given` sets nothing."""
-    path = paths.config_file()
+    config = read_config(path := paths.config_file())
+    stored = config.options if known is OPTIONS else config.daemon
     layers = [
-        {key: Setting(value, str(path)) for key, value in read_config(path).items()},
+        {key: Setting(value, str(path)) for key, value in stored.items()},
+        _from_environment(known),
         {key: Setting(plain(value), "given") for key, value in given.items() if value is not None},
     ]
     merged: dict[str, Setting] = {}
@@ -99,11 +164,44 @@ def resolve(given: Mapping[str, object], keys: Iterable[str] = OPTIONS) -> dict[
     return {key: found.value for key, found in in_force(given).items() if key in keys}
 
 
+def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
+    found = {key: one.value for key, one in in_force(given, DAEMON_OPTIONS).items()}
+    folders = (key for key in ("key_file", "output_folder") if found.get(key))
+    return found | {key: paths.absolute(parsed(key, found[key], values.text)) for key in folders}
+
+
+def standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
+    """The output and the options of each [recordings.NAME]."""
+    found = {}
+    for name, table in read_config(path := paths.config_file()).recordings.items():
+        output = table.pop("output", None) or None
+        options = resolve(table, START_KEYS)
+        try:
+            Options.parse(options)
+        except UsageError as error:
+            raise UsageError(f"{path}: [recordings.{name}] {error}") from None
+        # The daemon has no working folder that the user could mean.
+        found[name] = output and os.path.join(Path.home(), os.path.expanduser(output)), options
+    return found
+
+
 def report() -> dict[str, Any]:
     """What `recorder config` shows."""
-    found = {key: Setting(option.default, "default") for key, option in OPTIONS.items()}
-    found |= in_force({})
+
+    def described(known: Mapping[str, Option]) -> dict[str, object]:
+        found = {key: Setting(option.default, "default") for key, option in known.items()}
+        found |= in_force({}, known)
+        return {
+            key: {"value": shown(key, one.value), "origin": one.origin}
+            for key, one in found.items()
+        }
+
     return {
         "file": str(paths.config_file()),
-        "settings": {key: setting._asdict() for key, setting in found.items()},
+        "settings": described(OPTIONS),
+        "daemon": described(DAEMON_OPTIONS),
+        "recordings": {
+            name: {key: shown(key, value) for key, value in table.items()}
+            for name, table in read_config(paths.config_file()).recordings.items()
+        },
     }

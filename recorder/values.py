@@ -8,7 +8,8 @@ from fractions import Fraction
 
 from recorder.geometry import MAX_SIDE, Rect, Size
 
-MAX_TEXT = 4096
+MAX_TEXT, MAX_NAME = 4096, 200
+STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"
 _SECONDS = {
@@ -47,6 +48,18 @@ def text(value: object) -> str:
 def name(value: object) -> str:
     """The name or the number of something."""
     return text(str(value) if type(value) is int else value).strip()
+
+
+def recording_name(value: object) -> str:
+    if len(given := name(value)) > MAX_NAME or not given.isprintable():
+        raise ValueError(f"expected at most {MAX_NAME} printable characters")
+    return given
+
+
+def label(value: object) -> str:
+    if type(value) not in (str, int, float) or len(str(value)) > MAX_TEXT:
+        raise ValueError(f"expected text of at most {MAX_TEXT} characters")
+    return str(value)
 
 
 def switch(value: object) -> bool:
@@ -163,3 +176,42 @@ def quality(value: object) -> int:
     if re.fullmatch(r"\d\d?", typed) and 1 <= int(typed) <= 51:
         return int(typed)
     raise ValueError(f"expected {', '.join(named)}, or a quantiser from 1 (best) to 51")
+
+
+def sound_device(value: object) -> str:
+    given = name(value)
+    return {"system": "system", "mic": "mic", "microphone": "mic"}.get(given.lower(), given)
+
+
+def stream_url(value: object) -> str:
+    from urllib.parse import urlsplit
+
+    scheme, _, rest = name(value).partition(":")
+    url = f"{scheme.lower()}:{rest}"
+    try:
+        parts = urlsplit(url)
+        reachable = parts.hostname and (parts.port or parts.scheme != "udp")
+    except ValueError:  # its message may hold the key
+        reachable = False
+    if not reachable or parts.scheme not in STREAM_SCHEMES or not re.fullmatch(r"[!-~]+", url):
+        raise ValueError("expected rtmp://HOST/APP/KEY, rtsp://HOST/PATH or udp://HOST:PORT")
+    return url
+
+
+def without_secrets(url: str) -> str:
+    """The scheme and the host. A password or a key may be anywhere else."""
+    found = re.match(r"\s*(\w{1,8}://)(?:[^/]*@)?([^/?#@\s]*)(\S?)", url)
+    return f"{found[1]}{found[2]}{'/…' if found[3] else ''}" if found else "…"
+
+
+def tcp_address(value: object) -> str:
+    found = re.fullmatch(r"(?:tcp://)?([\w.*-]+|\[[0-9a-f:]+\]):(\d{1,5})/?", _typed(value))
+    if not found or not 0 < int(found[2]) < 65535:
+        raise ValueError("expected tcp://HOST:PORT")
+    return f"tcp://{found[1]}:{found[2]}"
+
+
+def curve_key(value: object) -> str:
+    if not re.fullmatch(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}", key := name(value)):
+        raise ValueError("expected the 40 characters that `recorder keygen` prints, in 'quotes'")
+    return key

@@ -1,12 +1,15 @@
 import os
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
 
 import recorder
+from rig.portal import Gnome
 from rig.stage import Stage
 from rig.user import User
+from rig.wayland import Sway
 from rig.x11 import Xvfb
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -64,10 +67,10 @@ def convert(request):
     return request.param
 
 
-@pytest.fixture(params=["x11"])
+@pytest.fixture(params=[Xvfb, Sway, Gnome], ids=["x11", "wlroots", "portal"])
 def desktop(request, log_in):
     """Makes each kind of desktop that can be recorded, showing the card."""
-    return lambda size=(640, 360): log_in(Xvfb(size))
+    return lambda size=(640, 360): log_in(request.param(size))
 
 
 @pytest.fixture
@@ -79,6 +82,19 @@ def stage(desktop, user, client, convert):
 @pytest.fixture
 def x11(screen, user, client):
     return Stage(screen, user, client)
+
+
+@pytest.fixture
+def mount(user, root):
+    folder = user.home / "disk"
+    folder.mkdir()
+
+    def mount(*arguments):
+        subprocess.run(["mount", *arguments, folder], check=True)
+        return folder
+
+    yield mount
+    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture

@@ -56,6 +56,11 @@ int main(void) {
         CHECK(!memcmp(fast.data, plain.data, length(fast, 1)));
         CHECK(image_to_nv12(best, fast, source, box_outside(source)));
 
+        Image rgb = noise(3 * width, height, 1), plain_rgb = twin(rgb, 1);
+        CHECK(!image_to_rgb(best, rgb, source) && !image_to_rgb(&plain_kernels, plain_rgb, source));
+        CHECK(!memcmp(rgb.data, plain_rgb.data, length(rgb, 1)));
+        CHECK(image_to_rgb(best, fast, source));
+
         Image old = twin(source, 4);
         for (int edits = below(6); edits; edits--) old.data[below((int)length(old, 4))] ^= 0x10;
         Image plain_old = twin(old, 4);
@@ -79,7 +84,7 @@ int main(void) {
         CHECK(!memcmp(copied, source.data + skip, bytes));
 
         free(source.data), free(fast.data), free(plain.data), free(old.data);
-        free(plain_old.data), free(scaled.data), free(copied);
+        free(plain_old.data), free(scaled.data), free(copied), free(rgb.data), free(plain_rgb.data);
     }
     puts(best->name);
     return 0;

@@ -8,7 +8,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.encode.base import VideoSettings
+from recorder.encode.video import VideoEncoder
 from recorder.formats import ENCODERS
 from recorder.geometry import Rect, Size
 from recorder.pipeline.converter import open_converter
@@ -20,7 +21,9 @@ def convert_a_story(kind, frame, sizes):
     chance = np.random.default_rng(5)
     converter, afresh = open_converter(kind, frame, None, []), []
     with ThreadPoolExecutor() as pool:
-        worker = pool.submit(lambda: [p._replace(nv12=p.nv12.copy()) for p in converter.pictures()])
+        worker = pool.submit(
+            lambda: [p._replace(array=p.array.copy()) for p in converter.pictures()]
+        )
         for size in sizes:
             pixels = chance.integers(0, 2**32, size[::-1], np.uint32)
             for _ in range(8):
@@ -32,7 +35,7 @@ def convert_a_story(kind, frame, sizes):
                 reference = open_converter("cpu", frame, None, [])
                 reference.reserve()
                 reference.submit(pixels, [], 0)
-                afresh.append(next(reference.pictures()).nv12.copy())
+                afresh.append(next(reference.pictures()).array.copy())
         converter.finish()
     return worker.result(), afresh
 
@@ -60,9 +63,9 @@ def test_the_same_pixels_through_edits_and_resizes(convert, frame):
     pictures, afresh = in_a_new_process(convert_a_story, convert, frame, sizes)
     assert [picture.tick for picture in pictures] == list(range(40))
     for picture, expected in zip(pictures, afresh, strict=True):
-        assert np.abs(picture.nv12.astype(int) - expected).max() <= (convert == "gpu")
+        assert np.abs(picture.array.astype(int) - expected).max() <= (convert == "gpu")
     for before, after in itertools.pairwise(pictures):  # the encoder trusts `changed`
-        untold = (before.nv12 != after.nv12)[: frame.height]
+        untold = (before.array != after.array)[: frame.height]
         for x, y, width, height in after.changed:
             untold[y : y + height + (y + height) % 2, x : x + width + (x + width) % 2] = False
         assert not untold.any()

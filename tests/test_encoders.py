@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from recorder.encode import choice, hints, video
-from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.encode.base import VideoSettings
+from recorder.encode.video import VideoEncoder
 from recorder.errors import OutputError
 from recorder.geometry import Rect, Size
 from recorder.media import Picture

@@ -167,19 +167,6 @@ def test_data_is_synced_by_a_thread_that_writes_nothing(screen, user):
     assert [call for _, call in calls[-3:]] == ["pwrite64", "fdatasync", "pwrite64"]
 
 
-@pytest.fixture
-def mount(user, root):
-    folder = user.home / "disk"
-    folder.mkdir()
-
-    def mount(*arguments):
-        subprocess.run(["mount", *arguments, folder], check=True)
-        return folder
-
-    yield mount
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_full_disk(x11, mount, name):
     disk = mount("-t", "tmpfs", "-o", "size=1M", "tmpfs")

@@ -97,7 +97,7 @@ def test_the_example_holds_the_defaults_and_every_key():
         key: option.default for key, option in OPTIONS.items() if option.default is not None
     }
     assert tomllib.loads(text) == defaults
-    uncommented = tomllib.loads(re.sub(r"^# (\w+ = )", r"\1", text, flags=re.M))
+    uncommented = tomllib.loads(re.sub(r"^# (\w+ = |\[)", r"\1", text, flags=re.M))
     assert uncommented.keys() - {"recordings", "daemon"} == OPTIONS.keys()
     for key, option in OPTIONS.items():
         option.read(key, uncommented[key])

@@ -3,14 +3,15 @@
 import os
 from concurrent.futures import wait
 from contextlib import ExitStack
+from datetime import timedelta
 from typing import Any, Self
 
 from recorder import paths, settings, values
 from recorder.api.virtual import VirtualDisplay
 from recorder.daemon.launcher import Launcher
-from recorder.daemon.recording import STATUS_PATIENCE, RecordingProcess
+from recorder.daemon.recording import STATUS_PATIENCE, Listener, RecordingProcess
 from recorder.options import Options, parsed
-from recorder.results import RecordingStatus
+from recorder.results import Mark, RecordingStatus, Saved
 
 
 class Recording:
@@ -25,12 +26,12 @@ class Recording:
         given: dict[str, Any],
         launcher: Launcher | None = None,
         display: VirtualDisplay | None = None,
+        listener: Listener = lambda *_: None,
     ) -> None:
         """Begins to start it. A `launcher` or a `display` that is lent stays open afterwards."""
         given = settings.resolve(given)
         options = Options.parse(given)
-        if output is not None:
-            output = paths.absolute(parsed("output", os.fspath(output), values.text))
+        output = paths.output(output)
         with ExitStack() as parts:
             if launcher is None:
                 launcher = Launcher(own_session=True)
@@ -42,7 +43,7 @@ class Recording:
             if display:
                 given["display"] = display.name
             session = settings.session(self.env)
-            self.process = RecordingProcess(launcher, "record", output, given, session)
+            self.process = RecordingProcess(launcher, "record", output, given, session, listener)
             self._parts = parts.pop_all()
 
     @property
@@ -58,6 +59,21 @@ class Recording:
 
     def resume(self) -> RecordingStatus:
         return self.process.do("resume")
+
+    def mark(self, label: str | None = None) -> Mark:
+        """A chapter at this moment."""
+        return self.process.mark(None if label is None else parsed("label", label, values.label))
+
+    def save(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        last: float | str | timedelta | None = None,
+        overwrite: bool = False,
+    ) -> Saved:
+        """Writes the replay buffer, or its `last` stretch, to a file."""
+        seconds = None if last is None else parsed("last", settings.plain(last), values.duration)
+        return self.process.save(paths.output(output), seconds, overwrite)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for it to end by itself, as at a `duration`. Returns whether it has."""

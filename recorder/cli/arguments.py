@@ -6,9 +6,15 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from recorder.options import OPTIONS
+from recorder.options import DAEMON_OPTIONS, OPTIONS
 
 Decorator = Callable[[Any], Any]
+_ALL = OPTIONS | DAEMON_OPTIONS
+
+
+def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
+    words = [word for word in metavar.split("|") if word.islower() and word.isalnum()]
+    return lambda _, __, typed: [word for word in words if word.startswith(typed)]
 
 
 def with_options(keys: Iterable[str]) -> Decorator:
@@ -16,14 +22,18 @@ def with_options(keys: Iterable[str]) -> Decorator:
 
     def decorate(command: click.Command) -> click.Command:
         for key in keys:
-            option, flag = OPTIONS[key], key.replace("_", "-")
+            option, flag = _ALL[key], key.replace("_", "-")
             if option.metavar is None:
                 command.params.append(click.Option([f"--{flag}/--no-{flag}"], help=option.help))
                 continue
             help = option.help + (f" Default: {option.default}." if option.default else "")
             command.params += [
                 click.Option(
-                    [f"--{flag}"], metavar=option.metavar, multiple=option.repeats, help=help
+                    [f"--{flag}"],
+                    metavar=option.metavar,
+                    multiple=option.repeats,
+                    help=help,
+                    shell_complete=_completer(option.metavar),
                 ),
                 click.Option([f"--no-{flag}"], is_flag=True, hidden=True),
             ]
@@ -36,22 +46,31 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, of all that `with_options` added."""
     source_of = click.get_current_context().get_parameter_source
     typed = {k: v for k, v in flags.items() if source_of(k) is ParameterSource.COMMANDLINE}
-    turned_off = {key.removeprefix("no_"): False for key in typed if key not in OPTIONS}
-    return turned_off | {key: value for key, value in typed.items() if key in OPTIONS}
+    turned_off = {key.removeprefix("no_"): False for key in typed if key not in _ALL}
+    return turned_off | {key: value for key, value in typed.items() if key in _ALL}
 
 
-def _remember_json(context: click.Context, _: object, wanted: bool) -> None:
-    context.meta["json"] = wanted or context.meta.get("json", False)
+def _anywhere(flag: str, **settings: Any) -> Decorator:
+    """A flag that may stand before or after the verb. Its value is in the context's `meta`."""
+
+    def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+        if value is not None and value is not False:
+            context.meta[str(parameter.name)] = value
+
+    return click.option(flag, is_eager=True, expose_value=False, callback=remember, **settings)
 
 
-json_flag = click.option(
-    "--json",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=_remember_json,
-    help="Print one JSON value.",
-)
+def connect_flags(function: Any) -> Any:
+    for flag in (
+        _anywhere("--key-file", metavar="FILE", help="Our secret key. Default: keygen's."),
+        _anywhere("--server-key", metavar="KEY", help="That daemon's public key."),
+        _anywhere("--connect", metavar="tcp://HOST:PORT", help="Ask a daemon over TCP."),
+    ):
+        function = flag(function)
+    return function
+
+
+json_flag = _anywhere("--json", is_flag=True, help="Print one JSON value.")
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
 output_argument = click.argument(
     "output", metavar="[OUT]", required=False, type=click.Path(readable=False)

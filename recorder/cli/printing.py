@@ -23,6 +23,12 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
+def warn_of_masks(status: RecordingStatus) -> None:
+    for note in status.notes:
+        if note.startswith("a mask"):
+            warn(note)
+
+
 def progress(status: RecordingStatus) -> str:
     minutes, seconds = divmod(int(status.duration), 60)
     return (
@@ -38,6 +44,14 @@ def status_lines(status: Status) -> Iterable[str]:
         yield f"{one.name}  {one.state}  {progress(one)}  {one.output or ''}"
         if one.encoder:
             yield f"  {one.source}, {one.width}x{one.height}, {one.convert}, {one.encoder}"
+        if one.waiting_for or one.error:
+            yield f"  waiting for {one.waiting_for}" if one.waiting_for else f"  {one.error}"
+        if one.replay is not None:
+            yield f"  replay holds {one.replay:.0f} s"
+        if stream := one.stream:
+            yield f"  stream {stream.address}: {stream.state} {stream.problem or ''}".rstrip()
+        for sound in one.audio:
+            yield f"  sound {sound.name}: {sound.device or 'no device'}, {sound.level:.0f} dB"
         yield from (f"  {note}" for note in one.notes)
     for one in status.ended[-5:]:
         why = f"{one.reason}: {one.error}" if one.error else one.reason
@@ -45,10 +59,15 @@ def status_lines(status: Status) -> Iterable[str]:
 
 
 def source_lines(sources: Sources) -> Iterable[str]:
-    yield f"display {sources.display}  {sources.size}"
+    yield f"display {sources.display}  {sources.size or ''}"
     for monitor in sources.monitors:
         primary = "  primary" if monitor.primary else ""
         yield f"monitor {monitor.number}  {monitor.name}  {monitor.region}{primary}"
+    for window in sources.windows:
+        yield f"window {window.id}  {window.size}  {window.title!r}"
+    for device in sources.audio:
+        roles = "".join(f"  ({role})" for role in device.default_for)
+        yield f"audio {device.name}  {device.description}{roles}"
 
 
 def check_lines(checks: list[Check]) -> Iterable[str]:
@@ -59,8 +78,22 @@ def check_lines(checks: list[Check]) -> Iterable[str]:
 
 
 def config_lines(report: dict[str, Any]) -> Iterable[str]:
-    yield f"# {report['file']}"
-    for key, setting in report["settings"].items():
-        value = setting["value"]
-        line = f"# {key} is not set" if value is None else f"{key} = {to_json(value).decode()}"
-        yield f"{line:32}  # {setting['origin']}"
+    for title, table in ((f"# {report['file']}", "settings"), ("\n[daemon]", "daemon")):
+        yield title
+        for key, setting in report[table].items():
+            value = setting["value"]
+            line = f"# {key} is not set" if value is None else f"{key} = {to_json(value).decode()}"
+            yield f"{line:32}  # {setting['origin']}"
+    for name, table in report["recordings"].items():
+        yield f"\n[recordings.{to_json(name).decode()}]"
+        yield from (f"{key} = {to_json(value).decode()}" for key, value in table.items())
+
+
+def bench_lines(renderer: str, rows: Iterable[dict[str, Any]]) -> Iterable[str]:
+    yield renderer
+    yield f"{'':45}{'blocked ms':>11}{'p99':>9}{'GPU ms':>9}{'frames/s':>10}{'bytes':>10}"
+    for row in rows:
+        yield (
+            "{size:11}{format:6}{what:28}{blocked_ms:11.3f}{blocked_p99_ms:9.3f}{gpu_ms:9.3f}"
+            "{fps:10.1f}{bytes:10}"
+        ).format(**row)

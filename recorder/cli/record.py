@@ -11,7 +11,8 @@ from recorder import settings
 from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay, without_desktop
 from recorder.channel import STOP_SIGNALS
-from recorder.cli.printing import progress, show, wants_json, warn
+from recorder.cli.init import shell_status
+from recorder.cli.printing import progress, show, wants_json, warn, warn_of_masks
 from recorder.daemon.launcher import Launcher
 from recorder.errors import RecorderError, UsageError
 from recorder.options import Options
@@ -26,6 +27,14 @@ def _in_terminal_foreground() -> bool:
     return False
 
 
+def _tell(_: object, event: str, details: dict[str, Any]) -> None:
+    with suppress(OSError):
+        if event == "waiting":
+            warn(f"waiting for {details['waiting_for']}")
+        elif "cause" in details:
+            warn(f"{event.replace('_', ' ')}: {details['cause']}")
+
+
 class Foreground:
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
@@ -35,6 +44,10 @@ class Foreground:
 
     def run(self) -> int:
         options = Options.parse(settings.resolve(self._given))
+        if options.replay:
+            raise UsageError(
+                "only the daemon can save a replay: use `recorder start`, or --no-replay"
+            )
         for number in STOP_SIGNALS:
             # nohup means it. A shell that ignores SIGINT for a job in the background does not.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -69,10 +82,10 @@ class Foreground:
         return exit_status or (0 if not failure else RECORDING_FAILED if self._command else 1)
 
     def _start(self, launcher: Launcher, display: VirtualDisplay | None) -> None:
-        self._recording = Recording(self._output, self._given, launcher, display)
+        self._recording = Recording(self._output, self._given, launcher, display, _tell)
         if self._signal:
             self._recording.process.begin_stop("signal")
-        self._recording.process.started()
+        warn_of_masks(self._recording.process.started())
 
     def _on_signal(self, number: int, _: object) -> None:
         self._signal = number
@@ -96,13 +109,7 @@ class Foreground:
             return 127 if isinstance(error, FileNotFoundError) else 126
         if self._signal:
             self._child.send_signal(self._signal)
-        # Any child, not only ours: as process 1 we inherit every orphan.
-        while (ended := os.waitpid(-1 if os.getpid() == 1 else self._child.pid, 0))[0] != (
-            self._child.pid
-        ):
-            pass
-        self._child.returncode = status = os.waitstatus_to_exitcode(ended[1])
-        return status if status >= 0 else 128 - status
+        return shell_status(self._child.wait())
 
     def _watch(self) -> int:
         assert self._recording

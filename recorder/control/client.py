@@ -5,18 +5,43 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any, Self
 
 import msgspec
 import zmq
 
-from recorder import paths, settings
-from recorder.control.link import DaemonLost, Link
-from recorder.errors import NoDaemonError, StateError
-from recorder.options import SCREENSHOT_KEYS, START_KEYS, Options
-from recorder.results import Check, Event, RecordingStatus, Screenshot, Sources, Status
+from recorder import paths, settings, values
+from recorder.control.keys import load_keys
+from recorder.control.link import DaemonLost, Link, Remote
+from recorder.errors import NoDaemonError, StateError, UsageError
+from recorder.options import SCREENSHOT_KEYS, START_KEYS, Options, parsed
+from recorder.results import Check, Event, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
 
 PathLike = str | os.PathLike[str]
+
+
+def _remote(
+    connect: str | None, server_key: str | None, key_file: PathLike | None
+) -> Remote | None:
+    def setting(key: str, given: PathLike | None) -> str | None:
+        return (
+            os.fspath(given)
+            if given is not None
+            else os.environ.get(settings.variable_of(key)) or None
+        )
+
+    if (address := setting("connect", connect)) is None:
+        return None
+    if (theirs := setting("server_key", server_key)) is None:
+        raise UsageError(
+            "connect needs --server-key: what `recorder keygen` prints on the daemon's side"
+        )
+    return Remote(
+        parsed("connect", address, values.tcp_address),
+        parsed("server_key", theirs, values.curve_key).encode(),
+        load_keys(setting("key_file", key_file)),
+    )
 
 
 class Client:
@@ -24,12 +49,24 @@ class Client:
 
     `timeout` is how long a request may wait to be begun, and how long the daemon may be silent.
     With `autostart`, a verb that needs a daemon starts one if none runs.
+    `connect`, `server_key` and `key_file` reach a daemon over TCP; each defaults to its
+    RECORDER_ variable.
     """
 
-    def __init__(self, *, timeout: float = 10.0, autostart: bool = True) -> None:
-        self._link = Link(timeout)
+    def __init__(
+        self,
+        *,
+        timeout: float = 10.0,
+        autostart: bool = True,
+        connect: str | None = None,
+        server_key: str | None = None,
+        key_file: PathLike | None = None,
+    ) -> None:
+        remote = _remote(connect, server_key, key_file)
+        self.is_remote = remote is not None
+        self._link = Link(timeout, remote)
         self._timeout = timeout
-        self._autostart = autostart
+        self._autostart = autostart and not remote
 
     def __enter__(self) -> Self:
         return self
@@ -45,23 +82,39 @@ class Client:
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Returns once the first frame is in the file."""
-        return RecordingStatus(**self._job("start", options, START_KEYS, output, name=name))
+        return RecordingStatus.of(self._job("start", options, START_KEYS, output, name=name))
 
     def toggle(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Stops the recording of this name (default: "toggle"), or else starts it."""
-        return RecordingStatus(**self._job("toggle", options, START_KEYS, output, name=name))
+        return RecordingStatus.of(self._job("toggle", options, START_KEYS, output, name=name))
 
     def stop(self, name: str | None = None, *, discard: bool = False) -> RecordingStatus:
         """Returns once the file is closed."""
-        return RecordingStatus(**self._call("stop", name=name, discard=discard))
+        return RecordingStatus.of(self._call("stop", name=name, discard=discard))
 
     def pause(self, name: str | None = None) -> RecordingStatus:
-        return RecordingStatus(**self._call("pause", name=name))
+        return RecordingStatus.of(self._call("pause", name=name))
 
     def resume(self, name: str | None = None) -> RecordingStatus:
-        return RecordingStatus(**self._call("resume", name=name))
+        return RecordingStatus.of(self._call("resume", name=name))
+
+    def mark(self, label: str | None = None, *, name: str | None = None) -> Mark:
+        """A chapter at this moment."""
+        return Mark(**self._call("mark", name=name, label=label))
+
+    def save(
+        self,
+        output: PathLike | None = None,
+        *,
+        last: float | str | timedelta | None = None,
+        name: str | None = None,
+        overwrite: bool = False,
+    ) -> Saved:
+        """Writes the replay buffer, or its `last` stretch, to a file."""
+        params = {"output": self._output(output), "last": settings.plain(last)}
+        return Saved(**self._call("save", name=name, overwrite=overwrite, **params))
 
     def status(self, name: str | None = None) -> Status:
         return msgspec.convert(self._call("status", name=name), Status)
@@ -112,6 +165,11 @@ class Client:
         given = {key: value for key, value in params.items() if value is not None}
         return self._link.call(method, given)
 
+    def _output(self, output: PathLike | None) -> str | None:
+        if output is None:
+            return None
+        return os.fspath(output) if self.is_remote else paths.absolute(output)
+
     def _job(
         self,
         method: str,
@@ -121,10 +179,13 @@ class Client:
         **params: object,
     ) -> Any:
         """A request that carries the caller's settings, folder and desktop session."""
-        options = settings.resolve(options, keys)
-        Options.parse(options)
-        params["output"] = None if output is None else paths.absolute(output)
-        return self._call_or_start(method, options | params | {"session": settings.session()})
+        if self.is_remote:  # this machine's settings are about another screen
+            options = {key: settings.plain(value) for key, value in options.items()}
+        else:
+            options = settings.resolve(options, keys)
+            Options.parse(options)
+            params["session"] = settings.session()
+        return self._call_or_start(method, options | params | {"output": self._output(output)})
 
     def _call_or_start(self, method: str, params: dict[str, object]) -> Any:
         give_up = time.monotonic() + self._timeout
@@ -140,4 +201,4 @@ class Client:
             # This caller's RECORDER_ variables must not become every later caller's defaults.
             inherited = {k: v for k, v in os.environ.items() if not k.startswith("RECORDER_")}
             with contextlib.suppress(StateError):  # another is just starting, or just quitting
-                spawn_daemon(inherited)
+                spawn_daemon(inherited, {})

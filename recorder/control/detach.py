@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 
 from recorder import paths
 from recorder.errors import RecorderError, explain, rebuild
@@ -11,7 +12,7 @@ from recorder.errors import RecorderError, explain, rebuild
 _MAX_LOG_BYTES = 1 << 20
 
 
-def spawn_daemon(environment: dict[str, str]) -> None:
+def spawn_daemon(environment: dict[str, str], given: Mapping[str, object]) -> None:
     """Returns once it listens, or raises what kept it from that."""
     log_path = paths.runtime_folder() / "daemon.log"
     with log_path.open("ab") as log:
@@ -19,7 +20,7 @@ def spawn_daemon(environment: dict[str, str]) -> None:
             log.truncate(0)
         report = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.DEVNULL,
+            input=json.dumps(given).encode(),
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
@@ -38,7 +39,7 @@ def _main() -> None:
     from recorder.control.server import open_server
 
     try:
-        server = open_server()
+        server = open_server(json.load(sys.stdin))
     except Exception as failure:
         error = explain(failure)
         print(json.dumps([error.kind, str(error)]))

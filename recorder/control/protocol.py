@@ -30,6 +30,12 @@ class Request(NamedTuple):
     deadline: object
 
 
+def events_address(control: str) -> str:
+    """Over TCP, events are on the next port."""
+    host, _, port = control.rpartition(":")
+    return f"{host}:{int(port) + 1}"
+
+
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 

@@ -1,24 +1,27 @@
 """The daemon's main loop. It alone touches the sockets, and it never waits for a request."""
 
 import logging
+import os
 import queue
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import zmq
 
-from recorder import settings
+from recorder import paths, settings
 from recorder.channel import STOP_SIGNALS, to_json
 from recorder.control import protocol
 from recorder.control.dispatch import Dispatcher
 from recorder.control.protocol import Request
 from recorder.control.sockets import Sockets
+from recorder.daemon.remote import RemoteRules
 from recorder.daemon.service import VERBS, Service
 from recorder.daemon.systemd import Notifier
 from recorder.errors import StateError, explain
+from recorder.options import DaemonOptions
 from recorder.results import Event
 from recorder.wakeup import Wakeup
 
@@ -27,10 +30,13 @@ _LAST_REPLIES_SECONDS = 0.5
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[str, object]) -> None:
         settings.resolve({})  # a wrong config file is named now, not at the first start
+        options = DaemonOptions.parse(settings.for_daemon(given))
+        if options.output_folder:  # for the recordings' processes too
+            os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
         self._notifier = Notifier()
-        self._sockets = Sockets()
+        self._sockets = Sockets(options)
         self._wakeup = Wakeup()
         self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._dispatcher = Dispatcher()
@@ -39,11 +45,15 @@ class Server:
         signal.set_wakeup_fd(self._wakeup.signal_descriptor())
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
-        self._service = Service(lambda event: self._later(self._publish, event))
+        self._service = Service(
+            lambda event: self._later(self._publish, event), RemoteRules(options)
+        )
 
     def run(self) -> None:
         poller = zmq.Poller()
-        for source in (*self._sockets.control, self._wakeup.fileno()):
+        for source in filter(
+            None, (*self._sockets.control, self._sockets.doorkeeper, self._wakeup.fileno())
+        ):
             poller.register(source, zmq.POLLIN)
         self._notifier.notify("READY=1")
         interval, next_ping = self._notifier.watchdog_interval, 0.0
@@ -53,7 +63,9 @@ class Server:
                 next_ping = time.monotonic() + interval
             timeout = max(1, int((next_ping - time.monotonic()) * 1000)) if interval else None
             for ready, _ in poller.poll(5 if self._leave_by else timeout):
-                if isinstance(ready, zmq.Socket):
+                if ready is self._sockets.doorkeeper:
+                    self._sockets.admit_or_refuse()
+                elif isinstance(ready, zmq.Socket):
                     self._receive(ready)
                 else:
                     self._wakeup.clear()
@@ -109,16 +121,18 @@ class Server:
             reply(request)
             return
         try:
-            work = partial(self._answer, request, reply, must_reply=split > 1)
+            work = partial(self._answer, request, reply, split > 1, socket is self._sockets.remote)
             self._dispatcher.submit((socket, envelope[0]), work)
         except StateError as error:
             reply(protocol.error_reply(request.id, error))
 
-    def _answer(self, request: Request, reply: Callable[[bytes], None], must_reply: bool) -> None:
+    def _answer(
+        self, request: Request, reply: Callable[[bytes], None], must_reply: bool, remote: bool
+    ) -> None:
         try:
             if request.method not in VERBS:
                 raise protocol.UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
-            result = self._service.handle(request.method, request.params, request.deadline)
+            result = self._service.handle(request.method, request.params, request.deadline, remote)
             if request.method == "quit":
                 self._later(self._leave)
             message = protocol.result_reply(request.id, result)
@@ -129,6 +143,6 @@ class Server:
             reply(message)
 
 
-def open_server() -> Server:
+def open_server(given: Mapping[str, object]) -> Server:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    return Server()
+    return Server(given)

@@ -9,15 +9,6 @@ from recorder import paths, settings, values
 from recorder.errors import DeadlineError, UsageError
 from recorder.options import check_keys, parsed
 
-MAX_NAME = 200
-
-
-def _name(value: object) -> str:
-    name = values.name(value)
-    if len(name) > MAX_NAME or not name.isprintable():
-        raise ValueError(f"expected at most {MAX_NAME} printable characters")
-    return name
-
 
 def _session(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
@@ -35,7 +26,10 @@ def _number(value: object) -> float:
 
 
 _PARSERS: dict[str, Callable[[object], Any]] = {
-    "name": _name,
+    "name": values.recording_name,
+    "label": values.label,
+    "last": values.duration,
+    "overwrite": values.switch,
     "output": lambda value: paths.absolute(values.text(value)),
     "session": _session,
     "discard": values.switch,

@@ -12,7 +12,7 @@ from recorder.channel import send
 from recorder.daemon.child import Child
 from recorder.daemon.launcher import Launcher
 from recorder.errors import RecorderError, StateError
-from recorder.results import RecordingStatus
+from recorder.results import Mark, RecordingStatus, Saved
 
 Listener = Callable[["RecordingProcess", str, dict[str, Any]], None]
 STATUS_PATIENCE = 0.5
@@ -27,7 +27,11 @@ class RecordingProcess(Child):
         options: Mapping[str, object],
         session: Mapping[str, str] | None,
         listener: Listener = lambda *_: None,
+        series: str | None = None,
+        numbered: bool = False,
     ) -> None:
+        """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
+        self.is_replay = bool(options.get("replay"))
         self.name = name
         self.last = RecordingStatus(name=name)  # the latest word from the process
         self.began = False
@@ -35,7 +39,14 @@ class RecordingProcess(Child):
         self._listener = listener
         self._settled = threading.Event()  # it has begun, or never will
         super().__init__(
-            launcher, kind="record", name=name, output=output, options=options, session=session
+            launcher,
+            kind="record",
+            name=name,
+            output=output,
+            options=options,
+            session=session,
+            series=series or "segment",
+            numbered=numbered,
         )
 
     def started(self) -> RecordingStatus:
@@ -52,7 +63,7 @@ class RecordingProcess(Child):
 
         def keep(answer: Future[Any]) -> None:
             with contextlib.suppress(RecorderError):
-                self.last = RecordingStatus(**answer.result())
+                self.last = RecordingStatus.of(answer.result())
             refreshed.set_result(None)
 
         answer.add_done_callback(keep)
@@ -61,7 +72,13 @@ class RecordingProcess(Child):
     _ping = refresh
 
     def do(self, method: str, **params: object) -> RecordingStatus:
-        return RecordingStatus(**self.ask(method, **params).result())
+        return RecordingStatus.of(self.ask(method, **params).result())
+
+    def mark(self, label: str | None) -> Mark:
+        return Mark(**self.ask("mark", label=label).result())
+
+    def save(self, output: str | None, last: float | None, overwrite: bool) -> Saved:
+        return Saved(**self.ask("save", output=output, last=last, overwrite=overwrite).result())
 
     def begin_stop(self, reason: str, discard: bool = False) -> None:
         self.stopping = True
@@ -80,14 +97,14 @@ class RecordingProcess(Child):
         return self.last
 
     def _on_message(self, message: dict[str, Any]) -> None:
-        self.last = RecordingStatus(**message["status"])
+        self.last = RecordingStatus.of(message["status"])
         self._listener(self, message["event"], message["details"])
         if message["event"] == "started":
             self.began = True
             self._settled.set()
 
     def _on_end(self, lost: str | None) -> None:
-        last = RecordingStatus(**self.result) if self.result else self.last
+        last = RecordingStatus.of(self.result) if self.result else self.last
         if self.error:
             reason = lost or last.reason or "error"
             last = replace(last, state="failed", reason=reason, error=str(self.error))

@@ -4,20 +4,27 @@ import itertools
 import logging
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
+from functools import partial
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from recorder import settings
 from recorder.daemon.child import Child
 from recorder.daemon.events import EventLog
+from recorder.daemon.keeper import Keeper
 from recorder.daemon.launcher import Launcher
 from recorder.daemon.params import check_deadline, checked
 from recorder.daemon.recording import STATUS_PATIENCE, RecordingProcess
+from recorder.daemon.remote import RemoteRules
+from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
 from recorder.options import SCREENSHOT_KEYS, START_KEYS, Options
-from recorder.results import Event, RecordingStatus, Status
+from recorder.results import Event, Mark, RecordingStatus, Saved, Status
 from recorder.version import __version__
 
 MAX_RECORDINGS = 128
@@ -40,6 +47,8 @@ VERBS = {
     "stop": Verb(("name", "discard")),
     "pause": Verb(("name",)),
     "resume": Verb(("name",)),
+    "mark": Verb(("name", "label")),
+    "save": Verb(("name", "output", "last", "overwrite")),
     "status": Verb(("name",)),
     "events": Verb(("after",)),
     "screenshot": Verb(("output", "session"), SCREENSHOT_KEYS),
@@ -51,7 +60,9 @@ VERBS = {
 
 
 class Service:
-    def __init__(self, publish: Callable[[Event], None]) -> None:
+    def __init__(self, publish: Callable[[Event], None], rules: RemoteRules) -> None:
+        standing = settings.standing_recordings()
+        self._rules = rules
         self._events = EventLog(publish)
         self._launcher = Launcher()
         self._lock = threading.Lock()  # guards the fields below; never held while waiting
@@ -59,10 +70,19 @@ class Service:
         self._ended: deque[RecordingStatus] = deque(maxlen=ENDED_KEPT)
         self._numbers = itertools.count(1)
         self._quitting = False
+        self._keepers = {
+            name: Keeper(name, partial(self._launch_standing, name, *job))
+            for name, job in standing.items()
+        }
+        for keeper in self._keepers.values():
+            keeper.start()
 
-    def handle(self, method: str, params: Mapping[str, object], deadline: object) -> object:
+    def handle(self, method: str, params: Given, deadline: object, remote: bool) -> object:
         check_deadline(deadline)
-        return getattr(self, method)(**checked(params, *VERBS[method]))
+        known = checked(self._rules.confined(method, params) if remote else params, *VERBS[method])
+        if remote and method == "stop":
+            known["check_deletable"] = self._rules.check_inside
+        return getattr(self, method)(**known)
 
     def start(
         self,
@@ -89,24 +109,47 @@ class Service:
         return recording.started()
 
     def _launch(
-        self, options: Given, output: str | None, name: str | None, session: Session
+        self,
+        options: Given,
+        output: str | None,
+        name: str | None,
+        session: Session,
+        numbered: bool = False,
     ) -> RecordingProcess:
         if self._quitting:
             raise NoDaemonError("the daemon is quitting")
         if len(self._running) >= MAX_RECORDINGS:
             raise StateError(f"one daemon runs at most {MAX_RECORDINGS} recordings")
+        series = name
         while name is None or name in self._running:
             name = f"rec{next(self._numbers)}"
         self._running[name] = RecordingProcess(
-            self._launcher, name, output, options, session, self._on_event
+            self._launcher, name, output, options, session, self._on_event, series, numbered
         )
         return self._running[name]
+
+    def _launch_standing(self, name: str, output: str | None, options: Given) -> RecordingProcess:
+        session = login_session()
+        with self._lock:
+            if name in self._running or self._keepers[name].over.is_set():
+                raise StateError(f"a recording named {name!r} is running already")
+            return self._launch(options, output, name, session, numbered=True)
+
+    def _waiting(self, name: str | None) -> list[Keeper]:
+        """The config file's recordings that are between two tries."""
+        return [
+            keeper
+            for its, keeper in self._keepers.items()
+            if name in (None, its) and its not in self._running and not keeper.over.is_set()
+        ]
 
     def toggle(self, name: str = TOGGLE_NAME, **params: Any) -> RecordingStatus:
         return self.start(name=name, toggle=True, **params)
 
     def _on_event(self, recording: RecordingProcess, event: str, details: dict[str, Any]) -> None:
-        status = recording.last
+        status, keeper = recording.last, self._keepers.get(recording.name)
+        if event == "output_failed" and keeper and not keeper.over.is_set():
+            recording.ask("stop", reason="error")  # so that it goes on in a new file
         with self._lock:
             if event == "stopped":
                 del self._running[recording.name]
@@ -135,8 +178,19 @@ class Service:
             message += f" and is in {last.output}" if last.output else ""
         raise StateError(message + (f"; these are running: {names}" if names else ""))
 
-    def stop(self, name: str | None = None, discard: bool = False) -> RecordingStatus:
-        recording = self._pick(name, lambda one: True)
+    def stop(
+        self,
+        name: str | None = None,
+        discard: bool = False,
+        check_deletable: Callable[[str], None] = lambda _: None,
+    ) -> RecordingStatus:
+        with self._lock:
+            if len(waiting := self._waiting(name)) == 1 and (name or not self._running):
+                waiting[0].over.set()
+                return replace(waiting[0].status, state="stopped", reason="stop", error=None)
+        recording = self._pick(name, lambda one: not one.is_replay)
+        if discard:
+            check_deletable(recording.last.output or "/")
         recording.begin_stop("stop", discard)
         return recording.stopped()
 
@@ -146,17 +200,30 @@ class Service:
     def resume(self, name: str | None = None) -> RecordingStatus:
         return self._pick(name, lambda one: one.last.state == "paused").do("resume")
 
+    def mark(self, name: str | None = None, label: str | None = None) -> Mark:
+        return self._pick(name, lambda one: True).mark(label)
+
+    def save(
+        self,
+        name: str | None = None,
+        output: str | None = None,
+        last: float | None = None,
+        overwrite: bool = False,
+    ) -> Saved:
+        return self._pick(name, lambda one: one.is_replay).save(output, last, overwrite)
+
     def status(self, name: str | None = None) -> Status:
         with self._lock:
             asked = list(self._running.values())
         wait([one.refresh() for one in asked], STATUS_PATIENCE)
         with self._lock:
             running = [one.last for one in self._running.values() if name in (None, one.name)]
+            running += [keeper.status for keeper in self._waiting(name)]
             ended = [status for status in self._ended if name in (None, status.name)]
         return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
     def events(self, after: int | None = None) -> object:
-        return self._events.after(after) | {"pid": os.getpid()}
+        return self._events.after(after) | {"pid": os.getpid(), "time": time.time()}
 
     def _job(
         self, kind: str, options: Given, output: str | None = None, session: Session = None
@@ -181,6 +248,8 @@ class Service:
         with self._lock:
             first, self._quitting = not self._quitting, True
             recordings = list(self._running.values())
+            for keeper in self._keepers.values():
+                keeper.over.set()
         for recording in recordings:
             recording.begin_stop(reason)
         for recording in recordings:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from recorder import paths
+from recorder import paths, settings
 from recorder.errors import RecorderError
 
 UNIT = "recorder.service"
@@ -60,6 +60,19 @@ def _systemctl(*arguments: str) -> str | None:
     except OSError as error:
         return f"systemctl: {error.strerror}"
     return (done.stderr.strip() or "systemctl failed") if done.returncode else None
+
+
+def login_session() -> dict[str, str] | None:
+    """A unit starts before the desktop, which later hands its variables to the user's systemd."""
+    if "INVOCATION_ID" not in os.environ:
+        return None
+    try:
+        command = ["systemctl", "--user", "show-environment"]
+        listed = os.fsdecode(subprocess.run(command, capture_output=True, timeout=5).stdout)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = settings.session(dict(line.partition("=")[::2] for line in listed.splitlines()))
+    return found or None
 
 
 def install(start: bool) -> str | None:

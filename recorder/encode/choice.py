@@ -5,7 +5,8 @@ from glob import glob
 import av
 import numpy as np
 
-from recorder.encode.video import VideoEncoder, VideoSettings
+from recorder.encode.base import VideoSettings
+from recorder.encode.video import VideoEncoder
 from recorder.errors import OutputError
 from recorder.formats import CODEC_OF, ENCODERS
 from recorder.media import Bytes, Picture

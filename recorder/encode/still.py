@@ -1,16 +1,17 @@
-"""One picture as a PNG or a JPEG."""
+"""Pictures as PNG or JPEG."""
 
 from fractions import Fraction
 
 import av
 from av.video.reformatter import ColorRange, Colorspace
 
-from recorder.media import Pixels, channels
+from recorder.encode.base import Encoder, VideoSettings
+from recorder.media import Bytes, Packet, Picture
 
 
-def encode_still(pixels: Pixels, kind: str) -> bytes:
+def encode_still(bgrx: Bytes, kind: str) -> bytes:
     """`kind` is png or jpeg."""
-    frame = av.VideoFrame.from_numpy_buffer(channels(pixels), format="bgra")
+    frame = av.VideoFrame.from_numpy_buffer(bgrx, format="bgra")
     if kind == "png":
         context = av.CodecContext.create("png", "w")
         context.options = {"compression_level": "2"}
@@ -25,3 +26,19 @@ def encode_still(pixels: Pixels, kind: str) -> bytes:
     context.time_base = Fraction(1)
     context.thread_count = 1
     return b"".join(bytes(packet) for packet in context.encode(frame) + context.encode(None))
+
+
+class PngEncoder(Encoder):
+    """A picture that has not changed gives an empty packet, unless every one is wanted."""
+
+    name = "png"
+
+    def __init__(self, settings: VideoSettings, repeats: bool) -> None:
+        super().__init__(settings)
+        self._repeats = repeats
+        self._last = b""
+
+    def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
+        if changed := picture.changed != []:
+            self._last = encode_still(picture.array, "png")
+        return [self._packet(self._last if changed or self._repeats else b"", picture.tick, True)]

@@ -2,42 +2,34 @@
 
 import io
 import os
-from fractions import Fraction
-from typing import NamedTuple, cast
+from typing import cast
 
 import av
 from av.video.frame import PictureType
 
+from recorder.encode.base import Encoder, VideoSettings
 from recorder.encode.hints import hinter
 from recorder.encode.tuning import encoder_options
 from recorder.errors import OutputError
-from recorder.geometry import Size, clipped
-from recorder.media import Packet, Picture
+from recorder.geometry import clipped
+from recorder.media import Packet, Picture, Track
 
 _BT709, _LIMITED_RANGE = 1, 1
 
 os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise
 
 
-class VideoSettings(NamedTuple):
-    size: Size
-    fps: Fraction
-    time_base: Fraction
-    quantiser: int
-    effort: str
-    frame_ticks: int = 1  # how long a frame lasts when none follows it
-
-
-class VideoEncoder:
+class VideoEncoder(Encoder):
     def __init__(self, name: str, settings: VideoSettings) -> None:
+        super().__init__(settings)
         self.name = name
-        self.settings = settings
         # x264 begins on one core, since threads cost more in all; see `add_threads`.
         self.threads = 1 if name == "libx264" else min(len(os.sched_getaffinity(0)), 8)
         self._hint = hinter() if name == "libx264" else None
         self._frame = settings.size.rect
         self.template = self._open()
         self._context = self.template.codec_context
+        self.track = Track(self.template, settings.time_base)
 
     def _open(self) -> av.VideoStream:
         """A stream in a container that is never written: muxers copy their parameters from it."""
@@ -71,7 +63,7 @@ class VideoEncoder:
                 self._context = context
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        frame = av.VideoFrame.from_numpy_buffer(picture.nv12, format="nv12")
+        frame = av.VideoFrame.from_numpy_buffer(picture.array, format="nv12")
         frame.colorspace, frame.color_range = _BT709, _LIMITED_RANGE
         frame.pts = picture.tick
         if keyframe:
@@ -88,15 +80,4 @@ class VideoEncoder:
             packets = self._context.encode(frame)
         except av.FFmpegError as error:
             raise OutputError(f"encoder {self.name} failed: {error}") from None
-        time_base = self.settings.time_base
-        return [
-            Packet(
-                0,
-                bytes(packet),
-                packet.pts or 0,
-                self.settings.frame_ticks,
-                time_base,
-                packet.is_keyframe,
-            )
-            for packet in packets
-        ]
+        return [self._packet(bytes(one), one.pts or 0, one.is_keyframe) for one in packets]

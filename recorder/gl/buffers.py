@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from OpenGL.raw.GL.VERSION.GL_1_0 import glReadPixels
@@ -13,6 +15,27 @@ from recorder.gl.driver import GL, Driver, integer
 from recorder.media import Bytes
 
 PINNED_MEMORY_TARGET = 0x9160  # GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD
+_LONGEST_WAIT = 10.0  # seconds; a GPU that takes longer over one frame has hung
+
+
+def new_fence() -> Any:
+    fence = GL.glFenceSync(GL.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
+    GL.glFlush()  # or another context could wait for ever on a fence that was never sent
+    return fence
+
+
+def wait_for_fence(fence: Any, timeout: float = math.inf) -> bool:
+    """Whether it signalled in time. If so, it is deleted."""
+    outcome = GL.glClientWaitSync(fence, 0, int(min(timeout, _LONGEST_WAIT) * 1e9))
+    if outcome == GL.GL_TIMEOUT_EXPIRED and timeout < _LONGEST_WAIT:
+        return False
+    if outcome not in (GL.GL_ALREADY_SIGNALED, GL.GL_CONDITION_SATISFIED):
+        raise CaptureError(
+            "a transfer did not finish: the GPU has hung, "
+            "or this thread has no context that shares with the ring's"
+        )
+    GL.glDeleteSync(fence)
+    return True
 
 
 def at_address(address: int, length: int) -> Bytes:

@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -60,3 +60,10 @@ class Frame:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def in_turn(take: Callable[[], Frame | None]) -> Iterator[Frame]:
+    """Each frame is released when the next is asked for."""
+    while frame := take():
+        yield frame
+        frame.release()

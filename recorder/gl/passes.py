@@ -73,8 +73,11 @@ class Passes:
         else:
             self.draw(format.upper(), image, target, luma, place)
             chroma = []
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, target.framebuffer)
+        self.bind_result()
         return luma + chroma
+
+    def bind_result(self) -> None:
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._target.framebuffer)
 
     def _fit(self, image: Image, changed: list[Rect] | None) -> tuple[Image, list[Rect] | None]:
         frame = self._layout.size

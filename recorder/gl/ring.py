@@ -5,22 +5,18 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from recorder.errors import CaptureError, StateError
+from recorder.errors import StateError
 from recorder.geometry import Rect
-from recorder.gl.buffers import Buffer
-from recorder.gl.driver import GL
+from recorder.gl.buffers import Buffer, new_fence, wait_for_fence
 from recorder.gl.frame import Frame, lend
 from recorder.gl.layout import Layout
 from recorder.media import Bytes
-
-_LONGEST_WAIT = 10.0  # seconds; a GPU that takes longer over one frame has hung
 
 
 class RingFull(StateError):
@@ -89,8 +85,7 @@ class Ring:
         slot.stale.fill(0)
         slot.tag = tag
         if slot.buffer.name:
-            slot.fence = GL.glFenceSync(GL.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
-            GL.glFlush()  # or another context could wait for ever on a fence that was never sent
+            slot.fence = new_fence()
         self._pending.put(slot)
 
     def take(self, timeout: float, wait_for_trigger: bool = True) -> Frame | None:
@@ -115,29 +110,15 @@ class Ring:
         lent = lend(memory.ctypes.data, self.layout.bytes, memory, partial(self._returned, slot))
         return Frame(lent, self.layout, tag, slot.index)
 
-    def frames(self, timeout: float, wait_for_trigger: bool) -> Iterator[Frame]:
-        """Each frame is released when the next is asked for."""
-        while frame := self.take(timeout, wait_for_trigger):
-            yield frame
-            frame.release()
-
     def finish(self) -> None:
         """No more frames will come: let the taker stop waiting for them."""
         self._finished = True
         self._pending.put(None)
 
     def _signalled(self, slot: Slot, timeout: float) -> bool:
-        outcome = GL.glClientWaitSync(slot.fence, 0, int(min(timeout, _LONGEST_WAIT) * 1e9))
-        if outcome == GL.GL_TIMEOUT_EXPIRED and timeout < _LONGEST_WAIT:
-            return False
-        if outcome not in (GL.GL_ALREADY_SIGNALED, GL.GL_CONDITION_SATISFIED):
-            raise CaptureError(
-                "a readback did not finish: the GPU has hung, "
-                "or this thread has no context that shares with the ring's"
-            )
-        GL.glDeleteSync(slot.fence)
-        slot.fence = None
-        return True
+        if wait_for_fence(slot.fence, timeout):
+            slot.fence = None
+        return slot.fence is None
 
     def _returned(self, slot: Slot) -> None:
         """Runs on whichever thread drops the last view, so it makes no OpenGL call."""

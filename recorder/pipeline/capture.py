@@ -1,10 +1,12 @@
 """The render thread's work: look at the source when it is worth it, and submit what changed."""
 
 import math
+import sys
 import time
 
 from recorder.geometry import Rect, simplified
 from recorder.pipeline.converter import Converter
+from recorder.pipeline.frame_log import FrameLog
 from recorder.pipeline.outputs import Outputs
 from recorder.pipeline.timing import Pacer, Timeline
 from recorder.pipeline.worker import HANG_SECONDS, Worker
@@ -23,8 +25,8 @@ class Capture:
         worker: Worker,
         outputs: Outputs,
         pacer: Pacer,
-        heartbeat: float,
         limit: float | None,
+        log: FrameLog | None,
     ) -> None:
         """Submits the first frame. The timeline stands at zero until it is resumed."""
         self.dropped = {"capture": 0, "encoder": 0, "disk": 0}
@@ -33,17 +35,20 @@ class Capture:
         self._worker = worker
         self._outputs = outputs
         self._pacer = pacer
-        self._heartbeat = heartbeat
+        self._log = log
+        self._heartbeat, segment = outputs.plan.heartbeat, outputs.plan.segment
+        self._segment_ticks = pacer.tick_at(segment) if segment else sys.maxsize
+        self._next_cut = self._segment_ticks
         self._final_tick = pacer.tick_before(limit) if limit else None
         self._limit = limit or math.inf
         self._unsent: list[Rect] = []  # changes that have had no slot yet
-        self._unsent_tick = 0
+        self._unsent_tick, self._unsent_clock = 0, 0.0
         self._held_up_by = "encoder"
         self._starved_since: float | None = None
         self._idle_until = 0.0  # the last time in the file when nothing was waiting for us
 
         self.timeline = Timeline()
-        source.capture(time.monotonic())
+        source.capture(time.monotonic(), at_once=True)
         self._note_changes(0)
         pacer.look(0)
         self._submit(0)
@@ -53,6 +58,7 @@ class Capture:
         now, timeline, pacer = time.monotonic(), self.timeline, self._pacer
         if timeline.at(now) >= self._limit:
             return False
+        self._cut_up_to(pacer.tick_at(timeline.at(now)))
         poll_at = self._source.poll(now)
         dirty = poll_at <= now
         wanted = 0.0 if dirty or self._unsent else pacer.heartbeat_due(self._heartbeat)
@@ -60,7 +66,8 @@ class Capture:
         if due <= now:
             self._look(now, dirty)
             return True
-        until = min(due, timeline.clock_at(self._limit), now + _LONGEST_SLEEP)
+        end = min(self._limit, pacer.time_of(self._next_cut))
+        until = min(due, timeline.clock_at(end), now + _LONGEST_SLEEP)
         until = until if dirty else min(until, poll_at)
         wakeup.wait(until - time.monotonic(), [] if dirty else [self._source.fileno()])
         self._idle_until = timeline.at(min(until, time.monotonic()))
@@ -74,7 +81,7 @@ class Capture:
         at = self.timeline.at(max(now, time.monotonic() - _USUAL_GRAB))
         if at >= self._limit:
             return
-        tick = pacer.tick_at(at)
+        tick = min(pacer.tick_at(at), self._next_cut - 1)
         if self._note_changes(tick):
             self.dropped["capture"] += pacer.slots_missed(self._idle_until, at)
         pacer.look(at)
@@ -87,7 +94,7 @@ class Capture:
             self.dropped[self._held_up_by] += bool(self._unsent)
             frame = self._source.canvas.size.rect
             self._unsent = changed if frame in changed else simplified(self._unsent + changed)
-            self._unsent_tick = tick
+            self._unsent_tick, self._unsent_clock = tick, time.monotonic()
         return bool(changed)
 
     def _submit(self, tick: int, wait: bool = False) -> None:
@@ -104,6 +111,10 @@ class Capture:
                 return
         self._starved_since = None
         stamp = self._pacer.stamp(self._unsent_tick if self._unsent else tick)
+        if self._log:
+            since = self.timeline.at(now := time.monotonic()) - self._pacer.time_of(stamp)
+            clock = self._unsent_clock if self._unsent else now - max(0.0, since)
+            self._log.add(stamp, clock, self._source.canvas, self._unsent)
         self._converter.submit(self._source.canvas.pixels, self._unsent, stamp)
         self._unsent = []
 
@@ -113,12 +124,23 @@ class Capture:
         tick = pacer.tick_at(self.timeline.at(now))
         if self._final_tick is not None and tick > self._final_tick:
             tick, look = self._final_tick, False
-        room = self._final_tick is None or pacer.last_tick < self._final_tick
-        if look and room and not self.timeline.paused:
-            self._source.capture(now)
-            self._note_changes(tick)
-        if self._unsent and room:
-            self._submit(tick, wait=True)
-        if pacer.last_tick < tick:
-            self._submit(tick, wait=True)
+        self._cut_up_to(tick)
+        if self._final_tick is None or pacer.last_tick < self._final_tick:
+            if look and not self.timeline.paused:
+                self._source.capture(now, at_once=True)
+                self._note_changes(tick)
+            self._reach(tick)
         pacer.look(pacer.time_of(pacer.last_tick))
+
+    def _reach(self, tick: int) -> None:
+        if self._unsent:
+            self._submit(tick, wait=True)
+        if self._pacer.last_tick < tick:
+            self._submit(tick, wait=True)
+
+    def _cut_up_to(self, tick: int) -> None:
+        """A frame on each side of a cut makes each segment exactly as long as was asked."""
+        while self._next_cut <= tick:
+            self._reach(self._next_cut - 1)
+            self._reach(self._next_cut)
+            self._next_cut += self._segment_ticks

@@ -15,8 +15,8 @@ from recorder.options import Options
 from recorder.pipeline.doctor import examine
 from recorder.pipeline.recording import Recording
 from recorder.pipeline.screenshot import screenshot
+from recorder.pipeline.survey import list_sources
 from recorder.settings import SESSION_VARIABLES
-from recorder.sources import list_sources
 
 _STUCK_START_SECONDS = 3.0
 
@@ -51,7 +51,9 @@ class Job:
         try:
             options = Options.parse(job["options"])
             if job["kind"] == "record":
-                self._recording = Recording(job["name"], job["output"], options, self._emit)
+                self._recording = Recording(
+                    job["name"], job["output"], options, self._emit, job["series"], job["numbered"]
+                )
             for target in (self._listen, self._await_signal):
                 threading.Thread(target=target, daemon=True).start()
             if self._recording:

@@ -12,7 +12,7 @@ from recorder import _native
 from recorder.geometry import MAX_RECTS, Rect, Size, clipped, simplified
 from recorder.gl.frame import lend
 from recorder.gl.layout import Layout
-from recorder.media import Bytes, Picture, Pixels
+from recorder.media import Bytes, Picture, Pixels, channels
 from recorder.pipeline.fit import Fitter
 
 SLOTS = 3
@@ -21,16 +21,17 @@ SLOTS = 3
 @dataclass(eq=False)
 class _Slot:
     memory: Bytes
-    nv12: Bytes
+    array: Bytes
     stale: list[Rect] | None = None  # None is all of it. Only the render thread uses it.
 
 
 class CpuConverter:
     kind = "cpu"
 
-    def __init__(self, frame: Size) -> None:
-        self._layout = Layout.of("nv12", frame)
-        self._fitter = Fitter(frame)
+    def __init__(self, frame: Size, format: str = "nv12") -> None:
+        """With the format bgra, the pixels are only copied."""
+        self._layout = Layout.of(format, frame)
+        self._fitter = Fitter(frame, pads=format == "nv12")
         memories = [np.zeros(self._layout.bytes, np.uint8) for _ in range(SLOTS)]
         self._slots = [_Slot(memory, self._layout.array(memory)) for memory in memories]
         # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
@@ -57,7 +58,10 @@ class CpuConverter:
                 other.stale = other.stale + changed if len(other.stale) < 4 * MAX_RECTS else None
         due = [whole] if slot.stale is None else simplified(slot.stale + changed)
         for rect in clipped(due, whole):
-            _native.to_nv12(slot.nv12, pixels, rect)
+            if self._layout.format == "nv12":
+                _native.to_nv12(slot.array, pixels, rect)
+            else:
+                slot.array[rect.slices] = channels(pixels[rect.slices])
         slot.stale = []
         self._ready.put((slot, tick, changed))
 

@@ -11,6 +11,7 @@ from recorder.errors import CaptureError
 from recorder.geometry import Rect, Size
 from recorder.gl.calibration import pixel_buffers
 from recorder.gl.driver import GL, Driver
+from recorder.gl.frame import in_turn
 from recorder.gl.layout import Layout
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
@@ -25,6 +26,7 @@ class GpuConverter:
 
     def __init__(self, frame: Size, contexts: Contexts) -> None:
         self._contexts = contexts
+        self._source_size: Size | None = None
         driver, layout = Driver.current(), Layout.of("nv12", frame)
         try:
             GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
@@ -41,23 +43,28 @@ class GpuConverter:
         self.reserve = self._ring.reserve
         self.finish = self._ring.finish
 
-    def submit(self, pixels: Pixels, changed: list[Rect], tick: int) -> None:
+    def submit(self, pixels: Pixels | Image, changed: list[Rect], tick: int) -> None:
+        image = pixels if isinstance(pixels, Image) else self._upload(pixels, changed)
+        resized, self._source_size = image.size != self._source_size, image.size
+        drawn = self._passes.run(image, None if resized else changed)
+        # The luma rows among them, four pixels a texel, are what changed in the frame.
+        self._ring.read((tick, [Rect(4 * x, y, 4 * w, h) for x, y, w, h in drawn]), drawn)
+
+    def _upload(self, pixels: Pixels, changed: list[Rect]) -> Image:
         size = Size(*pixels.shape[::-1])
         GL.glBindTexture(GL.GL_TEXTURE_2D, self._image.texture)
-        if resized := size != self._image.size:
+        if size != self._image.size:
             allocate(size)
             GL.glPixelStorei(GL.GL_UNPACK_ROW_LENGTH, size.width)
             self._image, changed = self._image._replace(size=size), [size.rect]
         for rect in changed:
             corner = ctypes.c_void_p(pixels[rect.slices].ctypes.data)
             glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, corner)
-        drawn = self._passes.run(self._image, None if resized else changed)
-        # The luma rows among them, four pixels a texel, are what changed in the frame.
-        self._ring.read((tick, [Rect(4 * x, y, 4 * w, h) for x, y, w, h in drawn]), drawn)
+        return self._image
 
     def pictures(self) -> Iterator[Picture]:
         self._contexts.enter_worker()
-        for frame in self._ring.frames(math.inf, wait_for_trigger=True):
+        for frame in in_turn(lambda: self._ring.take(math.inf)):
             yield Picture(frame.array, *frame.tag)
 
     def close(self) -> None:

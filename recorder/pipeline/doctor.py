@@ -9,15 +9,17 @@ from fractions import Fraction
 import av
 
 from recorder import _native, paths, settings
+from recorder.audio.server import list_devices
+from recorder.encode.base import VideoSettings
 from recorder.encode.choice import hardware_candidates, prove
-from recorder.encode.video import VideoSettings
 from recorder.errors import RecorderError
 from recorder.formats import ENCODERS
 from recorder.geometry import Size
 from recorder.options import Options
 from recorder.pipeline.converter import has_gpu_device
 from recorder.results import Check
-from recorder.sources import open_source
+from recorder.sources import needs_portal, open_source
+from recorder.sources.base import Opening
 
 
 class _Doctor:
@@ -34,11 +36,34 @@ class _Doctor:
         yield Check("sockets", "ok", str(paths.runtime_folder()))
 
     def display(self) -> Iterator[Check]:
+        if needs_portal(self._options):
+            yield from self._portal()
+            return
         with closing(open_source(self._options)) as source:
             source.capture(time.monotonic())
         self._x_display = source.x_display
         yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
         yield from (Check("display", "note", note) for note in source.notes)
+
+    def _portal(self) -> Iterator[Check]:
+        """Without asking the user anything."""
+        from recorder.sources.portal import libpipewire
+        from recorder.sources.portal.session import Portal
+
+        try:
+            libpipewire.load()
+        except RecorderError as error:
+            yield Check("display", "fail", str(error))
+        with closing(Opening()) as opening, closing(Portal(opening)) as portal:
+            portal.require(window=False)
+        yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
+
+    def sound(self) -> Iterator[Check]:
+        devices = list_devices()
+        defaults = (
+            f"{role} is {devices.by_name.get(role, 'absent')}" for role in ("system", "mic")
+        )
+        yield Check("sound", "ok", f"{devices.server}; {', '.join(defaults)}")
 
     def opengl(self) -> Iterator[Check]:
         from recorder.gl.calibration import calibrate
@@ -95,6 +120,7 @@ def examine(options: Options) -> list[Check]:
         (doctor.sockets, "fail", None),
         (doctor.display, "fail", None),
         (doctor.opengl, "note", "for --convert gpu: sudo apt install libgl1 libegl1"),
+        (doctor.sound, "note", None),
         (doctor.native, "fail", None),
         (doctor.encoders, "fail", None),
         (doctor.virtual, "note", "sudo apt install xvfb"),

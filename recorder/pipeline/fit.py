@@ -8,8 +8,10 @@ from recorder.media import Pixels
 
 
 class Fitter:
-    def __init__(self, frame: Size) -> None:
+    def __init__(self, frame: Size, pads: bool = False) -> None:
+        """With `pads`, the caller pads a source that is one pixel short of an even frame."""
         self._frame = frame
+        self._pads = pads
         self._source: Size | None = None
         self._fitted: Pixels = np.zeros((0, 0), np.uint32)
 
@@ -18,7 +20,7 @@ class Fitter:
         resized, self._source = source != self._source, source
         if resized:
             changed = [source.rect]
-        if frame in (source, source.even):
+        if frame == (source.even if self._pads else source):
             return pixels, changed
         if resized:
             self._fitted = np.zeros(frame[::-1], np.uint32)

@@ -23,7 +23,7 @@ from recorder.wakeup import Wakeup
 
 def _preload() -> None:
     # Not glfw: its import settles on X11 or Wayland.
-    for module in ["sources.x11.source"] + ["gl.ring"] * has_gpu_device():
+    for module in ["sources.x11.source", "sources.wayland.source"] + ["gl.ring"] * has_gpu_device():
         with contextlib.suppress(CaptureError):  # the job that needs it will say so
             importlib.import_module(f"recorder.{module}")
     gc.freeze()  # or a child's first collection would copy every shared page

@@ -13,7 +13,7 @@ _STILLS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}
 _MEDIA = {
     *CONTAINERS,
     *_STILLS,
-    *("avi", "bmp", "flv", "gif", "m3u8", "mov", "mp3", "mpeg", "mpg", "ogg", "ogv", "tif"),
+    *("avi", "bmp", "flv", "mov", "mp3", "mpeg", "mpg", "ogg", "ogv", "tif"),
     *("tiff", "ts", "wav", "webp", "wmv"),
 }
 
@@ -22,7 +22,7 @@ def _is_folder(output: str) -> bool:
     return output.endswith("/") or os.path.isdir(output)
 
 
-def _extension(output: str | None) -> str:
+def extension_of(output: str | None) -> str:
     if output is None or _is_folder(output):
         return ""
     _, dot, extension = os.path.basename(output).rpartition(".")
@@ -37,9 +37,11 @@ def _destination(output: str | None, options: Options, prefix: str, extension: s
     return Destination(output, options.file_mode, "replace" if options.overwrite else "refuse")
 
 
-def video_file(output: str | None, options: Options) -> tuple[Destination, str]:
+def video_file(
+    output: str | None, options: Options, prefix: str = "recording"
+) -> tuple[Destination, str]:
     """The file, and its container."""
-    extension = _extension(output)
+    extension = extension_of(output)
     if extension in CONTAINERS:
         container = extension
     elif extension in _MEDIA and not options.container:
@@ -47,12 +49,12 @@ def video_file(output: str | None, options: Options) -> tuple[Destination, str]:
         raise UsageError(f"cannot record to .{extension}: end the name in one of {endings}")
     else:
         container = options.container or ("mkv" if options.codec == "ffv1" else "mp4")
-    return _destination(output, options, "recording", container), container
+    return _destination(output, options, prefix, container), container
 
 
 def still_file(output: str | None, options: Options) -> tuple[Destination, str]:
     """The file, and png or jpeg."""
-    extension = _extension(output)
+    extension = extension_of(output)
     if extension in _MEDIA and extension not in _STILLS:
         raise UsageError(f"a screenshot cannot be .{extension}: end the name in .png or .jpg")
     return _destination(output, options, "screenshot", "png"), _STILLS.get(extension, "png")

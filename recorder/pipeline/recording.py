@@ -1,4 +1,4 @@
-"""One recording, from opening its parts to the one way down that every ending takes."""
+"""One recording: its state, its commands, and the one way down that every ending takes."""
 
 import errno
 import os
@@ -8,21 +8,21 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
-from recorder.encode.choice import open_encoder
-from recorder.encode.video import VideoSettings
 from recorder.errors import RecorderError, StateError, explain
+from recorder.formats import MP4_MOST_CHAPTERS
 from recorder.options import Options
 from recorder.pipeline.capture import Capture
-from recorder.pipeline.converter import open_converter
+from recorder.pipeline.frame_log import stamped
 from recorder.pipeline.outputs import Outputs
-from recorder.pipeline.timing import Pacer
-from recorder.pipeline.worker import Worker
-from recorder.results import RecordingStatus
+from recorder.pipeline.parts import Parts
+from recorder.pipeline.plan import make_plan
+from recorder.pipeline.saving import save_replay
+from recorder.results import Mark, RecordingStatus, Saved
 from recorder.sinks.base import Full
-from recorder.sources import open_source
-from recorder.sources.base import Source, SourceEnded
+from recorder.sources.base import NoDisplay, Opening, SourceEnded
 from recorder.wakeup import Wakeup
 
 _FROZEN_SOURCE_SECONDS = 1.0
@@ -31,6 +31,8 @@ _FROZEN_SOURCE_SECONDS = 1.0
 def _reason(error: Exception) -> str:
     if isinstance(error, SourceEnded):
         return error.reason
+    if isinstance(error, NoDisplay):
+        return "no_display"
     if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "disk_full"
     return "error"
@@ -40,48 +42,60 @@ class Recording:
     """`run` is the render thread. Any thread may call the other public methods."""
 
     def __init__(
-        self, name: str, output: str | None, options: Options, emit: Callable[..., None]
+        self,
+        name: str,
+        output: str | None,
+        options: Options,
+        emit: Callable[..., None],
+        series: str,
+        numbered: bool,
     ) -> None:
         self.error: RecorderError | None = None
-        self._options = options
+        self._options, self._series = options, series
         self._emit = emit
         self._status = RecordingStatus(name=name, pid=os.getpid())
-        self._outputs = Outputs(output, options, self._fail)
-        self._source: Source | None = None
-        self._capture: Capture | None = None
-        self._worker: Worker | None = None
-        self._notes: list[str] = []
+        self._outputs = Outputs(make_plan(output, options, numbered), options, self._fail, emit)
+        self._parts = Parts(options, self._outputs, emit, self._fail)
+        self._opening = Opening(self._on_wait)
         self._wakeup = Wakeup()
-        self._commands: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+        self._commands: queue.SimpleQueue[tuple[Callable[[Capture], Any], Future[Any]]]
         self._commands = queue.SimpleQueue()
         self._lock = threading.Lock()  # guards the reason, the error and the queue's end
-        self._discard = False
+        self._marks = 0
+        self._saving: list[threading.Thread] = []
 
     def status(self) -> RecordingStatus:
-        status, outputs = self._status, self._outputs
-        status.output = outputs.path
+        status, outputs, parts = self._status, self._outputs, self._parts
+        status.output, status.stream = outputs.path, outputs.stream_status()
         status.frames, duration, status.bytes = outputs.progress()
-        status.notes = self._notes + (self._source.notes if self._source else [])
-        if self._capture and self._worker:
-            status.dropped = dict(self._capture.dropped)
-            status.dropped["encoder"] += self._worker.unfilled
+        status.notes = parts.notes + (parts.source.notes if parts.source else []) + outputs.notes()
+        status.replay = round(outputs.replay.seconds_held, 3) if outputs.replay else None
+        status.audio = parts.sound.levels() if parts.sound else []
+        if parts.capture and parts.worker:
+            status.dropped = dict(parts.capture.dropped)
+            status.dropped["encoder"] += parts.worker.unfilled
             if status.state in ("recording", "paused"):
-                duration = self._capture.timeline.at(time.monotonic())
+                duration = parts.capture.timeline.at(time.monotonic())
         status.duration = round(duration, 3)
         return status
+
+    def _on_wait(self, awaited: str) -> None:
+        self._status.waiting_for = awaited
+        self._emit("waiting", waiting_for=awaited)
 
     def stop(self, reason: str, discard: bool = False) -> None:
         with self._lock:
             if self._status.reason is None:
-                self._status.reason, self._discard = reason, discard
+                self._status.reason, self._parts.discard = reason, discard
                 timer = threading.Timer(_FROZEN_SOURCE_SECONDS, self._interrupt)
                 timer.daemon = True
                 timer.start()
+        self._opening.cancel()
         self._wakeup.set()
 
     def _interrupt(self) -> None:
-        if self._source:
-            self._source.interrupt()
+        if self._parts.source:
+            self._parts.source.interrupt()
 
     def _fail(self, error: Exception) -> None:
         if isinstance(error, Full):
@@ -99,30 +113,85 @@ class Recording:
     def resume(self) -> Future[RecordingStatus]:
         return self._on_render_thread(self._resume)
 
-    def _pause(self) -> RecordingStatus:
-        assert self._capture
-        if not self._capture.timeline.paused:
-            self._capture.flush(look=True)
-            self._capture.timeline.pause(time.monotonic())
+    def mark(self, label: str | None = None) -> Future[Mark]:
+        plan, options = self._outputs.plan, self._options
+        only_chapters = plan.kind == "file" and not (options.index or options.replay)
+        if only_chapters and plan.container == "mp4" and self._marks >= MP4_MOST_CHAPTERS:
+            raise StateError(
+                f"an MP4 holds {MP4_MOST_CHAPTERS} chapters: for more, use .mkv or --index"
+            )
+        self._marks += 1
+        return self._on_render_thread(partial(self._mark, label or f"Mark {self._marks}"))
+
+    def save(self, **params: Any) -> Future[Saved]:
+        if not self._options.replay:
+            raise StateError(f"recording {self._status.name!r} was started without --replay")
+        saved: Future[Saved] = Future()
+
+        def write(until: float) -> None:
+            try:
+                result = save_replay(self._outputs, self._options, until, **params)
+                self._emit("saved", output=result.output, duration=result.duration)
+                saved.set_result(result)
+            except Exception as error:
+                saved.set_exception(error)
+
+        def begin(capture: Capture) -> None:
+            capture.flush(look=True)
+            until = self._parts.pacer.time_of(self._parts.pacer.last_tick)
+            thread = threading.Thread(target=write, args=(until,), name="save")
+            thread.start()
+            self._saving = [other for other in self._saving if other.is_alive()] + [thread]
+
+        def pass_on_failure(begun: Future[None]) -> None:
+            if error := begun.exception():
+                saved.set_exception(error)
+
+        self._on_render_thread(begin).add_done_callback(pass_on_failure)
+        return saved
+
+    def _pause(self, capture: Capture) -> RecordingStatus:
+        if not capture.timeline.paused:
+            capture.flush(look=True)
+            capture.timeline.pause(now := time.monotonic())
+            if self._parts.sound:
+                self._parts.sound.pause(now)
+            self._outputs.write(stamped("pause", capture.timeline.at(now), now))
             self._enter("paused", "paused")
         return self.status()
 
-    def _resume(self) -> RecordingStatus:
-        assert self._capture
-        if self._capture.timeline.paused:
-            self._capture.timeline.resume(time.monotonic())
+    def _resume(self, capture: Capture) -> RecordingStatus:
+        if capture.timeline.paused:
+            now = self._let_time_run(capture)
+            self._outputs.write(stamped("resume", capture.timeline.at(now), now))
             self._enter("recording", "resumed")
         return self.status()
+
+    def _let_time_run(self, capture: Capture) -> float:
+        capture.timeline.resume(now := time.monotonic())
+        if self._parts.sound:
+            self._parts.sound.resume(now, capture.timeline.at(now))
+        return now
+
+    def _mark(self, label: str, capture: Capture) -> Mark:
+        at = capture.timeline.at(now := time.monotonic())
+        self._outputs.write(stamped("mark", at, now, label=label))
+        self._emit("mark", label=label, at=round(at, 3))
+        return Mark(self._status.name, label, round(at, 3))
 
     def _enter(self, state: str, event: str) -> None:
         self._status.state = state
         self._emit(event)
 
-    def _on_render_thread(self, command: Callable[[], Any]) -> Future[Any]:
+    def _on_render_thread(self, command: Callable[[Capture], Any]) -> Future[Any]:
         future: Future[Any] = Future()
         with self._lock:
             if self._status.reason:
                 raise self._over()
+            if self._status.waiting_for:
+                raise StateError(
+                    f"{self._status.name!r} still waits for {self._status.waiting_for}"
+                )
             self._commands.put((command, future))
         self._wakeup.set()
         return future
@@ -133,9 +202,9 @@ class Recording:
     def _run_commands(self) -> None:
         while not self._commands.empty():
             command, future = self._commands.get()
-            if not self._status.reason:
+            if self._parts.capture and not self._status.reason:
                 with self._guard():
-                    future.set_result(command())
+                    future.set_result(command(self._parts.capture))
             if not future.done():
                 future.set_exception(self._over())
 
@@ -147,64 +216,41 @@ class Recording:
             self._fail(error)
 
     def run(self) -> None:
-        with self._guard(), ExitStack() as parts:
+        with self._guard(), ExitStack() as stack:
             with self._guard():
-                capture = self._open(parts)
-                while not self._outputs.begun(0.1) and not self.error:
+                capture = self._parts.open(stack, self._status, self._opening, self._series)
+                while not self._outputs.wait_for_first_frame(0.1) and not self.error:
                     pass
-                if self._outputs.progress()[0]:
+                if not self.error:
                     # Only now, or compiling the shaders for the first frame would cost others.
-                    capture.timeline.resume(time.monotonic())
+                    self._let_time_run(capture)
                     self._enter("recording", "started")
                 self._loop(capture)
-            self._status.state = "stopping"
+            self._status.state, self._status.waiting_for = "stopping", None
             self._run_commands()
             self._flush()
+        for thread in self._saving:
+            thread.join()
         self._status.state = "failed" if self.error else "stopped"
         self._status.error = str(self.error) if self.error else None
 
-    def _open(self, parts: ExitStack) -> Capture:
-        """`parts` closes in reverse: ring and encoder, sinks, OpenGL objects, the source."""
-        options, status, outputs = self._options, self._status, self._outputs
-        self._source = source = open_source(options)
-        parts.callback(source.close)
-        status.source = source.description
-        status.width, status.height = frame = (options.size or source.canvas.size).even
-
-        converter = open_converter(options.convert, frame, source.x_display, self._notes)
-        parts.callback(converter.close)
-        pacer = Pacer(options.fps, options.cfr)
-        settings = VideoSettings(
-            frame, options.fps, pacer.time_base, options.quality, options.effort
-        )
-        encoder = open_encoder(outputs.codec, options.encoder, settings, self._notes)
-        status.convert, status.encoder = converter.kind, encoder.name
-
-        outputs.open([encoder.template])
-        parts.callback(lambda: outputs.close(self._discard))
-        self._worker = Worker(converter.pictures(), encoder, outputs, options.cfr, self._fail)
-        parts.callback(self._worker.join)
-        parts.callback(converter.finish)
-        heartbeat = 0.0 if options.cfr else outputs.heartbeat
-        self._capture = Capture(
-            source, converter, self._worker, outputs, pacer, heartbeat, options.duration
-        )
-        return self._capture
-
     def _loop(self, capture: Capture) -> None:
-        assert self._source
-        layouts = self._source.layouts
+        source = self._parts.source
+        assert source
+        layouts = source.layouts
         while not self._status.reason:
             if not capture.step(self._wakeup):
                 self.stop("duration")
-            if self._source.layouts != layouts:
-                layouts = self._source.layouts
-                self._emit("resized", size=str(self._source.canvas.size))
+            if source.layouts != layouts:
+                layouts = source.layouts
+                self._emit("resized", size=str(source.canvas.size))
             self._run_commands()
 
     def _flush(self) -> None:
-        if self._capture and not self._discard:
+        if self._parts.sound:
+            self._parts.sound.pause(time.monotonic())
+        if (capture := self._parts.capture) and not self._parts.discard:
             with self._guard():
-                self._capture.flush(look=self.error is None)
+                capture.flush(look=self.error is None)
                 return
-            self._capture.flush(look=False)  # the last look found the source gone
+            capture.flush(look=False)  # the last look found the source gone

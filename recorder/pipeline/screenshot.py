@@ -1,22 +1,28 @@
 """One picture of a source, to a file."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 
 from recorder.encode.still import encode_still
+from recorder.media import channels
 from recorder.options import Options
 from recorder.pipeline.fit import Fitter
 from recorder.pipeline.naming import still_file
 from recorder.results import Screenshot
 from recorder.sinks.disk import write_whole
 from recorder.sources import open_source
+from recorder.sources.base import Opening
 
 
-def screenshot(output: str | None, options: Options) -> Screenshot:
+def screenshot(
+    output: str | None, options: Options, on_wait: Callable[[str], None] = lambda _: None
+) -> Screenshot:
     destination, kind = still_file(output, options)
-    with closing(open_source(options)) as source:
-        source.capture(time.monotonic())
+    with closing(open_source(options, Opening(on_wait))) as source:
+        source.capture(time.monotonic(), at_once=True)
         pixels = source.canvas.pixels
     if options.size:
         pixels, _ = Fitter(options.size).fit(pixels, [])
-    return Screenshot(write_whole(destination, encode_still(pixels, kind)), *pixels.shape[::-1])
+    path = write_whole(destination, encode_still(channels(pixels), kind))
+    return Screenshot(path, *pixels.shape[::-1])

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from recorder.encode.video import VideoEncoder
+from recorder.encode.base import Encoder
 from recorder.errors import OutputError
 from recorder.media import Picture
 from recorder.pipeline.outputs import Outputs
@@ -22,7 +22,7 @@ class Worker:
     def __init__(
         self,
         pictures: Iterator[Picture],
-        encoder: VideoEncoder,
+        encoder: Encoder,
         outputs: Outputs,
         constant_rate: bool,
         on_error: Callable[[Exception], None],
@@ -30,6 +30,7 @@ class Worker:
         self.unfilled = 0  # repeats that a constant rate needed and the encoder had no time for
         self._pictures = pictures
         self._encoder = encoder
+        self._tick = float(encoder.settings.time_base)
         self._outputs = outputs
         self._constant_rate = constant_rate
         self._on_error = on_error
@@ -66,7 +67,8 @@ class Worker:
             self._on_error(error)
 
     def _encode(self, picture: Picture) -> None:
-        keyframe = self._since_keyframe >= _KEYFRAME_FRAMES
+        time = picture.tick * self._tick
+        keyframe = self._since_keyframe >= _KEYFRAME_FRAMES or self._outputs.wants_keyframe(time)
         for packet in self._encoder.encode(picture, keyframe):
             self._since_keyframe = 1 if packet.keyframe else self._since_keyframe + 1
             self._outputs.write(packet)
@@ -79,8 +81,8 @@ class Worker:
                 if time.monotonic() > give_up:
                     self.unfilled += picture.tick - tick
                     break
-                self._encode(Picture(self._previous.nv12, tick, changed=[]))
-        self._previous = Picture(picture.nv12.copy(), picture.tick)
+                self._encode(Picture(self._previous.array, tick, changed=[]))
+        self._previous = Picture(picture.array.copy(), picture.tick)
 
     def _watch_load(self) -> None:
         """Ask for more cores once this thread fills one by itself."""

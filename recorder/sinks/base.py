@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from recorder.media import Packet
+from recorder.media import Item
 
 
 class Full(Exception):
@@ -10,10 +10,32 @@ class Full(Exception):
 
 
 class Sink(Protocol):
-    """One thread at a time uses a sink. It is given a keyframe first."""
+    """One thread at a time uses a sink. Its first frame is a keyframe."""
 
-    bytes: int
+    @property
+    def path(self) -> str: ...
 
-    def write(self, packet: Packet) -> None: ...
+    @property
+    def bytes(self) -> int: ...
+
+    def write(self, item: Item) -> None: ...
 
     def close(self, discard: bool) -> None: ...
+
+
+class Wrapper:
+    """A sink in front of another."""
+
+    def __init__(self, inner: Sink) -> None:
+        self._inner = inner
+
+    @property
+    def path(self) -> str:
+        return self._inner.path
+
+    @property
+    def bytes(self) -> int:
+        return self._inner.bytes
+
+    def close(self, discard: bool) -> None:
+        self._inner.close(discard)

@@ -92,12 +92,16 @@ class NewFile:
         )
         return descriptor
 
-    def publish(self) -> None:
-        if self._replaces:
-            with writing(self.path):
+    def publish(self) -> bool:
+        """Returns whether that replaced a file."""
+        if not self._replaces:
+            return False
+        with writing(self.path):
+            with contextlib.suppress(FileNotFoundError):
                 _refuse_unless_replaceable(self._replaces)
-                os.replace(self._on_disk, self._replaces)
-            self._on_disk, self._replaces = self._replaces, None
+            os.replace(self._on_disk, self._replaces)
+        self._on_disk, self._replaces = self._replaces, None
+        return True
 
     def write_at(self, offset: int, data: bytes | bytearray) -> None:
         with writing(self.path):
@@ -152,3 +156,38 @@ def write_whole(destination: Destination, content: bytes) -> str:
     finally:
         file.close(discard=not done)
     return file.path
+
+
+def replace_whole(path: str, content: bytes, mode: int) -> None:
+    """For a name of our own making: readers see all of it or none, and no link is followed."""
+    with writing(path):
+        descriptor, unfinished = tempfile.mkstemp(prefix=".recorder-", dir=os.path.dirname(path))
+        try:
+            with open(descriptor, "wb") as file:
+                with contextlib.suppress(OSError):
+                    os.fchmod(descriptor, mode)
+                file.write(content)
+                file.flush()
+                os.fdatasync(descriptor)
+            os.replace(unfinished, path)
+        except BaseException:
+            os.unlink(unfinished)
+            raise
+
+
+class Claim:
+    """Keeps other recordings away from a folder, or from what a lock file stands for."""
+
+    def __init__(self, path: str, if_taken: str) -> None:
+        flags = os.O_RDONLY if os.path.isdir(path) else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        self._descriptor = os.open(path, flags, 0o600)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            raise OutputExistsError(if_taken) from None
+        except OSError:
+            pass  # a file system without locks
+
+    def release(self) -> None:
+        os.close(self._descriptor)

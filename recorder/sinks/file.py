@@ -4,13 +4,12 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from av.stream import Stream
-
 from recorder.errors import OutputError
-from recorder.formats import Container
-from recorder.media import Packet
+from recorder.formats import MP4_LONGEST_TITLE, Container
+from recorder.media import Item, Packet, Track
 from recorder.sinks.base import Full
-from recorder.sinks.disk import NewFile
+from recorder.sinks.disk import Destination, NewFile
+from recorder.sinks.index import remove_index
 from recorder.sinks.muxer import Muxer, Staging
 
 # At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
@@ -21,37 +20,60 @@ _CLOSING_BYTES = 4096
 class FileSink:
     def __init__(
         self,
-        file: NewFile,
+        destination: Destination,
         container: Container,
-        tracks: Sequence[Stream],
+        tracks: Sequence[Track],
         max_size: int | None = None,
+        live: bool = True,
     ) -> None:
-        self.path = file.path
+        """One that is not `live` is kept, and replaces another, only once it is whole."""
         self.bytes = 0
-        self._file = file
         self._container = container
         self._tracks = tracks
         self._max_size = max_size or math.inf
+        self._live = live
         self._staging = Staging()
         self._muxer = Muxer(self._staging, container.muxer, container.muxer_options, tracks)
         self._header_bytes = len(self._staging.appended)
         self._held_bytes = 0  # in the muxer
-        self._packets = 0
+        self._closing_bytes = _CLOSING_BYTES
+        self._marks: list[tuple[float, str]] = []
+        self._end: float | None = None  # of the last frame
         self._broken = False
+        self._file = NewFile(destination)
+        self.path = self._file.path
 
-    def write(self, packet: Packet) -> None:
-        closed_size = self._staging.committed + self._held_bytes + len(packet.data)
-        closed_size += _INDEX_BYTES_A_PACKET * self._packets + _CLOSING_BYTES
+    def write(self, item: Item) -> None:
+        if isinstance(item, Packet):
+            self._write_packet(item)
+        elif item.kind == "mark":
+            self._note_mark(item.time, str(item.details["label"]).replace("\0", " "))
+
+    def _make_room(self, now: int, at_the_end: int) -> None:
+        self._closing_bytes += at_the_end
+        closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes
         if closed_size > self._max_size:
-            if self._packets:
+            if self._end is not None:
                 raise Full
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
-        if not self._packets:
-            self._write_poster(packet)
-        self._packets += 1
+
+    def _note_mark(self, time: float, label: str) -> None:
+        title = label.encode(errors="replace")
+        if self._container.muxer == "mp4":
+            title = title[:MP4_LONGEST_TITLE]
+        self._make_room(0, len(title) + _INDEX_BYTES_A_PACKET)
+        self._marks.append((time, title.decode(errors="ignore")))
+
+    def _write_packet(self, packet: Packet) -> None:
+        self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
+        if packet.track == 0:
+            if self._end is None and self._live:
+                self._write_poster(packet)
+            self._end = packet.end
         self._muxer.mux(packet)
-        if self._staging.committed + len(self._staging.appended) > self._header_bytes:
-            self._held_bytes = max(0, self._held_bytes - len(self._staging.appended))
+        staged = len(self._staging.appended)
+        if staged > (self._header_bytes if not self._staging.committed else 0):
+            self._held_bytes = max(0, self._held_bytes - staged)
             self._commit()
         self._held_bytes += len(packet.data)
 
@@ -62,9 +84,13 @@ class FileSink:
         muxer.mux(packet)
         muxer.close()
         self._file.write_at(0, poster.appended)
-        self._file.publish()
+        self._publish()
         self._file.keep_synced()
         self.bytes = len(poster.appended)
+
+    def _publish(self) -> None:
+        if self._file.publish() and self._live:
+            remove_index(self.path)  # it told of the file that this replaces
 
     def _commit(self) -> None:
         staging = self._staging
@@ -87,14 +113,16 @@ class FileSink:
         staging.appended = bytearray()
 
     def close(self, discard: bool) -> None:
-        discard = discard or not self.bytes
+        discard, whole = discard or self._end is None, False
         try:
-            self._muxer.close()
+            self._muxer.close(self._marks, self._end or 0)
             if not discard and not self._broken:
                 self._commit()
-                # The patches make players read the index, so it must be on the disk before them.
-                self._file.sync()
+                if self._live:  # The patches make players read the index: it must be there first.
+                    self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
+                self._publish()
+                whole = True
         finally:
-            self._file.close(discard)
+            self._file.close(discard or not (self.bytes if self._live else whole))

@@ -1,13 +1,19 @@
 """Packets into a container, through PyAV."""
 
 import os
+import struct
 from collections.abc import Mapping, Sequence
-from typing import Any
+from fractions import Fraction
+from typing import Any, cast
 
 import av
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.stream import Stream
 
-from recorder.media import Packet
+from recorder.media import Packet, Track
+
+_HEVC = av.Codec("hevc").id
+_SKIP_SAMPLES = packet_sidedata_type_from_literal("skip_samples")
 
 
 class Staging:
@@ -43,17 +49,22 @@ class Staging:
 
 class Muxer:
     def __init__(
-        self, target: Any, muxer: str, options: Mapping[str, str], tracks: Sequence[Stream]
+        self, target: Any, muxer: str, options: Mapping[str, str], tracks: Sequence[Track]
     ) -> None:
-        options = {**options, "flush_packets": "1"}
+        # By default, strictly in order of time: a fragment of an MP4 that ended without sight of
+        # the next frame would have to guess how long its last one lasts.
+        options = {"flush_packets": "1", "max_interleave_delta": "0", **options}
         self._container = av.open(target, "w", format=muxer, container_options=options)
         self._streams = [self._add(track) for track in tracks]
+        self._whole_packets = [getattr(one.template, "frame_size", 0) for one in tracks]
         self._container.start_encoding()
 
-    def _add(self, template: Stream) -> Stream:
-        stream: Stream = self._container.add_stream_from_template(template, opaque=True)
-        stream.time_base = template.codec_context.time_base
-        if self._container.format.name == "mp4" and template.codec_context.codec.id == _HEVC:
+    def _add(self, track: Track) -> Stream:
+        stream: Stream = self._container.add_stream_from_template(track.template, opaque=True)
+        stream.time_base = track.time_base
+        if track.title:
+            stream.metadata.update(title=track.title, handler_name=track.title)
+        if self._container.format.name == "mp4" and track.template.codec_context.codec.id == _HEVC:
             stream.codec_context.codec_tag = "hvc1"  # Apple's players refuse the default tag
         return stream
 
@@ -65,10 +76,26 @@ class Muxer:
         copy.pts = copy.dts = packet.pts
         copy.duration = packet.duration
         copy.is_keyframe = packet.keyframe
+        if (padding := self._whole_packets[packet.track] - packet.duration) > 0:
+            skip = cast(Any, PacketSideData)(_SKIP_SAMPLES, 10)
+            skip.update(struct.pack("<IIxx", 0, padding))
+            copy.set_sidedata(skip)
         self._container.mux_one(copy)
 
-    def close(self) -> None:
+    def close(self, marks: Sequence[tuple[float, str]] = (), end: float = 0) -> None:
+        """Each mark, a time and a title, becomes a chapter that lasts until the next."""
+        if marks:
+            times = [round(min(time, end) * 1000) for time, _ in [*marks, (end, "")]]
+            self._container.set_chapters(
+                [
+                    {
+                        "id": number + 1,
+                        "start": times[number],
+                        "end": times[number + 1],
+                        "time_base": Fraction(1, 1000),
+                        "metadata": {"title": title},
+                    }
+                    for number, (_, title) in enumerate(marks)
+                ]
+            )
         self._container.close()
-
-
-_HEVC = av.Codec("hevc").id

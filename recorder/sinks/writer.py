@@ -1,10 +1,11 @@
 """Gives a sink a thread and a queue, so that a slow disk never holds the encoder."""
 
 import queue
+import sys
 import threading
 from collections.abc import Callable
 
-from recorder.media import Packet
+from recorder.media import Item, is_frame
 from recorder.sinks.base import Sink
 
 # Past this, capture drops frames. Packets are never dropped: later ones depend on them.
@@ -20,7 +21,7 @@ class Writer:
         self._taken_bytes = 0
         self._given_bytes = 0
         self._on_error = on_error
-        self._queue: queue.SimpleQueue[Packet | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._discard = False
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
@@ -29,10 +30,10 @@ class Writer:
     def backed_up(self) -> bool:
         return self._given_bytes - self._taken_bytes > MAX_BACKLOG_BYTES
 
-    def write(self, packet: Packet) -> None:
-        if packet.track == 0:
-            self._given_bytes += len(packet.data)
-        self._queue.put(packet)
+    def write(self, item: Item) -> None:
+        if is_frame(item):
+            self._given_bytes += len(item.data)
+        self._queue.put(item)
 
     def close(self, discard: bool) -> None:
         self._discard = discard
@@ -41,15 +42,16 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            while packet := self._queue.get():
-                self.sink.write(packet)
-                if packet.track == 0:
-                    self._taken_bytes += len(packet.data)
-                    self.frames += 1
-                    self.duration = packet.end
+            while item := self._queue.get():
+                self.sink.write(item)
+                if is_frame(item):
+                    self._taken_bytes += len(item.data)
+                    self.frames += bool(item.data)
+                    self.duration = item.end
                     if self.frames == 1:
                         self.begun.set()
         except Exception as error:
+            self._taken_bytes = sys.maxsize  # nothing waits for this sink any more
             self._on_error(error)
             self.begun.set()
             while self._queue.get():

@@ -1,29 +1,88 @@
-"""Where pictures come from."""
+"""Where pictures come from, and the choice among them."""
 
 import os
+import time
+from contextlib import ExitStack, closing
 
-from recorder.errors import CaptureError
 from recorder.options import Options
 from recorder.results import Sources
-from recorder.sources.base import Source
+from recorder.sources.base import NoDisplay, NoWindow, Opening, Source, listing
+
+PORTAL = "portal"
+_RETRY_SECONDS = 0.1
 
 
 def _display(options: Options) -> str:
-    if name := options.display or os.environ.get("DISPLAY"):
+    # Wayland first: beside it, DISPLAY is Xwayland, whose root is black.
+    if name := options.display or os.environ.get("WAYLAND_DISPLAY") or os.environ.get("DISPLAY"):
         return name
-    raise CaptureError(
-        "there is no display to record: set DISPLAY, give --display, "
+    raise NoDisplay(
+        "there is no display to record: set WAYLAND_DISPLAY or DISPLAY, give --display, "
         "or record a private one with `recorder record --virtual 1280x720`"
     )
 
 
-def open_source(options: Options) -> Source:
-    from recorder.sources.x11.source import X11Source
-
-    return X11Source(_display(options), options)
+def _is_x11(display: str) -> bool:
+    return ":" in display.rpartition("/")[2]
 
 
-def list_sources(options: Options) -> Sources:
-    from recorder.sources.x11.screen import describe
+def _open(options: Options, opening: Opening) -> Source:
+    if _is_x11(display := _display(options)):
+        from recorder.sources.x11.source import X11Source
 
-    return describe(_display(options))
+        return X11Source(display, options)
+
+    from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.wayland.source import WaylandSource, can_copy
+
+    with ExitStack() as undo:
+        name = os.environ.get("WAYLAND_DISPLAY") if display == PORTAL else display
+        desktop = undo.enter_context(closing(Desktop(name))) if name else None
+        source: Source
+        if desktop and display != PORTAL and can_copy(desktop) and not options.window:
+            source = WaylandSource(desktop, options)
+        else:
+            from recorder.sources.portal.source import PortalSource
+
+            source = PortalSource(desktop, options, opening)
+        undo.pop_all()
+    return source
+
+
+def open_source(options: Options, opening: Opening | None = None) -> Source:
+    """Waits for the display or the window where the options say so."""
+    give_up = time.monotonic() + (options.wait or 0)
+    with closing(opening or Opening()) as opening:
+        while True:
+            try:
+                return _open(options, opening)
+            except (NoDisplay, NoWindow) as absent:
+                if time.monotonic() >= give_up:
+                    raise
+                opening.announce("the window" if isinstance(absent, NoWindow) else "the display")
+                opening.wait(_RETRY_SECONDS)
+
+
+def needs_portal(options: Options) -> bool:
+    if (display := _display(options)) == PORTAL or _is_x11(display):
+        return display == PORTAL
+
+    from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.wayland.source import can_copy
+
+    with closing(Desktop(display)) as desktop:
+        return not can_copy(desktop)
+
+
+def describe_display(options: Options) -> Sources:
+    if _is_x11(display := _display(options)):
+        from recorder.sources.x11.listing import describe
+
+        return describe(display)
+    if display == PORTAL:
+        return Sources(display=display, size=None, monitors=[])
+
+    from recorder.sources.wayland.desktop import Desktop
+
+    with closing(Desktop(display)) as desktop:
+        return listing(display, desktop.screens())

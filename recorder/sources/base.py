@@ -1,11 +1,13 @@
 """What every source offers, and the choices that they all make the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from recorder.errors import CaptureError, UsageError
-from recorder.geometry import Rect
+from recorder.geometry import Rect, bounds
+from recorder.results import Monitor, Sources
 from recorder.sources.canvas import Canvas
+from recorder.wakeup import Wakeup
 
 
 class SourceEnded(CaptureError):
@@ -17,6 +19,47 @@ class SourceEnded(CaptureError):
         self.fault = fault
 
 
+def display_lost(display: str) -> SourceEnded:
+    return SourceEnded("display_lost", f"display {display} went away")
+
+
+class NoDisplay(CaptureError):
+    """Not yet, perhaps."""
+
+
+class NoWindow(UsageError):
+    """Not yet, perhaps."""
+
+
+class Opening:
+    """Lets a source that is slow to open say what it waits for, and be called off."""
+
+    def __init__(self, on_wait: Callable[[str], None] = lambda _: None) -> None:
+        self._on_wait = on_wait
+        self._awaited: str | None = None
+        self._wakeup = Wakeup()
+        self._cancelled = False
+
+    def announce(self, awaited: str) -> None:
+        if awaited != self._awaited:
+            self._awaited = awaited
+            self._on_wait(awaited)
+
+    def wait(self, timeout: float, descriptors: Sequence[int] = ()) -> list[int]:
+        readable = self._wakeup.wait(timeout, descriptors)
+        if self._cancelled:
+            raise SourceEnded("stop", "it was stopped before it could begin", fault=False)
+        return readable
+
+    def cancel(self) -> None:
+        """From any thread."""
+        self._cancelled = True
+        self._wakeup.set()
+
+    def close(self) -> None:
+        self._wakeup.close()
+
+
 class Source(Protocol):
     """One thread owns a source. Only `interrupt` may be called from another."""
 
@@ -24,7 +67,10 @@ class Source(Protocol):
     description: str
     x_display: str | None  # where GLFW may make its contexts
     notes: list[str]  # each slower route that it takes
-    layouts: int  # counts the changes of resolution or of monitors
+
+    @property
+    def layouts(self) -> int:
+        """Counts the changes of resolution or of monitors."""
 
     def fileno(self) -> int:
         """Readable when `poll` has news."""
@@ -32,8 +78,8 @@ class Source(Protocol):
     def poll(self, now: float) -> float:
         """When to poll again at the latest. A time up to `now` says that a capture is due."""
 
-    def capture(self, now: float) -> None:
-        """Bring the canvas up to date."""
+    def capture(self, now: float, at_once: bool = False) -> None:
+        """Bring the canvas up to date. `at_once`: also with what `poll` has not heard of yet."""
 
     def interrupt(self) -> None:
         """Make a call that waits for a frozen server raise SourceEnded."""
@@ -63,3 +109,14 @@ def pick_monitor(monitors: Sequence[Screen], wanted: str) -> Screen:
 def check_region(region: Rect, desktop: Rect) -> None:
     if not desktop.contains(region):
         raise UsageError(f"region {region} is not inside the desktop, which is {desktop}")
+
+
+def listing(display: str, monitors: Sequence[Screen]) -> Sources:
+    return Sources(
+        display=display,
+        size=str(bounds(monitor.rect for monitor in monitors).size),
+        monitors=[
+            Monitor(number, monitor.name, str(monitor.rect), monitor.primary)
+            for number, monitor in enumerate(monitors, 1)
+        ],
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.geometry import Rect, Size, simplified
+from recorder.geometry import Rect, Size, bounds, clipped, simplified
 from recorder.media import Pixels
 
 
@@ -27,21 +27,44 @@ class Canvas:
         self._pointer_rect = Rect(0, 0, 0, 0)
         self.reset(Size(1, 1))
 
-    def reset(self, size: Size) -> None:
-        """Begin again, all black."""
+    def reset(self, size: Size, masks: Iterable[Rect] = ()) -> None:
+        """Begin again, all black. Nothing is ever painted inside `masks`."""
         self.size = size
-        self.pixels: Pixels = np.zeros((size.height, size.width), np.uint32)
+        self.masks = clipped(masks, size.rect)
+        self.pixels = self._blank(size)
         self._changed = [size.rect]
 
+    def _blank(self, size: Size) -> Pixels:
+        return np.zeros((size.height, size.width), np.uint32)
+
+    @property
+    def pointer_position(self) -> tuple[int, int] | None:
+        return self._pointer and self._pointer.position
+
     def paint(self, image: Pixels, at: Rect, expected: Iterable[Rect] | None = None) -> bool:
-        """Take in a fresh grab of `at`, which this scribbles on.
+        """Take in a fresh grab of `at`, which this scribbles on unless it is read-only.
 
         Returns whether anything changed outside `expected`.
         """
+        if not image.flags.writeable:
+            self._paint_read_only(image, at)
+            return False
         self._draw_pointer(image, at)
+        for mask in clipped(self.masks, at):
+            image[mask.within(at).slices] = 0
         for rect in expected or ():
             self._update(image[rect.within(at).slices], rect)
         return self._update(image, at) and expected is not None
+
+    def _paint_read_only(self, image: Pixels, at: Rect) -> None:
+        """Only the rows that are drawn over are copied."""
+        overlays = clipped(self.masks + [self._pointer_rect] * bool(self._pointer), at)
+        _, top, _, rows = bounds(overlays).within(at) if overlays else (0, 0, 0, 0)
+        for start, stop in ((0, top), (top + rows, at.height)):
+            if start < stop:
+                self._update(image[start:stop], at._replace(y=at.y + start, height=stop - start))
+        if rows:
+            self.paint(image[top : top + rows].copy(), at._replace(y=at.y + top, height=rows))
 
     def move_pointer(self, new: Pointer | None) -> list[Rect]:
         """Returns the parts that must be painted again for the move to show."""

@@ -1,10 +1,10 @@
-"""Packed RGB in any layout, as the one layout that the pipeline uses."""
+"""Packed RGB in any layout and any orientation, as the one layout that the pipeline uses."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from recorder.geometry import Size
+from recorder.geometry import Rect, Size
 from recorder.media import Pixels
 
 
@@ -13,15 +13,24 @@ class PixelFormat(NamedTuple):
     red: int  # bit masks
     green: int
     blue: int
+    step: int = 0  # bytes to the next pixel, where that is less than `dtype` reads
 
     @property
     def bytes(self) -> int:
-        return int(self.dtype[-1])
+        return self.step or int(self.dtype[-1])
 
-    def read(self, buffer: Any, size: Size, stride: int, offset: int = 0) -> Pixels:
-        """The image in `buffer`: a view of it where the layout is ours, else a copy."""
-        packed: Pixels = np.ndarray(size[::-1], self.dtype, buffer, offset, (stride, self.bytes))
-        if self == BGRX:
+    def view(self, buffer: Any, size: Size, stride: int, offset: int = 0) -> Pixels:
+        return np.ndarray(size[::-1], self.dtype, buffer, offset, (stride, self.bytes))
+
+    def unpack(self, packed: Pixels) -> Pixels:
+        """`packed` itself where its layout is ours, else a copy."""
+        if self == BGRX and packed.strides[1] == 4:
+            return packed
+        packed = np.array(packed, np.uint32, order="C")
+        if self[1:4] == RGBX[1:4]:  # what GPUs mostly give
+            packed.byteswap(inplace=True)
+            packed >>= 8
+        if self[1:4] in (BGRX[1:4], RGBX[1:4]):
             return packed
         pixels = np.zeros(packed.shape, np.uint32)
         for place, mask in enumerate((self.blue, self.green, self.red)):
@@ -34,3 +43,22 @@ class PixelFormat(NamedTuple):
 
 
 BGRX = PixelFormat("<u4", 0xFF0000, 0xFF00, 0xFF)
+RGBX = PixelFormat("<u4", 0xFF, 0xFF00, 0xFF0000)
+
+
+class Transform(int):
+    """How a buffer differs from the upright picture, as Wayland and PipeWire number it: 4 for a
+    mirror image, plus the quarter turns against the clock that follow."""
+
+    def size(self, buffer: Size) -> Size:
+        return Size(*buffer[::-1]) if self % 2 else buffer
+
+    def upright(self, packed: Pixels) -> Pixels:
+        turned = np.rot90(packed, -self) if self else packed
+        return turned[:, ::-1] if self & 4 else turned
+
+    def rect(self, rect: Rect, buffer: Size) -> Rect:
+        for _ in range(self % 4):
+            rect = Rect(buffer.height - rect.y - rect.height, rect.x, rect.height, rect.width)
+            buffer = Size(*buffer[::-1])
+        return rect._replace(x=buffer.width - rect.x - rect.width) if self & 4 else rect

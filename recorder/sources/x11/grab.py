@@ -11,11 +11,10 @@ from recorder.geometry import MAX_RECTS, Rect, Size
 from recorder.media import Pixels
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import request
+from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, request
 
-_GET_IMAGE, _SHM_GET_IMAGE, _Z_PIXMAP = 73, 4, 2
-_ALL_PLANES = 0xFFFFFFFF
-_AREA, _INTO = struct.Struct("=IhhHHI"), struct.Struct("=B3xII")
+_SHM_GET_IMAGE = 4
+_INTO = struct.Struct("=B3xII")
 _CACHE_LINE = 64
 _REPLY_HEADER = 32
 
@@ -34,12 +33,12 @@ class Grabber:
     def _stride(self, width: int) -> int:
         return (width * self._format.bytes + 3) & ~3
 
-    def reserve(self, size: Size) -> None:
-        """Make room for any rectangles that `simplified` gives inside a picture of `size`."""
+    def reserve(self, area: Rect) -> None:
+        """Make room for any rectangles that `simplified` gives inside `area`."""
         if not self.shared:
             return
-        padding = MAX_RECTS * (3 * size.height + _CACHE_LINE)
-        length = self._stride(size.width) * size.height + padding
+        padding = MAX_RECTS * (3 * area.height + _CACHE_LINE)
+        length = self._stride(area.width) * area.height + padding
         if self._memory is not None:
             if len(self._memory) >= length:
                 return
@@ -57,12 +56,12 @@ class Grabber:
         if (drawable, rects) != self._planned:
             self._planned, self._plan, offset = (drawable, rects), [], 0
             for rect in rects:
-                area = _AREA.pack(drawable, *rect, _ALL_PLANES)
+                area = AREA.pack(drawable, *rect, ALL_PLANES)
                 if self.shared:
-                    into = _INTO.pack(_Z_PIXMAP, self._segment, offset)
+                    into = _INTO.pack(Z_PIXMAP, self._segment, offset)
                     packed = request(self._server.shm.opcode, _SHM_GET_IMAGE, area + into)
                 else:
-                    packed = request(_GET_IMAGE, _Z_PIXMAP, area)
+                    packed = request(GET_IMAGE, Z_PIXMAP, area)
                 self._plan.append((packed, rect.size, offset))
                 offset += -(-self._stride(rect.width) * rect.height // _CACHE_LINE) * _CACHE_LINE
         return [self._server.wire.send(packed) for packed, _, _ in self._plan]
@@ -73,5 +72,6 @@ class Grabber:
         for sequence, (_, size, offset) in zip(sequences, self._plan, strict=True):
             if reply := self._server.wire.reply(sequence):
                 memory, start = (self._memory, offset) if self.shared else (reply, _REPLY_HEADER)
-                images.append(self._format.read(memory, size, self._stride(size.width), start))
+                packed = self._format.view(memory, size, self._stride(size.width), start)
+                images.append(self._format.unpack(packed))
         return images if len(images) == len(sequences) else None

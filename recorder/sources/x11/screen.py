@@ -1,13 +1,12 @@
 """Which part of an X screen to record: all of it, a monitor or a region."""
 
-from contextlib import closing
 from typing import NamedTuple
 
 from xcffib import xproto
 
+from recorder.errors import CaptureError
 from recorder.geometry import Rect
 from recorder.options import Options
-from recorder.results import Monitor, Sources
 from recorder.sources.base import Screen, check_region, pick_monitor
 from recorder.sources.x11.server import Server
 
@@ -18,14 +17,16 @@ class View(NamedTuple):
     drawable: int  # what to grab from
     area: Rect  # the part of it that the canvas shows
     visible: Rect | None  # the part of `area` that exists now; the rest is black
+    border: int = 0  # around a window, in its pixmap
+    held_until: float = 0.0  # the canvas keeps its picture until then
 
 
-def _desktop(server: Server) -> Rect:
+def desktop_of(server: Server) -> Rect:
     root = server.core.GetGeometry(server.root).reply()
     return Rect(0, 0, root.width, root.height)
 
 
-def _monitors(server: Server) -> list[Screen]:
+def monitors_of(server: Server) -> list[Screen]:
     found = server.randr.GetMonitors(server.root, True).reply().monitors if server.randr else []
     return [
         Screen(
@@ -34,13 +35,26 @@ def _monitors(server: Server) -> list[Screen]:
             bool(monitor.primary),
         )
         for monitor in found
-    ] or [Screen("screen", _desktop(server))]
+    ] or [Screen("screen", desktop_of(server))]
+
+
+def _is_rootless_xwayland(server: Server) -> bool:
+    named = any(monitor.name.startswith("XWAYLAND") for monitor in monitors_of(server))
+    xwayland = named or server.core.QueryExtension(8, "XWAYLAND").reply().present
+    return bool(
+        xwayland and server.core.GetSelectionOwner(server.atom("_NET_WM_CM_S0")).reply().owner
+    )
 
 
 class ScreenTarget:
     EVENTS = frozenset([CONFIGURE_NOTIFY])  # after which to `locate` again
 
     def __init__(self, server: Server, options: Options) -> None:
+        if _is_rootless_xwayland(server):
+            raise CaptureError(
+                f"display {server.display} is Xwayland, whose screen is all black: record the "
+                "Wayland display (such as --display wayland-0), or one X11 program with --window"
+            )
         self._server = server
         self.window = server.root
         self.visual: int = server.screen.root_visual
@@ -52,31 +66,22 @@ class ScreenTarget:
             server.root, xproto.CW.EventMask, [xproto.EventMask.StructureNotify]
         )
         if options.monitor:
-            self._monitor, self._area, _ = pick_monitor(_monitors(server), options.monitor)
+            self._monitor, self._area, _ = pick_monitor(monitors_of(server), options.monitor)
             self.description += f" monitor {self._monitor}"
         elif options.region:
-            check_region(options.region, _desktop(server))
+            check_region(options.region, desktop_of(server))
             self.description += f" region {options.region}"
+
+    def notice(self, event: int) -> None:
+        """`locate` asks afresh."""
 
     def locate(self) -> View:
         """A monitor is followed by its name. A region stays where it is."""
-        desktop = _desktop(self._server)
+        desktop = desktop_of(self._server)
         if self._monitor and self._area:
-            places = {monitor.name: monitor.rect for monitor in _monitors(self._server)}
+            places = {monitor.name: monitor.rect for monitor in monitors_of(self._server)}
             if self._monitor not in places:
                 return View(self.window, self._area, None)
             self._area = places[self._monitor]
         area = self._area or desktop
         return View(self.window, area, area.overlap(desktop))
-
-
-def describe(display: str) -> Sources:
-    with closing(Server(display)) as server, server.talking():
-        return Sources(
-            display=display,
-            size=str(_desktop(server).size),
-            monitors=[
-                Monitor(number, monitor.name, str(monitor.rect), monitor.primary)
-                for number, monitor in enumerate(_monitors(server), 1)
-            ],
-        )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import xcffib
+import xcffib.composite
 import xcffib.damage
 import xcffib.randr
 import xcffib.shm
@@ -15,8 +16,10 @@ import xcffib.xinput
 import xcffib.xproto
 
 from recorder.errors import CaptureError
+from recorder.geometry import Rect
+from recorder.sources.base import NoDisplay, display_lost
 from recorder.sources.pixels import PixelFormat
-from recorder.sources.x11.wire import Wire, lost
+from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, Wire, request
 
 
 class Server:
@@ -25,7 +28,7 @@ class Server:
         try:
             self.connection = xcffib.connect(display)
         except (xcffib.ConnectionException, UnicodeError):
-            raise CaptureError(
+            raise NoDisplay(
                 f"cannot open display {display!r}: check that it runs, "
                 "and that XAUTHORITY holds its cookie"
             ) from None
@@ -40,6 +43,7 @@ class Server:
             self.randr = self._extension(xcffib.randr, 1, 5)
             self.xinput = self._extension(xcffib.xinput, 2, 1)
             self.shm = self._extension(xcffib.shm, 1, 2)
+            self.composite = self._extension(xcffib.composite, 0, 2)
 
     def _extension(self, module: Any, major: int, minor: int) -> Any:
         """The extension's requests, or None if the server lacks that version of it."""
@@ -57,7 +61,19 @@ class Server:
         try:
             yield
         except xcffib.ConnectionException:
-            raise lost(self.display) from None
+            raise display_lost(self.display) from None
+
+    def atom(self, name: str) -> int:
+        return int(self.core.InternAtom(False, len(name), name).reply().atom)
+
+    @staticmethod
+    def has_pixels(attributes: Any) -> bool:
+        return bool(attributes._class == xcffib.xproto.WindowClass.InputOutput)
+
+    def image(self, drawable: int, rect: Rect) -> bytearray:
+        """The raw bytes of one rectangle, for what is seldom done."""
+        asked = request(GET_IMAGE, Z_PIXMAP, AREA.pack(drawable, *rect, ALL_PLANES))
+        return (self.wire.reply(self.wire.send(asked)) or bytearray())[32:]
 
     def pixel_format(self, visual_id: int) -> PixelFormat:
         setup = self.connection.setup

@@ -1,8 +1,10 @@
 """Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
 
 import math
+import time
 from contextlib import ExitStack
 
+from recorder.errors import CaptureError
 from recorder.geometry import Rect, clipped, simplified
 from recorder.media import Pixels
 from recorder.options import Options
@@ -10,9 +12,11 @@ from recorder.sources.canvas import Canvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.damage import Damage
 from recorder.sources.x11.grab import Grabber
+from recorder.sources.x11.pixmap import PixmapGrabber
 from recorder.sources.x11.pointer import PointerTracker
 from recorder.sources.x11.screen import ScreenTarget
 from recorder.sources.x11.server import Server
+from recorder.sources.x11.window import WindowTarget
 from recorder.sources.x11.wire import GRAB_SERVER, UNGRAB_SERVER
 
 # Damage is only a hint, so the whole picture is compared this often, in seconds.
@@ -32,19 +36,26 @@ class X11Source:
         self._wire = server.wire
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
-            self._target = ScreenTarget(server, options)
+            self._target = (
+                WindowTarget(server, options.window)
+                if options.window
+                else ScreenTarget(server, options)
+            )
             self.description = self._target.description
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
-            self._grabber = Grabber(server, pixel_format)
+            grabber = Grabber(server, pixel_format)
+            self._grabber: Grabber | PixmapGrabber = grabber
             self._damage = Damage(server, window) if server.damage and server.xfixes else None
             self._pointer = PointerTracker(server, window) if options.cursor else None
             self._view = self._target.locate()
+            # Masks stay on what they cover when a monitor moves.
+            self._masks = [mask.within(self._view.area) for mask in options.mask]
             self._begin_view()
             undo.pop_all()
         slower_routes = {
             "no DAMAGE: polling the screen": not server.damage,
             "no XFIXES: polling the screen, and drawing a plain arrow": not server.xfixes,
-            "no MIT-SHM: pixels come over the socket": not self._grabber.shared,
+            "no MIT-SHM: pixels come over the socket": not grabber.shared,
             f"depth {server.screen.root_depth}: pixels are unpacked first": pixel_format != BGRX,
         }
         self.notes = [note for note, taken in slower_routes.items() if taken]
@@ -60,6 +71,8 @@ class X11Source:
     def poll(self, now: float) -> float:
         pointer = self._pointer
         self._read_events()
+        if now < self._view.held_until and not self._reconfigured:
+            return self._view.held_until
         if pointer and not self._dirty and now >= pointer.next_query:
             self._dirty = pointer.collect(pointer.request(), now)
             self._read_events()  # any that came with the reply are no longer on the socket
@@ -67,8 +80,11 @@ class X11Source:
             return now
         return min(self._next_check, max(pointer.next_query, now + 1e-4) if pointer else math.inf)
 
-    def capture(self, now: float) -> None:
-        if not self._dirty:  # else `poll` has just read them
+    def capture(self, now: float, at_once: bool = False) -> None:
+        if at_once and now < self._view.held_until < math.inf:
+            time.sleep(self._view.held_until - now)
+            now = time.monotonic()
+        if at_once or not self._dirty:  # else `poll` has just read them
             self._read_events()
         self._dirty = False
         if self._reconfigured:
@@ -77,6 +93,28 @@ class X11Source:
             if not self._follow_layout():  # as while another virtual terminal is in front
                 self._next_check = now + _CHECK_INTERVAL
                 return
+
+    def grab_both_ways(self) -> tuple[PixmapGrabber, Pixels]:
+        """The picture at one instant, in a pixmap and in memory."""
+        drawable, area, visible, *_ = self._view
+        if not isinstance(self._target, ScreenTarget) or visible != area:
+            raise CaptureError("only a screen that is all there goes to a texture")
+        with self._server.talking():
+            grabber = PixmapGrabber(self._server)
+            grabber.reserve(area)
+            self._wire.send(GRAB_SERVER, void=True)
+            copies, plain = (one.request(drawable, [area]) for one in (grabber, self._grabber))
+            self._wire.send(UNGRAB_SERVER, void=True)
+        images = self._grabber.collect(plain)
+        if not (grabber.collect(copies) and images):
+            raise CaptureError("the screen changed its size just then")
+        return grabber, images[0]
+
+    def divert(self, grabber: PixmapGrabber, canvas: Canvas) -> None:
+        """From now on, `canvas` is given that grabber's pixmap in place of pixels."""
+        self._grabber, self.canvas = grabber, canvas
+        with self._server.talking():
+            self._begin_view()
 
     def interrupt(self) -> None:
         self._server.interrupt()
@@ -90,6 +128,7 @@ class X11Source:
                 self._dirty = True
             elif event in self._target.EVENTS:
                 self._dirty = self._reconfigured = True
+                self._target.notice(event)
             elif self._pointer:
                 self._pointer.notice(event)
 
@@ -97,20 +136,24 @@ class X11Source:
         self._reconfigured = False
         with self._server.talking():
             before, self._view = self._view, self._target.locate()
-            if changed := self._view != before:
+            if (self._view.area, self._view.visible) != (before.area, before.visible):
                 self.layouts += 1
                 self._begin_view()
-        return changed
+            elif self._view != before:
+                self._blank, self._next_check = True, 0.0
+        return self._view != before
 
     def _begin_view(self) -> None:
-        self.canvas.reset(self._view.area.size)
-        self._grabber.reserve(self._view.area.size)
+        self.canvas.reset(self._view.area.size, self._masks)
+        self._grabber.reserve(self._view.area)
         self._blank = True
         self._next_check = 0.0
 
     def _refresh(self, now: float) -> bool:
         """Grab what may have changed, all at one instant. False if the view no longer exists."""
-        _, area, visible = self._view
+        _, area, visible, _, held_until = self._view
+        if now < held_until:
+            return True
         if visible is None:
             self._next_check = now + _CHECK_INTERVAL
             return True
@@ -164,6 +207,8 @@ class X11Source:
             self._wire.send(GRAB_SERVER, void=True)
         damage_sequence = damage.request() if damage else 0
         pointer_sequence = pointer.request() if pointer else 0
+        if border := self._view.border:
+            rects = [rect.moved(border, border) for rect in rects]
         sequences = self._grabber.request(self._view.drawable, rects)
         if hold:
             self._wire.send(UNGRAB_SERVER, void=True)

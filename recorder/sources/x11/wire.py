@@ -10,7 +10,7 @@ from typing import Any
 
 import xcffib
 
-from recorder.sources.base import SourceEnded
+from recorder.sources.base import display_lost
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
 _CHECKED, _RAW = 1, 2  # a checked request's error comes in place of its reply, not as an event
@@ -21,11 +21,9 @@ def request(major: int, minor: int, body: bytes = b"") -> bytes:
     return _HEADER.pack(major, minor, 1 + len(body) // 4) + body
 
 
+GET_IMAGE, Z_PIXMAP, ALL_PLANES = 73, 2, 0xFFFFFFFF
+AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
 GRAB_SERVER, UNGRAB_SERVER = request(36, 0), request(37, 0)
-
-
-def lost(display: str) -> SourceEnded:
-    return SourceEnded("display_lost", f"display {display} went away")
 
 
 class Wire:
@@ -73,4 +71,4 @@ class Wire:
 
     def _check(self) -> None:
         if _lib.xcb_connection_has_error(self._connection):
-            raise lost(self._display)
+            raise display_lost(self._display)

@@ -1,0 +1,86 @@
+"""Reads one device, and says when each stretch of it was heard."""
+
+import ctypes
+import os
+import time
+
+import numpy as np
+
+from recorder.audio import libpulse
+from recorder.audio.server import SoundServer
+from recorder.media import SAMPLE_RATE, Samples
+
+_BYTES_A_SECOND = SAMPLE_RATE * 2 * 4
+_FRAGMENT_SECONDS = 0.025  # left to the server, data would come two seconds late
+_RUNNING = 0
+
+
+class Tap:
+    """The server converts to our rate and to stereo, and may not move us to another device."""
+
+    def __init__(self, server: SoundServer, device: str) -> None:
+        self.device = device
+        self._pa = pa = server.pa
+        spec = libpulse.SampleSpec(libpulse.FLOAT32LE, SAMPLE_RATE, 2)
+        self._stream = pa.stream_new(server.context, b"screen recording", spec, None)
+        fragment = int(_FRAGMENT_SECONDS * _BYTES_A_SECOND)
+        buffering = (ctypes.c_uint32 * 5)(*[libpulse.SERVER_DEFAULT] * 4, fragment)
+        flags = libpulse.DONT_MOVE | libpulse.ADJUST_LATENCY
+        self._refused = not self._stream or pa.stream_connect_record(
+            self._stream, os.fsencode(device), buffering, flags
+        )
+        self._question: int | None = None
+
+    @property
+    def ready(self) -> bool:
+        return (
+            not self._refused and self._pa.stream_get_state(self._stream) == libpulse.STREAM_READY
+        )
+
+    @property
+    def lost(self) -> bool:
+        if self.ready:
+            return os.fsdecode(self._pa.stream_get_device_name(self._stream)) != self.device
+        return self._refused or self._pa.stream_get_state(self._stream) >= libpulse.STREAM_FAILED
+
+    def read(self) -> tuple[Samples, float] | None:
+        """What has come, and the monotonic time of its first sample. After a `pump`."""
+        pa = self._pa
+        if not self.ready or (
+            self._question and pa.operation_get_state(self._question) == _RUNNING
+        ):
+            return None
+        heard = None
+        if self._question:
+            pa.operation_unref(self._question)
+            clock = self._clock_of_next_sample()
+            if (data := self._drain()) and clock is not None:
+                heard = np.nan_to_num(np.frombuffer(data, "<f4")).reshape(-1, 2).T, clock
+        self._question = pa.stream_update_timing_info(self._stream, None, None)
+        return heard
+
+    def _clock_of_next_sample(self) -> float | None:
+        """From the server's own account, so it does not matter how late we come to read it."""
+        found = self._pa.stream_get_timing_info(self._stream)
+        if not found or found.contents.read_index_corrupt or found.contents.write_index_corrupt:
+            return None
+        info = found.contents
+        # A monitor has the sound before its sink plays it.
+        wall = info.seconds + (info.microseconds - info.source_usec + info.sink_usec) / 1e6
+        unread = (info.write_index - info.read_index) / _BYTES_A_SECOND
+        return float(wall - time.time() + time.monotonic() - unread)
+
+    def _drain(self) -> bytes:
+        parts, address, length = [], ctypes.c_void_p(), ctypes.c_size_t()
+        while self._pa.stream_peek(self._stream, address, length) == 0 and length.value:
+            hole = not address.value
+            parts.append(bytes(length.value) if hole else ctypes.string_at(address, length.value))
+            self._pa.stream_drop(self._stream)
+        return b"".join(parts)
+
+    def close(self) -> None:
+        if self._question:
+            self._pa.operation_unref(self._question)
+        if self._stream:
+            self._pa.stream_disconnect(self._stream)
+            self._pa.stream_unref(self._stream)

@@ -1,0 +1,149 @@
+"""The commands around recordings. What only one needs is imported there, to keep the rest quick."""
+
+import os
+from typing import Any
+
+import click
+
+from recorder import paths, settings, values
+from recorder.cli import printing
+from recorder.cli.arguments import given, output_argument, with_options
+from recorder.cli.group import client, client_command, command, recorder
+from recorder.cli.printing import show, warn
+from recorder.control.keys import ensure_keys
+from recorder.errors import NoDaemonError, UsageError
+from recorder.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
+
+
+@with_options(DAEMON_OPTIONS)
+@command
+@click.option("--detach", is_flag=True, help="Run in the background; return once it answers.")
+def daemon(detach: bool, **flags: Any) -> None:
+    """Run the service."""
+    if detach:
+        from recorder.control.detach import spawn_daemon
+
+        spawn_daemon(dict(os.environ), settings.for_daemon(given(flags)))
+        show({"sockets": str(paths.runtime_folder())}, [])
+    else:
+        from recorder.control.server import open_server
+
+        open_server(given(flags)).run()
+
+
+@with_options(SCREENSHOT_KEYS)
+@client_command
+@output_argument
+def screenshot(output: str | None, **flags: Any) -> None:
+    """Save one picture, as PNG or JPEG."""
+    if (remote := client()).is_remote:
+        saved = remote.screenshot(output, **given(flags))
+    else:
+        from recorder.pipeline.screenshot import screenshot
+
+        options = Options.parse(settings.resolve(given(flags), SCREENSHOT_KEYS))
+        saved = screenshot(paths.output(output), options, lambda what: warn(f"waiting for {what}"))
+    show(saved, [saved.output])
+
+
+@with_options(["display"])
+@client_command
+def sources(**flags: Any) -> None:
+    """List what can be recorded."""
+    if (remote := client()).is_remote:
+        found = remote.sources(**given(flags))
+    else:
+        from recorder.pipeline.survey import list_sources
+
+        found = list_sources(Options.parse(settings.resolve(given(flags), ["display"])))
+    show(found, printing.source_lines(found))
+
+
+@with_options(["display"])
+@client_command
+def doctor(**flags: Any) -> int:
+    """Say what works here, and how to mend the rest."""
+    from recorder.pipeline.doctor import examine
+
+    try:
+        options = settings.resolve(given(flags), ["display"])
+    except UsageError:  # a wrong config file is one of the findings
+        options = given(flags)
+    remote = client()
+    checks = remote.doctor(**given(flags)) if remote.is_remote else examine(Options.parse(options))
+    show(checks, printing.check_lines(checks))
+    return int(any(check.verdict == "fail" for check in checks))
+
+
+@command
+@click.option("--size", "sizes", metavar="WxH", multiple=True, help="Default: 720p, 1080p and 4K.")
+@click.option("--duration", metavar="DURATION", default="0.5s", help="For each row. Default: 0.5s.")
+def bench(sizes: tuple[str, ...], duration: str) -> None:
+    """Measure each readback method on this machine's GPU."""
+    from recorder.gl.bench import SIZES, Bench
+
+    chosen = tuple(parsed("size", size, values.size) for size in sizes) or SIZES
+    measuring = Bench(parsed("duration", duration, values.duration))
+    renderer, rows = measuring.driver.renderer, measuring.rows(chosen)
+    if measuring.driver.software:
+        warn("OpenGL runs in software here, so these figures say nothing about a GPU")
+    result = {"renderer": renderer, "rows": list(rows)} if printing.wants_json() else None
+    show(result, printing.bench_lines(renderer, rows))
+
+
+@command
+@click.option("--example", is_flag=True, help="Print a commented config file to start from.")
+def config(example: bool) -> None:
+    """Show the settings in force, and where each came from."""
+    if example:
+        text = paths.packaged("config.toml")
+        show(text, [text.rstrip()])
+    else:
+        report = settings.report()
+        show(report, printing.config_lines(report))
+
+
+@command
+@click.argument("action", type=click.Choice(["install", "uninstall"]))
+def service(action: str) -> None:
+    """Install or remove the systemd user unit that starts the daemon at login."""
+    from recorder.daemon import systemd
+
+    unit = str(systemd.unit_path())
+    if action == "uninstall":
+        removed = systemd.uninstall()
+        show({"unit": unit, "removed": removed}, [f"removed {unit}" if removed else f"no {unit}"])
+        return
+    try:
+        obstacle: str | None = f"a daemon is running already (process {client().status().pid})"
+    except NoDaemonError:
+        obstacle = None
+    obstacle = systemd.install(start=obstacle is None) or obstacle
+    show({"unit": unit, "started": obstacle is None}, [unit])
+    if obstacle:
+        warn(f"the service starts at the next login, not now: {obstacle}")
+
+
+@command
+@click.option(
+    "--key-file",
+    metavar="FILE",
+    envvar="RECORDER_KEY_FILE",
+    help="Default: beside the config file.",
+)
+def keygen(key_file: str | None) -> None:
+    """Print this machine's public key for control over TCP, and make it if there is none."""
+    public, path = ensure_keys(key_file)
+    show({"public_key": public, "key_file": str(path)}, [public])
+
+
+@command
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completions(shell: str) -> None:
+    """Print a script that completes commands and flags in this shell."""
+    from click.shell_completion import get_completion_class
+
+    kind = get_completion_class(shell)
+    assert kind
+    script = kind(recorder, {}, "recorder", "_RECORDER_COMPLETE").source()
+    show(script, [script])

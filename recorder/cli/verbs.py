@@ -1,0 +1,171 @@
+"""The commands that make and steer recordings."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from recorder.channel import to_json
+from recorder.cli import printing
+from recorder.cli.arguments import (
+    given,
+    json_flag,
+    name_flag,
+    output_argument,
+    with_options,
+)
+from recorder.cli.group import client, client_command, recorder
+from recorder.cli.printing import show, warn, warn_of_masks
+from recorder.control.client import Client
+from recorder.errors import RecorderError
+from recorder.options import OPTIONS, START_KEYS
+
+_ASK_WHY_SECONDS = 0.7
+
+
+class _TakesCommand(click.Command):
+    """Keeps what follows `--` apart, so that its first word is never taken for OUT."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" in args:
+            args, ctx.meta["command"] = args[: args.index("--")], args[args.index("--") + 1 :]
+        return super().parse_args(ctx, args)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@with_options(OPTIONS)
+@recorder.command(cls=_TakesCommand)
+@json_flag
+@output_argument
+def record(output: str | None, **flags: Any) -> int:
+    """Record in the foreground, with no daemon.
+
+    It ends at Ctrl-C, at a limit, or with COMMAND. The exit status is COMMAND's, or 125 if only
+    the recording failed. --no-OPTION turns off what the config file turns on.
+    """
+    from recorder.cli.record import Foreground
+
+    return Foreground(
+        output, given(flags), click.get_current_context().meta.get("command", [])
+    ).run()
+
+
+@contextlib.contextmanager
+def _telling_what_it_waits_for(daemon: Client, name: str | None) -> Iterator[None]:
+    def watch() -> None:
+        told: set[str | None] = set()
+        while not done.wait(_ASK_WHY_SECONDS):
+            with contextlib.suppress(RecorderError):
+                for awaited in {one.waiting_for for one in daemon.status(name).recordings} - told:
+                    told.add(awaited)
+                    if awaited:
+                        warn(f"waiting for {awaited}; `recorder stop` cancels")
+
+    done, watcher = threading.Event(), threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+
+
+@with_options(START_KEYS)
+@client_command
+@output_argument
+@click.option("--name", metavar="NAME", help="A name for the other commands to pick it by.")
+def start(output: str | None, name: str | None, **flags: Any) -> None:
+    """Start a recording in the daemon, and the daemon if none runs.
+
+    Prints the file's path once the first frame is in it. --no-OPTION turns off what the config
+    file turns on.
+    """
+    with _telling_what_it_waits_for(daemon := client(), name):
+        status = daemon.start(output, name=name, **given(flags))
+    warn_of_masks(status)
+    show(status, [status.output])
+
+
+@client_command
+@name_flag
+@click.option("--discard", is_flag=True, help="Delete the file.")
+def stop(name: str | None, discard: bool) -> None:
+    """Stop a recording, and print its path once the file is closed."""
+    status = client().stop(name, discard=discard)
+    show(status, [status.output])
+
+
+@client_command
+@name_flag
+def pause(name: str | None) -> None:
+    """Pause a recording. Paused time is not in the file."""
+    show(client().pause(name), [])
+
+
+@client_command
+@name_flag
+def resume(name: str | None) -> None:
+    """Go on after a pause."""
+    show(client().resume(name), [])
+
+
+@with_options(START_KEYS)
+@client_command
+@output_argument
+@click.option("--name", metavar="NAME", help="The recording's name. Default: toggle.")
+def toggle(output: str | None, name: str | None, **flags: Any) -> None:
+    """For a hotkey: start or stop a recording of its own."""
+    with _telling_what_it_waits_for(daemon := client(), name):
+        status = daemon.toggle(output, name=name, **given(flags))
+    show(status, [f"{status.state} {status.output or ''}"])
+
+
+@client_command
+@click.argument("label", required=False)
+@name_flag
+def mark(label: str | None, name: str | None) -> None:
+    """Add a chapter at this moment."""
+    show(client().mark(label, name=name), [])
+
+
+@client_command
+@output_argument
+@name_flag
+@click.option("--last", metavar="DURATION", help="Only this much. Default: all of it.")
+@click.option("--overwrite", is_flag=True, help=OPTIONS["overwrite"].help)
+def save(output: str | None, name: str | None, last: str | None, overwrite: bool) -> None:
+    """Write the replay buffer to a file, and print its path."""
+    saved = client().save(output, last=last, name=name, overwrite=overwrite)
+    show(saved, [saved.output])
+
+
+@client_command
+@name_flag
+def status(name: str | None) -> None:
+    """Show what is being recorded, and what ended lately."""
+    found = client().status(name)
+    show(found, printing.status_lines(found))
+
+
+@client_command
+def events() -> None:
+    """Print the daemon's events, one JSON object a line, until it quits."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for event in client().events():
+        print(to_json(event).decode(), flush=True)
+
+
+@client_command
+def quit() -> int:
+    """Close every recording and end the daemon."""
+    closed = client().quit()
+    show(closed, [status.output for status in closed.ended])
+    failures = [status for status in closed.ended if status.error]
+    for status in failures:
+        warn(f"{status.name}: {status.error}")
+    return int(bool(failures))

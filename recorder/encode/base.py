@@ -1,0 +1,38 @@
+"""What every encoder of pictures offers."""
+
+from abc import ABC, abstractmethod
+from fractions import Fraction
+from typing import NamedTuple
+
+from recorder.geometry import Size
+from recorder.media import Packet, Picture
+
+
+class VideoSettings(NamedTuple):
+    size: Size
+    fps: Fraction
+    time_base: Fraction
+    quantiser: int
+    effort: str
+    frame_ticks: int = 1  # how long a frame lasts when none follows it
+
+
+class Encoder(ABC):
+    """Gives a picture's packet at once, and keeps no pixels."""
+
+    name: str
+
+    def __init__(self, settings: VideoSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def encode(self, picture: Picture, keyframe: bool) -> list[Packet]: ...
+
+    def add_threads(self) -> None:  # noqa: B027
+        """One core is not enough. Not every encoder can do something about that."""
+
+    def close(self) -> list[Packet]:
+        return []
+
+    def _packet(self, data: bytes, tick: int, keyframe: bool) -> Packet:
+        return Packet(0, data, tick, self.settings.frame_ticks, self.settings.time_base, keyframe)

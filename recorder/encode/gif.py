@@ -1,0 +1,54 @@
+"""GIF frames: only the pixels that changed, with a palette made for just those."""
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from recorder.encode.base import Encoder
+from recorder.geometry import Rect, bounds, clipped
+from recorder.media import Bytes, Packet, Picture
+
+_TRANSPARENT = 255
+_KEEP_WHAT_IS_UNDER = 1
+_MANY_COLOURS = 1 << 13
+
+
+def _quantised(bgrx: Bytes) -> Image.Image:
+    """Of a row of pixels. Exact up to 255 colours; never dithered, which would speckle text."""
+    row = Image.frombytes("RGB", (len(bgrx), 1), bgrx.tobytes(), "raw", "BGRX")
+    if row.getcolors(_MANY_COLOURS):
+        return row.quantize(_TRANSPARENT)
+    # A photograph. The median cut would take seconds over all of it, so it gets a sample.
+    sample = row.resize((2 * _MANY_COLOURS, 1), Image.Resampling.NEAREST)
+    return row.quantize(palette=sample.quantize(_TRANSPARENT), dither=Image.Dither.NONE)
+
+
+class GifEncoder(Encoder):
+    """A picture that has not changed gives an empty packet."""
+
+    name = "gif"
+
+    def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
+        whole = self.settings.size.rect
+        changed = clipped([whole] if picture.changed is None else picture.changed, whole)
+        data = self._frame(picture.array, changed) if changed else b""
+        return [self._packet(data, picture.tick, True)]
+
+    @staticmethod
+    def _frame(bgrx: Bytes, changed: list[Rect]) -> bytes:
+        box = bounds(changed)
+        new = np.zeros(box.size[::-1], bool)
+        for rect in changed:
+            new[rect.within(box).slices] = True
+        row = _quantised(bgrx[box.slices].view(np.uint32)[new].view(np.uint8))
+        indices = np.full(new.shape, _TRANSPARENT, np.uint8)
+        indices[new] = np.asarray(row)[0]
+        image = Image.fromarray(indices)
+        image.putpalette(bytes(row.getpalette() or ()).ljust(3 * 256, b"\0"))
+        parts = GifImagePlugin.getdata(
+            image,
+            box[:2],
+            include_color_table=True,
+            transparency=_TRANSPARENT,
+            disposal=_KEEP_WHAT_IS_UNDER,
+        )
+        return b"".join(parts)

@@ -1,0 +1,164 @@
+"""Copies the caller's framebuffer, texture or EGLImage into a texture that the passes can sample.
+
+The copy resolves multisampling, keeps sRGB bytes as they are, and leaves the caller's object
+untouched and free to be drawn to at once.
+"""
+
+import ctypes
+from typing import Any
+
+from OpenGL.error import GLError
+from OpenGL.platform import PLATFORM
+from OpenGL.raw.GL.VERSION.GL_3_0 import glGetFramebufferAttachmentParameteriv
+
+from recorder.errors import CaptureError, UsageError
+from recorder.geometry import Size
+from recorder.gl.driver import GL, Driver, integer
+from recorder.gl.passes import Passes
+from recorder.gl.surface import RGBA8, Image, Storage, Surface, new_texture
+from recorder.gl.windowing import window_size
+
+_SRGB_DECODE, _SKIP_DECODE = 0x8A48, 0x8A4A
+_SRGB = Storage(GL.GL_SRGB8_ALPHA8)
+# A multisampled buffer resolves only into its own format. By the bits of red and of alpha:
+_RESOLVE_TARGETS = {
+    (8, 0): Storage(GL.GL_RGB8, GL.GL_RGB),
+    (5, 0): Storage(GL.GL_RGB565, GL.GL_RGB),
+    (10, 2): Storage(GL.GL_RGB10_A2, GL.GL_RGBA, GL.GL_UNSIGNED_INT_2_10_10_10_REV),
+    (11, 0): Storage(GL.GL_R11F_G11F_B10F, GL.GL_RGB, GL.GL_FLOAT),
+    (16, 0): Storage(GL.GL_RGB16F, GL.GL_RGB, GL.GL_FLOAT),
+    (16, 16): Storage(GL.GL_RGBA16F, GL.GL_RGBA, GL.GL_FLOAT),
+    (32, 32): Storage(GL.GL_RGBA32F, GL.GL_RGBA, GL.GL_FLOAT),
+}
+
+
+def _about(attachment: int, name: int) -> int:
+    answer = (ctypes.c_int * 1)()
+    glGetFramebufferAttachmentParameteriv(GL.GL_READ_FRAMEBUFFER, attachment, name, answer)
+    value: int = answer[0]
+    return value
+
+
+def _address(handle: Any) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value
+
+
+class Inputs:
+    def __init__(self, driver: Driver, passes: Passes, usual_size: Size) -> None:
+        self._driver = driver
+        self._passes = passes
+        self._usual_size = usual_size
+        self._holder = int(GL.glGenFramebuffers(1))  # makes a texture readable
+        self._copy: Surface | None = None
+        self._encoded: Surface | None = None
+        self._skips_decoding = "GL_EXT_texture_sRGB_decode" in driver.extensions
+
+    def from_egl_image(self, image: Any, size: Size | None, top_down: bool) -> Image:
+        if "GL_OES_EGL_image" not in self._driver.extensions:
+            raise CaptureError(f"{self._driver.renderer} cannot open an EGLImage")
+        address = PLATFORM.getExtensionProcedure(b"glEGLImageTargetTexture2DOES")
+        texture = new_texture()
+        try:
+            open_image = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(address)
+            open_image(GL.GL_TEXTURE_2D, _address(image))
+            return self.from_texture(texture, size, top_down)
+        finally:
+            GL.glDeleteTextures([texture])
+
+    def from_texture(self, texture: int, size: Size | None, top_down: bool) -> Image:
+        try:
+            self._hold(texture)
+            return self.from_framebuffer(self._holder, size, top_down)
+        finally:
+            self._hold(0)  # or we would keep it alive after the caller deletes it
+
+    def _hold(self, texture: int) -> None:
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._holder)
+        point = GL.GL_READ_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0
+        if self._driver.es:
+            GL.glFramebufferTexture2D(*point, GL.GL_TEXTURE_2D, texture, 0)
+        else:
+            GL.glFramebufferTexture(*point, texture, 0)  # multisampled ones too
+
+    def from_framebuffer(self, framebuffer: int | None, size: Size | None, top_down: bool) -> Image:
+        if framebuffer is None:
+            framebuffer = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)  # samples are asked of the draw one
+        attachment = integer(GL.GL_READ_BUFFER)
+        complete = GL.glCheckFramebufferStatus(GL.GL_READ_FRAMEBUFFER) == GL.GL_FRAMEBUFFER_COMPLETE
+        if not (complete and attachment):
+            raise UsageError(
+                "there is no colour buffer to read: the framebuffer is incomplete, "
+                "or the texture has a format that cannot be rendered to"
+            )
+        if not self._driver.es and attachment in (GL.GL_BACK, GL.GL_FRONT):
+            back = attachment == GL.GL_BACK and integer(GL.GL_DOUBLEBUFFER)
+            attachment = GL.GL_BACK_LEFT if back else GL.GL_FRONT_LEFT
+        multisampled = integer(GL.GL_SAMPLE_BUFFERS) > 0
+        size = size or (self._size(attachment, multisampled) if framebuffer else window_size())
+        if not size or min(size) < 1:
+            raise UsageError("the framebuffer has no size; is one bound?")
+
+        copy = self._copy_for(size, self._storage(attachment, multisampled))
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, copy.framebuffer)
+        GL.glBlitFramebuffer(0, 0, *size, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+        image = Image(copy.texture, size, top_down)
+        if self._encoded:
+            self._passes.draw("SRGB", image, self._encoded, [size.rect])
+            image = image._replace(texture=self._encoded.texture)
+        return image
+
+    def _size(self, attachment: int, multisampled: bool) -> Size:
+        name = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
+        width, height = (ctypes.c_int * 1)(), (ctypes.c_int * 1)()
+        if _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE) == GL.GL_RENDERBUFFER:
+            before = integer(GL.GL_RENDERBUFFER_BINDING)
+            GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, name)
+            GL.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_WIDTH, width)
+            GL.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_HEIGHT, height)
+            GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, before)
+            return Size(width[0], height[0])
+        if self._driver.es and self._driver.version < (3, 1):
+            return self._usual_size  # it has no call that tells a texture's size
+        level = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL)
+        target, binding = GL.GL_TEXTURE_2D, GL.GL_TEXTURE_BINDING_2D
+        if multisampled:
+            target, binding = GL.GL_TEXTURE_2D_MULTISAMPLE, GL.GL_TEXTURE_BINDING_2D_MULTISAMPLE
+        before = integer(binding)
+        try:
+            GL.glBindTexture(target, name)
+        except GLError:
+            raise UsageError("the colour buffer is not a 2D texture: give its size=") from None
+        GL.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_WIDTH, width)
+        GL.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_HEIGHT, height)
+        GL.glBindTexture(target, before)
+        return Size(width[0], height[0])
+
+    def _storage(self, attachment: int, multisampled: bool) -> Storage:
+        if _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == GL.GL_SRGB:
+            return _SRGB
+        # OpenGL ES does not copy between floating and fixed point either.
+        if not multisampled and not self._driver.es:
+            return RGBA8
+        red = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_RED_SIZE)
+        alpha = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE)
+        return _RESOLVE_TARGETS.get((red, alpha), RGBA8)
+
+    def _copy_for(self, size: Size, storage: Storage) -> Surface:
+        if self._copy is None or (self._copy.size, self._copy.storage) != (size, storage):
+            self._drop_copies()
+            self._copy = Surface(size, storage)
+            if storage == _SRGB and self._skips_decoding:
+                GL.glTexParameteri(GL.GL_TEXTURE_2D, _SRGB_DECODE, _SKIP_DECODE)
+            elif storage == _SRGB:
+                self._encoded = Surface(size)
+        return self._copy
+
+    def _drop_copies(self) -> None:
+        for surface in filter(None, (self._copy, self._encoded)):
+            surface.close()
+        self._copy = self._encoded = None
+
+    def close(self) -> None:
+        self._drop_copies()
+        GL.glDeleteFramebuffers(1, [self._holder])

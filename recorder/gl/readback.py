@@ -1,0 +1,203 @@
+"""The ring and the shader, for a context that somebody else made."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from OpenGL.error import GLError
+
+from recorder import values
+from recorder.errors import CaptureError, StateError, UsageError
+from recorder.geometry import Size
+from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer
+from recorder.gl.calibration import pixel_buffers
+from recorder.gl.driver import Driver
+from recorder.gl.frame import Frame, in_turn
+from recorder.gl.inputs import Inputs
+from recorder.gl.layout import ROW_ALIGNMENT, Layout
+from recorder.gl.memory import SharedMemory, whole_pages
+from recorder.gl.passes import Passes
+from recorder.gl.ring import Ring
+from recorder.gl.state import StateGuard, forget_errors
+from recorder.gl.windowing import Context, current_context, shared_context
+from recorder.options import parsed
+
+METHODS = ("sync", "pbo", "shared")
+MAX_SLOTS = 64
+
+
+class Readback:
+    """Reads frames out of the current context without waiting for the GPU.
+
+    `trigger`, `repeat` and `close` belong to the thread and the context that made it. One thread
+    collects: that one, or another whose context shares with it.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        format: str = "rgba",
+        slots: int = 3,
+        method: str = "pbo",
+        *,
+        persistent: bool | None = None,
+        copy: bool | None = None,
+        row_alignment: int = ROW_ALIGNMENT,
+    ) -> None:
+        """`persistent` and `copy` are None to let the driver and a calibration decide."""
+        asked_size: Size = parsed("size", size, values.size)
+        self.layout = Layout.of(str(format).lower(), asked_size, row_alignment)
+        self.method: str = parsed("method", method, values.choice(*METHODS))
+        if type(slots) is not int or not 2 <= slots <= MAX_SLOTS:
+            raise UsageError(f"slots {slots!r}: expected a number from 2 to {MAX_SLOTS}")
+        self._context = current_context()
+        if self._context:
+            forget_errors()
+        driver = Driver.current()
+        if persistent and not driver.persistent_mapping:
+            raise CaptureError(f"{driver.renderer} has no persistent mapping")
+        self.persistent = driver.persistent_mapping if persistent is None else persistent
+        self.slot_bytes = whole_pages(self.layout.bytes)
+        self._shared: SharedMemory | None = None
+        self._guard = StateGuard(driver)
+        with self._guard:
+            self._passes = Passes(driver, self.layout)
+            self._inputs = Inputs(driver, self._passes, asked_size)
+            buffers = self._make_buffers(driver, slots, copy)
+        self.copies = isinstance(buffers[0], CopiedBuffer)
+        self._ring = Ring(self.layout, buffers)
+        self._closed = False
+        # Mapped memory dies with the last context of its group. This one outlives the caller's.
+        self._anchor: Context | None = None
+        if self.method == "pbo" and not self.copies:
+            with contextlib.suppress(CaptureError):
+                self._anchor = shared_context()
+
+    def _make_buffers(self, driver: Driver, slots: int, copy: bool | None) -> list[Buffer]:
+        length = self.layout.bytes
+        if self.method == "sync":
+            return [Buffer(np.zeros(length, np.uint8)) for _ in range(slots)]
+        if self.method == "pbo":
+            return pixel_buffers(driver, length, slots, self.persistent, copy)
+        self._shared = SharedMemory(slots * self.slot_bytes)
+        memories = self._shared.bytes.reshape(slots, -1)
+        if driver.pinned_memory and not copy:
+            with contextlib.suppress(GLError):  # some drivers pin only anonymous memory
+                return [PinnedBuffer(memory) for memory in memories]
+        return [
+            CopiedBuffer(memory[:length], pixel_buffer(length, driver, self.persistent))
+            for memory in memories
+        ]
+
+    @property
+    def fd(self) -> int:
+        """The memfd of the `shared` method. A frame begins at `frame.slot * slot_bytes`."""
+        if self._shared is None:
+            raise StateError('only a Readback with method="shared" has a descriptor')
+        return self._shared.fd
+
+    @property
+    def is_current(self) -> bool:
+        return current_context() == self._context
+
+    def _check(self) -> None:
+        if self._closed:
+            raise StateError("this Readback is closed")
+        if not self.is_current:
+            raise StateError("the context that made this Readback is not current on this thread")
+
+    def wait_for_slot(self, timeout: float = 0) -> bool:
+        """Whether the next trigger has a slot."""
+        return self._ring.reserve(timeout)
+
+    def trigger(
+        self,
+        tag: Any = None,
+        *,
+        framebuffer: int | None = None,
+        texture: int | None = None,
+        egl_image: Any = None,
+        size: tuple[int, int] | None = None,
+        top_down: bool = False,
+    ) -> None:
+        """Begin to read one input; by default the bound read framebuffer. Raises RingFull.
+
+        `size` reads that much from the corner, and saves asking for it. An input of another size
+        than the ring's is scaled to fit. `top_down` says that row 0 is the top one.
+        """
+        self._check()
+        if (framebuffer is not None) + (texture is not None) + (egl_image is not None) > 1:
+            raise UsageError("give at most one of framebuffer, texture and egl_image")
+        if not self._ring.reserve():
+            raise self._ring.full()
+        extent = Size(*size) if size else None
+        with self._guard:
+            try:
+                if egl_image is not None:
+                    image = self._inputs.from_egl_image(egl_image, extent, top_down)
+                elif texture is not None:
+                    image = self._inputs.from_texture(texture, extent, top_down)
+                else:
+                    image = self._inputs.from_framebuffer(framebuffer, extent, top_down)
+            except GLError as error:
+                raise UsageError(
+                    f"OpenGL cannot read that input (error {error.err:#x}): it must be a colour "
+                    "buffer of this context, in a format that is not an integer one"
+                ) from error
+            self._ring.read(tag, self._passes.run(image))
+
+    def repeat(self, tag: Any = None) -> None:
+        """Deliver the last input again, without reading it."""
+        self._check()
+        if not self._ring.reserve():
+            raise self._ring.full()
+        with self._guard:
+            self._passes.bind_result()
+            self._ring.read(tag, [])
+
+    def take(self, timeout: float | None = 0) -> Frame | None:
+        """The oldest frame, or None if it is not ready within `timeout` seconds.
+
+        With None, wait for as long as it takes: on another thread than the one that triggers,
+        also for the next trigger, until `finish`.
+        """
+        if self._closed:
+            raise StateError("this Readback is closed")
+        forget_errors()
+        seconds = math.inf if timeout is None else timeout
+        return self._ring.take(seconds, wait_for_trigger=not self.is_current)
+
+    def ready(self) -> Iterator[Frame]:
+        """The frames that are ready now. Each is released when the next is asked for."""
+        return in_turn(self.take)
+
+    def collect(self) -> Iterator[Frame]:
+        """Like `ready`, but waits as `take(None)` does."""
+        return in_turn(lambda: self.take(None))
+
+    def finish(self) -> None:
+        """No more triggers will come: a worker's `collect` ends after the last frame."""
+        self._ring.finish()
+
+    def close(self) -> None:
+        """After the worker has ended. Arrays that are still held stay valid."""
+        if self._closed:
+            return
+        self._closed = True
+        if self._shared:
+            self._shared.close()
+        if self.is_current:  # else its objects have gone, or will go, with their context
+            forget_errors()
+            pinned = self._ring.close()
+            self._inputs.close()
+            self._passes.close()
+            if self._anchor and not pinned:
+                self._anchor.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

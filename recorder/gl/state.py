@@ -1,0 +1,103 @@
+"""Sets the state that our passes rely on, and puts the caller's back."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from OpenGL.raw.GL.VERSION.GL_1_1 import glGetError
+
+from recorder.gl.driver import GL, Driver, integer, integers
+
+_MOST_STALE_ERRORS = 8
+PACKING = {
+    GL.GL_PACK_ALIGNMENT: 1,
+    GL.GL_PACK_ROW_LENGTH: 0,
+    GL.GL_PACK_SKIP_ROWS: 0,
+    GL.GL_PACK_SKIP_PIXELS: 0,
+}
+UNPACKING = {
+    GL.GL_UNPACK_ALIGNMENT: 1,
+    GL.GL_UNPACK_ROW_LENGTH: 0,
+    GL.GL_UNPACK_SKIP_ROWS: 0,
+    GL.GL_UNPACK_SKIP_PIXELS: 0,
+}
+
+Setter = Callable[..., object]
+
+
+def forget_errors() -> None:
+    """An error that the caller left behind would be raised as one of ours."""
+    for _ in range(_MOST_STALE_ERRORS):
+        if not glGetError():
+            return
+
+
+def _switches(driver: Driver) -> list[int]:
+    # Our targets have no depth, stencil or samples, so those tests need no turning off.
+    names = [GL.GL_CULL_FACE, GL.GL_DITHER, GL.GL_RASTERIZER_DISCARD, GL.GL_SCISSOR_TEST]
+    if not driver.es:
+        names += [GL.GL_COLOR_LOGIC_OP, GL.GL_FRAMEBUFFER_SRGB]
+        names += [GL.GL_CLIP_DISTANCE0 + plane for plane in range(8)]
+        if not integer(GL.GL_CONTEXT_PROFILE_MASK) & GL.GL_CONTEXT_CORE_PROFILE_BIT:
+            names += [GL.GL_ALPHA_TEST, GL.GL_POLYGON_STIPPLE]
+    return names
+
+
+class StateGuard:
+    """A context manager that may be entered again and again, on the context's thread."""
+
+    def __init__(self, driver: Driver, pixel_store: dict[int, int] = PACKING) -> None:
+        self._es = driver.es
+        # Only draw buffer 0 is ours. The plain calls would overwrite the others' settings.
+        indexed = not driver.es or driver.version >= (3, 2)
+        self._color_mask: Setter = partial(GL.glColorMaski, 0) if indexed else GL.glColorMask
+        blend = (GL.glDisablei, GL.glEnablei, 0) if indexed else (GL.glDisable, GL.glEnable)
+        self._switches = [(name, GL.glDisable, GL.glEnable, (name,)) for name in _switches(driver)]
+        self._switches.append((GL.GL_BLEND, blend[0], blend[1], (GL.GL_BLEND, *blend[2:])))
+        # What must have a certain value. The texture unit comes first: the sampler depends on it.
+        self._required: list[tuple[int, Setter, int]] = [
+            (GL.GL_ACTIVE_TEXTURE, GL.glActiveTexture, GL.GL_TEXTURE0),
+            (GL.GL_SAMPLER_BINDING, partial(GL.glBindSampler, 0), 0),
+            (
+                GL.GL_PIXEL_UNPACK_BUFFER_BINDING,
+                partial(GL.glBindBuffer, GL.GL_PIXEL_UNPACK_BUFFER),
+                0,
+            ),
+            *(
+                (name, partial(GL.glPixelStorei, name), value)
+                for name, value in pixel_store.items()
+            ),
+        ]
+        self._overwritten: list[tuple[int, Setter]] = [
+            (GL.GL_READ_FRAMEBUFFER_BINDING, partial(GL.glBindFramebuffer, GL.GL_READ_FRAMEBUFFER)),
+            (GL.GL_DRAW_FRAMEBUFFER_BINDING, partial(GL.glBindFramebuffer, GL.GL_DRAW_FRAMEBUFFER)),
+            (GL.GL_PIXEL_PACK_BUFFER_BINDING, partial(GL.glBindBuffer, GL.GL_PIXEL_PACK_BUFFER)),
+            (GL.GL_TEXTURE_BINDING_2D, partial(GL.glBindTexture, GL.GL_TEXTURE_2D)),
+            (GL.GL_VERTEX_ARRAY_BINDING, GL.glBindVertexArray),
+            (GL.GL_CURRENT_PROGRAM, GL.glUseProgram),
+        ]
+        self._undo: list[tuple[Setter, Any]] = []
+
+    def __enter__(self) -> None:
+        forget_errors()
+        self._undo = [(GL.glViewport, integers(GL.GL_VIEWPORT))]
+        undo: list[tuple[Setter, Any]] = self._undo
+        for name, setter, required in self._required:
+            if (value := integer(name)) != required:
+                setter(required)
+                undo.append((setter, (value,)))
+        undo += [(setter, (integer(name),)) for name, setter in self._overwritten]
+        for name, disable, enable, arguments in self._switches:
+            if GL.glIsEnabled(name):
+                disable(*arguments)
+                undo.append((enable, arguments))
+        if not all(mask := integers(GL.GL_COLOR_WRITEMASK)):
+            self._color_mask(True, True, True, True)
+            undo.append((self._color_mask, mask))
+        if not self._es and (mode := integer(GL.GL_POLYGON_MODE)) != GL.GL_FILL:
+            GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
+            undo.append((GL.glPolygonMode, (GL.GL_FRONT_AND_BACK, mode)))
+
+    def __exit__(self, *_: object) -> None:
+        for setter, arguments in reversed(self._undo):
+            setter(*arguments)

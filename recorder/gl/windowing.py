@@ -1,0 +1,45 @@
+"""Asks GLX or EGL, whichever made the current context."""
+
+import ctypes
+from typing import Protocol
+
+from OpenGL.platform import PLATFORM
+
+from recorder.geometry import Size
+from recorder.gl import glx
+from recorder.gl.driver import Driver
+
+
+class Context(Protocol):
+    def make_current(self) -> None:
+        """On the calling thread."""
+
+    def release(self) -> None:
+        """On the thread where it is current."""
+
+    def close(self) -> None: ...
+
+
+def current_context() -> int | None:
+    """A number that tells contexts apart."""
+    handle = PLATFORM.GetCurrentContext()
+    return ctypes.cast(handle, ctypes.c_void_p).value if handle else None
+
+
+def shared_context() -> Context:
+    """A new context, for another thread, that shares with the current one and needs no window."""
+    es = Driver.current().es
+    if glx.current():
+        return glx.GlxContext(es)
+    from recorder.gl.egl import EglContext
+
+    return EglContext.beside_current()
+
+
+def window_size() -> Size | None:
+    """The size of the default framebuffer, which OpenGL itself cannot tell."""
+    if glx.current():
+        return glx.read_surface_size()
+    from recorder.gl import egl
+
+    return egl.read_surface_size()

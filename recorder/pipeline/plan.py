@@ -1,0 +1,91 @@
+"""What OUT and the options mean together. Nothing is touched here."""
+
+import os
+from fractions import Fraction
+from typing import NamedTuple
+
+from recorder import paths
+from recorder.errors import UsageError
+from recorder.formats import CONTAINERS
+from recorder.options import Options
+from recorder.pipeline.naming import extension_of, video_file
+from recorder.pipeline.timing import Pacer
+from recorder.sinks.disk import Destination
+
+_HLS_SEGMENT = 2.0
+_GIF_MOST_FPS = Fraction(50)
+_STREAM_HEARTBEAT = 0.1  # players and servers take a longer silence for a stall
+
+_NO_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
+_RETENTION = ("keep_size", "keep_for")
+# For each kind of output: how to name it, and the options that it has no use for.
+_KINDS = {
+    "file": ("one file; add --segment", _RETENTION),
+    "segments": ("segments; --keep-size limits those", ("max_size",)),
+    "m3u8": ("an HLS playlist", ("max_size", "index")),
+    "gif": ("a GIF", (*_NO_VIDEO, *_RETENTION)),
+    "sequence": ("a sequence", (*_NO_VIDEO, *_RETENTION)),
+    "none": ("a recording with no OUT", (*_RETENTION, "max_size")),
+}
+
+
+class Plan(NamedTuple):
+    kind: str  # one of _KINDS
+    destination: Destination
+    container: str
+    codec: str
+    sound_encoder: str
+    fps: Fraction
+    heartbeat: float
+    segment: float | None  # a whole number of ticks
+
+    @property
+    def rgb(self) -> bool:
+        return self.kind in ("gif", "sequence")
+
+
+def _folder(output: str | None, options: Options, prefix: str) -> Destination:
+    if extension_of(output) in CONTAINERS:
+        raise UsageError(f"OUT is a folder here, not {output}; --container picks the format")
+    path = output or os.path.join(paths.recordings_folder(), prefix)
+    return Destination(path, options.file_mode, "replace" if options.overwrite else "refuse")
+
+
+def _kind(output: str | None, options: Options, container: str) -> str:
+    if container in ("gif", "m3u8") and not options.sequence:
+        return container
+    if options.sequence or options.segment:
+        return "sequence" if options.sequence else "segments"
+    return "none" if output is None and (options.replay or options.stream) else "file"
+
+
+def make_plan(output: str | None, options: Options, numbered: bool = False) -> Plan:
+    """With `numbered`, a file that exists makes way for NAME_2, NAME_3 and so on."""
+    destination, container = video_file(output, options)
+    kind = _kind(output, options, container)
+    described, useless = _KINDS[kind]
+    for key in useless:
+        if getattr(options, key):
+            raise UsageError(f"{key} does not apply to {described}")
+    if kind == "segments":
+        destination = _folder(output, options, "")
+    elif kind == "sequence":
+        destination = _folder(output, options, paths.dated_name("sequence"))
+    if numbered and kind != "sequence":
+        destination = destination._replace(if_exists="number")
+
+    codec, sound = options.codec_in(container), CONTAINERS[container].sound_encoder
+    heartbeat = CONTAINERS[container].heartbeat
+    if options.stream:
+        if codec not in ("h264", "hevc") or container == "webm":
+            raise UsageError(f"a stream carries h264 or hevc, not {codec}")
+        if options.separate_tracks and len(options.audio) > 1:
+            raise UsageError("a stream carries one sound track: leave out separate_tracks")
+        sound, heartbeat = "aac", _STREAM_HEARTBEAT
+    fps = min(options.fps, _GIF_MOST_FPS) if kind == "gif" else options.fps
+    segment = options.segment or (_HLS_SEGMENT if kind == "m3u8" else None)
+    if segment:
+        tick = Pacer(fps, options.cfr).time_base
+        segment = float(max(1, round(segment / tick)) * tick)
+    heartbeat = 0.0 if options.cfr else heartbeat
+    return Plan(kind, destination, container, codec, sound, fps, heartbeat, segment)

@@ -1,0 +1,118 @@
+"""Lays several outputs out on one canvas, as the user sees them."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recorder import _native
+from recorder.geometry import Rect, Size, bounds, clipped
+from recorder.media import Pixels
+from recorder.options import Options
+from recorder.sources.base import Screen, check_region, pick_monitor
+from recorder.sources.canvas import Canvas, Pointer
+from recorder.sources.pixels import PixelFormat
+
+
+class Tile(NamedTuple):
+    name: str
+    logical: Rect  # on the desktop, in the units that slurp prints
+    size: Size  # in pixels, upright
+
+
+@dataclass
+class _Place:
+    rect: Rect  # on the canvas, and perhaps beyond it
+    tile: Tile
+    unscaled: Pixels | None = None
+    scaled: Pixels | None = None
+
+
+class Mosaic:
+    """The canvas has the scale of the sharpest output, so none loses resolution."""
+
+    def __init__(self, options: Options, screens: list[Screen]) -> None:
+        """Checks the options against `screens`."""
+        self.canvas = Canvas()
+        self.layouts = -1
+        self._masks = options.mask
+        self._area = options.region
+        self._monitor = pick_monitor(screens, options.monitor) if options.monitor else None
+        self._tiles: dict[Hashable, Tile] | None = None
+        self._places: dict[Hashable, _Place] = {}
+        if options.region:
+            check_region(options.region, bounds(screen.rect for screen in screens))
+        self.description = f" monitor {self._monitor.name}" if self._monitor else ""
+        self.description += f" region {options.region}" if options.region else ""
+
+    def shows(self, key: Hashable) -> bool:
+        return key in self._places
+
+    def arrange(self, tiles: Mapping[Hashable, Tile]) -> bool:
+        """Returns whether the layout has changed, and the canvas is black."""
+        area, masks = self._area, self._masks
+        chosen = {
+            key: tile
+            for key, tile in tiles.items()
+            if (not self._monitor or tile.name == self._monitor.name)
+            and (not area or area.overlap(tile.logical))
+        }
+        if chosen == self._tiles:
+            return False
+        self._tiles, self._places = chosen, {}
+        self.layouts += 1
+        if not chosen:
+            self.canvas.reset(self.canvas.size)
+            return True
+        area = area or bounds(tile.logical for tile in chosen.values())
+        if self._monitor:  # its masks move with it
+            first = self._monitor.rect
+            masks = tuple(mask.within(first).moved(area.x, area.y) for mask in masks)
+        sharpest = max(chosen.values(), key=lambda tile: tile.size.width / tile.logical.width)
+
+        def in_pixels(rect: Rect) -> Rect:
+            return rect.within(sharpest.logical).scaled(sharpest.logical.size, sharpest.size)
+
+        places = {key: in_pixels(tile.logical) for key, tile in chosen.items()}
+        for key, (x, y, width, height) in places.items():
+            size = chosen[key].size  # a logical size is rounded, which is no cause to scale
+            if max(abs(width - size.width), abs(height - size.height)) <= 3:
+                places[key] = Rect(x, y, *size)
+        frame = in_pixels(self._area) if self._area else bounds(places.values())
+        self._places = {key: _Place(places[key].within(frame), chosen[key]) for key in chosen}
+        # A compositor that scales smears what is masked over the pixels next to it.
+        margin = 0 if all(tile.size == tile.logical.size for tile in chosen.values()) else 1
+        self.canvas.reset(frame.size, [in_pixels(m.grown(margin)).within(frame) for m in masks])
+        return True
+
+    def paint(
+        self, key: Hashable, packed: Pixels, format: PixelFormat, damage: list[Rect] | None
+    ) -> None:
+        """`packed` is the output's whole upright picture. `damage` None is all of it."""
+        place, size = self._places[key], Size(*packed.shape[::-1])
+        damage = [size.rect] if damage is None else clipped(damage, size.rect)
+        seen = self.canvas.size.rect.within(place.rect)
+        if size == place.rect.size:
+            for rect in clipped(damage, seen):
+                self.canvas.paint(format.unpack(packed[rect.slices]), rect.moved(*place.rect[:2]))
+            return
+        if place.unscaled is None or place.scaled is None or place.unscaled.shape != packed.shape:
+            place.unscaled, damage = np.zeros(packed.shape, np.uint32), [size.rect]
+            place.scaled = np.zeros(place.rect.size[::-1], np.uint32)
+        for rect in damage:
+            place.unscaled[rect.slices] = format.unpack(packed[rect.slices])
+        for rect in clipped((rect.scaled(size, place.rect.size) for rect in damage), seen):
+            _native.scale(place.scaled, place.unscaled, rect)
+            self.canvas.paint(place.scaled[rect.slices], rect.moved(*place.rect[:2]))
+
+    def move_pointer(self, key: Hashable, pointer: Pointer | None) -> dict[Hashable, list[Rect]]:
+        """`pointer` is in the pixels of that output. Returns what each must paint again."""
+        if pointer and (place := self._places.get(key)):
+            at = Rect(*pointer.position, 1, 1).scaled(place.tile.size, place.rect.size)
+            pointer = pointer._replace(position=(place.rect.x + at.x, place.rect.y + at.y))
+        moved = self.canvas.move_pointer(pointer if key in self._places else None)
+        return {
+            key: [rect.within(one.rect).scaled(one.rect.size, one.tile.size) for rect in moved]
+            for key, one in self._places.items()
+        }

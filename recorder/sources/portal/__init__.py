@@ -1,0 +1,1 @@
+"""The ScreenCast portal, and the PipeWire streams that it opens."""

@@ -1,0 +1,101 @@
+"""The part of libpipewire that reading a stream needs. Its library is loaded on first use."""
+
+import ctypes
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32
+from ctypes import c_void_p as handle
+from functools import cache
+from typing import Any
+
+from recorder.errors import CaptureError
+
+INPUT = 0
+AUTOCONNECT, MAP_BUFFERS, DONT_RECONNECT = 1, 1 << 2, 1 << 7
+UNCONNECTED = 0  # an error is below it
+CORRUPTED = 1
+
+
+class Meta(ctypes.Structure):
+    _fields_ = (("type", c_uint32), ("size", c_uint32), ("data", handle))
+
+
+class Chunk(ctypes.Structure):
+    _fields_ = (("offset", c_uint32), ("size", c_uint32), ("stride", c_int32), ("flags", c_int32))
+
+
+class Data(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint32),
+        ("flags", c_uint32),
+        ("fd", c_int64),
+        ("map_offset", c_uint32),
+        ("length", c_uint32),
+        ("data", handle),
+        ("chunk", POINTER(Chunk)),
+    )
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = (
+        ("meta_count", c_uint32),
+        ("data_count", c_uint32),
+        ("metas", POINTER(Meta)),
+        ("datas", POINTER(Data)),
+    )
+
+
+OnState = CFUNCTYPE(None, handle, c_int, c_int, c_char_p)
+OnParameter = CFUNCTYPE(None, handle, c_uint32, handle)
+OnBuffer = CFUNCTYPE(None, handle, handle)
+OnProcess = CFUNCTYPE(None, handle)
+
+
+class StreamEvents(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32),
+        ("destroy", handle),
+        ("state_changed", OnState),
+        ("control_info", handle),
+        ("io_changed", handle),
+        ("param_changed", OnParameter),
+        ("add_buffer", handle),
+        ("remove_buffer", OnBuffer),
+        ("process", OnProcess),
+        ("drained", handle),
+    )
+
+
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "init": (None, handle, handle),
+    "thread_loop_new": (handle, c_char_p, handle),
+    "thread_loop_get_loop": (handle, handle),
+    "thread_loop_start": (c_int, handle),
+    **{f"thread_loop_{verb}": (None, handle) for verb in ("lock", "unlock", "stop", "destroy")},
+    "context_new": (handle, handle, handle, c_size_t),
+    "context_connect_fd": (handle, handle, c_int, handle, c_size_t),
+    "context_destroy": (None, handle),
+    "properties_new_string": (handle, c_char_p),
+    "stream_new": (handle, handle, c_char_p, handle),
+    "stream_add_listener": (None, handle, handle, POINTER(StreamEvents), handle),
+    "stream_connect": (c_int, handle, c_int, c_uint32, c_int, handle, c_uint32),
+    "stream_update_params": (c_int, handle, handle, c_uint32),
+    "stream_dequeue_buffer": (handle, handle),
+    "stream_queue_buffer": (c_int, handle, handle),
+    "stream_destroy": (None, handle),
+}
+
+
+@cache
+def load() -> Any:
+    """Its functions, without their `pw_`."""
+    try:
+        library = ctypes.CDLL("libpipewire-0.3.so.0")
+    except OSError:
+        raise CaptureError(
+            "recording through the portal needs libpipewire: sudo apt install pipewire"
+        ) from None
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = library[f"pw_{name}"]
+        function.restype, function.argtypes = result, arguments
+        setattr(library, name, function)
+    library.init(None, None)
+    return library

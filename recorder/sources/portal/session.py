@@ -1,0 +1,200 @@
+"""Asks the desktop to share the screen, over D-Bus."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from jeepney import DBusAddress, HeaderFields, MatchRule, MessageType, message_bus, new_method_call
+from jeepney.io.blocking import open_dbus_connection
+
+from recorder import paths
+from recorder.errors import CaptureError
+from recorder.geometry import Rect
+from recorder.sources.base import Opening, SourceEnded
+
+_NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
+_SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
+_MONITOR, _WINDOW = 1, 2
+_HIDDEN, _EMBEDDED, _METADATA = 1, 2, 4
+_UNTIL_REVOKED = 2
+_ANSWER_SECONDS = 30.0  # starting a portal on demand can take most of this
+_DIALOG_AFTER_SECONDS = 0.3
+INSTALL = "install xdg-desktop-portal and its back end for your desktop (-gnome, -kde or -wlr)"
+
+
+class Shared(NamedTuple):
+    node: int
+    logical: Rect | None
+
+
+def share_ended() -> SourceEnded:
+    return SourceEnded("share_ended", "the desktop has ended the screen sharing", fault=False)
+
+
+def _connect() -> Any:
+    usual = f"unix:path={os.environ.get('XDG_RUNTIME_DIR', '')}/bus"
+    address = os.environ.get("DBUS_SESSION_BUS_ADDRESS") or usual
+    try:
+        return open_dbus_connection(address, enable_fds=True)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise CaptureError(
+            f"this desktop is recorded through the ScreenCast portal, and there is no session bus "
+            f"to reach it on ({error}): set DBUS_SESSION_BUS_ADDRESS"
+        ) from None
+
+
+class Portal:
+    def __init__(self, opening: Opening) -> None:
+        self._opening = opening
+        self._bus = _connect()
+        self._signals: list[Any] = []
+        self._session: str | None = None
+        self._token_path = ""
+        try:
+            properties = _SCREEN_CAST.with_interface("org.freedesktop.DBus.Properties")
+            (found,) = self._call(properties, "GetAll", "s", _SCREEN_CAST.interface)
+            self._offers = {name: value for name, (_, value) in found.items()}
+            for rule in (
+                MatchRule(type="signal", sender=_NAME, path_namespace=_PATH),
+                self._owner_rule(),
+            ):
+                self._ask(message_bus.AddMatch(rule))
+        except CaptureError as error:
+            self._bus.close()
+            if isinstance(error, SourceEnded):
+                raise
+            raise CaptureError(f"there is no ScreenCast portal ({error}): {INSTALL}") from None
+
+    @staticmethod
+    def _owner_rule() -> Any:
+        rule = MatchRule(type="signal", sender="org.freedesktop.DBus", member="NameOwnerChanged")
+        rule.add_arg_condition(0, _NAME)
+        return rule
+
+    def fileno(self) -> int:
+        return int(self._bus.sock.fileno())
+
+    def _receive(self) -> Any:
+        """None if nothing has come."""
+        try:
+            message = self._bus.receive(timeout=0)
+        except TimeoutError:
+            return None
+        except OSError:
+            raise SourceEnded("display_lost", "the session bus went away") from None
+        member = message.header.fields.get(HeaderFields.member)
+        if member == "NameOwnerChanged" and message.body[1]:
+            raise SourceEnded("display_lost", "the portal went away")
+        if member == "Closed" and message.header.fields[HeaderFields.path] == self._session:
+            raise share_ended()
+        return message
+
+    def check(self) -> None:
+        """Raises SourceEnded once the sharing is over."""
+        while self._receive():
+            pass
+
+    def _ask(self, request: Any) -> Any:
+        self._bus.send(request, serial := next(self._bus.outgoing_serial))
+        give_up = time.monotonic() + _ANSWER_SECONDS
+        while time.monotonic() < give_up:
+            if not (message := self._receive()):
+                self._opening.wait(1.0, [self.fileno()])
+            elif message.header.fields.get(HeaderFields.reply_serial) != serial:
+                self._signals.append(message)
+            elif message.header.message_type == MessageType.error:
+                raise CaptureError(str(*message.body[:1]) or "the portal refuses")
+            else:
+                return message.body
+        raise CaptureError("the portal does not answer")
+
+    def _call(self, address: Any, method: str, signature: str, *arguments: object) -> Any:
+        return self._ask(new_method_call(address, method, signature, arguments))
+
+    def _request(self, method: str, signature: str, *arguments: object, **options: Any) -> Any:
+        """A call whose answer comes as a signal, perhaps after a dialog."""
+        options["handle_token"] = "s", f"recorder{secrets.token_hex(8)}"
+        (request,) = self._call(_SCREEN_CAST, method, f"{signature}a{{sv}}", *arguments, options)
+        while True:
+            message = self._signals.pop(0) if self._signals else self._receive()
+            if message and message.header.fields.get(HeaderFields.path) == request:
+                break
+            if not message and not self._opening.wait(_DIALOG_AFTER_SECONDS, [self.fileno()]):
+                self._opening.announce("your consent in the desktop's screen sharing dialog")
+        response, results = message.body
+        if response == 1:
+            raise SourceEnded("refused", "screen sharing was refused in the desktop's dialog")
+        if response:
+            raise CaptureError(
+                f"the desktop's portal could not share the screen ({method} failed); "
+                "`journalctl --user -u 'xdg-desktop-portal*'` may say why"
+            )
+        return {name: value for name, (_, value) in results.items()}
+
+    @contextlib.contextmanager
+    def _token_file(self, choice: str) -> Iterator[IO[str]]:
+        """Locked, because a token works once and the next start needs the one that we are given."""
+        folder = paths.state_home() / "recorder"
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._token_path = str(
+            folder / f"portal-{hashlib.sha256(os.fsencode(choice)).hexdigest()[:16]}"
+        )
+        with open(os.open(self._token_path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                self._opening.announce("another recording's screen sharing dialog")
+                self._opening.wait(0.05)
+            yield file
+
+    def require(self, window: bool) -> None:
+        if not self._offers.get("AvailableSourceTypes", 0) & (_WINDOW if window else _MONITOR):
+            raise CaptureError(
+                "this desktop's portal cannot share one window: use --region, or --display "
+                "with Xwayland's display for an X11 program"
+                if window
+                else f"the portal cannot share a monitor here: {INSTALL}"
+            )
+
+    def share(self, choice: str, window: bool, several: bool, cursor: bool) -> list[Shared]:
+        """The user's answer is remembered under `choice`."""
+        kind, modes = _WINDOW if window else _MONITOR, self._offers.get("AvailableCursorModes", 0)
+        self.require(window)
+        token = "s", f"recorder{secrets.token_hex(8)}"
+        self._session = self._request("CreateSession", "", session_handle_token=token)[
+            "session_handle"
+        ]
+        wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", several)}
+        if usable := [m for m in ((_METADATA, _EMBEDDED) if cursor else (_HIDDEN,)) if modes & m]:
+            wishes["cursor_mode"] = "u", usable[0]
+        with self._token_file(choice) as file:
+            wishes["persist_mode"] = "u", _UNTIL_REVOKED
+            if remembered := file.read().strip():
+                wishes["restore_token"] = "s", remembered
+            file.truncate(file.seek(0))  # used up, and perhaps the cause of a failure
+            self._request("SelectSources", "o", self._session, **wishes)
+            results = self._request("Start", "os", self._session, "")
+            file.write(results.get("restore_token", ""))
+        return [
+            Shared(node, Rect(*about.get("position", ("", (0, 0)))[1], *about["size"][1]))
+            if "size" in about
+            else Shared(node, None)
+            for node, about in results.get("streams", ())
+        ]
+
+    def forget_choice(self) -> None:
+        os.truncate(self._token_path, 0)
+
+    def open_pipewire(self) -> int:
+        (descriptor,) = self._call(_SCREEN_CAST, "OpenPipeWireRemote", "oa{sv}", self._session, {})
+        return int(descriptor.to_raw_fd())
+
+    def close(self) -> None:
+        """The portal closes the session and any dialog of a client that has left the bus."""
+        self._bus.close()

@@ -1,0 +1,157 @@
+"""PipeWire's thread, and one video stream on it."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import CaptureError
+from recorder.geometry import Rect, Size, simplified
+from recorder.media import Pixels
+from recorder.sources.canvas import Pointer
+from recorder.sources.pixels import BGRX, Transform
+from recorder.sources.portal import libpipewire, pods
+
+_PROPERTIES = b"media.type=Video media.category=Capture media.role=Screen"
+_REGION = struct.Struct("=iiII")
+_CURSOR, _BITMAP = struct.Struct("=I4x4iI"), struct.Struct("=3IiI")
+
+
+def _memory(address: int, length: int) -> memoryview:
+    return memoryview((ctypes.c_char * length).from_address(address)).toreadonly()
+
+
+def _list(parameters: list[bytes]) -> tuple[Any, int]:
+    return (ctypes.c_char_p * len(parameters))(*parameters), len(parameters)
+
+
+class PipeWire:
+    """As a context manager, it holds the thread still."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.pw = pw = libpipewire.load()
+        self.streams: list[Stream] = []
+        self._loop = pw.thread_loop_new(b"pipewire", None)
+        self._context = pw.context_new(pw.thread_loop_get_loop(self._loop), None, 0)
+        self.core = self._context and pw.context_connect_fd(self._context, descriptor, None, 0)
+        if not self.core or pw.thread_loop_start(self._loop) < 0:
+            self.close()
+            raise CaptureError("libpipewire cannot connect: sudo apt install pipewire")
+
+    def __enter__(self) -> None:
+        self.pw.thread_loop_lock(self._loop)
+
+    def __exit__(self, *_: object) -> None:
+        self.pw.thread_loop_unlock(self._loop)
+
+    def close(self) -> None:
+        self.pw.thread_loop_stop(self._loop)
+        for stream in self.streams:
+            self.pw.stream_destroy(stream.handle)
+        if self._context:
+            self.pw.context_destroy(self._context)
+        self.pw.thread_loop_destroy(self._loop)
+
+
+class Stream:
+    """Keeps the newest buffer and gives the others back at once: a compositor that runs out of
+    buffers skips frames, perhaps the last. Use its fields only while the thread is held."""
+
+    def __init__(self, pipewire: PipeWire, node: int, fps: Fraction, wake: Callable[[], None]):
+        self.picture: Pixels | None = None  # upright, in the buffer that is kept
+        self.format = BGRX
+        self.damage: list[Rect] | None = None  # since it was last cleared; None is all of it
+        self.pointer: Pointer | None = None
+        self.news = False
+        self.ended: str | None = None
+        self._pw, self._wake = pipewire.pw, wake
+        self._size = Size(0, 0)
+        self._geometry: tuple[Rect, Transform] | None = None
+        self._kept: int | None = None
+        self._shape: tuple[Pixels, tuple[int, int]] | None = None
+        self._hook = (ctypes.c_void_p * 16)()
+        self._events = libpipewire.StreamEvents(
+            state_changed=libpipewire.OnState(self._on_state),
+            param_changed=libpipewire.OnParameter(self._on_parameter),
+            remove_buffer=libpipewire.OnBuffer(self._on_removal),
+            process=libpipewire.OnProcess(self._on_process),
+        )
+        pw, flags = self._pw, libpipewire.AUTOCONNECT | libpipewire.MAP_BUFFERS
+        flags |= libpipewire.DONT_RECONNECT  # or a camera might take the screen's place
+        with pipewire:
+            self.handle = pw.stream_new(
+                pipewire.core, b"recorder", pw.properties_new_string(_PROPERTIES)
+            )
+            pipewire.streams.append(self)
+            pw.stream_add_listener(self.handle, self._hook, self._events, None)
+            formats = _list([pods.wanted_format(fps)])
+            if pw.stream_connect(self.handle, libpipewire.INPUT, node, flags, *formats) < 0:
+                self.ended = "it cannot be connected"
+
+    def _on_state(self, _: object, __: int, state: int, error: bytes | None) -> None:
+        if state <= libpipewire.UNCONNECTED:
+            self.ended = (error or b"it was disconnected").decode(errors="replace")
+            self._wake()
+
+    def _on_parameter(self, _: object, role: int, address: int | None) -> None:
+        if role == pods.FORMAT and address:
+            length = 8 + ctypes.c_uint32.from_address(address).value
+            code, self._size = pods.read_format(ctypes.string_at(address, length))
+            self.format, self.picture = pods.VIDEO_FORMATS[code], None
+            self._pw.stream_update_params(self.handle, *_list(pods.wanted_buffers()))
+
+    def _on_removal(self, _: object, buffer: int) -> None:
+        if buffer == self._kept:
+            self._kept = self.picture = None
+
+    def _on_process(self, _: object) -> None:
+        while loan := self._pw.stream_dequeue_buffer(self.handle):
+            buffer = ctypes.POINTER(libpipewire.Buffer).from_address(loan).contents
+            metas = {m.type: _memory(m.data, m.size) for m in buffer.metas[: buffer.meta_count]}
+            if self._read_picture(buffer.datas[0], metas):
+                loan, self._kept = self._kept, loan
+            if pods.CURSOR in metas:
+                self._read_pointer(metas[pods.CURSOR])
+            if loan:
+                self._pw.stream_queue_buffer(self.handle, loan)
+            self.news = True
+        self._wake()
+
+    def _read_picture(self, data: Any, metas: dict[int, memoryview]) -> bool:
+        """False for a buffer that only tells of the pointer."""
+        chunk, size = data.chunk.contents, self._size
+        stride = chunk.stride or 4 * size.width
+        fits = 4 * size.width <= stride and chunk.offset + stride * size.height <= data.length
+        if not (data.data and chunk.size and fits) or chunk.flags & libpipewire.CORRUPTED:
+            return False
+        crop = size.rect
+        if pods.CROP in metas:
+            crop = crop.overlap(Rect(*_REGION.unpack_from(metas[pods.CROP]))) or crop
+        transform = Transform(*struct.unpack_from("=I", metas.get(pods.TRANSFORM, bytes(4))))
+        damage = []
+        for region in _REGION.iter_unpack(metas.get(pods.DAMAGE, b"")):
+            if not all(region[2:]):
+                break
+            damage.append(transform.rect(Rect(*region).within(crop), crop.size))
+        follows = self.picture is not None and self._geometry == (crop, transform)
+        known = follows and damage and self.damage is not None
+        self.damage = simplified([*(self.damage or ()), *damage]) if known else None
+        packed = self.format.view(_memory(data.data, data.length), size, stride, chunk.offset)
+        self.picture, self._geometry = transform.upright(packed[crop.slices]), (crop, transform)
+        return True
+
+    def _read_pointer(self, meta: memoryview) -> None:
+        valid, x, y, left, top, offset = _CURSOR.unpack_from(meta)
+        if valid and _CURSOR.size <= offset <= len(meta) - _BITMAP.size:
+            code, width, height, stride, start = _BITMAP.unpack_from(meta, offset)
+            format, start, self._shape = pods.VIDEO_FORMATS.get(code), offset + start, None
+            if format and height and 0 < 4 * width <= stride <= (len(meta) - start) // height:
+                packed = format.view(meta, Size(width, height), stride, start)
+                image = format.unpack(packed) & 0xFFFFFF | packed & np.uint32(0xFF000000)
+                self._shape = image.astype(np.uint32), (left, top)
+        crop = self._geometry[0] if self._geometry else self._size.rect
+        shown = valid and self._shape
+        self.pointer = Pointer(*shown, (x - crop.x, y - crop.y)) if shown else None

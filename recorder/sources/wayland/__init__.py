@@ -1,0 +1,1 @@
+"""Wayland compositors that let a client copy their outputs."""

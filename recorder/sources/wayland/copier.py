@@ -1,0 +1,126 @@
+"""What both ways of copying an output share: the memory, and the state of one request."""
+
+import mmap
+import os
+import time
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from recorder.errors import CaptureError
+from recorder.geometry import Rect, Size, simplified
+from recorder.media import Pixels
+from recorder.sources.pixels import BGRX, RGBX, PixelFormat, Transform
+from recorder.sources.wayland.desktop import Desktop, Output
+
+_RETRY_SECONDS = 0.25
+# By their DRM names, best first.
+_LAYOUTS = {
+    "XR24 AR24": BGRX,
+    "XB24 AB24": RGBX,
+    "RG24": BGRX._replace(step=3),
+    "BG24": RGBX._replace(step=3),
+    "RX24 RA24": PixelFormat("<u4", 0xFF000000, 0xFF0000, 0xFF00),
+    "BX24 BA24": PixelFormat("<u4", 0xFF00, 0xFF0000, 0xFF000000),
+    "XR30 AR30": PixelFormat("<u4", 0x3FF00000, 0xFFC00, 0x3FF),
+    "XB30 AB30": PixelFormat("<u4", 0x3FF, 0xFFC00, 0x3FF00000),
+    "RG16": PixelFormat("<u2", 0xF800, 0x7E0, 0x1F),
+    "BG16": PixelFormat("<u2", 0x1F, 0x7E0, 0xF800),
+}
+FORMATS = {0: BGRX, 1: BGRX} | {
+    int.from_bytes(name.encode(), "little"): layout
+    for names, layout in _LAYOUTS.items()
+    for name in names.split()
+}
+
+
+def best_format(offered: list[int]) -> int:
+    for code in FORMATS:
+        if code in offered:
+            return code
+    names = ", ".join(code.to_bytes(4, "little").decode(errors="replace") for code in offered)
+    raise CaptureError(
+        f"the compositor offers pixels as {names or 'dma-buf only'}; try --display portal"
+    )
+
+
+class Copier(ABC):
+    """It goes idle → asked → ready, and `take` makes it idle again."""
+
+    MANAGERS: ClassVar[dict[str, int]]  # the globals that it needs, with the newest version known
+
+    def __init__(
+        self, desktop: Desktop, bound: dict[str, int], output: Output, cursor: bool
+    ) -> None:
+        self.ready = False
+        self.retry_at = 0.0
+        self.shown_at = 0.0  # when the compositor made the picture that is ready
+        self._connection = desktop.connection
+        self._bound = bound
+        self._output = output
+        self._cursor = cursor
+        self._frame: int | None = None
+        self._damage: list[Rect] | None = None
+        self._whole = True  # what the taker has is not the picture before this one
+        self._upside_down = False
+        self._transform = Transform(0)
+        self._buffer: int | None = None
+        self._shape: tuple[int, Size, int] | None = None
+        self._packed: Pixels
+        self._format = BGRX
+
+    @property
+    def asked(self) -> bool:
+        return self._frame is not None
+
+    @abstractmethod
+    def ask(self, at_once: bool) -> None:
+        """For the next picture that differs; or, `at_once`, for the picture as it is."""
+
+    @abstractmethod
+    def _end_frame(self) -> None: ...
+
+    def _buffer_for(self, code: int, size: Size, stride: int) -> int:
+        if self._buffer is None or self._shape != (code, size, stride):
+            self._drop_buffer()
+            connection, length = self._connection, stride * size.height + 4
+            with open(os.memfd_create("recorder-output"), "r+b") as file:
+                file.truncate(length)
+                memory, pool = mmap.mmap(file.fileno(), length), connection.new()
+                connection.send(self._bound["wl_shm"], 0, pool, length, fd=file.fileno())
+            self._buffer, self._shape = connection.new(), (code, size, stride)
+            connection.send(pool, 0, self._buffer, 0, *size, stride, code)
+            connection.destroy(pool, 1)
+            self._format, self._whole = FORMATS[code], True
+            self._packed = self._format.view(memory, size, stride)
+            self._packed.flags.writeable = False  # a compositor may redraw only what has changed
+        return self._buffer
+
+    def _drop_buffer(self) -> None:
+        if self._buffer is not None:
+            self._connection.destroy(self._buffer, 0)
+        self._buffer = None
+
+    def _succeed(self) -> None:
+        self._end_frame()
+        self.ready = True
+
+    def _fail(self) -> None:
+        """As it does while the output is switched off."""
+        self._end_frame()
+        self._whole, self.retry_at = True, time.monotonic() + _RETRY_SECONDS
+
+    def _note_time(self, high: int, low: int, nanoseconds: int) -> None:
+        self.shown_at = (high << 32) + (low & 0xFFFFFFFF) + nanoseconds / 1e9
+
+    def take(self) -> tuple[Pixels, PixelFormat, list[Rect] | None]:
+        """The upright picture, valid until the next `ask`, and where it has changed."""
+        size, damage = Size(*self._packed.shape[::-1]), None
+        if self._damage and not self._whole and not self._upside_down:
+            damage = [self._transform.rect(rect, size) for rect in simplified(self._damage)]
+        self.ready = self._whole = False
+        packed = self._packed[::-1] if self._upside_down else self._packed
+        return self._transform.upright(packed), self._format, damage
+
+    def close(self) -> None:
+        self._end_frame()
+        self._drop_buffer()

@@ -1,0 +1,129 @@
+"""Wayland's wire format.
+
+Copying outputs takes a dozen kinds of message. The libraries for Python either need a compiler and
+headers, or keep one connection for the whole process, which `recorder.frames()` cannot have.
+"""
+
+import contextlib
+import os
+import select
+import socket
+import struct
+import time
+from collections.abc import Callable
+from typing import Any
+
+from recorder.errors import CaptureError
+from recorder.sources.base import NoDisplay, display_lost
+
+Handler = Callable[[int, bytes], object]  # takes an event's number and its arguments
+DISPLAY = 1
+_HEADER = struct.Struct("=IHH")
+
+
+def string(text: str) -> bytes:
+    data = text.encode() + b"\0"
+    return struct.pack("=I", len(data)) + data + bytes(-len(data) % 4)
+
+
+def read_string(body: bytes, offset: int = 0) -> str:
+    (length,) = struct.unpack_from("=I", body, offset)
+    return body[offset + 4 : offset + 3 + length].decode(errors="replace")
+
+
+def words(body: bytes) -> tuple[Any, ...]:
+    return struct.unpack(f"={len(body) // 4}i", body)
+
+
+class Connection:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._socket = socket.socket(socket.AF_UNIX)
+        try:
+            self._socket.connect(os.path.join(os.environ.get("XDG_RUNTIME_DIR", ""), name))
+        except OSError as error:
+            self._socket.close()
+            raise NoDisplay(
+                f"cannot open Wayland display {name!r}: {error.strerror or error}; "
+                "check XDG_RUNTIME_DIR, or name an X display, such as --display :0"
+            ) from None
+        self._handlers: dict[int, Handler | None] = {DISPLAY: self._on_display}
+        self._free: list[int] = []
+        self._incoming = b""
+        self._outgoing = bytearray()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def new(self, handler: Handler | None = None) -> int:
+        """An object's number, for the next request that makes one."""
+        number = self._free.pop() if self._free else len(self._handlers) + 1
+        self._handlers[number] = handler
+        return number
+
+    def send(self, target: int, request: int, *arguments: int | bytes, fd: int = -1) -> None:
+        """Queued until `flush`."""
+        body = b"".join(
+            one if isinstance(one, bytes) else struct.pack("=I", one & 0xFFFFFFFF)
+            for one in arguments
+        )
+        self._outgoing += _HEADER.pack(target, request, _HEADER.size + len(body)) + body
+        if fd >= 0:
+            self.flush([fd])
+
+    def destroy(self, target: int, request: int) -> None:
+        self._handlers[target] = None
+        self.send(target, request)
+
+    def flush(self, descriptors: list[int] | None = None) -> None:
+        data, self._outgoing = self._outgoing, bytearray()
+        with contextlib.suppress(ConnectionError):  # reading tells why
+            if descriptors:
+                del data[: socket.send_fds(self._socket, [data], descriptors, socket.MSG_NOSIGNAL)]
+            if data:
+                self._socket.sendall(data, socket.MSG_NOSIGNAL)
+
+    def dispatch(self) -> None:
+        """Handle the events that have come, and send what is queued."""
+        try:
+            data = self._socket.recv(1 << 16, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return self.flush()
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise display_lost(self.name)
+        data, at = self._incoming + data, 0
+        while len(data) - at >= _HEADER.size:
+            target, event, length = _HEADER.unpack_from(data, at)
+            if at + length > len(data):
+                break
+            if handler := self._handlers.get(target):
+                handler(event, data[at + _HEADER.size : at + length])
+            at += max(length, _HEADER.size)
+        self._incoming = data[at:]
+        return self.flush()
+
+    def wait_until(self, condition: Callable[[], object], timeout: float) -> bool:
+        give_up = time.monotonic() + timeout
+        self.flush()
+        while not condition():
+            if not select.select([self], [], [], max(0.0, give_up - time.monotonic()))[0]:
+                return False
+            self.dispatch()
+        return True
+
+    def round_trip(self, timeout: float) -> bool:
+        done: list[object] = []
+        self.send(DISPLAY, 0, self.new(lambda *_: done.append(True)))
+        return self.wait_until(lambda: done, timeout)
+
+    def _on_display(self, event: int, body: bytes) -> None:
+        if event == 0:
+            raise CaptureError(f"the compositor refuses a request: {read_string(body, 8)}")
+        (number,) = words(body)
+        self._handlers[number] = None
+        self._free.append(number)
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,67 @@
+"""Server processes with a private folder, which all end together."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rig.waiting import until
+
+NOBODY = 65534
+
+
+class Servers:
+    def __init__(self, unprivileged=False):
+        self.folder = Path(tempfile.mkdtemp(prefix="rig"))
+        self.env = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        self.env |= {"HOME": str(self.folder), "XDG_RUNTIME_DIR": str(self.folder)}
+        self._as = {}
+        if unprivileged and os.geteuid() == 0:
+            os.chown(self.folder, NOBODY, NOBODY)
+            self._as = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        self._processes = []
+
+    def start(self, *command, ready=None, **env):
+        with open(self.folder / "log", "ab") as log:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                env=self.env | env,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                **self._as,
+            )
+        self._processes.append(process)
+        if ready:
+            until(lambda: process.poll() is not None or ready(), 60)
+            assert process.poll() is None, (self.folder / "log").read_text(errors="replace")
+        return process
+
+    def run(self, *command, check=True, **env):
+        done = subprocess.run(
+            list(map(str, command)), env=self.env | env, capture_output=True, text=True, timeout=30
+        )
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done.stdout
+
+    def start_bus(self):
+        """A session bus that starts no services by itself."""
+        (self.folder / "bus.conf").write_text(
+            f"<busconfig><type>session</type><listen>unix:path={self.folder}/bus</listen>"
+            '<policy context="default"><allow send_destination="*"/><allow receive_sender="*"/>'
+            '<allow own="*"/></policy></busconfig>'
+        )
+        self.env["DBUS_SESSION_BUS_ADDRESS"] = f"unix:path={self.folder}/bus"
+        self.start("dbus-daemon", "--config-file=bus.conf", ready=(self.folder / "bus").exists)
+
+    def start_pipewire(self):
+        self.start("pipewire", ready=(self.folder / "pipewire-0").exists)
+        self.start("wireplumber", ready=lambda: "WirePlumber" in self.run("pw-cli", "ls", "Client"))
+
+    def close(self):
+        for process in reversed(self._processes):
+            process.kill()
+            process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)

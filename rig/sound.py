@@ -1,0 +1,187 @@
+"""Real sound servers with null sinks, a card that flashes and beeps together, and a judge."""
+
+import ctypes
+import queue
+import threading
+import time
+
+import av
+import numpy as np
+
+from recorder.audio.libpulse import FLOAT32LE, SampleSpec
+from rig.servers import Servers
+from rig.waiting import until
+
+RATE = 48000
+TONE, BEEP = 440, 2000  # hertz
+
+
+class PulseAudio:
+    """It has the sinks `speakers`, the default, and `room`, whose monitor is the microphone."""
+
+    _SINK_OPTIONS = ("norewinds=1",)
+
+    def __init__(self):
+        self.servers = Servers()
+        self.socket = self.servers.folder / "pulse/native"
+        self.env = {"PULSE_SERVER": f"unix:{self.socket}"}
+        self._modules = {}
+        self._prepare()
+        self.start()
+
+    def _prepare(self):
+        pass
+
+    def _command(self):
+        protocol = "module-native-protocol-unix auth-anonymous=1"
+        return "pulseaudio", "-n", "--exit-idle-time=-1", "--use-pid-file=no", "-L", protocol
+
+    def start(self):
+        self.process = self.servers.start(
+            *self._command(), ready=lambda: self.servers.run("pactl", "info", check=False, **self.env)
+        )
+        for name in ("speakers", "room"):
+            self.plug(name)
+        self.set_default("speakers")
+        self.pactl("set-default-source", "room.monitor")
+        until(lambda: self.pactl("get-default-source").strip() == "room.monitor")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+        self.socket.unlink(missing_ok=True)
+
+    def pactl(self, *words):
+        return self.servers.run("pactl", *words, **self.env)
+
+    def plug(self, name, rate=RATE, channels=2):
+        settings = f"sink_name={name}", f"rate={rate}", f"channels={channels}", *self._SINK_OPTIONS
+        if channels == 6:
+            settings += ("channel_map=surround-51",)
+        self._modules[name] = self.pactl("load-module", "module-null-sink", *settings).strip()
+        until(lambda: f"{name}.monitor" in self.pactl("list", "short", "sources"))
+
+    def unplug(self, name):
+        self.pactl("unload-module", self._modules.pop(name))
+
+    def set_default(self, name):
+        self.pactl("set-default-sink", name)
+        until(lambda: self.pactl("get-default-sink").strip() == name)
+
+    def close(self):
+        self.servers.close()
+
+
+class PipeWirePulse(PulseAudio):
+    _SINK_OPTIONS = ()
+
+    def _prepare(self):
+        self.servers.start_bus()
+        self.servers.start_pipewire()
+
+    def _command(self):
+        return ("pipewire-pulse",)
+
+
+class Player:
+    """Plays a steady tone on one sink, and beeps on top of it when told to."""
+
+    _BLOCK = 0.01
+
+    def __init__(self, server, sink="speakers", pitch=TONE, gains=(0.2, 0.2), rate=RATE):
+        self.pitch = pitch
+        self._gains, self._rate = np.array(gains), rate
+        self._pa = pa = ctypes.CDLL("libpulse-simple.so.0")
+        pa.pa_simple_new.restype, pa.pa_simple_get_latency.restype = ctypes.c_void_p, ctypes.c_uint64
+        buffering = (ctypes.c_int32 * 5)(-1, int(0.2 * rate) * 4 * len(gains), -1, 480 * 4 * len(gains), -1)
+        # Front left, front right, centre, bass, rear left, rear right.
+        places = (ctypes.c_int * 33)(len(gains), *range(1, 4), 7, 5, 6) if len(gains) == 6 else None
+        self._stream = ctypes.c_void_p(
+            pa.pa_simple_new(
+                *(server.env["PULSE_SERVER"].encode(), b"card", 1, sink.encode(), b"card"),
+                *(ctypes.byref(SampleSpec(FLOAT32LE, rate, len(gains))), places, buffering, None),
+            )
+        )
+        assert self._stream
+        self._beeps, self._playing, self._blocks = queue.SimpleQueue(), True, 0
+        self._thread = threading.Thread(target=self._play, daemon=True)
+        self._thread.start()
+        until(lambda: self._blocks > 50)
+
+    def _play(self):
+        count, phase, beeping = int(self._BLOCK * self._rate), 0.0, 0
+        while self._playing:
+            if not self._beeps.empty():
+                latency = self._pa.pa_simple_get_latency(self._stream, None) / 1e6
+                self._beeps.get().put(time.monotonic() + latency)
+                beeping = 5
+            phases = phase + np.arange(1, count + 1) * (2 * np.pi * self.pitch / self._rate)
+            wave, phase = np.sin(phases), phases[-1] % (2 * np.pi)
+            if beeping:
+                beeping -= 1
+                wave += 2 * np.sin(np.arange(count) * (2 * np.pi * BEEP / self._rate))
+            data = np.outer(wave, self._gains).astype("<f4").tobytes()
+            if self._pa.pa_simple_write(self._stream, data, ctypes.c_size_t(len(data)), None) < 0:
+                return
+            self._blocks += 1
+
+    def flash_and_beep(self, desktop, number):
+        """The card shows `number` at the moment when the beep is played. Returns how late it was."""
+        self._beeps.put(answer := queue.SimpleQueue())
+        heard_at = answer.get(timeout=20)
+        time.sleep(max(0, heard_at - time.monotonic()))
+        desktop.show(number)
+        late = time.monotonic() - heard_at
+        time.sleep(max(0, heard_at + 0.15 - time.monotonic()))  # the beep's own length, and a gap
+        return late
+
+    def close(self):
+        self._playing = False
+        self._thread.join(5)
+        if not self._thread.is_alive():
+            self._pa.pa_simple_free(self._stream)
+
+
+class Sound:
+    """One track of a file, decoded."""
+
+    def __init__(self, path, track=0):
+        with open(path, "rb") as file, av.open(file) as container:
+            stream = container.streams.audio[track]
+            self.codec, self.tracks = stream.codec.canonical_name, len(container.streams.audio)
+            self.title = stream.metadata.get("title") or stream.metadata.get("handler_name")
+            frames = list(container.decode(stream))
+            assert stream.rate == RATE
+        self.start = frames[0].time
+        self.channels = np.concatenate([frame.to_ndarray() for frame in frames], axis=1)
+        self.samples = self.channels.mean(axis=0)
+        self.duration = len(self.samples) / RATE
+
+    def part(self, start, end):
+        return self.samples[int(start * RATE) : int(end * RATE)]
+
+    def strength(self, pitch, window=0.01):
+        """The amplitude of that pitch in each millisecond."""
+        return strength(self.samples, pitch, window)
+
+    def beeps(self):
+        loud = self.strength(BEEP) > 0.2
+        return list(np.flatnonzero(loud[1:] & ~loud[:-1]) / 1000 + self.start)
+
+
+def strength(samples, pitch, window=0.01):
+    turns = np.arange(len(samples) // 48 * 48) * (pitch / RATE) % 1
+    turned = samples[: len(turns)] * np.exp(-2j * np.pi * turns)
+    weights = np.hanning(int(window * 1000) + 1)
+    return 2 * np.abs(np.convolve(turned.reshape(-1, 48).mean(axis=1), weights / weights.sum(), "same"))
+
+
+def pitch_of(samples, rate=RATE):
+    spectrum = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), 16 * rate))
+    return spectrum.argmax() / 16
+
+
+def worst_click(samples, pitch=TONE, rate=RATE):
+    """A pure tone is foretold by its last two samples. This is the worst miss."""
+    foretold = 2 * np.cos(2 * np.pi * pitch / rate) * samples[1:-1] - samples[:-2]
+    return np.abs(samples[2:] - foretold).max()

@@ -1,0 +1,215 @@
+"""Pictures rather than videos: `frames()`, sequences, GIFs, masks, the index and `frame_at`."""
+
+import json
+import os
+import time
+from contextlib import closing
+from datetime import datetime
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+import recorder
+from recorder.encode.base import VideoSettings
+from recorder.encode.gif import GifEncoder
+from recorder.geometry import Rect, Size
+from recorder.media import Picture
+from recorder.sinks.disk import Destination, NewFile
+from recorder.sinks.gif import GifSink
+from rig import card
+from rig.stage import Stage
+from rig.video import Video, probe
+from rig.waiting import paced, until
+
+MASK = Rect(101, 131, 75, 51)
+
+
+def number_in(rgb):
+    return card.read_counter(rgb[..., 1])
+
+
+def test_frames_are_exact_and_a_slow_consumer_gets_the_newest(desktop):
+    desktop = desktop((1023, 767))
+    with closing(recorder.frames(cursor=False)) as frames:
+        first = next(frames)
+        for number in paced(range(1, 13), 30):
+            desktop.show(number)
+        second = next(frames)
+    assert (first.rgb == card.picture(1023, 767)).all() and first.time < 0.1
+    assert (second.rgb == card.picture(1023, 767, 12)).all() and second.time > 0.3
+    assert sum(rect.area for rect in second.changed) < 10_000
+
+
+def test_frames_of_a_still_screen_are_one(screen):
+    (frame,) = recorder.frames(region="300x200+8+4", duration=1.2)
+    assert (frame.rgb == card.picture(640, 360)[4:204, 8:308]).all()
+
+
+def test_a_sequence_is_lossless(x11):
+    x11.start("shots", "--sequence", "--no-cursor", "--region", "333x201+0+0", "--index")
+    x11.play([1, 2, 3])
+    x11.run_for(0.7)
+    assert x11.client.stop().frames == 4
+    for number, name in enumerate(sorted(os.listdir("shots"))):
+        assert name == f"{number + 1:06}.png"
+        assert (np.array(Image.open(f"shots/{name}")) == card.picture(640, 360, number)[:201, :333]).all()
+    assert sum(bool(row.get("changed")) for row in rows("shots.jsonl")) == 4
+    assert "holds frames" in x11.user.error("start", "shots", "--sequence")
+    x11.user.run("record", "shots", "--sequence", "--overwrite", "--cfr", "--fps=10", "--duration=.3")
+    assert len(os.listdir("shots")) == 3
+
+
+def gif_frames(path):
+    with Image.open(path) as gif:
+        return [(np.array(f.convert("RGB")), f.info["duration"]) for f in ImageSequence.Iterator(gif)]
+
+
+def test_a_gif_has_exact_colours_and_true_timing_even_after_kill_9(x11):
+    pid = x11.start("bug.gif", "--no-cursor")["pid"]
+    shown_at = [0.0]
+    for number in paced([1, 2, 3], 2):
+        shown_at.append(x11.status().duration)
+        x11.desktop.show(number)
+    x11.run_for(1.2)
+    length = x11.status().duration
+    os.kill(pid, 9)
+    pictures, delays = zip(*gif_frames("bug.gif"), strict=True)
+    assert len(pictures) == 4
+    assert all((rgb == card.picture(640, 360, n)).all() for n, rgb in enumerate(pictures))
+    assert np.cumsum([0, *delays[:-1]]) / 1000 == pytest.approx(shown_at, abs=0.1)
+    assert length - 1 < sum(delays) / 1000 < length + 0.1
+    assert probe("bug.gif")["streams"][0]["nb_read_frames"] == "4"
+
+
+def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
+    y, x = np.mgrid[:200, :256]
+    bgrx = np.dstack([x, y, (x + y) // 2, x]).astype(np.uint8)
+    encoder = GifEncoder(VideoSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, ""))
+    sink = GifSink(NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None)
+    for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, [])):
+        sink.write(*encoder.encode(picture, False))
+    sink.close(discard=False)
+    pictures, delays = zip(*gif_frames(sink.path), strict=True)
+    assert sum(delays) == 1_800_000
+    assert np.abs(pictures[-1] - bgrx[..., 2::-1].astype(int)).mean() < 4
+
+
+def scribble_under_the_mask(desktop):
+    with desktop.painter.at_once():
+        desktop.painter.put(np.full((MASK.height, MASK.width, 3), (255, 0, 255), np.uint8), *MASK[:2])
+
+
+@pytest.mark.parametrize("size", [[], ["--size", "400x300"]], ids=["plain", "scaled"])
+def test_nothing_under_a_mask_reaches_the_encoder(stage, size):
+    stage = stage()
+    flags = ["--codec", "ffv1", "--mask", str(MASK), "--mask", "9x9+300+300", "--no-cursor", *size]
+    stage.start("before.mkv", *flags)
+    before = stage.stop().last
+    scribble_under_the_mask(stage.desktop)
+    stage.start("after.mkv", *flags)
+    stage.play([1, 0])
+    after = stage.stop()
+    assert (after.shots[0].yuv == before.yuv).all() and (after.last.yuv == before.yuv).all()
+    x, y = (86, 135) if size else (138, 156)
+    assert before.rgb[y, x].max() == 0
+
+
+def test_masks_apply_to_screenshots_and_frames_in_the_desktops_coordinates(desktop, user):
+    scribble_under_the_mask(desktop())
+    expected = card.picture(640, 360)
+    expected[MASK.slices] = 0
+    user.run("screenshot", "a.png", "--mask", MASK, "--region", "200x200+50+40", "--no-cursor")
+    assert (np.array(Image.open("a.png")) == expected[40:240, 50:250]).all()
+    with closing(recorder.frames(mask=str(MASK), cursor=False)) as frames:
+        assert (next(frames).rgb == expected).all()
+
+
+@pytest.mark.parametrize("flags", [[], ["--capture", "texture"]], ids=["memory", "texture"])
+def test_a_mask_holds_through_a_resize(x11, flags):
+    scribble_under_the_mask(x11.desktop)
+    x11.start("a.mp4", "--mask", MASK, *flags)
+    events = x11.client.events(timeout=20)
+    x11.desktop.resize(320, 240)
+    assert next(events)["event"] == "resized"
+    video = x11.stop()
+    assert video.last.rgb[234, 287].max() <= 3 and video.last.rgb[300, 85].min() > 150
+    assert all((shot.rgb[..., 0] - shot.rgb[..., 1])[150:].max() < 60 for shot in video.shots)
+
+
+def test_a_mask_that_misses_is_pointed_out(x11):
+    done = x11.user.run("start", "--region", "100x100+200+200", "--mask", "50x50+0+0")
+    assert "outside the picture" in done.stderr
+
+
+def test_capture_to_a_texture(screen, user, client):
+    stage = Stage(screen, user, client, "--capture", "texture")
+    screen.move_pointer(400, 200)
+    started = stage.start("a.mp4")
+    assert started["convert"] == "gpu" and not any("through memory" in n for n in started["notes"])
+    stage.play([1, 2, 3])
+    screen.painter.draw_card(3)  # damage, but no change
+    user.run("record", "plain.mp4", "--duration", "0.1")
+    video = stage.stop()
+    assert video.numbers == [0, 1, 2, 3]
+    assert np.abs(video.last.rgb - Video("plain.mp4").last.rgb).max() < 30
+
+
+def test_a_texture_that_cannot_be_had_falls_back(log_in, user):
+    from rig.x11 import Xvfb
+
+    log_in(Xvfb(arguments=["-extension", "GLX"]))
+    done = user.json("record", "a.mp4", "--capture", "texture", "--duration", "0.2")
+    assert any("through memory" in note for note in done["notes"]) and Video("a.mp4").numbers == [0]
+
+
+def rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_the_index_and_frame_at(x11, name):
+    x11.desktop.move_pointer(300, 200)
+    before = datetime.now()
+    x11.start(name, "--index")
+    moments = {}
+    for number in (1, 2, 3):
+        x11.play([number])
+        x11.run_for(0.2)
+        moments[number] = datetime.now(), x11.client.mark(f"at {number}").time
+        if number == 2:
+            x11.client.pause()
+            in_pause = datetime.now()
+            x11.client.resume()
+    video = x11.stop()
+    header, *notes = rows(f"{name}.jsonl")
+    frames = [row for row in notes if row["type"] == "frame"]
+    assert header == {"format": "recorder-index", "version": 1}
+    assert [row["time"] for row in frames] == pytest.approx(video.times, abs=0.001)
+    assert (frames[0]["changed"], frames[0]["pointer"]) == ([[0, 0, 640, 360]], [300, 200])
+    assert frames[-1]["wall"] - frames[-1]["monotonic"] == pytest.approx(time.time() - time.monotonic(), abs=0.1)
+    others = [row["type"] for row in notes if row["type"] != "frame"]
+    assert others == ["mark", "mark", "pause", "resume", "mark"]
+    for number, whens in moments.items():
+        assert [number_in(recorder.frame_at(name, when)) for when in whens] == [number] * 2
+    assert np.abs(card.read_patches(recorder.frame_at(name, 0)) - card.PATCHES).max() <= 3
+    for wrong in (before, in_pause, datetime(2100, 1, 1), 1000, -1):
+        with pytest.raises(ValueError):
+            recorder.frame_at(name, wrong)
+    x11.user.run("record", name, "--overwrite", "--duration", "0.1")
+    assert not os.path.exists(f"{name}.jsonl")
+
+
+def test_the_index_and_its_marks_survive_kill_9(x11):
+    pid = x11.start("a.mp4", "--index")["pid"]
+    x11.play([1])
+    x11.client.mark("here")
+    moment = datetime.now()
+    until(lambda: Video("a.mp4").last.number == 1, interval=0.1)
+    os.kill(pid, 9)
+    with open("a.mp4.jsonl", "a") as index:
+        marks = [row["label"] for row in rows("a.mp4.jsonl") if row.get("type") == "mark"]
+        index.write('{"type":"fra')
+    assert marks == ["here"] and number_in(recorder.frame_at("a.mp4", moment)) == 1

@@ -1,0 +1,280 @@
+"""The rows of docs/sound.md, on both servers."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from recorder.audio.aligner import Aligner
+from recorder.audio.mixer import Mixer
+from rig.sound import TONE, PipeWirePulse, Player, PulseAudio, Sound, pitch_of, worst_click
+from rig.user import family
+from rig.video import Video, probe
+from rig.waiting import paced, until
+
+
+@pytest.fixture(params=[PulseAudio, PipeWirePulse], ids=["pulseaudio", "pipewire"])
+def server(request, log_in):
+    return log_in(request.param())
+
+
+def cue(stage, player, numbers):
+    """Returns how late each flash was, which on a busy machine is not the recorder's doing."""
+    return {number: player.flash_and_beep(stage.desktop, number) for number in numbers}
+
+
+def assert_in_step(path, late):
+    video, beeps = Video(path), np.array(Sound(path).beeps())
+    for number, lateness in late.items():
+        assert np.abs(beeps + lateness - video.time_of(number)).min() < 0.04 + lateness
+
+
+def assert_tone(samples, pitch=TONE, amplitude=0.2):
+    assert pitch_of(samples) == pytest.approx(pitch, rel=0.003)
+    assert samples.std() * 2**0.5 == pytest.approx(amplitude, rel=0.1)
+
+
+def wait_for_level(stage, loud=True):
+    until(lambda: (stage.status().audio[0].level > -30) == loud, interval=0.05)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "opus"), ("a.webm", "opus")])
+def test_an_ordinary_recording(x11, server, owned, name, codec):
+    player = owned(Player(server))
+    x11.start(name, "--audio", "system")
+    late = cue(x11, player, [1])
+    quiet_from = x11.status().duration
+    x11.run_for(1.5)
+    (level,) = x11.status().audio
+    late |= cue(x11, player, [2])
+    stopped = x11.client.stop()
+    sound = Sound(name)
+    assert (level.name, level.device) == ("system", "speakers.monitor")
+    assert level.level == pytest.approx(-14, abs=0.5)
+    assert sound.codec == codec and abs(sound.start) < 0.008
+    assert sound.duration == pytest.approx(stopped.duration, abs=0.04)
+    assert_in_step(name, late)
+    assert_tone(steady := sound.part(quiet_from, quiet_from + 1.4))
+    assert worst_click(steady) < 0.005
+    assert [stream["codec_type"] for stream in probe(name)["streams"]] == ["video", "audio"]
+
+
+def test_two_sources_are_mixed_without_clipping_or_kept_apart(x11, server, owned):
+    owned(Player(server, gains=(0.8, 0.8)))
+    owned(Player(server, "room", 700, gains=(0.8, 0.8)))
+    both = ["--audio", "system", "--audio", "mic", "--duration", "1.5"]
+    x11.start("mixed.mp4", *both)
+    x11.start("apart.mkv", *both, "--separate-tracks")
+    x11.start("apart.mp4", *both, "--separate-tracks")
+    until(lambda: len(x11.client.status().ended) == 3)
+    mixed = Sound("mixed.mp4")
+    assert mixed.tracks == 1 and np.abs(mixed.channels).max() < 1
+    assert all(np.median(mixed.strength(pitch, 0.04)) > 0.35 for pitch in (TONE, 700))
+    assert np.median(mixed.strength(2 * 700 + TONE, 0.04)) < 0.005  # clipping would make this
+    for name in ("apart.mkv", "apart.mp4"):
+        for track, (title, pitch) in enumerate([("system", TONE), ("mic", 700)]):
+            sound = Sound(name, track)
+            assert (sound.title, sound.duration) == (title, pytest.approx(1.5, abs=0.025))
+            assert_tone(sound.part(0.4, 1.4), pitch, 0.8)
+
+
+@pytest.mark.slow
+def test_fifty_pauses(x11, server, owned):
+    player = owned(Player(server))
+    x11.start("a.mp4", "--audio", "system")
+    late = cue(x11, player, [1])
+    for turn in range(50):
+        x11.client.pause()
+        if turn % 10 == 0:
+            player.flash_and_beep(x11.desktop, 1)  # a secret
+        x11.client.resume()
+        x11.run_for(0.03)
+    late |= cue(x11, player, [2])
+    stopped = x11.client.stop()
+    sound = Sound("a.mp4")
+    assert len(sound.beeps()) == 2 and sound.duration == pytest.approx(stopped.duration, abs=0.04)
+    assert_in_step("a.mp4", late)
+
+
+def test_a_suspended_device_and_a_still_screen(x11, server, owned):
+    server.pactl("suspend-sink", "speakers", "1")
+    x11.start("a.mp4", "--audio", "speakers")
+    x11.run_for(1.5)
+    assert Sound("a.mp4").duration > 0.4
+    server.pactl("suspend-sink", "speakers", "0")
+    player = owned(Player(server))
+    wait_for_level(x11)
+    late = cue(x11, player, [1])
+    server.process.send_signal(signal.SIGSTOP)
+    x11.run_for(0.6)
+    asked = time.monotonic()
+    stopped = x11.client.stop()
+    assert time.monotonic() - asked < 1.5
+    server.process.send_signal(signal.SIGCONT)
+    sound = Sound("a.mp4")
+    assert sound.duration == pytest.approx(stopped.duration, abs=0.04)
+    assert not sound.part(0, 1.4).any()
+    assert_in_step("a.mp4", late)
+
+
+def next_sound_event(events, name):
+    return next(event for event in events if event["name"] == name and "audio" in event)
+
+
+def test_a_named_device_is_unplugged_and_never_replaced(x11, server, owned):
+    server.plug("headset")
+    owned(Player(server, pitch=700))
+    x11.start("a.mp4", "--audio", "headset.monitor", "--name", "a")
+    events = x11.client.events(timeout=20)
+    server.unplug("headset")
+    assert next_sound_event(events, "a")["event"] == "audio_lost"
+    x11.play([1])
+    x11.run_for(0.7)
+    server.plug("headset")
+    assert next_sound_event(events, "a")["event"] == "audio_back"
+    player = owned(Player(server, "headset"))
+    wait_for_level(x11)
+    late = cue(x11, player, [2])
+    assert x11.stop().numbers == [0, 1, 2]
+    assert_in_step("a.mp4", late)
+    assert Sound("a.mp4").strength(700, 0.1).max() < 0.02
+
+
+def test_system_follows_the_default(x11, server, owned):
+    player = owned(Player(server, "room"))
+    x11.start("a.mp4", "--audio", "system", "--name", "a")
+    events = x11.client.events(timeout=20)
+    server.set_default("room")
+    assert next_sound_event(events, "a")["device"] == "room.monitor"
+    wait_for_level(x11)
+    late = cue(x11, player, [1])
+    x11.client.stop()
+    assert_in_step("a.mp4", late)
+
+
+def test_the_server_restarts(x11, server, owned):
+    x11.start("a.mkv", "--audio", "speakers", "--name", "a")
+    events = x11.client.events(timeout=20)
+    server.stop()
+    assert "server" in next_sound_event(events, "a")["cause"]
+    x11.play([1])
+    server.start()
+    assert next_sound_event(events, "a")["event"] == "audio_back"
+    player = owned(Player(server))
+    wait_for_level(x11)
+    late = cue(x11, player, [2])
+    assert x11.stop().numbers == [0, 1, 2]
+    assert_in_step("a.mkv", late)
+
+
+@pytest.mark.parametrize(
+    ("rate", "gains", "heard"),
+    [
+        (44100, (0.3, 0), (True, False)),
+        (16000, (0.3,), (True, True)),
+        (48000, (0, 0, 0.6, 0, 0, 0), (True, True)),
+        (96000, (0, 0, 0, 0, 0, 0.6), (False, True)),
+    ],
+    ids=["left at 44.1 kHz", "mono", "5.1 centre", "5.1 rear right"],
+)
+def test_other_rates_and_layouts(x11, server, owned, rate, gains, heard):
+    server.plug("odd", rate, len(gains))
+    owned(Player(server, "odd", gains=gains, rate=rate))
+    x11.user.run("record", "a.mp4", "--audio", "odd", "--duration", "1.2")
+    sound = Sound("a.mp4")
+    assert pitch_of(sound.part(0.3, 1.1)) == pytest.approx(TONE, rel=0.003)
+    assert tuple(sound.channels.std(axis=1) > 0.01) == heard
+
+
+@pytest.mark.parametrize("stalled", [False, True], ids=["playing", "stalled"])
+@pytest.mark.parametrize("busy", [True, False], ids=["busy", "still"])
+def test_kill_9_loses_at_most_a_second(x11, server, owned, stalled, busy):
+    owned(Player(server))
+    zeros = {}
+    for name in ("a.mp4", "a.mkv"):
+        x11.start(name, "--name", name, "--audio", "system")
+        zeros[name] = time.monotonic() - x11.status(name).duration
+    members, shown_at = family(x11.client.status().pid), {}
+    for number in paced(range(1, 48), 20):
+        if stalled and number == 15:
+            server.process.send_signal(signal.SIGSTOP)
+        if busy or number in (5, 16):
+            x11.desktop.show(number)
+            shown_at[number] = time.monotonic()
+    killed = time.monotonic()
+    for member in reversed(members):
+        member.kill()
+    server.process.send_signal(signal.SIGCONT)
+    for name, zero in zeros.items():
+        video, sound = Video(name), Sound(name)
+        assert video.last.number >= max(n for n, at in shown_at.items() if at < killed - 1)
+        assert all(abs(zero + video.time_of(n) - shown_at[n]) < 0.15 for n in video.numbers[1:])
+        assert sound.duration >= killed - zero - 1 - 0.15
+        assert_tone(sound.part(0.3, 0.6))
+        probe(name)
+
+
+def test_devices_are_listed_and_unknown_ones_refused(x11, server):
+    listed = {one["name"]: one["default_for"] for one in x11.user.json("sources")["audio"]}
+    assert listed == {"speakers.monitor": ["system"], "room.monitor": ["mic"]}
+    assert "system is speakers.monitor" in x11.user.run("doctor").stdout
+    assert "room.monitor" in x11.user.error("start", "a.mp4", "--audio", "nope", status=2)
+    assert not os.path.exists("a.mp4")
+    x11.start("a.mp4")
+    assert server.pactl("list", "short", "source-outputs") == ""
+    x11.client.stop()
+    assert len(probe("a.mp4")["streams"]) == 1
+
+
+def test_no_server(x11):
+    assert "no sound server" in x11.user.error("start", "a.mp4", "--audio", "mic")
+    assert not os.path.exists("a.mp4")
+
+
+def test_no_library(x11):
+    (x11.user.home / "libpulse.so.0").write_text("not a library")
+    env = {"LD_LIBRARY_PATH": str(x11.user.home)}
+    assert "apt install libpulse0" in x11.user.error("record", "a.mp4", "--audio", "mic", env=env)
+    x11.user.run("record", "a.mp4", "--duration", "0.2", env=env)
+    assert Video("a.mp4").numbers == [0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("speed", [1.001, 0.999])
+def test_two_hours_of_a_card_whose_clock_is_off(speed):
+    rate, pitch, count = 1000, 50, 250  # a low rate keeps it quick
+    aligner, jitter = Aligner(rate), np.random.default_rng(3)
+    parts, read = [], 0
+    for first in range(0, 7200 * rate, count):
+        true_times = (first + np.arange(count)) / (rate * speed)
+        # The right channel is a slow wave whose phase tells the time.
+        waves = np.sin(2 * np.pi * np.outer([pitch, 1], true_times)).astype(np.float32)
+        aligner.add(waves, true_times[0] + jitter.uniform(-0.005, 0.005))
+        if (goal := int(max(0, aligner.until) * rate)) > read:
+            parts.append(aligner.read(read / rate, goal - read))
+            read = goal
+    tone, clock = np.concatenate(parts, axis=1)[:, : read // rate * rate]
+    phases = np.angle(clock.reshape(-1, rate) @ np.exp(-2j * np.pi * np.arange(rate) / rate) * 1j)
+    offsets = phases / (2 * np.pi)
+    assert len(offsets) > 7190 and np.abs(offsets).max() < 0.02
+    assert np.abs(np.diff(offsets)).max() < 0.002  # the pitch never moves by 4 cents
+    assert worst_click(tone[20:], pitch, rate) < 0.002
+
+
+def test_one_wrong_timestamp_is_no_gap_and_a_real_gap_is_silence():
+    aligner, ones = Aligner(1000), np.ones((2, 100), np.float32)
+    for clock in (0, 0.1, 0.2, 0.3, 3600, 0.5, 0.6, 1.0, 1.1, 1.2):
+        aligner.add(ones, clock)
+    heard = aligner.read(0, 1280)[0]
+    assert heard[:700] == pytest.approx(1) and heard[1000:] == pytest.approx(1)
+    assert heard[700:1000] == pytest.approx(0, abs=1e-6)
+
+
+def test_the_mixer_leaves_quiet_sound_alone_and_recovers():
+    mixer, quiet = Mixer(), np.full((2, 48000), 0.25, np.float32)
+    assert (mixer.mix([quiet, quiet]) == 0.5).all()
+    assert mixer.mix([4 * quiet, 4 * quiet]).max() <= 0.9001
+    assert 0.2 < mixer.mix([quiet, quiet])[0, 0] < 0.25
+    assert (mixer.mix([quiet, quiet]) == 0.5).all()
