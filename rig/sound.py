@@ -1,14 +1,17 @@
 """Real sound servers with null sinks, a card that flashes and beeps together, and a judge."""
 
 import ctypes
+import os
 import queue
 import threading
 import time
+from unittest import mock
 
 import av
 import numpy as np
 
 from recorder.audio.libpulse import FLOAT32LE, SampleSpec
+from recorder.audio.server import SoundServer
 from rig.servers import Servers
 from rig.waiting import until
 
@@ -38,7 +41,8 @@ class PulseAudio:
 
     def start(self):
         self.process = self.servers.start(
-            *self._command(), ready=lambda: self.servers.run("pactl", "info", check=False, **self.env)
+            *self._command(),
+            ready=lambda: self.servers.run("pactl", "info", check=False, **self.env),
         )
         for name in ("speakers", "room"):
             self.plug(name)
@@ -86,47 +90,58 @@ class PipeWirePulse(PulseAudio):
 class Player:
     """Plays a steady tone on one sink, and beeps on top of it when told to."""
 
-    _BLOCK = 0.01
+    _BLOCK, _BUFFER = 0.01, 0.3
 
     def __init__(self, server, sink="speakers", pitch=TONE, gains=(0.2, 0.2), rate=RATE):
-        self.pitch = pitch
-        self._gains, self._rate = np.array(gains), rate
-        self._pa = pa = ctypes.CDLL("libpulse-simple.so.0")
-        pa.pa_simple_new.restype, pa.pa_simple_get_latency.restype = ctypes.c_void_p, ctypes.c_uint64
-        buffering = (ctypes.c_int32 * 5)(-1, int(0.2 * rate) * 4 * len(gains), -1, 480 * 4 * len(gains), -1)
+        self._pitch, self._gains, self._rate = pitch, np.array(gains), rate
+        with mock.patch.dict(os.environ, server.env):
+            self._server = SoundServer()
+        self._server.wait_for_devices()
+        self._pa = pa = self._server.pa
         # Front left, front right, centre, bass, rear left, rear right.
-        places = (ctypes.c_int * 33)(len(gains), *range(1, 4), 7, 5, 6) if len(gains) == 6 else None
-        self._stream = ctypes.c_void_p(
-            pa.pa_simple_new(
-                *(server.env["PULSE_SERVER"].encode(), b"card", 1, sink.encode(), b"card"),
-                *(ctypes.byref(SampleSpec(FLOAT32LE, rate, len(gains))), places, buffering, None),
-            )
-        )
-        assert self._stream
+        places = (ctypes.c_int * 33)(6, 1, 2, 3, 7, 5, 6) if len(gains) == 6 else None
+        spec = SampleSpec(FLOAT32LE, rate, len(gains))
+        self._stream = ctypes.c_void_p(pa.stream_new(self._server.context, b"card", spec, places))
+        self._bytes_a_second = rate * 4 * len(gains)
+        target, step = (int(t * rate) * 4 * len(gains) for t in (self._BUFFER, self._BLOCK))
+        buffering = (ctypes.c_int32 * 5)(-1, target, -1, step, -1)
+        pa.pa_stream_connect_playback(self._stream, sink.encode(), buffering, 0x4000, None, None)
         self._beeps, self._playing, self._blocks = queue.SimpleQueue(), True, 0
         self._thread = threading.Thread(target=self._play, daemon=True)
         self._thread.start()
-        until(lambda: self._blocks > 50)
+        until(lambda: self._blocks > 60)
 
     def _play(self):
-        count, phase, beeping = int(self._BLOCK * self._rate), 0.0, 0
-        while self._playing:
+        pa, count, beeping = self._pa, int(self._BLOCK * self._rate), 0
+        length = count * 4 * len(self._gains)
+        while self._playing and self._server.pump():
+            if pa.pa_stream_writable_size(self._stream) < length:
+                time.sleep(self._BLOCK)
+                continue
             if not self._beeps.empty():
-                latency = self._pa.pa_simple_get_latency(self._stream, None) / 1e6
-                self._beeps.get().put(time.monotonic() + latency)
+                self._beeps.get().put(self._when_played(self._blocks * length))
                 beeping = 5
-            phases = phase + np.arange(1, count + 1) * (2 * np.pi * self.pitch / self._rate)
-            wave, phase = np.sin(phases), phases[-1] % (2 * np.pi)
-            if beeping:
-                beeping -= 1
-                wave += 2 * np.sin(np.arange(count) * (2 * np.pi * BEEP / self._rate))
+            times = (self._blocks * count + np.arange(count)) / self._rate
+            wave = np.sin(2 * np.pi * self._pitch * times)
+            wave += 2 * np.sin(2 * np.pi * BEEP * times) * (beeping > 0)
             data = np.outer(wave, self._gains).astype("<f4").tobytes()
-            if self._pa.pa_simple_write(self._stream, data, ctypes.c_size_t(len(data)), None) < 0:
-                return
-            self._blocks += 1
+            pa.pa_stream_write(
+                self._stream, data, ctypes.c_size_t(length), None, ctypes.c_int64(0), 0
+            )
+            self._blocks, beeping = self._blocks + 1, beeping - 1
+
+    def _when_played(self, offset):
+        pa = self._pa
+        question = pa.stream_update_timing_info(self._stream, None, None)
+        until(lambda: self._server.pump() and pa.operation_get_state(question), interval=0.001)
+        pa.operation_unref(question)
+        info = pa.stream_get_timing_info(self._stream).contents
+        wall = info.seconds + (info.microseconds + info.sink_usec) / 1e6
+        ahead = (offset - info.read_index) / self._bytes_a_second
+        return wall + ahead - time.time() + time.monotonic()
 
     def flash_and_beep(self, desktop, number):
-        """The card shows `number` at the moment when the beep is played. Returns how late it was."""
+        """The card shows `number` as the beep is played. Returns how late it was."""
         self._beeps.put(answer := queue.SimpleQueue())
         heard_at = answer.get(timeout=20)
         time.sleep(max(0, heard_at - time.monotonic()))
@@ -137,9 +152,8 @@ class Player:
 
     def close(self):
         self._playing = False
-        self._thread.join(5)
-        if not self._thread.is_alive():
-            self._pa.pa_simple_free(self._stream)
+        self._thread.join()
+        self._server.close()
 
 
 class Sound:
@@ -173,7 +187,9 @@ def strength(samples, pitch, window=0.01):
     turns = np.arange(len(samples) // 48 * 48) * (pitch / RATE) % 1
     turned = samples[: len(turns)] * np.exp(-2j * np.pi * turns)
     weights = np.hanning(int(window * 1000) + 1)
-    return 2 * np.abs(np.convolve(turned.reshape(-1, 48).mean(axis=1), weights / weights.sum(), "same"))
+    return 2 * np.abs(
+        np.convolve(turned.reshape(-1, 48).mean(axis=1), weights / weights.sum(), "same")
+    )
 
 
 def pitch_of(samples, rate=RATE):

@@ -28,10 +28,7 @@ class WaylandPainter:
         self._wire = wire = desktop.connection
         self._picture = np.zeros(size[::-1], np.uint32)
         self._drawn, self._configured = [], False
-        shell = desktop.bind_global(
-            desktop._globals["xdg_wm_base"][0],
-            *("xdg_wm_base", 1, lambda _, serial: wire.send(shell, 3, serial)),
-        )
+        shell = desktop.bind("xdg_wm_base", 1, lambda _, serial: wire.send(shell, 3, serial))
         wire.send(desktop.bind("wl_compositor", 4), 0, surface := wire.new())
         self._surface = surface
         wire.send(desktop.bind("wp_viewporter", 1), 1, viewport := wire.new(), surface)
@@ -108,6 +105,23 @@ class WaylandPainter:
         with self.at_once():
             for x, y in card.counter_places(self.width, self.height):
                 self.put(card.counter(number), x, y)
+
+    def set_cursor(self):
+        """An orange square of 8 pixels with its hotspot at 2, 3. The pointer must be here."""
+        wire, desktop, entered = self._wire, self._desktop, []
+        pointer = wire.new(lambda event, body: event == 0 and entered.append(words(body)[0]))
+        wire.send(desktop.bind("wl_seat", 1), 0, pointer)
+        assert wire.wait_until(lambda: entered, 20)
+        with open(os.memfd_create("cursor"), "r+b", buffering=0) as file:
+            file.write(np.full(64, 0xFFFF8000, np.uint32))
+            wire.send(desktop.bind("wl_shm", 1), 0, pool := wire.new(), 256, fd=file.fileno())
+        wire.send(pool, 0, buffer := wire.new(), 0, 8, 8, 32, 0)
+        wire.send(desktop.bind("wl_compositor", 4), 0, surface := wire.new())
+        wire.send(pointer, 0, entered[0], surface, 2, 3)
+        wire.send(surface, 1, buffer, 0, 0)
+        wire.send(surface, 9, 0, 0, 8, 8)
+        wire.send(surface, 6)
+        assert wire.round_trip(20)
 
     def close(self):
         self._desktop.close()

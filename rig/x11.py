@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import socket
 import struct
 import subprocess
 
@@ -18,7 +19,7 @@ _PUT_IMAGE = 72
 class Painter:
     """One window with no decoration; by default it covers the screen."""
 
-    def __init__(self, display, rect=None, managed=False):
+    def __init__(self, display, rect=None, managed=False, title=None, border=0):
         self.connection = xcffib.connect(display)
         self.core = self.connection.core
         screen = self.screen = self.connection.setup.roots[0]
@@ -30,11 +31,21 @@ class Painter:
         )
         self.window, self.gc = self.connection.generate_id(), self.connection.generate_id()
         self.core.CreateWindow(
-            *(0, self.window, screen.root, x, y, self.width, self.height, 0, 1, 0),
+            *(0, self.window, screen.root, x, y, self.width, self.height, border, 1, 0),
             *(xproto.CW.OverrideRedirect, [int(not managed)]),
         )
         self.core.CreateGC(self.gc, self.window, xproto.GC.GraphicsExposures, [0])
+        if title:
+            name, utf8 = (self.atom(name) for name in ("_NET_WM_NAME", "UTF8_STRING"))
+            data = title.encode()
+            self.core.ChangeProperty(0, self.window, name, utf8, 8, len(data), data)
         self.core.MapWindow(self.window)
+
+    def atom(self, name):
+        return self.core.InternAtom(False, len(name), name).reply().atom
+
+    def is_shown(self):
+        return self.core.GetWindowAttributes(self.window).reply().map_state == 2
 
     def _packed(self, rgb):
         bits = {16: (5, 6, 5), 24: (8, 8, 8), 30: (10, 10, 10)}[self.screen.root_depth]
@@ -105,6 +116,13 @@ class Xvfb:
         self.move_pointer(size[0] - 1, 0)
         if draw:
             self.painter.draw_card()
+
+    @staticmethod
+    @contextlib.contextmanager
+    def reserved():
+        """The name of a display that does not run, and that no other test will take."""
+        with socket.create_server(("127.0.0.1", 0)) as unique:
+            yield f":{unique.getsockname()[1]}"
 
     def move_pointer(self, x, y):
         with self.painter.at_once():

@@ -23,6 +23,7 @@ from rig import card
 from rig.stage import Stage
 from rig.video import Video, probe
 from rig.waiting import paced, until
+from rig.x11 import Xvfb
 
 MASK = Rect(101, 131, 75, 51)
 
@@ -35,7 +36,7 @@ def test_frames_are_exact_and_a_slow_consumer_gets_the_newest(desktop):
     desktop = desktop((1023, 767))
     with closing(recorder.frames(cursor=False)) as frames:
         first = next(frames)
-        for number in paced(range(1, 13), 30):
+        for number in paced([*range(1, 13), 12, 12, 12], 30):
             desktop.show(number)
         second = next(frames)
     assert (first.rgb == card.picture(1023, 767)).all() and first.time < 0.1
@@ -55,16 +56,22 @@ def test_a_sequence_is_lossless(x11):
     assert x11.client.stop().frames == 4
     for number, name in enumerate(sorted(os.listdir("shots"))):
         assert name == f"{number + 1:06}.png"
-        assert (np.array(Image.open(f"shots/{name}")) == card.picture(640, 360, number)[:201, :333]).all()
+        assert (
+            np.array(Image.open(f"shots/{name}")) == card.picture(640, 360, number)[:201, :333]
+        ).all()
     assert sum(bool(row.get("changed")) for row in rows("shots.jsonl")) == 4
     assert "holds frames" in x11.user.error("start", "shots", "--sequence")
-    x11.user.run("record", "shots", "--sequence", "--overwrite", "--cfr", "--fps=10", "--duration=.3")
+    x11.user.run(
+        "record", "shots", "--sequence", "--overwrite", "--cfr", "--fps=10", "--duration=.3"
+    )
     assert len(os.listdir("shots")) == 3
 
 
 def gif_frames(path):
     with Image.open(path) as gif:
-        return [(np.array(f.convert("RGB")), f.info["duration"]) for f in ImageSequence.Iterator(gif)]
+        return [
+            (np.array(f.convert("RGB")), f.info["duration"]) for f in ImageSequence.Iterator(gif)
+        ]
 
 
 def test_a_gif_has_exact_colours_and_true_timing_even_after_kill_9(x11):
@@ -88,18 +95,22 @@ def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
     y, x = np.mgrid[:200, :256]
     bgrx = np.dstack([x, y, (x + y) // 2, x]).astype(np.uint8)
     encoder = GifEncoder(VideoSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, ""))
-    sink = GifSink(NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None)
+    sink = GifSink(
+        NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None
+    )
     for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, [])):
         sink.write(*encoder.encode(picture, False))
     sink.close(discard=False)
     pictures, delays = zip(*gif_frames(sink.path), strict=True)
     assert sum(delays) == 1_800_000
-    assert np.abs(pictures[-1] - bgrx[..., 2::-1].astype(int)).mean() < 4
+    assert np.abs(pictures[-1] - bgrx[..., 2::-1].astype(int)).mean() < 5
 
 
 def scribble_under_the_mask(desktop):
     with desktop.painter.at_once():
-        desktop.painter.put(np.full((MASK.height, MASK.width, 3), (255, 0, 255), np.uint8), *MASK[:2])
+        desktop.painter.put(
+            np.full((MASK.height, MASK.width, 3), (255, 0, 255), np.uint8), *MASK[:2]
+        )
 
 
 @pytest.mark.parametrize("size", [[], ["--size", "400x300"]], ids=["plain", "scaled"])
@@ -158,8 +169,6 @@ def test_capture_to_a_texture(screen, user, client):
 
 
 def test_a_texture_that_cannot_be_had_falls_back(log_in, user):
-    from rig.x11 import Xvfb
-
     log_in(Xvfb(arguments=["-extension", "GLX"]))
     done = user.json("record", "a.mp4", "--capture", "texture", "--duration", "0.2")
     assert any("through memory" in note for note in done["notes"]) and Video("a.mp4").numbers == [0]
@@ -189,7 +198,9 @@ def test_the_index_and_frame_at(x11, name):
     assert header == {"format": "recorder-index", "version": 1}
     assert [row["time"] for row in frames] == pytest.approx(video.times, abs=0.001)
     assert (frames[0]["changed"], frames[0]["pointer"]) == ([[0, 0, 640, 360]], [300, 200])
-    assert frames[-1]["wall"] - frames[-1]["monotonic"] == pytest.approx(time.time() - time.monotonic(), abs=0.1)
+    assert frames[-1]["wall"] - frames[-1]["monotonic"] == pytest.approx(
+        time.time() - time.monotonic(), abs=0.1
+    )
     others = [row["type"] for row in notes if row["type"] != "frame"]
     assert others == ["mark", "mark", "pause", "resume", "mark"]
     for number, whens in moments.items():

@@ -4,16 +4,26 @@ import ctypes
 import gc
 import mmap
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 from OpenGL import EGL, GL
+from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 import recorder
+from recorder.encode.video import VideoEncoder
 from recorder.geometry import Size
-from recorder.gl import FrameSender, Readback, RingFull, SharedTexture, receive_frames, shared_context
+from recorder.gl import (
+    FrameSender,
+    Readback,
+    RingFull,
+    SharedTexture,
+    receive_frames,
+    shared_context,
+)
 from recorder.gl.driver import Driver, integers
 from recorder.gl.egl import EglContext
 from recorder.gl.surface import Storage, Surface
@@ -49,7 +59,7 @@ def drawn(rgba=PICTURE, storage=Storage()):  # noqa: B008
     """A surface that shows `rgba` as OpenGL would have rendered it, and is bound."""
     surface = Surface(Size(*rgba.shape[1::-1]), storage)
     rows = np.ascontiguousarray(rgba[::-1])
-    GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *surface.size.rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, rows)
+    glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *surface.size.rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, rows)
     GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, surface.framebuffer)
     return surface
 
@@ -156,12 +166,14 @@ def test_the_callers_state_is_neither_used_nor_changed(method):
         for name in ("READ_FRAMEBUFFER", "DRAW_FRAMEBUFFER", "VERTEX_ARRAY", "SAMPLER")
     ]
     values += [GL.GL_PIXEL_PACK_BUFFER_BINDING, GL.GL_PIXEL_UNPACK_BUFFER_BINDING]
-    values += [GL.GL_TEXTURE_BINDING_2D]
+    values += [GL.GL_TEXTURE_BINDING_2D, GL.GL_UNPACK_ALIGNMENT]
 
     def state():
         found = [list(integers(name)) for name in values + switches]
         GL.glActiveTexture(GL.GL_TEXTURE0)
-        found += [list(integers(name)) for name in (GL.GL_TEXTURE_BINDING_2D, GL.GL_SAMPLER_BINDING)]
+        found += [
+            list(integers(name)) for name in (GL.GL_TEXTURE_BINDING_2D, GL.GL_SAMPLER_BINDING)
+        ]
         GL.glActiveTexture(GL.GL_TEXTURE3)
         return found
 
@@ -191,7 +203,13 @@ def test_the_callers_state_is_neither_used_nor_changed(method):
 
 def test_closing_deletes_every_object(method):
     def alive():
-        kinds = GL.glIsBuffer, GL.glIsTexture, GL.glIsFramebuffer, GL.glIsVertexArray, GL.glIsProgram
+        kinds = (
+            GL.glIsBuffer,
+            GL.glIsTexture,
+            GL.glIsFramebuffer,
+            GL.glIsVertexArray,
+            GL.glIsProgram,
+        )
         return [sum(bool(kind(name)) for name in range(1, 200)) for kind in kinds]
 
     drawn()
@@ -208,7 +226,9 @@ def test_a_multisampled_framebuffer(context, format):
     GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, colour := GL.glGenRenderbuffers(1))
     GL.glRenderbufferStorageMultisample(GL.GL_RENDERBUFFER, 4, format, *SIZE)
     GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, GL.glGenFramebuffers(1))
-    GL.glFramebufferRenderbuffer(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, GL.GL_RENDERBUFFER, colour)
+    GL.glFramebufferRenderbuffer(
+        GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, GL.GL_RENDERBUFFER, colour
+    )
     fill(0)
     GL.glEnable(GL.GL_SCISSOR_TEST)
     GL.glScissor(0, 0, 10, 8)
@@ -218,14 +238,12 @@ def test_a_multisampled_framebuffer(context, format):
     assert (red[-8:, :10] == 255).all() and (red > 0).sum() == 80
 
 
-@pytest.mark.parametrize("can_skip_decoding", [True, False])
-def test_srgb_bytes_stay_as_they_are(context, can_skip_decoding):
+def test_srgb_bytes_stay_as_they_are(context):
     drawn(storage=Storage(GL.GL_SRGB8_ALPHA8))
     if not Driver.current().es:
         GL.glEnable(GL.GL_FRAMEBUFFER_SRGB)
     with Readback(SIZE) as ring:
-        ring._inputs._skips_decoding = can_skip_decoding
-        assert np.abs(read(ring) - PICTURE.astype(int)).max() <= (not can_skip_decoding)
+        assert np.abs(read(ring) - PICTURE.astype(int)).max() == 0
 
 
 def test_a_resized_framebuffer_is_fitted(context):
@@ -310,10 +328,6 @@ def test_explicit_times_drop_nothing(context, user, monkeypatch, can_share):
 
 
 def test_on_the_wall_clock_a_stuck_encoder_blocks_nothing(context, user, monkeypatch):
-    import threading
-
-    from recorder.encode.video import VideoEncoder
-
     encode, go = VideoEncoder.encode, threading.Event()
     monkeypatch.setattr(VideoEncoder, "encode", lambda *a: go.wait(30) and encode(*a))
     draw_card(1)

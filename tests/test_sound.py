@@ -40,7 +40,9 @@ def wait_for_level(stage, loud=True):
     until(lambda: (stage.status().audio[0].level > -30) == loud, interval=0.05)
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "opus"), ("a.webm", "opus")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "opus"), ("a.webm", "opus")]
+)
 def test_an_ordinary_recording(x11, server, owned, name, codec):
     player = owned(Player(server))
     x11.start(name, "--audio", "system")

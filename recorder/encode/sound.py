@@ -11,7 +11,9 @@ from recorder.media import SAMPLE_RATE, Packet, Samples, Track
 
 _TIME_BASE = Fraction(1, SAMPLE_RATE)
 _OPTIONS = {
-    "aac": {"b": "160k", "aac_coder": "fast", "aac_pns": "0", "aac_is": "0"},
+    # By quality, about 160 kbit/s: seeking a set rate costs three times as much, and the "fast"
+    # coder distorts loud tones.
+    "aac": {"flags": "+qscale", "global_quality": "118", "aac_pns": "0", "aac_is": "0"},
     "libopus": {"b": "128k", "compression_level": "5"},
 }
 

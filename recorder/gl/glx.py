@@ -72,14 +72,18 @@ def _surviving_errors(display: int) -> Iterator[None]:
         _xlib().XSetErrorHandler(c_void_p(before))
 
 
-def _current_config(*attributes: int) -> int | None:
+def _current_config(*attributes: int, red_bits: int | None = None) -> int | None:
     """The best configuration with those attributes on the current context's screen."""
     display, count = _glx("GetCurrentDisplay")(), c_int()
     screen = _ask("QueryContext", display, current(), _SCREEN)
     found = _glx("ChooseFBConfig")(display, screen, _attributes(*attributes), ctypes.byref(count))
-    config = found[0] if count.value else None
+    configs = found[: count.value] if found else []
+    if red_bits:  # as an attribute it is only a least value, and the deepest colour comes first
+        configs = [
+            c for c in configs if _ask("GetFBConfigAttrib", display, c, _RED_SIZE) == red_bits
+        ]
     _xlib().XFree(found)
-    return config
+    return configs[0] if configs else None
 
 
 def current() -> int | None:
@@ -140,7 +144,8 @@ class BoundPixmap:
             if b"GLX_EXT_texture_from_pixmap" in _glx("QueryExtensionsString")(display, screen):
                 config = _current_config(
                     *(_BIND_TO_TEXTURE_RGB, 1, _DRAWABLE_TYPE, _PIXMAP_BIT),
-                    *(_DOUBLEBUFFER, 0, _RED_SIZE, 8),
+                    *(_DOUBLEBUFFER, 0),
+                    red_bits=8,
                 )
         if not config:
             raise CaptureError("the display has no GLX_EXT_texture_from_pixmap")

@@ -18,7 +18,6 @@ from recorder.gl.passes import Passes
 from recorder.gl.surface import RGBA8, Image, Storage, Surface, new_texture
 from recorder.gl.windowing import window_size
 
-_SRGB_DECODE, _SKIP_DECODE = 0x8A48, 0x8A4A
 _SRGB = Storage(GL.GL_SRGB8_ALPHA8)
 # A multisampled buffer resolves only into its own format. By the bits of red and of alpha:
 _RESOLVE_TARGETS = {
@@ -51,7 +50,6 @@ class Inputs:
         self._holder = int(GL.glGenFramebuffers(1))  # makes a texture readable
         self._copy: Surface | None = None
         self._encoded: Surface | None = None
-        self._skips_decoding = "GL_EXT_texture_sRGB_decode" in driver.extensions
 
     def from_egl_image(self, image: Any, size: Size | None, top_down: bool) -> Image:
         if "GL_OES_EGL_image" not in self._driver.extensions:
@@ -148,9 +146,7 @@ class Inputs:
         if self._copy is None or (self._copy.size, self._copy.storage) != (size, storage):
             self._drop_copies()
             self._copy = Surface(size, storage)
-            if storage == _SRGB and self._skips_decoding:
-                GL.glTexParameteri(GL.GL_TEXTURE_2D, _SRGB_DECODE, _SKIP_DECODE)
-            elif storage == _SRGB:
+            if storage == _SRGB:
                 self._encoded = Surface(size)
         return self._copy
 

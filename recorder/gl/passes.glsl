@@ -58,7 +58,7 @@ void main() {
     result = vec4(block_chroma(x, y)[plane], block_chroma(x + 1, y)[plane],
                   block_chroma(x + 2, y)[plane], block_chroma(x + 3, y)[plane]);
 #elif defined(SRGB)
-    // Undoes the decoding that sampling an sRGB texture does.
+    // Undoes the decoding that texelFetch always does to an sRGB texture.
     vec4 light = texelFetch(source, ivec2(x, y), 0);
     vec3 curve = 1.055 * pow(light.rgb, vec3(1.0 / 2.4)) - 0.055;
     result = vec4(mix(light.rgb * 12.92, curve, greaterThan(light.rgb, vec3(0.0031308))), light.a);

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from OpenGL.raw.GL.VERSION.GL_1_0 import glTexImage2D
+
 from recorder.errors import CaptureError
 from recorder.geometry import Size
 from recorder.gl.driver import GL, integer
@@ -38,7 +40,8 @@ def allocate(size: Size, storage: Storage = RGBA8) -> None:
     if max(size) > (limit := integer(GL.GL_MAX_TEXTURE_SIZE)):
         raise CaptureError(f"{size} is too large for this OpenGL driver, whose limit is {limit}")
     internal_format, format, type = storage
-    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, internal_format, *size, 0, format, type, None)
+    # The raw call: PyOpenGL's wrapper changes the caller's pixel store, and fails on OpenGL ES.
+    glTexImage2D(GL.GL_TEXTURE_2D, 0, internal_format, *size, 0, format, type, None)
 
 
 class Surface:

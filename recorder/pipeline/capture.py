@@ -53,6 +53,11 @@ class Capture:
         pacer.look(0)
         self._submit(0)
 
+    @property
+    def last_time(self) -> float:
+        """Of the last frame that was submitted."""
+        return self._pacer.time_of(self._pacer.last_tick)
+
     def step(self, wakeup: Wakeup) -> bool:
         """Capture, or sleep until there may be cause to. False once the time limit is reached."""
         now, timeline, pacer = time.monotonic(), self.timeline, self._pacer
@@ -130,7 +135,7 @@ class Capture:
                 self._source.capture(now, at_once=True)
                 self._note_changes(tick)
             self._reach(tick)
-        pacer.look(pacer.time_of(pacer.last_tick))
+        pacer.look(self.last_time)
 
     def _reach(self, tick: int) -> None:
         if self._unsent:

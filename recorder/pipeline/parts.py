@@ -39,7 +39,7 @@ class Parts:
         self.capture: Capture | None = None
         self.notes: list[str] = []
         self.discard = False
-        self.pacer = Pacer(outputs.plan.fps, options.cfr)
+        self._pacer = Pacer(outputs.plan.fps, options.cfr)
         self._options, self._outputs = options, outputs
         self._emit, self._on_error = emit, on_error
 
@@ -73,9 +73,9 @@ class Parts:
         self.worker = Worker(converter.pictures(), encoder, outputs, options.cfr, self._on_error)
         stack.callback(self.worker.join)
         stack.callback(converter.finish)
-        log = FrameLog(outputs.write, self.pacer, frame, options.cfr) if options.index else None
+        log = FrameLog(outputs.write, self._pacer, frame, options.cfr) if options.index else None
         self.capture = Capture(
-            source, converter, self.worker, outputs, self.pacer, options.duration, log
+            source, converter, self.worker, outputs, self._pacer, options.duration, log
         )
         return self.capture
 
@@ -95,7 +95,7 @@ class Parts:
 
     def _open_encoder(self, frame: Size) -> Encoder:
         options, plan = self._options, self._outputs.plan
-        time_base = self.pacer.time_base
+        time_base = self._pacer.time_base
         settings = VideoSettings(frame, plan.fps, time_base, options.quality, options.effort)
         if plan.kind == "sequence":
             return PngEncoder(settings, repeats=options.cfr)

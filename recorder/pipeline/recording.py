@@ -138,8 +138,7 @@ class Recording:
 
         def begin(capture: Capture) -> None:
             capture.flush(look=True)
-            until = self._parts.pacer.time_of(self._parts.pacer.last_tick)
-            thread = threading.Thread(target=write, args=(until,), name="save")
+            thread = threading.Thread(target=write, args=(capture.last_time,), name="save")
             thread.start()
             self._saving = [other for other in self._saving if other.is_alive()] + [thread]
 
@@ -174,10 +173,12 @@ class Recording:
         return now
 
     def _mark(self, label: str, capture: Capture) -> Mark:
-        at = capture.timeline.at(now := time.monotonic())
-        self._outputs.write(stamped("mark", at, now, label=label))
-        self._emit("mark", label=label, at=round(at, 3))
-        return Mark(self._status.name, label, round(at, 3))
+        # On a frame of its own, or what is drawn right after it could come before it in the file.
+        capture.flush(look=True)
+        at = capture.last_time
+        self._outputs.write(stamped("mark", at, time.monotonic(), label=label))
+        self._emit("mark", label=label, at=round(at, 6))
+        return Mark(self._status.name, label, round(at, 6))
 
     def _enter(self, state: str, event: str) -> None:
         self._status.state = state

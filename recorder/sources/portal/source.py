@@ -134,7 +134,8 @@ class PortalSource:
 
     def capture(self, now: float, at_once: bool = False) -> None:
         if at_once:
-            time.sleep(_IN_FLIGHT_SECONDS)
+            self._wakeup.clear()
+            self._wakeup.wait(_IN_FLIGHT_SECONDS)
         with self._pipewire:
             self._measure()
             if not self._tiles:

@@ -80,9 +80,9 @@ class Desktop:
         """0 if the compositor lacks it."""
         return self._globals.get(interface, (0, 0))[1]
 
-    def bind(self, interface: str, newest: int) -> int:
+    def bind(self, interface: str, newest: int, handler: Handler | None = None) -> int:
         number, version = self._globals[interface]
-        return self.bind_global(number, interface, min(version, newest))
+        return self.bind_global(number, interface, min(version, newest), handler)
 
     def bind_global(
         self, number: int, interface: str, version: int, handler: Handler | None = None

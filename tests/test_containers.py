@@ -1,0 +1,177 @@
+"""Control over TCP, settings from the environment, waiting, and life as process 1."""
+
+import os
+import signal
+
+import psutil
+import pytest
+import zmq
+
+import recorder
+from rig.receivers import free_port
+from rig.stage import Stage
+from rig.user import RECORDER, family
+from rig.video import Video
+from rig.waiting import until
+from rig.x11 import Xvfb
+
+
+@pytest.fixture
+def remote(screen, user):
+    """The keywords that reach a daemon whose output folder is `out`."""
+    server, client = (user.run("keygen", *how).stdout.strip() for how in ([], ["--key-file=c"]))
+    address = f"tcp://127.0.0.1:{free_port(2)}"
+    (user.home / "out").mkdir()
+    user.write_config("[daemon]\nallow_stream = 'rtmp://127.0.0.1:9/live'\n")
+    user.run("daemon", "--detach", "--listen", address, f"--allow={client}", "--output-folder=out")
+    return {"connect": address, "server_key": server, "key_file": "c"}
+
+
+def flags(remote):
+    return [f"--{key.replace('_', '-')}={value}" for key, value in remote.items()]
+
+
+def test_the_right_keys(remote, screen, user):
+    assert user.run("keygen").stdout.strip() == remote["server_key"]
+    assert os.stat("c").st_mode & 0o777 == 0o600
+    with recorder.Client(**remote) as client:
+        events = client.events(timeout=20)
+        user.run(*flags(remote), "start", "job/a.mp4")
+        assert next(events)["event"] == "started"
+        Stage(screen, user, client).play([1])
+        user.run("stop", env={f"RECORDER_{key.upper()}": value for key, value in remote.items()})
+        assert next(events)["event"] == "stopped"
+    assert Video("out/job/a.mp4").numbers == [0, 1]
+    assert user.run("screenshot", *flags(remote)).stdout.startswith(f"{user.home}/out/screenshot")
+
+
+def test_wrong_keys_and_none(remote, user, client):
+    stranger = user.run("keygen", "--key-file=s").stdout.strip()
+    assert "does not know our key" in user.error("start", *flags(remote | {"key_file": "s"}))
+    assert "server key" in user.error("start", *flags(remote | {"server_key": stranger}))
+    assert "--server-key" in user.error("start", "--connect", remote["connect"], status=2)
+    user.error("status", *flags(remote | {"connect": f"127.0.0.1:{free_port(2)}"}), status=3)
+    host, _, port = remote["connect"].rpartition(":")
+    for secure in (False, True):
+        with (
+            zmq.Context() as context,
+            context.socket(zmq.DEALER) as ask,
+            context.socket(zmq.SUB) as hear,
+        ):
+            hear.subscribe(b"")
+            for step, socket in enumerate((ask, hear)):
+                socket.linger, socket.sndtimeo = 0, 1000
+                if secure:
+                    socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+                    socket.curve_serverkey = remote["server_key"].encode()
+                socket.connect(f"{host}:{int(port) + step}")
+                if socket is ask:
+                    ask.send_json({"jsonrpc": "2.0", "id": 1, "method": "quit"})
+            client.start()
+            client.stop()
+            assert zmq.select([ask, hear], [], [], 0.3)[0] == []
+
+
+def test_tcp_is_never_open_without_keys(user):
+    listen = ["daemon", "--listen", f"tcp://127.0.0.1:{free_port(2)}"]
+    assert "--allow" in user.error(*listen, status=2)
+    assert "keygen" in user.error(*listen, "--allow", "0" * 40, status=2)
+
+
+def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
+    (user.home / "victim").write_text("precious")
+    for name, target in {
+        "up": "..",
+        "link.mp4": "../victim",
+        "i.mp4.jsonl": "../victim",
+        "new.mp4": "../new",
+    }.items():
+        os.symlink(target, f"out/{name}")
+    client.start("local.mp4", name="local", replay=10)
+    before = set(os.listdir())
+    with recorder.Client(**remote) as far:
+        for output in (
+            "../a.mp4",
+            "x/../../a.mp4",
+            f"{user.home}/a.mp4",
+            "up/a.mp4",
+            "link.mp4",
+            "new.mp4",
+            "i.mp4",
+        ):
+            for ask in (far.start, far.save, far.screenshot):
+                with pytest.raises(recorder.UsageError, match="remote client"):
+                    ask(output, overwrite=True)
+        with pytest.raises(recorder.UsageError, match="remote client"):
+            far.start(".", sequence=True, index=True)
+        for ask in (far.config, lambda: far.stop("local", discard=True)):
+            with pytest.raises(recorder.UsageError, match="remote client"):
+                ask()
+        assert far.start("~/a.mp4").output == f"{user.home}/out/~/a.mp4"
+    assert set(os.listdir()) == before and (user.home / "victim").read_text() == "precious"
+
+
+def test_a_remote_client_aims_only_where_the_config_allows(remote, screen):
+    with recorder.Client(**remote) as far:
+        for url in (
+            "rtmp://127.0.0.1:90/live/a",
+            "rtmp://127.0.0.1:9/live@127.0.0.2/a",
+            "udp://127.0.0.1:9",
+        ):
+            with pytest.raises(recorder.UsageError, match="allow_stream"):
+                far.start("a.mp4", stream=url)
+        for ask in (far.start, far.screenshot, far.sources, far.doctor):
+            with pytest.raises(recorder.UsageError, match="allow_display"):
+                ask(display=screen.name)
+        with pytest.raises(recorder.UsageError, match="session"):
+            far._call("start", session={"DISPLAY": screen.name})
+
+
+def test_options_from_the_environment(screen, user):
+    user.write_config("size = '100x100'\nfps = 5\nindex = true\n")
+    user.env |= {
+        "RECORDER_SIZE": "320X180",
+        "RECORDER_MASK": "0,0 9x9; 9x9+50+50",
+        "RECORDER_CODEC": "",
+    }
+    user.env |= {"RECORDER_INDEX": "false", "RECORDER_AUDIO": "off"}
+    shown = user.json("config")["settings"]
+    assert shown["size"] == {"value": "320X180", "origin": "RECORDER_SIZE"}
+    assert user.json("start", "a.mp4")["width"] == 320 and not os.path.exists("a.mp4.jsonl")
+    assert user.json("start", "b.mp4", "--size", "64x64")["width"] == 64
+    del user.env["RECORDER_SIZE"]  # the daemon has not kept its first caller's
+    assert user.json("start", "c.mp4")["width"] == 100
+    for name, value in {"RECORDER_FPS": "fast", "RECORDER_REGION": ""}.items():
+        assert name in user.error("start", status=2, env={name: value})
+
+
+def test_waiting_for_a_display(user, owned):
+    with Xvfb.reserved() as display:
+        assert "cannot open" in user.error("record", "a.mp4", "--display", display, "--wait=0.2")
+        cancelled = user.spawn("record", "b.mp4", "--display", display, "--wait", "1m")
+        assert "waiting for the display" in cancelled.stderr.readline()
+        cancelled.terminate()
+        assert cancelled.wait(5) == 1
+        process = user.spawn("record", "a.mp4", "--display", display, "--wait=1m", "--duration=1")
+        process.stderr.readline()
+        owned(Xvfb(arguments=[display]))
+        assert process.wait() == 0
+    assert Video("a.mp4").duration == 1 and not os.path.exists("b.mp4")
+
+
+@pytest.mark.parametrize("verb", ["record", "daemon"])
+def test_as_process_1(screen, user, root, verb):
+    command = {"record": "record a.mp4", "daemon": "daemon"}[verb]
+    script = f"(sleep 1000 &); exec {RECORDER} {command}"
+    outer = user.spawn("--pid", "--fork", "sh", "-c", script, program="unshare")
+    if verb == "daemon":
+        until((user.sockets / "control").exists)
+        user.run("start", "a.mp4")
+    until(lambda: os.path.exists("a.mp4") and os.path.getsize("a.mp4"))
+    _, first, *rest = family(outer.pid)
+    (orphan,) = [one for one in rest if one.name() == "sleep"]
+    orphan.kill()
+    until(lambda: not psutil.pid_exists(orphan.pid))
+    screen.show(1)
+    first.send_signal(signal.SIGTERM)
+    assert outer.wait(5) == 0 and Video("a.mp4").last.number == 1

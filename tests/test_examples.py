@@ -1,0 +1,111 @@
+"""Runs what is in examples/, and has a real browser play our files."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.request import urlopen
+
+import numpy as np
+import pytest
+from PIL import Image
+from selenium import webdriver
+
+from rig import card
+from rig.video import Video, probe
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_glfw_window(screen, user):
+    user.python(EXAMPLES / "glfw_window.py", "a.mp4")
+    video = Video("a.mp4")
+    assert 1.5 < video.duration < 3 and 10 < len(video.shots) < 65
+    assert all(
+        abs(s.rgb[0, 0, 0] - video.shots[0].rgb[0, 0, 0] - 127.5 * s.time) < 40 for s in video.shots
+    )
+
+
+def test_moderngl_headless(user):
+    assert user.python(EXAMPLES / "moderngl_headless.py", "a.mp4").endswith("120 frames\n")
+    video = Video("a.mp4")
+    assert [np.argmax(shot.luma[180] > 128) for shot in video.shots] == list(range(0, 600, 5))
+
+
+def test_shared_frames(user):
+    lines = user.python(EXAMPLES / "shared_frames.py").splitlines()
+    assert lines == [f"frame {n}: red is {10 * n}" for n in range(20)]
+
+
+def test_live_analysis(screen, user):
+    process = user.spawn(EXAMPLES / "live_analysis.py", "20", program="python")
+    assert "640x360+0+0" in process.stdout.readline()
+    screen.show(1)
+    assert process.stdout.readline().split()[-2:] == ["16x16+16+16", "255"]
+
+
+def test_status_bar(screen, user):
+    process = user.spawn(EXAMPLES / "status_bar.py", program="python")
+    for verb, line in [("status", ""), ("toggle", "● toggle"), ("pause", "⏸ toggle"), ("stop", "")]:
+        if verb != "status":
+            user.run(verb)
+        assert process.stdout.readline() == f"{line}\n"
+    user.run("quit")
+    assert process.wait(10) == 0
+
+
+@pytest.mark.slow
+def test_in_browser(user):
+    shutil.copy(EXAMPLES / "test_in_browser.py", ".")
+    process = user.spawn("--record=failed", "--record-virtual=1280x720", program="pytest")
+    assert "1 failed, 1 passed" in process.communicate(timeout=150)[0]
+    (path,) = Path("recordings").iterdir()
+    clicked = float(probe(path)["chapters"][0]["start_time"])
+    golden = [
+        s.time for s in Video(path).shots if np.abs(s.rgb[600, 600] - (255, 215, 0)).max() < 6
+    ]
+    assert "test_one_click_adds_two" in path.name and golden[0] > clicked
+
+
+SEEK = """
+const [time, done] = arguments, video = document.querySelector("video");
+const seek = () => { video.currentTime = time; };
+video.onerror = () => done(video.error.message);
+video.onseeked = () => {
+  const canvas = Object.assign(document.createElement("canvas"), {width: 640, height: 360});
+  canvas.getContext("2d").drawImage(video, 0, 0);
+  done([video.duration, canvas.toDataURL()]);
+};
+video.readyState ? seek() : video.onloadedmetadata = seek;
+"""
+
+
+@pytest.mark.slow
+def test_chromium_plays_and_seeks_our_defaults(x11):
+    for name in ("a.mp4", "a.webm"):
+        x11.start(name, "--name", name)
+    x11.play([1, 2, 3], rate=2, name="a.mp4")
+    x11.run_for(0.5, "a.mp4")
+    x11.client.quit()
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    flags = ["--headless", "--allow-file-access-from-files", "--disable-background-networking"]
+    for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
+        for name in ("a.mp4", "a.webm"):
+            video = Video(name)
+            Path("page.html").write_text(f'<video muted src="{name}"></video>')
+            browser.get(Path("page.html").absolute().as_uri())
+            for number in (3, 1, 2):
+                duration, url = browser.execute_async_script(SEEK, video.time_of(number) + 0.2)
+                with urlopen(url) as picture:
+                    rgb = np.array(Image.open(picture).convert("RGB"))
+                assert duration == pytest.approx(video.duration, abs=0.02)
+                assert card.read_counter(rgb[..., 1]) == number
+                assert np.abs(card.read_patches(rgb) - card.PATCHES)[:9].max() <= 16
+            play = (
+                "v = document.querySelector('video'); v.onended = () => arguments[0](1); v.play()"
+            )
+            assert browser.execute_async_script(play) == 1

@@ -1,0 +1,137 @@
+"""Replay buffers and marks."""
+
+import os
+import subprocess
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import recorder
+from recorder.media import Packet, Track
+from recorder.sinks.replay import ReplayBuffer
+from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
+from rig.stage import Stage
+from rig.video import Video, probe
+from rig.waiting import paced
+
+
+def chapters(path):
+    found = probe(path)["chapters"]
+    return [(one["tags"]["title"], float(one["start_time"])) for one in found]
+
+
+def test_saves_cover_what_was_asked_and_end_at_the_request(desktop, user, client):
+    stage = Stage(desktop(), user, client)
+    assert stage.start("--replay", "2s")["output"] is None
+    stage.play(range(1, 45))
+    stage.desktop.show(45)
+    short = user.json("save", "short.mp4", "--last", "0.5s")
+    stage.play([46])
+    whole = Video(path := user.run("save").stdout.strip())
+    assert 0.5 <= Video("short.mp4").duration == pytest.approx(short["duration"], abs=0.002)
+    assert short["duration"] < 1.7 and Video("short.mp4").last.number == 45
+    assert 2 <= whole.duration < 3.7 and (whole.shots[0].keyframe, whole.times[0]) == (True, 0)
+    assert whole.numbers == list(range(whole.numbers[0], 47)) and whole.numbers[0] > 0
+    assert user.run("stop").stdout == ""
+    assert os.listdir(user.home / "Videos/Recordings") == [os.path.basename(path)]
+
+
+@pytest.mark.parametrize(("running", "saved"), [("mp4", "mp4"), ("mkv", "mkv"), ("mp4", "mkv")])
+def test_both_tracks_and_the_marks_cover_the_same_stretch(x11, log_in, owned, running, saved):
+    player = owned(Player(log_in(PulseAudio())))
+    x11.start(f"all.{running}", "--replay", "10s", "--audio", "system", "--index")
+    x11.client.mark("too early")
+    x11.run_for(2.3)
+    late = player.flash_and_beep(x11.desktop, 1)
+    x11.client.mark("after the beep")
+    x11.client.save(name := f"a.{saved}", last=0.5)
+    video, sound = Video(name), Sound(name)
+    assert video.duration < 2 and sound.duration == pytest.approx(video.times[-1], abs=0.08)
+    assert sound.beeps() == [pytest.approx(video.time_of(1), abs=0.04 + late)]
+    assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
+    ((title, start),) = chapters(name)
+    assert title == "after the beep" and 0.1 < start - video.time_of(1) < 0.5
+    assert "too early" not in (x11.user.home / f"{name}.jsonl").read_text()
+    assert x11.stop().numbers == [0, 1]
+
+
+def test_a_save_that_fails_costs_nothing(x11, mount):
+    disk = mount("-t", "tmpfs", "-o", "size=16k", "tmpfs")
+    (disk / "old.mp4").write_text("precious")
+    with x11.desktop.painter.at_once():
+        x11.desktop.painter.put(np.random.default_rng(0).integers(0, 256, (200, 200, 3)), 300, 100)
+    x11.start("--replay", "1m")
+    x11.play([1, 2])
+    assert "exists" in x11.user.error("save", disk / "old.mp4")
+    assert "No space" in x11.user.error("save", disk / "old.mp4", "--overwrite")
+    assert "No space" in x11.user.error("save", disk / "new.mp4")
+    assert "cannot hold" in x11.user.error("save", "a.webm", status=2)
+    assert {path.name: path.read_text() for path in disk.iterdir()} == {"old.mp4": "precious"}
+    assert Video(x11.client.save("a.mp4").output).numbers == [0, 1, 2]
+
+
+def test_a_replay_outlives_a_file_on_a_full_disk(x11, mount):
+    disk, noise = mount("-t", "tmpfs", "-o", "size=200k", "tmpfs"), np.random.default_rng(0)
+    x11.start(disk / "a.mp4", "--replay", "1m")
+    events = x11.client.events(timeout=20)
+    for number in range(1, 12):
+        x11.desktop.painter.put(noise.integers(0, 256, (200, 200, 3)), 300, 100)
+        x11.desktop.show(number)
+        x11.run_for(0.08)
+    assert next(events)["event"] == "output_failed"
+    assert Video(x11.client.save("b.mp4").output).last.number == 11
+    assert "No space" in x11.user.error("stop") and Video(disk / "a.mp4").numbers[0] == 0
+
+
+def test_stop_spares_the_replay_and_save_finds_it(x11):
+    x11.start("--replay", "10s", "--name", "replay")
+    x11.start("a.mp4", "--name", "file")
+    assert "without --replay" in x11.user.error("save", "--name", "file")
+    assert x11.client.save("b.mp4").frames > 0
+    assert [x11.client.stop().name for _ in range(2)] == ["file", "replay"]
+
+
+def test_the_buffer_is_bounded_in_time_and_in_bytes():
+    tracks = [Track(None, Fraction(1, 60))]
+    for size, seconds in ((100, (60, 66.1)), (50_000, (2.5, 3.4))):
+        buffer = ReplayBuffer(60, 10_000_000, tracks)
+        for tick in range(12_000):
+            keyframe = buffer.wants_keyframe(tick / 60)
+            buffer.write(Packet(0, bytes(size), tick, 1, Fraction(1, 60), keyframe))
+            assert buffer.bytes <= 10_000_000
+        assert seconds[0] <= buffer.seconds_held <= seconds[1]
+        assert buffer.cut_short == (size > 100)
+
+
+LABELS = ["plain", "a=b;c #d \\ \"e\" 'f'", "%s {x} $(id)", "ночь 日本語 🎬", "-dash", "two\nlines"]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_marks_are_chapters_and_are_right_across_pauses(x11, name):
+    x11.start(name)
+    for number, label in enumerate(LABELS, 1):
+        x11.desktop.show(number)
+        x11.user.run("mark", "--", label)
+        x11.client.pause()
+        list(paced(range(2), 5))
+        x11.client.resume()
+        x11.run_for(0.1)
+    for label in (None, "é" * 300, "nul\0 \udcff"):
+        x11.client.mark(label)
+    video, found = x11.stop(), chapters(name)
+    long = "é" * (127 if name == "a.mp4" else 300)
+    assert [title for title, _ in found] == [*LABELS, "Mark 7", long, "nul  ?"]
+    for number, (_, start) in enumerate(found[: len(LABELS)], 1):
+        assert [shot.number for shot in video.shots if shot.time <= start + 0.001][-1] == number
+    mpv = ["mpv", "--no-config", "--vo=null", "--frames=1", "--term-playing-msg=${chapter-list}"]
+    assert "ночь 日本語" in subprocess.run([*mpv, name], capture_output=True, text=True).stdout
+
+
+def test_an_mp4_refuses_more_chapters_than_it_holds(screen, user):
+    with recorder.record("a.mp4", region="64x64+0+0") as video:
+        for _ in range(255):
+            video.mark()
+        with pytest.raises(recorder.StateError, match="255 chapters"):
+            video.mark()
+    assert len(chapters("a.mp4")) == 255

@@ -1,0 +1,206 @@
+"""Segments, their retention, HLS, and the recordings that start with the daemon."""
+
+import itertools
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+import recorder
+from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
+from rig.stage import Stage
+from rig.video import Video, probe
+from rig.waiting import until
+from rig.x11 import Xvfb
+
+
+def videos_in(folder):
+    return sorted(path for path in Path(folder).glob("[!.]*") if path.suffix != ".jsonl")
+
+
+def test_no_frame_is_lost_or_doubled_at_a_boundary(stage):
+    stage = stage()
+    stage.start("out", "--segment", "1s", "--index")
+    events = stage.client.events(timeout=20)
+    stage.play(range(1, 30))
+    stage.client.mark("here")
+    stage.run_for(1.2)
+    stopped = stage.client.stop()
+    paths = videos_in("out")
+    videos = [Video(path) for path in paths]
+    numbers = itertools.groupby(number for video in videos for number in video.numbers)
+    assert [number for number, _ in numbers] == list(range(30))
+    assert sum(len(video.shots) for video in videos) == stopped.frames
+    assert [video.duration for video in videos[:-1]] == [1] * (len(paths) - 1) and len(paths) > 3
+    assert all(video.times[0] == 0 and video.shots[0].keyframe for video in videos)
+    told = itertools.takewhile(lambda event: event["event"] != "stopped", events)
+    closed = [Path(event["output"]).name for event in told if event["event"] == "segment"]
+    assert closed == [path.name for path in paths]
+    ((marked, chapter),) = [(p, c) for p in paths for c in probe(p)["chapters"]]
+    assert recorder.frame_at(marked, float(chapter["start_time"])).shape == (360, 640, 3)
+    assert '"here"' in Path(f"{marked}.jsonl").read_text()
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+def test_no_sample_is_lost_or_doubled_at_a_boundary(x11, log_in, owned, container):
+    player = owned(Player(log_in(PulseAudio())))
+    x11.start("out", "--segment=1", "--duration=4", "--audio=system", "--container", container)
+    x11.run_for(3.2)
+    late = player.flash_and_beep(x11.desktop, 1)
+    x11.ended()
+    *earlier, last = videos_in("out")
+    sounds = [Sound(path) for path in (*earlier, last)]
+    joined = np.concatenate([sound.samples for sound in sounds])
+    assert len(sounds) == 4 and 0 <= len(joined) - 4 * 48000 < 1024
+    turned = joined[24_000:150_000] * np.exp(-2j * np.pi * TONE * np.arange(126_000) / 48000)
+    phases = np.unwrap(np.angle(turned.reshape(-1, 6000).sum(axis=1)))
+    assert np.abs(np.diff(phases)).max() < 2 * np.pi * TONE / 48000 * 3  # three samples
+    assert container == "mkv" or worst_click(joined[24_000:150_000]) < 0.005
+    assert sounds[-1].beeps() == [pytest.approx(Video(last).time_of(1), abs=0.04 + late)]
+
+
+def test_retention_holds_across_restarts_and_spares_what_is_not_its_own(x11):
+    x11.user.run("record", "out", "--segment", "1", "--duration", "2", "--index")
+    first = videos_in("out")
+    strangers = [Path("out/segment-2001-01-01_00-00-00Z.mp4"), Path("out/holiday.mp4")]
+    for path in strangers:
+        shutil.copy(first[0], path)
+    strangers.append(Path(x11.start("out", "--segment", "1h", "--name", "other/../x")["output"]))
+    x11.client.stop()
+    strangers[-1:] = Path("out").glob("other*")
+    x11.start("out", "--segment", "1", "--keep-size", "15k")
+    assert "--name" in x11.user.error("start", "out", "--segment", "1")
+    x11.run_for(4.2)
+    x11.client.stop()
+    own = set(Path("out").glob("[!.]*")) - set(strangers)
+    assert len(strangers) == 3 and all(path.exists() for path in strangers)
+    assert own.isdisjoint(first) and not list(Path("out").glob("*.jsonl"))
+    assert len(own) >= 2 and sum(path.stat().st_size for path in own) <= 15_000
+
+    for path in (*own, *strangers):
+        os.utime(path, (0, time.time() - 8 * 86400))
+    x11.user.run("record", "out", "--segment", "1", "--keep-for", "7d", "--duration", "0.5")
+    assert own.isdisjoint(videos_in("out")) and len(videos_in("out")) == 4
+
+
+def test_after_kill_9_every_segment_plays(x11):
+    pid = x11.start("out", "--segment", "1")["pid"]
+    x11.play(range(1, 30))
+    os.kill(pid, signal.SIGKILL)
+    assert [Video(path).last.number for path in videos_in("out") if path.stat().st_size][-1] > 17
+
+
+def test_discard_deletes_this_run_only(x11):
+    x11.user.run("record", "out", "--segment", "1", "--duration", "0.2")
+    before = videos_in("out")
+    x11.start("out", "--segment", "1")
+    x11.run_for(1.2)
+    x11.user.run("stop", "--discard")
+    assert videos_in("out") == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["a.mp4", "--segment", "1m"], "OUT is a folder"),
+        (["a.mp4", "--keep-size", "1G"], "add --segment"),
+        (["a.gif", "--audio", "mic"], "audio does not apply to a GIF"),
+        (["out", "--segment", "1m", "--max-size", "1G"], "--keep-size"),
+        (["a.webm", "--stream", "udp://127.0.0.1:9"], "h264"),
+    ],
+)
+def test_options_that_do_not_go_together(screen, user, arguments, words):
+    assert words in user.error("record", *arguments, status=2)
+    assert os.listdir() == ["run"]
+
+
+def test_hls(x11, log_in, owned):
+    player = owned(Player(log_in(PulseAudio())))
+    x11.start(playlist := "web/a b%d.m3u8", "--audio", "system", "--segment", "1")
+    x11.play(range(1, 20))
+    until(lambda: ".ts" in Path(playlist).read_text())
+    assert "ENDLIST" not in Path(playlist).read_text()
+    late = player.flash_and_beep(x11.desktop, 20)
+    stopped = x11.client.stop()
+    with av.open(os.path.abspath(playlist)) as whole:
+        assert sum(1 for _ in whole.decode(video=0)) == stopped.frames
+    Path("all.ts").write_bytes(b"".join(p.read_bytes() for p in sorted(Path("web").glob("*.ts"))))
+    video = Video("all.ts")
+    assert video.numbers == list(range(21))
+    assert Sound("all.ts").beeps() == [pytest.approx(video.time_of(20), abs=0.04 + late)]
+    assert "exists" in x11.user.error("start", playlist)
+
+
+def test_hls_with_retention_lists_only_what_is_there(x11):
+    x11.user.run("record", "a.m3u8", "--segment=1", "--keep-size=15k", "--duration=5")
+    lines = Path("a.m3u8").read_text().split()
+    assert [line for line in lines if line[0] != "#"] == sorted(map(str, Path().glob("*.ts")))
+    assert "#EXT-X-MEDIA-SEQUENCE:0" not in lines
+
+
+def state_of(client, name):
+    return [one.state for one in client.status(name).recordings]
+
+
+def test_a_login_recording_waits_for_its_display_and_outlasts_it(user, client, owned):
+    with Xvfb.reserved() as display:
+        user.write_config(f'[recordings.kiosk]\noutput = "~/k.mp4"\ndisplay = "{display}"\n')
+        user.run("daemon", "--detach")
+        until(lambda: "cannot open display" in user.run("status").stdout)
+        for number, ending in enumerate(["display_lost", "crashed", "stop"]):
+            if ending != "stop":
+                screen = owned(Xvfb(arguments=[display]))
+            screen.show(number + 1)
+            until(lambda: state_of(client, "kiosk") == ["recording"])
+            Stage(screen, user, client).run_for(0.8)
+            if ending == "crashed":
+                os.kill(client.status().recordings[0].pid, signal.SIGKILL)
+            else:
+                {"display_lost": screen.exit, "stop": client.stop}[ending]()
+            until(lambda number=number: len(client.status().ended) > number)
+            assert client.status().ended[-1].reason == ending
+    assert [Video(f"k{n}.mp4").last.number for n in ("", "_2", "_3")] == [1, 2, 3]
+    until(lambda: not client.status().recordings)
+
+
+def test_a_login_recording_comes_back_after_a_full_disk(screen, user, client, mount):
+    disk = mount("-t", "tmpfs", "-o", "size=100k", "tmpfs")
+    user.write_config(f'[recordings.kiosk]\noutput = "{disk}"\nsegment = 1\n')
+    user.run("daemon", "--detach")
+    until(lambda: state_of(client, "kiosk") == ["recording"])
+    with open(disk / "filler", "wb", buffering=0) as filler:
+        filler.write(bytes(100_000))
+    until(lambda: client.status().ended)
+    assert client.status().ended[0].reason == "disk_full"
+    (disk / "filler").unlink()
+    until(lambda: state_of(client, "kiosk") == ["recording"])
+
+
+def test_under_systemd_the_session_comes_from_the_user_manager(user, client, owned):
+    screen = owned(Xvfb())
+    fake = user.home / "systemctl"
+    fake.write_text(f"#!/bin/sh\necho LANG=C; echo DISPLAY={screen.name}\n")
+    fake.chmod(0o755)
+    user.write_config("[recordings.replay]\nreplay = '1m'\n")
+    user.run("daemon", "--detach", env={"INVOCATION_ID": "1", "PATH": str(user.home)})
+    until(lambda: state_of(client, "replay") == ["recording"])
+    assert Video(user.run("save").stdout.strip()).numbers == [0]
+
+
+def test_a_waiting_login_recording_can_be_stopped(user, client):
+    user.write_config("[recordings.kiosk]\n")
+    user.run("daemon", "--detach")
+    until(lambda: client.status().recordings[0].reason == "no_display")
+    assert client.stop("kiosk").name == "kiosk"
+    until(lambda: not client.status().recordings)
+
+
+def test_a_wrong_table_is_named(user):
+    user.write_config("[recordings.kiosk]\nsegmnt = 1\n")
+    message = user.error("daemon", status=2)
+    assert "[recordings.kiosk]" in message and "'segment'" in message

@@ -1,0 +1,101 @@
+"""Live streams, to real receivers."""
+
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+from rig.receivers import Nginx, free_port, is_open
+from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
+from rig.user import family
+from rig.video import Video
+from rig.waiting import paced, until
+
+KEY = "s3cr3t-k3y"
+
+
+@pytest.fixture
+def nginx(owned):
+    return owned(Nginx())
+
+
+def wait_for_stream(stage, state):
+    until(lambda: stage.status().stream.state == state, 30, interval=0.05)
+
+
+def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, nginx, log_in, owned):
+    player = owned(Player(log_in(PulseAudio())))
+    x11.start("a.mkv", "--stream", f"{nginx.start().url}/{KEY}", "--audio=system", "--replay=1m")
+    wait_for_stream(x11, "live")
+    x11.run_for(0.4)
+    x11.play([1, 2])
+    late = player.flash_and_beep(x11.desktop, 3)
+    saved = x11.client.save("b.mp4")
+    assert x11.stop().numbers == Video(saved.output).numbers == [0, 1, 2, 3]
+    (received,) = nginx.received()
+    until(lambda: Video(received).last.number == 3)
+    video, sound = Video(received), Sound(received)
+    assert received.name.startswith(KEY) and video.numbers == [0, 1, 2, 3]
+    assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
+    assert sound.beeps() == [pytest.approx(video.time_of(3), abs=0.04 + late)]
+
+
+@pytest.mark.parametrize("scheme", ["udp", "rtsp"])
+def test_a_stream_alone_to_ffmpeg(x11, scheme):
+    port = free_port()
+    url = f"{scheme}://127.0.0.1:{port}" + "/screen" * (scheme == "rtsp")
+    listen = {"udp": ["-i", f"{url}?timeout=3000000"], "rtsp": ["-rtsp_flags", "listen", "-i", url]}
+    receiver = x11.user.spawn(
+        "-nostdin", *listen[scheme], "-c", "copy", "got.mkv", program="ffmpeg"
+    )
+    until(lambda: is_open(port))
+    assert x11.start("--stream", url)["output"] is None
+    x11.run_for(0.3)
+    for number in paced(range(1, 9), 5):
+        x11.desktop.show(number)
+    x11.run_for(0.4)
+    x11.client.stop()
+    receiver.communicate(timeout=30)
+    assert Video("got.mkv").numbers == list(range(9))
+
+
+def test_a_lost_server_harms_nothing_and_the_key_stays_secret(x11, nginx):
+    url = f"{nginx.url}/{KEY}"
+    assert KEY not in (refusal := x11.user.error("start", "--stream", url)) and "refused" in refusal
+    events = x11.client.events(timeout=30)
+    x11.user.write_config(f"stream = '{url}'")
+    x11.start("a.mp4")
+    wait_for_stream(x11, "reconnecting")
+    shown = [x11.user.run(*verb).stdout for verb in (["status"], ["status", "--json"], ["config"])]
+    for number in (1, 2):
+        nginx.start()
+        wait_for_stream(x11, "live")
+        shown += [" ".join(one.cmdline()) for one in family(x11.status().pid)]
+        x11.play([number])
+        x11.run_for(1.0)
+        nginx.stop()
+        wait_for_stream(x11, "reconnecting")
+    assert x11.stop().numbers == [0, 1, 2]
+    assert [Video(path).last.number for path in nginx.received()] == [1, 2]
+    told = [next(events) for _ in range(7)]
+    assert [e["event"][7:] for e in told if "address" in e] == ["lost", "live"] * 2 + ["lost"]
+    shown.append(x11.user.error("start", "--stream", f"rtmp:/host/{KEY}", status=2))
+    assert KEY not in str([told, shown, (x11.user.sockets / "daemon.log").read_text()])
+
+
+@pytest.mark.slow
+def test_a_server_that_takes_nothing_costs_no_frame(x11, nginx):
+    x11.start("a.mp4", "--stream", f"{nginx.start().url}/a", "--quality", "1")
+    wait_for_stream(x11, "live")
+    relay = psutil.Process(x11.status().pid).children()[0]
+    os.kill(nginx.process.pid, signal.SIGSTOP)
+    noise = np.random.default_rng(0)
+    for number in range(1, 1000):
+        x11.desktop.painter.put(noise.integers(0, 256, (200, 640, 3)), 0, 100)
+        x11.play([number])
+        if x11.status().stream.state != "live":
+            break
+    assert not relay.is_running()
+    assert x11.stop().numbers == list(range(number + 1))

@@ -1,0 +1,269 @@
+"""What is particular to wlroots compositors and to the portal."""
+
+import os
+import signal
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import recorder
+from recorder.geometry import Size
+from recorder.sources.wayland.copier import FORMATS
+from recorder.sources.wayland.wlr import WlrCopier
+from rig import card
+from rig.portal import Gnome
+from rig.stage import Stage
+from rig.video import Video
+from rig.waiting import until
+from rig.wayland import Sway, WaylandPainter, Without
+
+
+def shot(user, *flags):
+    return np.array(Image.open(user.run("screenshot", *flags).stdout.strip()).convert("RGB"))
+
+
+@pytest.fixture
+def sway(log_in):
+    return log_in(Sway())
+
+
+@pytest.fixture
+def gnome(log_in):
+    return log_in(Gnome())
+
+
+def add_output(sway, owned, settings, size, number):
+    sway.tell("create_output")
+    sway.tell(f"output HEADLESS-2 {settings}")
+    painter = owned(WaylandPainter(sway.name, size, "HEADLESS-2"))
+    painter.draw_card(number)
+    return painter
+
+
+@pytest.mark.parametrize(
+    "transform", ["90", "180", "270", "flipped", "flipped-90", "flipped-180", "flipped-270"]
+)
+def test_a_turned_output_is_upright_and_so_are_its_changes(log_in, owned, transform):
+    sway = log_in(Sway(draw=False, config=f"output HEADLESS-1 transform {transform}"))
+    size = (360, 640) if transform.endswith(("90", "270")) else (640, 360)
+    painter = owned(WaylandPainter(sway.name, size))
+    painter.draw_card()
+    with closing(recorder.frames()) as frames:
+        assert (next(frames).rgb == card.picture(*size)).all()
+        for number in range(1, 5):
+            with painter.at_once():
+                painter.put(card.counter(number), card.CELL, card.CELL)
+            assert card.read_counter(next(frames).rgb[..., 0]) == number
+
+
+@pytest.mark.parametrize("scale", [2, 1.5])
+def test_a_scaled_output_keeps_its_pixels_and_regions_are_logical(log_in, user, scale):
+    log_in(Sway((1200, 600), config=f"output HEADLESS-1 scale {scale}"))
+    expected = card.picture(1200, 600)
+    assert (shot(user) == expected).all()
+    x, y, right, bottom = (int(value * scale) for value in (100, 20, 300, 120))
+    assert (shot(user, "--region", "100,20 200x100") == expected[y:bottom, x:right]).all()
+    assert not shot(user, "--mask", "100,20 200x100")[y:bottom, x:right].any()
+
+
+def test_outputs_are_laid_out_as_the_user_sees_them(sway, user, owned):
+    add_output(sway, owned, "resolution 400x200 position -400 100", (400, 200), 2)
+    expected = np.zeros((360, 1040, 3), np.uint8)
+    expected[100:300, :400], expected[:, 400:] = card.picture(400, 200, 2), card.picture(640, 360)
+    assert [one["region"] for one in user.json("sources")["monitors"]] == [
+        "640x360+0+0",
+        "400x200-400+100",
+    ]
+    assert (shot(user) == expected).all()
+    assert (shot(user, "--monitor", "headless-2") == card.picture(400, 200, 2)).all()
+    assert (shot(user, "--region", "-100,50 300x200") == expected[50:250, 300:600]).all()
+    assert "HEADLESS-1" in user.error("screenshot", "--monitor", "3", status=2)
+    assert "not inside" in user.error("screenshot", "--region", "100x100+600+0", status=2)
+
+
+def test_outputs_of_different_scales(sway, user, owned):
+    add_output(sway, owned, "resolution 800x400 scale 2 position 640 0", (800, 400), 2)
+    picture = shot(user)
+    assert (picture[:, :1280] == card.picture(640, 360).repeat(2, 0).repeat(2, 1)).all()
+    assert (picture[:400, 1280:] == card.picture(800, 400, 2)).all()
+
+
+def test_outputs_that_come_change_and_go(sway, user, client, owned, convert):
+    stage = Stage(sway, user, client, "--convert", convert)
+    stage.start("all.mp4", "--name", "all")
+    stage.start("region.mp4", "--name", "region", "--region", "320x180+0+0")
+    events = client.events(timeout=20)
+
+    def wait_for(size):
+        next(event for event in events if event.get("size") == size)
+
+    add_output(sway, owned, "resolution 640x360 position 640 0", (640, 360), 7)
+    wait_for("1280x360")
+    stage.start("second.mp4", "--name", "second", "--monitor", "HEADLESS-2")
+    stage.run_for(0.3, "all")
+    sway.tell("output HEADLESS-2 resolution 320x360")
+    wait_for("960x360")
+    sway.tell("output HEADLESS-2 disable")
+    wait_for("640x360")
+    sway.show(1)
+    whole, region, second = (stage.stop("--name", name) for name in ("all", "region", "second"))
+    assert (whole.size, whole.last.number, region.numbers) == ((640, 360), 1, [0, 1])
+    assert 7 in [card.read_counter(one.luma[90:, 320:], scale=0.5) for one in whole.shots]
+    assert second.numbers[0] == 7 and second.last.rgb.max() <= 3
+
+
+def test_stop_does_not_wait_for_a_repaint(sway, user, client):
+    client.start("a.mp4")
+    sway.process.send_signal(signal.SIGSTOP)
+    asked = time.monotonic()
+    assert client.stop().state == "stopped" and time.monotonic() - asked < 2
+    assert Video("a.mp4").numbers == [0]
+
+
+def test_a_slow_rate_shows_the_screen_as_it_is_at_each_frame(sway, user, client):
+    stage = Stage(sway, user, client)
+    stage.start("a.mp4", "--fps", "1")
+    for number in range(1, 6):
+        sway.show(number)
+    stage.run_for(1.2)
+    assert stage.stop().shots[1].number == 5
+
+
+def test_wayland_comes_before_xwayland_whose_black_root_is_refused(log_in, user):
+    sway = log_in(Sway(xwayland=True))
+    sway.tell("exec 'echo $DISPLAY > display'")
+    named = sway.servers.folder / "display"
+    user.env["DISPLAY"] = until(lambda: named.exists() and named.read_text().strip())
+    assert (shot(user) == card.picture(640, 360)).all()
+    user.run("record", "a.mp4", "--virtual", "320x200", "--duration", "0.1")
+    assert Video("a.mp4").size == (320, 200)
+    sway.tell("exec 'xhost +si:localuser:root; touch let-in'")
+    until((sway.servers.folder / "let-in").exists)
+    assert "Xwayland" in user.error("record", "b.mp4", "--display", user.env["DISPLAY"])
+
+
+@pytest.mark.parametrize(
+    ("name", "pixel"),
+    [
+        ("XR24", "10 80 f0 00"),
+        ("AB24", "f0 80 10 ff"),
+        ("RG24", "10 80 f0"),
+        ("BG24", "f0 80 10"),
+        ("RX24", "00 10 80 f0"),
+        ("BA24", "ff f0 80 10"),
+        ("XR30", "40 08 38 3c"),
+        ("AB30", "c3 0b 08 c4"),
+    ],
+)
+def test_each_format_as_drm_defines_it(name, pixel):
+    format = FORMATS[int.from_bytes(name.encode(), "little")]
+    packed = format.view(bytes.fromhex(pixel) * 6 + bytes(4), Size(3, 2), 3 * format.bytes)
+    assert (format.unpack(packed) & 0xFFFFFF == 0xF08010).all()
+
+
+def test_a_buffer_that_is_upside_down(sway, monkeypatch):
+    handle = WlrCopier._on_event
+
+    def as_a_gpu_gives_it(copier, event, body):
+        if event == 1:
+            body = (1).to_bytes(4, "little")
+        handle(copier, event, body)
+
+    monkeypatch.setattr(WlrCopier, "_on_event", as_a_gpu_gives_it)
+    with closing(recorder.frames()) as frames:
+        for number in range(3):
+            sway.show(number)
+            assert (next(frames).rgb[::-1] == card.picture(640, 360, number)).all()
+
+
+def test_without_a_way_to_copy_it_turns_to_the_portal(sway, user, log_in):
+    for interface in ("zwlr_screencopy_manager_v1", "ext_image_copy_capture_manager_v1"):
+        log_in(Without(user.env["WAYLAND_DISPLAY"], interface))
+    assert "no session bus" in user.error("record", "a.mp4")
+
+
+def test_consent_is_asked_once_and_the_token_is_private(gnome, user):
+    for name in "abc":
+        user.run("record", f"{name}.mp4", "--duration", "0.1")
+    assert "consent once" in user.run("doctor").stdout
+    (token,) = (user.home / ".local/state/recorder").iterdir()
+    assert gnome.dialog.times_asked == 1 and token.stat().st_mode & 0o777 == 0o600
+    token.write_text("not a token")
+    user.run("record", "d.mp4", "--duration", "0.1", status=None)
+    user.run("record", "e.mp4", "--duration", "0.1")
+    assert gnome.dialog.times_asked == 2
+
+
+def test_while_the_dialog_is_open(gnome, user, client):
+    gnome.dialog.answered.clear()
+    starting = user.spawn("start", "a.mp4")
+    assert "waiting for your consent" in starting.stderr.readline()
+    (status,) = client.status().recordings
+    assert status.state == "starting" and "dialog" in status.waiting_for
+    assert "still waits" in user.error("pause")
+    user.run("stop")
+    assert "stopped before" in starting.communicate()[1] and not os.path.exists("a.mp4")
+    starting = user.spawn("start", "a.mp4")
+    starting.stderr.readline()
+    gnome.dialog.answered.set()
+    assert starting.wait() == 0 and Video(client.stop().output).numbers == [0]
+
+
+@pytest.mark.parametrize(("answer", "words"), [(1, "was refused"), (2, "could not share")])
+def test_a_refusal_and_a_failure(gnome, user, answer, words):
+    gnome.dialog.answer = answer
+    assert words in user.error("start", "a.mp4") and not os.path.exists("a.mp4")
+
+
+def test_a_missing_portal_and_a_missing_library(log_in, user):
+    log_in(Gnome(portal=False))
+    assert "no ScreenCast portal" in user.error("start", "a.mp4")
+    (user.home / "libpipewire-0.3.so.0").write_text("not a library")
+    found = user.run("doctor", status=1, env={"LD_LIBRARY_PATH": str(user.home)}).stdout
+    assert "apt install pipewire" in found and "install xdg-desktop-portal" in found
+
+
+def test_the_desktop_ends_the_share(gnome, user, client):
+    stage = Stage(gnome, user, client)
+    stage.start("a.mp4")
+    stage.play([1])
+    gnome.dialog.end_sharing()
+    assert (stage.ended().state, stage.ended().reason) == ("stopped", "share_ended")
+    assert Video("a.mp4").numbers == [0, 1]
+
+
+def test_the_portal_with_two_monitors(log_in, user, owned):
+    gnome = log_in(Gnome(more_monitors=[(400, 200)]))
+    owned(WaylandPainter(gnome.name, (400, 200), "Meta-1")).draw_card(2)
+    assert "another monitor" in user.error("screenshot", "--monitor", "Meta-1")
+    gnome.dialog.monitors = ["Meta-1"]
+    assert (shot(user, "--monitor", "Meta-1", "--no-cursor") == card.picture(400, 200, 2)).all()
+    gnome.dialog.monitors = ["Meta-0", "Meta-1"]
+    both = shot(user, "--no-cursor")
+    assert (both[:, :640] == card.picture(640, 360)).all()
+    assert (both[:200, 640:] == card.picture(400, 200, 2)).all()
+
+
+def test_a_window_through_the_portal(gnome, user, client):
+    gnome.move_pointer(639, 0)
+    stage = Stage(gnome, user, client)
+    stage.start("a.mp4", "--window", "my editor")
+    stage.play([1, 2])
+    assert [session.options["types"] for session in gnome.dialog.sessions.values()] == [2]
+    assert stage.stop().numbers == [0, 1, 2]
+
+
+def test_the_pointer_comes_as_metadata(gnome):
+    gnome.move_pointer(100, 200)
+    gnome.painter.set_cursor()
+    with closing(recorder.frames(duration=20)) as frames:
+        for x in (300, 500):
+            gnome.move_pointer(x, 200)
+            for frame in frames:
+                drawn = np.argwhere((frame.rgb != card.picture(640, 360)).any(axis=2))
+                if len(drawn) and drawn[0].tolist() == [200 - 3, x - 2]:
+                    break
+            assert len(drawn) == 64 and (frame.rgb[200, x] == (255, 128, 0)).all()
