@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint bench bench-service soak
+.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features soak
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -12,8 +12,14 @@ test: packages-test lint
 
 # About a minute: the main job, and what needs no server.
 quick: packages-test lint
-	$(BIN)/pytest -n 3 -m "not slow" tests/test_recording.py tests/test_converters.py \
-		tests/test_native.py tests/test_protocol.py tests/test_settings.py tests/test_timing.py
+	$(BIN)/pytest -n 3 -m "not slow" -k "not wlroots and not portal" tests/test_recording.py tests/test_converters.py \
+		tests/test_native.py tests/test_protocol.py tests/test_settings.py tests/test_timing.py \
+		tests/test_readback.py
+
+# The wlroots tests through ext-image-copy-capture. Needs root and debootstrap.
+test-ext: packages-test .venv/ready
+	sway=$$(scripts/newest-sway) && SWAY=$$sway SWAY_WITHOUT=zwlr_screencopy_manager_v1 \
+		$(BIN)/pytest -n 3 -k "(wlroots or test_wayland) and not upside_down and not xwayland"
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -23,6 +29,12 @@ lint: .venv/ready
 
 bench: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+bench-wayland: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.compare --wayland --scenes idle desk scroll $(ARGS)
+
+bench-features: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.features $(ARGS)
 
 bench-service: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.service $(ARGS)

@@ -1,6 +1,7 @@
 """`make bench`: each recorder in turn on the same scenes."""
 
 import argparse
+import contextlib
 import json
 import shlex
 import signal
@@ -26,6 +27,7 @@ from recorder.options import Options
 from rig import card
 from rig.user import RECORDER, User, family
 from rig.waiting import until
+from rig.wayland import Sway
 from rig.x11 import Xvfb
 
 SIZE = Size(1920, 1080)
@@ -39,10 +41,11 @@ RECORDERS = {
     "! videoconvert ! video/x-raw,format=I420 ! queue ! x264enc speed-preset=ultrafast pass=qual "
     "quantizer=23 bitrate=100000 ! mp4mux ! filesink location={out}",
     "mss": f"{sys.executable} -m benchmarks.peers mss {{out}}",
+    "wf-recorder": "wf-recorder -c libx264 -p preset=ultrafast -p crf=23 -x yuv420p -f {out}",
 }
 
 
-def record(command, desktop, play, inspect):
+def record(command, desktop, play, inspect, other_servers=()):
     """Run one recorder while `play` does. Returns its figures, and those of `inspect(file)`."""
     with closing(User()) as user:
         path = user.home / "out.mp4"
@@ -52,17 +55,22 @@ def record(command, desktop, play, inspect):
         until(path.exists)
         time.sleep(SETTLE_SECONDS)
         members = family(process.pid)
-        cores = cores_during([*members, psutil.Process(desktop.process.pid)], play)
+        servers = map(psutil.Process, [desktop.process.pid, *other_servers])
+        cores = cores_during([*members, *servers], play)
         memory = pss_mb(members)
         time.sleep(0.3)
         process.send_signal(signal.SIGINT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(2)
+        with desktop.painter.at_once():  # wf-recorder ends only at the next repaint
+            desktop.painter.put(card.counter(0), card.CELL, card.CELL)
         process.communicate(timeout=60)
         return {"cores": cores, "memory": memory} | inspect(path)
 
 
-def record_scene(command, scene, screen, player):
+def record_scene(command, scene, screen, player, other_servers=()):
     player.draw(scene.steps[0])
-    return record(command, screen, player.play, lambda path: judge(path, scene))
+    return record(command, screen, player.play, lambda path: judge(path, scene), other_servers)
 
 
 def floor(scene):
@@ -115,18 +123,21 @@ def table(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", default=scenes.NAMES, choices=scenes.NAMES)
-    parser.add_argument("--recorders", nargs="+", default=[*RECORDERS, "floor"])
+    parser.add_argument("--recorders", nargs="+")
+    parser.add_argument("--wayland", action="store_true", help="on sway, in place of Xvfb")
     parser.add_argument("--flags", default="", help="more flags for our recorder")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--save", type=Path, help="also write each run as JSON, for the chart")
     arguments = parser.parse_args()
     commands = RECORDERS | {"recorder": f"{RECORDERS['recorder']} {arguments.flags}"}
+    usual = ["recorder", "wf-recorder"] if arguments.wayland else [*list(RECORDERS)[:-1], "floor"]
     results = {}
     for name in arguments.scenes:
         scene = scenes.Scene(name, SIZE, arguments.seconds)
-        results[name] = {recorder: [] for recorder in arguments.recorders}
-        with closing(Xvfb(SIZE, draw=False)) as screen:
+        results[name] = {recorder: [] for recorder in arguments.recorders or usual}
+        with closing((Sway if arguments.wayland else Xvfb)(SIZE, draw=False)) as screen:
+            screen.painter.waits_until_shown = False
             player = scenes.Player(scene, [screen.painter])
             for _ in range(arguments.runs):
                 for recorder, runs in results[name].items():

@@ -181,19 +181,15 @@ def programs():
                 yield f"{title}, {name}", f"{figures}, {run['rate'] / 1000:.0f} kB/s"
 
 
-PARTS = {
-    part.__name__: part for part in (latency, memory, many, large, software_gl, effort, programs)
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+def run_parts(description, *parts):
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--parts", nargs="+", default=by_name, choices=by_name)
     print("| what | measured |\n|---|---|")
     for name in parser.parse_args().parts:
-        for what, measured in PARTS[name]():
+        for what, measured in by_name[name]():
             print(f"| {what} | {measured} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, latency, memory, many, large, software_gl, effort, programs)

@@ -1,14 +1,22 @@
 """`make soak`: shows whether memory, descriptors, threads and processes level off."""
 
 import argparse
+import itertools
 import time
+from contextlib import closing
 
+import av
+import numpy as np
 import psutil
 
-from benchmarks.measure import pss_mb
+from benchmarks.measure import lumas, pss_mb, summary
 from benchmarks.service import FULL_HD, daemon, playing
+from rig import card
+from rig.sound import BEEP, RATE, Player, PulseAudio, Sound, strength
 from rig.user import family
-from rig.waiting import until
+from rig.video import probe
+from rig.waiting import paced, until
+from rig.x11 import Xvfb
 
 
 def held(pid, screen):
@@ -58,7 +66,61 @@ def large(minutes):
     _long((7680, 4320), "desk", minutes or 3)
 
 
-PARTS = {part.__name__: part for part in (cycles, long, large)}
+def always_on(minutes):
+    """Replay, segments and sound in one recording, beside one plain file with sound."""
+    with (
+        closing(PulseAudio()) as server,
+        closing(Player(server)) as player,
+        closing(Xvfb((1280, 720))) as screen,
+    ):
+        screen.env |= server.env
+        with daemon(screen) as (user, client):
+            client.start(user.home / "out", name="on", replay="2m", segment="1m", audio="system")
+            client.start(user.home / "a.mp4", name="plain", audio="system")
+            pid, count, late = client.status().pid, int(60 * (minutes or 30) * 5), {}
+            for number in paced(range(1, count + 1), 5):
+                screen.show(number)
+                if number % (count // 6) == 0:
+                    saved = client.save(user.home / "replay.mp4", overwrite=True)
+                    print(
+                        f"after {number / 300:.0f} min, {saved.duration:.0f} s saved: {held(pid, screen)}",
+                        flush=True,
+                    )
+            for number in range(count + 1, count + 6):
+                late[number] = player.flash_and_beep(screen, number)
+            frames = client.stop("on").frames
+            client.stop("plain")
+            _judge_segments(sorted((user.home / "out").glob("*.mp4")), frames, count + 5)
+            times = {}
+            for at, luma in lumas(user.home / "a.mp4"):
+                times.setdefault(card.read_counter(luma), at)
+            beeps = _last_beeps(user.home / "a.mp4", times[count + 1] - 0.1)
+            offsets = [
+                1000 * (beep + late[n] - times[n]) for n, beep in zip(late, beeps, strict=True)
+            ]
+            print(f"beep after flash at {times[count + 1] / 60:.0f} min: {summary(offsets, 0)} ms")
+
+
+def _last_beeps(path, since):
+    with av.open(str(path)) as container:
+        frames = [frame for frame in container.decode(audio=0) if frame.time >= since]
+    loud = strength(np.concatenate([frame.to_ndarray()[0] for frame in frames]), BEEP) > 0.2
+    return np.flatnonzero(loud[1:] & ~loud[:-1]) / 1000 + frames[0].time
+
+
+def _judge_segments(paths, frames, last):
+    numbers = [card.read_counter(luma) for path in paths for _, luma in lumas(path)]
+    runs = [number for number, _ in itertools.groupby(numbers)]
+    samples = sum(len(Sound(path).samples) for path in paths)
+    seconds = sum(float(probe(path)["streams"][0]["duration"]) for path in paths)
+    print(
+        f"{len(paths)} segments: {len(numbers)} of {frames} frames, counter "
+        f"{'unbroken' if runs == list(range(last + 1)) else f'BROKEN, {len(runs)} of {last + 1}'}, "
+        f"sound {samples / RATE:.3f} s and picture {seconds:.3f} s"
+    )
+
+
+PARTS = {part.__name__: part for part in (cycles, long, large, always_on)}
 
 
 def main():

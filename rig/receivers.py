@@ -32,7 +32,8 @@ class Nginx:
         (folder / "nginx.conf").write_text(
             "load_module /usr/lib/nginx/modules/ngx_rtmp_module.so; daemon off; master_process off;"
             f"pid {folder}/pid; events {{}} rtmp {{ server {{ listen 127.0.0.1:{self.port};"
-            f"application live {{ live on; record all; record_unique on; record_path {folder}; }} }} }}"
+            f"application live {{ live on; record all; record_unique on; record_path {folder};"
+            "} } }"
         )
 
     def start(self):

@@ -9,6 +9,7 @@ from pathlib import Path
 from rig.waiting import until
 
 NOBODY = 65534
+URGENT = ("nice", "-n", "-20")  # as on a desktop, or a busy machine makes a sound server skip
 
 
 class Servers:
@@ -39,6 +40,10 @@ class Servers:
             assert process.poll() is None, (self.folder / "log").read_text(errors="replace")
         return process
 
+    @property
+    def pids(self):
+        return [process.pid for process in self._processes]
+
     def run(self, *command, check=True, **env):
         done = subprocess.run(
             list(map(str, command)), env=self.env | env, capture_output=True, text=True, timeout=30
@@ -57,7 +62,7 @@ class Servers:
         self.start("dbus-daemon", "--config-file=bus.conf", ready=(self.folder / "bus").exists)
 
     def start_pipewire(self):
-        self.start("pipewire", ready=(self.folder / "pipewire-0").exists)
+        self.start(*URGENT, "pipewire", ready=(self.folder / "pipewire-0").exists)
         self.start("wireplumber", ready=lambda: "WirePlumber" in self.run("pw-cli", "ls", "Client"))
 
     def close(self):

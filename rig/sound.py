@@ -12,7 +12,7 @@ import numpy as np
 
 from recorder.audio.libpulse import FLOAT32LE, SampleSpec
 from recorder.audio.server import SoundServer
-from rig.servers import Servers
+from rig.servers import URGENT, Servers
 from rig.waiting import until
 
 RATE = 48000
@@ -37,7 +37,15 @@ class PulseAudio:
 
     def _command(self):
         protocol = "module-native-protocol-unix auth-anonymous=1"
-        return "pulseaudio", "-n", "--exit-idle-time=-1", "--use-pid-file=no", "-L", protocol
+        return (
+            *URGENT,
+            "pulseaudio",
+            "-n",
+            "--exit-idle-time=-1",
+            "--use-pid-file=no",
+            "-L",
+            protocol,
+        )
 
     def start(self):
         self.process = self.servers.start(
@@ -84,7 +92,7 @@ class PipeWirePulse(PulseAudio):
         self.servers.start_pipewire()
 
     def _command(self):
-        return ("pipewire-pulse",)
+        return *URGENT, "pipewire-pulse"
 
 
 class Player:
@@ -92,7 +100,8 @@ class Player:
 
     _BLOCK, _BUFFER = 0.01, 0.3
 
-    def __init__(self, server, sink="speakers", pitch=TONE, gains=(0.2, 0.2), rate=RATE):
+    def __init__(self, server, sink="speakers", pitch=TONE, gains=(0.2, 0.2), rate=RATE, noise=0):
+        self._noise = noise
         self._pitch, self._gains, self._rate = pitch, np.array(gains), rate
         with mock.patch.dict(os.environ, server.env):
             self._server = SoundServer()
@@ -124,7 +133,8 @@ class Player:
             times = (self._blocks * count + np.arange(count)) / self._rate
             wave = np.sin(2 * np.pi * self._pitch * times)
             wave += 2 * np.sin(2 * np.pi * BEEP * times) * (beeping > 0)
-            data = np.outer(wave, self._gains).astype("<f4").tobytes()
+            hiss = self._noise * np.random.standard_normal((count, len(self._gains)))
+            data = (np.outer(wave, self._gains) + hiss).astype("<f4").tobytes()
             pa.pa_stream_write(
                 self._stream, data, ctypes.c_size_t(length), None, ctypes.c_int64(0), 0
             )

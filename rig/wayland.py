@@ -21,7 +21,7 @@ _BUFFERS = 4
 class WaylandPainter:
     """A window that fills one output. It has the methods of the X11 painter."""
 
-    def __init__(self, display, size, output=None):
+    def __init__(self, display, size, fullscreen_on=None):
         self.width, self.height = size
         self.waits_until_shown = True
         self._desktop = desktop = Desktop(display)
@@ -43,8 +43,9 @@ class WaylandPainter:
 
         wire.send(shell, 2, window := wire.new(on_configure), surface)
         wire.send(window, 1, top := wire.new(on_size))
-        named = [one.object for one in desktop.outputs.values() if one.name == output]
-        wire.send(top, 11, *(named or [0]))
+        for output in desktop.outputs.values():
+            if output.name == fullscreen_on:
+                wire.send(top, 11, output.object)
         self._make_buffers(desktop.bind("wl_shm", 1))
         wire.send(surface, 6)
         assert wire.wait_until(lambda: self._configured, 20)
@@ -128,32 +129,42 @@ class WaylandPainter:
 
 
 class Sway:
-    """Shows the test card. SWAY may hold the command of another build."""
+    """Shows the test card. SWAY may name another build, and SWAY_WITHOUT an interface to hide."""
 
-    def __init__(self, size=(640, 360), draw=True, config="", xwayland=False):
+    def __init__(self, size=(640, 360), draw=True, config="", xwayland=False, inside=None):
+        """With another Sway to be `inside`, it also has an output there, until that is closed."""
         self.size = size
         self.servers = servers = Servers(unprivileged=True)
         (servers.folder / "config").write_text(
             "output HEADLESS-1 resolution {}x{} position 0 0\n".format(*size)
-            + f"xwayland {'force' if xwayland else 'disable'}\nswaybg_command -\n{config}\n"
+            + f"xwayland {'force' if xwayland else 'disable'}\n"
+            + f"swaybg_command -\ndefault_border none\n{config}\n"
         )
         servers.env["SWAYSOCK"] = str(servers.folder / "ipc")
         self.name = str(servers.folder / "wayland-1")
         self.process = servers.start(
-            *(*shlex.split(os.environ.get("SWAY", "sway")), "-c", "config"),
+            *(*shlex.split(os.environ.get("SWAY", "sway")), "-D", "noatomic", "-c", "config"),
             ready=lambda: (
                 os.path.exists(self.name)
                 and "HEADLESS" in self.tell("-t", "get_outputs", check=False)
             ),
-            WLR_BACKENDS="headless",
+            WLR_BACKENDS="headless" + ",wayland" * bool(inside),
+            **(inside.env if inside else {}),
             WLR_RENDERER="pixman",
             WLR_LIBINPUT_NO_DEVICES="1",
         )
         self.env = {"WAYLAND_DISPLAY": self.name}
-        self.painter = WaylandPainter(self.name, size)
+        if hidden := os.environ.get("SWAY_WITHOUT"):
+            self.env = Without(self.name, hidden).env
+        self.painter = self.open_window(size)
         self.show = self.painter.show
         if draw:
             self.painter.draw_card()
+
+    def open_window(self, size, output="HEADLESS-1"):
+        # Tiled: with two outputs, sway 1.7 hands any client a stale copy of a fullscreen window.
+        self.tell("focus output", output)
+        return WaylandPainter(self.name, size)
 
     def tell(self, *words, check=True):
         return self.servers.run("swaymsg", *words, check=check)
@@ -171,10 +182,11 @@ class Without:
     """A way to a compositor that hides one of its interfaces, by misspelling the name."""
 
     def __init__(self, display, interface):
-        self.name = f"{display}-without"
+        self.name = f"{display}-"
         self.env = {"WAYLAND_DISPLAY": self.name}
         self._display, self._hidden = display, interface.encode()
         self._listener = socket.create_server(self.name, family=socket.AF_UNIX)
+        os.chmod(self.name, 0o777)  # for a compositor inside this one
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):

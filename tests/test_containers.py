@@ -103,7 +103,7 @@ def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
                 with pytest.raises(recorder.UsageError, match="remote client"):
                     ask(output, overwrite=True)
         with pytest.raises(recorder.UsageError, match="remote client"):
-            far.start(".", sequence=True, index=True)
+            far.start(user.home / "out", sequence=True, index=True)
         for ask in (far.config, lambda: far.stop("local", discard=True)):
             with pytest.raises(recorder.UsageError, match="remote client"):
                 ask()

@@ -57,7 +57,7 @@ def test_one_that_holds_frames_back_is_passed_over(candidate, monkeypatch):
 def test_one_that_gives_a_wrong_picture_is_passed_over(candidate, monkeypatch):
     encode = VideoEncoder.encode
     monkeypatch.setattr(
-        VideoEncoder, "encode", lambda self, p, key: encode(self, Picture(~p.nv12, p.tick), key)
+        VideoEncoder, "encode", lambda self, p, key: encode(self, Picture(~p.array, p.tick), key)
     )
     notes = []
     assert choice.open_encoder("h264", None, SETTINGS, notes).name == "libx264"

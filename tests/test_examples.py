@@ -70,7 +70,8 @@ SEEK = """
 const [time, done] = arguments, video = document.querySelector("video");
 const seek = () => { video.currentTime = time; };
 video.onerror = () => done(video.error.message);
-video.onseeked = () => {
+video.onseeked = async () => {
+  await new Promise(shown => requestAnimationFrame(() => setTimeout(shown, 300)));
   const canvas = Object.assign(document.createElement("canvas"), {width: 640, height: 360});
   canvas.getContext("2d").drawImage(video, 0, 0);
   done([video.duration, canvas.toDataURL()]);

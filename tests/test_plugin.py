@@ -80,7 +80,7 @@ def test_each_worker_has_its_own_display(user):
 
 @pytest.mark.parametrize("flags", [[], ["-n1"]], ids=["alone", "xdist"])
 def test_a_test_that_crashes_its_process(screen, user, flags):
-    source = "import os\ndef test_it(recording):\n    recording.mark('end')\n    os.kill(os.getpid(), 9)\n"
+    source = "import os\ndef test_it(recording): recording.mark(); os.kill(os.getpid(), 9)"
     report = run_pytest(user, "--record=failed", *flags, source=source)
     path = Path("recordings/test_it.py--test_it.mp4").absolute()
     assert Video(path).numbers == [0] and probe(path)["chapters"]

@@ -125,7 +125,9 @@ def test_marks_are_chapters_and_are_right_across_pauses(x11, name):
     for number, (_, start) in enumerate(found[: len(LABELS)], 1):
         assert [shot.number for shot in video.shots if shot.time <= start + 0.001][-1] == number
     mpv = ["mpv", "--no-config", "--vo=null", "--frames=1", "--term-playing-msg=${chapter-list}"]
-    assert "ночь 日本語" in subprocess.run([*mpv, name], capture_output=True, text=True).stdout
+    assert "ночь 日本語" in subprocess.run([*mpv, name], capture_output=True).stdout.decode(
+        errors="replace"
+    )
 
 
 def test_an_mp4_refuses_more_chapters_than_it_holds(screen, user):

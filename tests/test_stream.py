@@ -10,7 +10,7 @@ import pytest
 from rig.receivers import Nginx, free_port, is_open
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.user import family
-from rig.video import Video
+from rig.video import Video, shots
 from rig.waiting import paced, until
 
 KEY = "s3cr3t-k3y"
@@ -58,7 +58,7 @@ def test_a_stream_alone_to_ffmpeg(x11, scheme):
     x11.run_for(0.4)
     x11.client.stop()
     receiver.communicate(timeout=30)
-    assert Video("got.mkv").numbers == list(range(9))
+    assert list(dict.fromkeys(shot.number for shot in shots("got.mkv"))) == list(range(9))
 
 
 def test_a_lost_server_harms_nothing_and_the_key_stays_secret(x11, nginx):
@@ -87,14 +87,15 @@ def test_a_lost_server_harms_nothing_and_the_key_stays_secret(x11, nginx):
 
 @pytest.mark.slow
 def test_a_server_that_takes_nothing_costs_no_frame(x11, nginx):
-    x11.start("a.mp4", "--stream", f"{nginx.start().url}/a", "--quality", "1")
+    x11.start("a.mkv", "--stream", f"{nginx.start().url}/a", "--quality", "1")
     wait_for_stream(x11, "live")
     relay = psutil.Process(x11.status().pid).children()[0]
     os.kill(nginx.process.pid, signal.SIGSTOP)
     noise = np.random.default_rng(0)
     for number in range(1, 1000):
         x11.desktop.painter.put(noise.integers(0, 256, (200, 640, 3)), 0, 100)
-        x11.play([number])
+        x11.desktop.show(number)
+        x11.client.mark()  # returns once that picture is taken
         if x11.status().stream.state != "live":
             break
     assert not relay.is_running()

@@ -38,7 +38,7 @@ def gnome(log_in):
 def add_output(sway, owned, settings, size, number):
     sway.tell("create_output")
     sway.tell(f"output HEADLESS-2 {settings}")
-    painter = owned(WaylandPainter(sway.name, size, "HEADLESS-2"))
+    painter = owned(sway.open_window(size, "HEADLESS-2"))
     painter.draw_card(number)
     return painter
 
@@ -49,7 +49,7 @@ def add_output(sway, owned, settings, size, number):
 def test_a_turned_output_is_upright_and_so_are_its_changes(log_in, owned, transform):
     sway = log_in(Sway(draw=False, config=f"output HEADLESS-1 transform {transform}"))
     size = (360, 640) if transform.endswith(("90", "270")) else (640, 360)
-    painter = owned(WaylandPainter(sway.name, size))
+    painter = owned(sway.open_window(size))
     painter.draw_card()
     with closing(recorder.frames()) as frames:
         assert (next(frames).rgb == card.picture(*size)).all()
@@ -91,7 +91,7 @@ def test_outputs_of_different_scales(sway, user, owned):
     assert (picture[:400, 1280:] == card.picture(800, 400, 2)).all()
 
 
-def test_outputs_that_come_change_and_go(sway, user, client, owned, convert):
+def test_outputs_that_come_and_change(sway, user, client, owned, convert):
     stage = Stage(sway, user, client, "--convert", convert)
     stage.start("all.mp4", "--name", "all")
     stage.start("region.mp4", "--name", "region", "--region", "320x180+0+0")
@@ -106,13 +106,28 @@ def test_outputs_that_come_change_and_go(sway, user, client, owned, convert):
     stage.run_for(0.3, "all")
     sway.tell("output HEADLESS-2 resolution 320x360")
     wait_for("960x360")
-    sway.tell("output HEADLESS-2 disable")
-    wait_for("640x360")
     sway.show(1)
     whole, region, second = (stage.stop("--name", name) for name in ("all", "region", "second"))
-    assert (whole.size, whole.last.number, region.numbers) == ((640, 360), 1, [0, 1])
+    assert (whole.size, region.numbers) == ((640, 360), [0, 1])
+    assert card.read_counter(whole.last.luma[60:], scale=2 / 3) == 1
     assert 7 in [card.read_counter(one.luma[90:, 320:], scale=0.5) for one in whole.shots]
-    assert second.numbers[0] == 7 and second.last.rgb.max() <= 3
+    assert second.numbers[0] == 7 and second.last.rgb[:, :150].max() <= 3
+
+
+def test_an_output_goes_away(log_in, user, client, owned):
+    outer = owned(Sway(draw=False))
+    sway = log_in(Sway(inside=outer, config="output WL-1 position 640 0"))
+    stage = Stage(sway, user, client)
+    until(lambda: "1280x360" in user.run("sources").stdout)
+    owned(sway.open_window((640, 360), "WL-1")).draw_card(7)
+    stage.start("all.mp4", "--name", "all")
+    stage.start("second.mp4", "--name", "second", "--monitor", "WL-1")
+    events = client.events(timeout=20)
+    outer.tell('[app_id="wlroots"] kill')
+    assert [next(events)["size"] for _ in range(2)] == ["640x360"] * 2
+    whole, second = (stage.stop("--name", name) for name in ("all", "second"))
+    assert whole.last.rgb[:, :300].max() <= 3
+    assert second.numbers[0] == 7 and second.last.rgb.max() <= 3  # never another monitor
 
 
 def test_stop_does_not_wait_for_a_repaint(sway, user, client):

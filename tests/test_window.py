@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from xcffib.xproto import ConfigWindow
+from xcffib.xproto import CW, ConfigWindow
 
 from rig import card
 from rig.servers import Servers
@@ -16,14 +16,15 @@ MAGENTA = np.full((150, 250, 3), (255, 0, 255), np.uint8)
 @pytest.fixture(params=["openbox", "bare"])
 def open_window(request, screen, owned):
     if request.param == "openbox":
-        screen.painter.core.UnmapWindow(screen.painter.window)
+        with screen.painter.at_once():
+            screen.painter.core.UnmapWindow(screen.painter.window)
         servers = owned(Servers())
         servers.start(
             "openbox", "--startup", "touch up", ready=(servers.folder / "up").exists, **screen.env
         )
 
-    def open_window(title="Étude — card", number=0):
-        window = owned(Painter(screen.name, (20, 30, 400, 240), True, title, border=3))
+    def open_window(title="Étude — card", number=0, rect=(20, 30, 400, 240)):
+        window = owned(Painter(screen.name, rect, True, title, border=3))
         until(window.is_shown)
         window.draw_card(number)
         return window
@@ -59,6 +60,7 @@ def test_it_follows_moves_and_shows_nothing_of_what_covers_it(x11, open_window, 
 
 def test_it_follows_a_resize_holds_while_minimised_and_ends_with_the_window(x11, open_window):
     screen, x11.desktop = x11.desktop, (window := open_window())
+    window.core.ChangeWindowAttributes(window.window, CW.BackPixel, [0xFFFFFF])
     x11.start("a.mp4", "--window", hex(window.window))
     events = x11.client.events(timeout=20)
     x11.play([1])
@@ -79,12 +81,16 @@ def test_it_follows_a_resize_holds_while_minimised_and_ends_with_the_window(x11,
     ended, video = x11.ended(), Video("a.mp4")
     assert (ended.state, ended.reason, video.size) == ("stopped", "window_closed", (400, 240))
     held = [shot.number for shot in video.shots if 0 <= shot.time - video.time_of(1) < 1.1]
+    assert all(shot.luma.max() > 200 for shot in video.shots)  # never a black frame
     assert set(held) == {1} and 2 in video.numbers
     assert card.read_counter(video.last.luma, scale=0.5) == 3
 
 
 def test_titles_are_listed_and_never_guessed(screen, user, open_window):
-    one, two = open_window("notes - Editor", 1), open_window("notes", 2)
+    one, two = (
+        open_window("notes - Editor", 1, (0, 0, 320, 120)),
+        open_window("notes", 2, (0, 200, 320, 120)),
+    )
     listed = {window["title"]: window["id"] for window in user.json("sources")["windows"]}
     assert listed == {"notes - Editor": hex(one.window), "notes": hex(two.window)}
     message = user.error("record", "a.mp4", "--window", "note", status=2)

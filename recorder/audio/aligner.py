@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from recorder.media import SAMPLE_RATE, Samples
 
 _TAPS, _PHASES = 16, 1024
-_BREAK = 0.04  # timestamps that stay further off than this, in seconds, mean lost samples
+_BREAK = 0.03  # timestamps that stay further off than this, in seconds, mean lost samples
 _DOUBTS = 3
 _ESTIMATES = 41
 _CATCH_UP_SECONDS, _SMOOTHING_SECONDS = 8.0, 2.0

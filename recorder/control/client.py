@@ -142,12 +142,12 @@ class Client:
         return self._follow(here["seq"], timeout)
 
     def _follow(self, seen: int, timeout: float | None) -> Iterator[Event]:
-        with self._link.connect(zmq.SUB, "events") as (socket, monitor):
-            socket.subscribe(b"")
+        with self._link.connect(zmq.SUB, "events") as line:
+            line.socket.subscribe(b"")
             # A subscription takes a moment to arrive, so ask for what was missed meanwhile.
             heard_at, patience = time.monotonic(), 0.02
             while timeout is None or time.monotonic() - heard_at < timeout:
-                frame = self._link.receive(socket, monitor, min(patience, timeout or patience))
+                frame = line.receive(min(patience, timeout or patience))
                 events = [json.loads(frame)] if frame else []
                 if not events or events[0]["seq"] > seen + 1:
                     with contextlib.suppress(NoDaemonError):  # its last events are on their way

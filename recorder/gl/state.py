@@ -98,6 +98,8 @@ class StateGuard:
             GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
             undo.append((GL.glPolygonMode, (GL.GL_FRONT_AND_BACK, mode)))
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object, *_: object) -> None:
+        if raised:  # the caller's next call must not be blamed for it
+            forget_errors()
         for setter, arguments in reversed(self._undo):
             setter(*arguments)

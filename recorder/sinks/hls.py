@@ -4,7 +4,6 @@ import math
 import os
 from collections import deque
 from pathlib import Path
-from urllib.parse import quote
 
 from recorder.sinks.disk import Destination, NewFile, replace_whole
 
@@ -20,7 +19,7 @@ class Playlist:
         self.path = self._claim.path
 
     def add(self, path: str, duration: float) -> None:
-        self._entries.append(f"#EXTINF:{duration:.6f},\n{quote(os.path.basename(path))}")
+        self._entries.append(f"#EXTINF:{duration:.6f},\n{os.path.basename(path)}")
         self._write()
 
     def drop_oldest(self) -> None:

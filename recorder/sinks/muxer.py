@@ -1,5 +1,6 @@
 """Packets into a container, through PyAV."""
 
+import itertools
 import os
 import struct
 from collections.abc import Mapping, Sequence
@@ -85,7 +86,9 @@ class Muxer:
     def close(self, marks: Sequence[tuple[float, str]] = (), end: float = 0) -> None:
         """Each mark, a time and a title, becomes a chapter that lasts until the next."""
         if marks:
-            times = [round(min(time, end) * 1000) for time, _ in [*marks, (end, "")]]
+            asked = (round(time * 1000) for time, _ in [*marks, (end, "")])
+            # Players drop a chapter that begins with the one before.
+            times = list(itertools.accumulate(asked, lambda before, at: max(at, before + 1)))
             self._container.set_chapters(
                 [
                     {

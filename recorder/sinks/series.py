@@ -8,7 +8,6 @@ import re
 import time
 from collections import deque
 from pathlib import Path
-from urllib.parse import quote
 
 import msgspec
 
@@ -38,7 +37,8 @@ class Series:
         self, folder: str, name: str, keep_size: int | None, keep_for: float | None
     ) -> None:
         self._folder = folder
-        self._prefix = re.sub(r"[^\w-]", lambda odd: quote(os.fsencode(odd[0]), safe=""), name)
+        # What means the same in a path and in a URL, since a playlist may be read as either.
+        self._prefix = re.sub(r"[^\w-]", lambda odd: f"~{ord(odd[0]):02x}", name)
         self._keep_size, self._keep_for = keep_size or math.inf, keep_for or math.inf
         self._ledger = os.path.join(folder, f".{self._prefix}.series")
         with writing(folder):

@@ -18,7 +18,7 @@ class View(NamedTuple):
     area: Rect  # the part of it that the canvas shows
     visible: Rect | None  # the part of `area` that exists now; the rest is black
     border: int = 0  # around a window, in its pixmap
-    held_until: float = 0.0  # the canvas keeps its picture until then
+    held_until: float = 0.0  # the canvas keeps its picture; then `locate` again
 
 
 def desktop_of(server: Server) -> Rect:

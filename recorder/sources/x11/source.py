@@ -1,7 +1,6 @@
 """Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
 
 import math
-import time
 from contextlib import ExitStack
 
 from recorder.errors import CaptureError
@@ -73,6 +72,7 @@ class X11Source:
         self._read_events()
         if now < self._view.held_until and not self._reconfigured:
             return self._view.held_until
+        self._dirty |= bool(self._view.held_until)
         if pointer and not self._dirty and now >= pointer.next_query:
             self._dirty = pointer.collect(pointer.request(), now)
             self._read_events()  # any that came with the reply are no longer on the socket
@@ -81,13 +81,10 @@ class X11Source:
         return min(self._next_check, max(pointer.next_query, now + 1e-4) if pointer else math.inf)
 
     def capture(self, now: float, at_once: bool = False) -> None:
-        if at_once and now < self._view.held_until < math.inf:
-            time.sleep(self._view.held_until - now)
-            now = time.monotonic()
         if at_once or not self._dirty:  # else `poll` has just read them
             self._read_events()
         self._dirty = False
-        if self._reconfigured:
+        if self._reconfigured or self._view.held_until:
             self._follow_layout()
         while not self._refresh(now):
             if not self._follow_layout():  # as while another virtual terminal is in front
@@ -152,7 +149,7 @@ class X11Source:
     def _refresh(self, now: float) -> bool:
         """Grab what may have changed, all at one instant. False if the view no longer exists."""
         _, area, visible, _, held_until = self._view
-        if now < held_until:
+        if held_until:
             return True
         if visible is None:
             self._next_check = now + _CHECK_INTERVAL

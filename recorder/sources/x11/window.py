@@ -1,6 +1,7 @@
 """One window, read from the pixmap that Composite keeps of it, so nothing can cover it."""
 
 import contextlib
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -53,7 +54,8 @@ def titled_windows(server: Server) -> list[Titled]:
                 shown = is_client or state == xproto.MapState.Viewable
                 if shown and (title := _title(server, window, atoms)) and not inner:
                     geometry = server.core.GetGeometry(window).reply()
-                    yield Titled(window, title, Size(geometry.width, geometry.height))
+                    if min(size := Size(geometry.width, geometry.height)) > 1:  # not a helper
+                        yield Titled(window, title, size)
                 yield from inner
 
     return list(below(server.root))
@@ -85,8 +87,8 @@ class WindowTarget:
     )
 
     def __init__(self, server: Server, wanted: str) -> None:
-        if not server.composite:
-            raise CaptureError(f"display {server.display} lacks Composite, which --window needs")
+        if not (server.composite and server.xfixes):
+            raise CaptureError(f"display {server.display} lacks Composite or XFIXES for --window")
         self._server = server
         self.window = _find(server, wanted)
         self.description = f"{server.display} window {self.window:#x}"
@@ -97,69 +99,72 @@ class WindowTarget:
         # VisibilityNotify is all that tells when only the frame around it is shown again.
         events = xproto.EventMask.StructureNotify | xproto.EventMask.VisibilityChange
         server.core.ChangeWindowAttributes(self.window, xproto.CW.EventMask, [events])
-        self._view: View | None = None
-        self._outdated = True  # the server has given the window another pixmap
+        self._outdated = False  # the server has given the window another pixmap
+        self._painted_at = 0.0
+        with self._server_held():
+            hidden = self._hidden_parts()
+            server.composite.RedirectWindow(self.window, _AUTOMATIC)
+            self._shown = self._newest = self._name_pixmap()
+            for rect in hidden:
+                self._wipe_if_copied(rect)
+        if hidden:
+            time.sleep(_REPAINT_SECONDS)
+
+    @contextlib.contextmanager
+    def _server_held(self) -> Iterator[None]:
+        self._server.core.GrabServer()
+        try:
+            yield
+        except xcffib.Error:
+            raise SourceEnded("window_closed", "the window was closed", fault=False) from None
+        finally:
+            self._server.core.UngrabServer()
+            self._server.connection.flush()
 
     def notice(self, event: int) -> None:
         self._outdated |= event != CONFIGURE_NOTIFY
 
     def locate(self) -> View:
+        """A new pixmap begins as a copy of the screen there, so the program gets time to draw."""
         core = self._server.core
-        core.GrabServer()
-        try:
-            geometry = core.GetGeometry(self.window).reply()
-            state = core.GetWindowAttributes(self.window).reply().map_state
-            area = Rect(0, 0, geometry.width, geometry.height)
-            if state != xproto.MapState.Viewable and self._view:
+        with self._server_held():
+            if core.GetWindowAttributes(self.window).reply().map_state != xproto.MapState.Viewable:
                 self._outdated = True
-                return self._view._replace(held_until=float("inf"))
-            if not self._view or self._outdated or area != self._view.area:
-                self._view = self._name_pixmap(area, geometry.border_width)
-            return self._view
-        except xcffib.Error:
-            raise SourceEnded("window_closed", "the window was closed", fault=False) from None
-        finally:
-            core.UngrabServer()
-            self._server.connection.flush()
+                return self._shown._replace(held_until=math.inf)
+            if self._outdated or self._measure()[0] != self._newest.area:
+                core.FreePixmap(self._newest.drawable)
+                self._newest, self._outdated = self._name_pixmap(), False
+                self._painted_at = time.monotonic() + _REPAINT_SECONDS
+        if time.monotonic() < self._painted_at:
+            return self._shown._replace(held_until=self._painted_at)
+        self._shown = self._newest
+        return self._shown
 
-    def _name_pixmap(self, area: Rect, border: int) -> View:
-        server, pixmap = self._server, self._server.connection.generate_id()
-        if self._view:
-            server.core.FreePixmap(self._view.drawable)
-        else:
-            server.composite.RedirectWindow(self.window, _AUTOMATIC)
-        server.composite.NameWindowPixmapChecked(self.window, pixmap).check()
-        self._outdated = False
-        # A new pixmap begins as a copy of the screen there, until the program has drawn on it.
+    def _measure(self) -> tuple[Rect, int]:
+        found = self._server.core.GetGeometry(self.window).reply()
+        return Rect(0, 0, found.width, found.height), found.border_width
+
+    def _name_pixmap(self) -> View:
+        pixmap, (area, border) = self._server.connection.generate_id(), self._measure()
+        self._server.composite.NameWindowPixmapChecked(self.window, pixmap).check()
+        return View(pixmap, area, area, border)
+
+    def _hidden_parts(self) -> list[Rect]:
+        server, region = self._server, self._server.connection.generate_id()
+        server.composite.CreateRegionFromBorderClip(region, self.window)
+        server.xfixes.InvertRegion(region, xproto.RECTANGLE.synthetic(*self._measure()[0]), region)
+        found = server.xfixes.FetchRegion(region).reply().rectangles
+        server.xfixes.DestroyRegion(region)
+        return [Rect(part.x, part.y, part.width, part.height) for part in found]
+
+    def _wipe_if_copied(self, part: Rect) -> None:
+        """Where a window has no background, what covers it stays in its pixmap until it draws."""
+        server, (pixmap, _, _, border, _) = self._server, self._shown
         corner = server.core.TranslateCoordinates(self.window, server.root, 0, 0).reply()
-        on_screen = area.moved(corner.dst_x, corner.dst_y)
-        covered = clipped(clipped(self._windows_above(), on_screen), desktop_of(server))
-        for rect in covered:
-            self._wipe_if_copied(pixmap, rect.within(on_screen).moved(border, border), rect)
-        held_until = time.monotonic() + _REPAINT_SECONDS if covered else 0.0
-        return View(pixmap, area, area, border, held_until)
-
-    def _windows_above(self) -> Iterator[Rect]:
-        core, root, top = self._server.core, self._server.root, self.window
-        while (parent := core.QueryTree(top).reply().parent) != root:
-            top = parent
-        stack = list(core.QueryTree(root).reply().children)
-        for window in stack[stack.index(top) + 1 :]:
-            attributes = core.GetWindowAttributes(window).reply()
-            if attributes.map_state == xproto.MapState.Viewable and self._server.has_pixels(
-                attributes
-            ):
-                found = core.GetGeometry(window).reply()
-                yield (
-                    Rect(found.x, found.y, found.width, found.height)
-                    .grown(found.border_width)
-                    .moved(found.border_width, found.border_width)
-                )
-
-    def _wipe_if_copied(self, pixmap: int, inside: Rect, on_screen: Rect) -> None:
-        server = self._server
-        if server.image(pixmap, inside) == server.image(server.root, on_screen):
-            pen = server.connection.generate_id()
-            server.core.CreateGC(pen, pixmap, xproto.GC.Foreground, [0])
-            server.core.PolyFillRectangle(pixmap, pen, 1, [xproto.RECTANGLE.synthetic(*inside)])
-            server.core.FreeGC(pen)
+        for on_screen in clipped([part.moved(corner.dst_x, corner.dst_y)], desktop_of(server)):
+            inside = on_screen.moved(border - corner.dst_x, border - corner.dst_y)
+            if server.image(pixmap, inside) == server.image(server.root, on_screen):
+                pen = server.connection.generate_id()
+                server.core.CreateGC(pen, pixmap, xproto.GC.Foreground, [0])
+                server.core.PolyFillRectangle(pixmap, pen, 1, [xproto.RECTANGLE.synthetic(*inside)])
+                server.core.FreeGC(pen)

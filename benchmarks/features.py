@@ -1,0 +1,159 @@
+"""`make bench-features`: sound, `frames()`, replay, live latency and the pytest plugin."""
+
+import statistics
+import sys
+import threading
+import time
+from contextlib import closing
+
+import av
+import psutil
+
+from benchmarks import scenes
+from benchmarks.compare import RECORDERS, record_scene
+from benchmarks.measure import cores_during, summary
+from benchmarks.service import FULL_HD, daemon, milliseconds, playing, run_parts
+from rig import card
+from rig.receivers import free_port
+from rig.sound import PipeWirePulse, Player, PulseAudio
+from rig.user import User
+from rig.waiting import paced
+from rig.x11 import Xvfb
+
+
+def sound():
+    for kind in (PulseAudio, PipeWirePulse):
+        for name in ("idle", "motion"):
+            with (
+                closing(kind()) as server,
+                closing(Player(server, noise=0.05)),
+                playing(name, FULL_HD) as (scene, screen, player),
+            ):
+                screen.env |= server.env
+                silent, heard = zip(
+                    *(
+                        [
+                            record_scene(
+                                RECORDERS["recorder"] + flags,
+                                scene,
+                                screen,
+                                player,
+                                server.servers.pids,
+                            )
+                            for flags in ("", " --audio system")
+                        ]
+                        for _ in range(3)
+                    ),
+                    strict=True,
+                )
+            more = [b["cores"] - a["cores"] for a, b in zip(silent, heard, strict=True)]
+            kept = summary([100 * run["kept"] for run in heard], 1)
+            yield (
+                f"one stereo source on {name}, {kind.__name__}",
+                f"{summary(more, 3)} cores more, {kept}% kept",
+            )
+
+
+_LOOPS = {
+    "ours": "import recorder\nfor _ in recorder.frames(fps={0}): print(flush=True)",
+    "mss": """
+import time, mss, numpy
+with mss.MSS() as screen:
+    due = time.monotonic()
+    while True:
+        numpy.asarray(screen.grab(screen.monitors[0]))
+        print(flush=True)
+        due = max(due + 1 / {0}, time.monotonic())
+        time.sleep(max(0, due - time.monotonic()))
+""",
+}
+
+
+def _loop_cores(loop, screen, player):
+    with closing(User()) as user:
+        process = user.spawn("-c", loop, program=sys.executable, env=screen.env)
+        process.stdout.readline()
+        time.sleep(0.5)
+        return cores_during(
+            [psutil.Process(one.pid) for one in (process, screen.process)], player.play
+        )
+
+
+def frames():
+    for name in scenes.NAMES:
+        with playing(name, FULL_HD, 5) as (_, screen, player):
+            for fps in (10, 60):
+                ours, mss = (
+                    _loop_cores(loop.format(fps), screen, player) for loop in _LOOPS.values()
+                )
+                yield (
+                    f"`frames(fps={fps})` on {name}, and python-mss",
+                    f"{ours:.3f}, {mss:.3f} cores",
+                )
+
+
+def replay():
+    with closing(PulseAudio()) as server, closing(Player(server, noise=0.05)):
+        with playing("scroll", FULL_HD) as (_, screen, player):
+            screen.env |= server.env
+            with daemon(screen) as (user, client):
+                client.start(replay="5m", audio="system")
+                while client.status().recordings[0].duration < 305:
+                    player.play()
+                scrolling = threading.Thread(target=player.play)
+                before = sum(client.status().recordings[0].dropped.values())
+                scrolling.start()
+                times = [milliseconds(client.save, user.home / f"{n}.mp4") for n in range(5)]
+                scrolling.join()
+                dropped = sum(client.status().recordings[0].dropped.values()) - before
+                size = (user.home / "0.mp4").stat().st_size / 1e6
+    yield (
+        f"saving five minutes of scroll with sound ({size:.0f} MB), five times",
+        f"{summary(times, 0)} ms, {dropped} frames dropped meanwhile",
+    )
+
+
+def live():
+    def receive():
+        options = {
+            "fflags": "nobuffer",
+            "probesize": "32",
+            "analyzeduration": "0",
+            "timeout": "3000000",
+        }
+        with av.open(url, format="mpegts", options=options) as container:
+            container.streams.video[0].thread_count = 1
+            for frame in container.decode(video=0):
+                decoded.setdefault(card.read_counter(frame.to_ndarray()), time.monotonic())
+                if len(shown) == count:
+                    return
+
+    for rate, count in ((60, 600), (3, 45)):
+        url, shown, decoded = f"udp://127.0.0.1:{free_port()}", {}, {}
+        with closing(Xvfb(FULL_HD)) as screen, daemon(screen) as (_, client):
+            (receiver := threading.Thread(target=receive)).start()
+            client.start(stream=url)
+            for number in paced(range(1, count + 1), rate):
+                screen.show(number)
+                shown[number] = time.monotonic()
+            receiver.join()
+        late = sorted(1000 * (decoded[n] - shown[n]) for n in decoded if n > 3 * rate)
+        yield (
+            f"screen to decoded over UDP, 1080p, {rate} changes a second",
+            f"median {statistics.median(late):.0f} ms, worst {late[-1]:.0f} ms",
+        )
+
+
+def plugin():
+    def run(*flags):
+        assert user.spawn(*flags, program="pytest", env=screen.env).wait() == 0
+
+    with closing(Xvfb(FULL_HD)) as screen, closing(User()) as user:
+        tests = "".join(f"def test_{n}(): pass\n" for n in range(50))
+        (user.home / "test_it.py").write_text(tests)
+        added = [(milliseconds(run, "--record=all") - milliseconds(run)) / 50 for _ in range(3)]
+    yield "`pytest --record=all` at 1080p, ms more for each test", summary(added, 0)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, sound, frames, replay, live, plugin)
