@@ -17,7 +17,7 @@ def chart(results):
             colour = {"recorder": "#d9480f", "floor": "#dee2e6"}.get(name, "#868e96")
             shapes += [
                 f'<text x="{LEFT - 6}" y="{y + 12}" text-anchor="end">{name}</text>',
-                f'<rect x="{LEFT}" y="{y + 2}" width="{cores * SCALE:.0f}" height="12" fill="{colour}"/>',
+                f'<path d="M{LEFT} {y + 2}h{cores * SCALE:.0f}v12H{LEFT}z" fill="{colour}"/>',
                 f'<text x="{LEFT + cores * SCALE + 6:.0f}" y="{y + 12}">{cores:.2f}</text>',
             ]
             y += ROW
@@ -26,7 +26,7 @@ def chart(results):
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{y}" font-size="12" '
             'font-family="sans-serif"><rect width="100%" height="100%" fill="white"/>',
-            '<text x="10" y="20" font-size="14">CPU cores at 1080p60, recorder plus X server</text>',
+            '<text x="10" y="20" font-size="14">Cores at 1080p60, recorder plus X server</text>',
             *shapes,
             "</svg>",
         ]

@@ -145,6 +145,11 @@ def main():
                         runs.append({"cores": floor(scene)})
                     else:
                         runs.append(record_scene(commands[recorder], scene, screen, player))
+                    if arguments.wayland:  # what the compositor skips, no recorder can keep
+                        runs[-1]["shown"] = min(
+                            1, (len(screen.painter.repaints) - 2) / scene.changes
+                        )
+                        screen.painter.repaints.clear()
                     print(name, recorder, runs[-1], file=sys.stderr)
     print(*table(results), sep="\n")
     if arguments.save:

@@ -1,4 +1,4 @@
-"""`make bench-features`: sound, `frames()`, replay, live latency and the pytest plugin."""
+"""`make bench-features`: sound, the Python interfaces, replay, live streams and pytest."""
 
 import statistics
 import sys
@@ -54,19 +54,17 @@ def sound():
             )
 
 
-_LOOPS = {
-    "ours": "import recorder\nfor _ in recorder.frames(fps={0}): print(flush=True)",
-    "mss": """
-import time, mss, numpy
+_OURS = "import recorder\nfor _ in recorder.frames(fps={0}): print(flush=True)"
+_MSS = """
+import time, mss
 with mss.MSS() as screen:
     due = time.monotonic()
     while True:
-        numpy.asarray(screen.grab(screen.monitors[0]))
+        screen.grab(screen.monitors[0]).{1}
         print(flush=True)
         due = max(due + 1 / {0}, time.monotonic())
         time.sleep(max(0, due - time.monotonic()))
-""",
-}
+"""
 
 
 def _loop_cores(loop, screen, player):
@@ -83,30 +81,53 @@ def frames():
     for name in scenes.NAMES:
         with playing(name, FULL_HD, 5) as (_, screen, player):
             for fps in (10, 60):
-                ours, mss = (
-                    _loop_cores(loop.format(fps), screen, player) for loop in _LOOPS.values()
-                )
-                yield (
-                    f"`frames(fps={fps})` on {name}, and python-mss",
-                    f"{ours:.3f}, {mss:.3f} cores",
-                )
+                loops = _OURS.format(fps), _MSS.format(fps, "rgb"), _MSS.format(fps, "raw")
+                cores = ", ".join(f"{_loop_cores(loop, screen, player):.3f}" for loop in loops)
+                yield f"{name} at {fps} fps: `frames()`, mss to RGB, mss alone", f"{cores} cores"
+
+
+_TRIGGERS = """
+import statistics, time
+from recorder.geometry import Size
+from recorder.gl import Readback
+from recorder.gl.egl import EglContext
+from recorder.gl.surface import Surface
+EglContext.headless().make_current()
+ring, source, times = Readback((16, 16), "nv12"), Surface(Size(16, 16)).framebuffer, []
+for _ in range(5000):
+    start = time.perf_counter()
+    ring.trigger(framebuffer=source)
+    times.append(time.perf_counter() - start)
+    ring.take(None)
+print(1000 * statistics.median(times))
+"""
+
+
+def trigger():
+    with closing(User()) as user:
+        user.env["GALLIUM_NOOP"] = "1"  # Mesa checks each call, and draws nothing
+        yield (
+            "a trigger without the drawing, ms",
+            summary([float(user.python("-c", _TRIGGERS)) for _ in range(3)], 3),
+        )
 
 
 def replay():
-    with closing(PulseAudio()) as server, closing(Player(server, noise=0.05)):
-        with playing("scroll", FULL_HD) as (_, screen, player):
-            screen.env |= server.env
-            with daemon(screen) as (user, client):
-                client.start(replay="5m", audio="system")
-                while client.status().recordings[0].duration < 305:
-                    player.play()
-                scrolling = threading.Thread(target=player.play)
-                before = sum(client.status().recordings[0].dropped.values())
-                scrolling.start()
-                times = [milliseconds(client.save, user.home / f"{n}.mp4") for n in range(5)]
-                scrolling.join()
-                dropped = sum(client.status().recordings[0].dropped.values()) - before
-                size = (user.home / "0.mp4").stat().st_size / 1e6
+    with (
+        closing(PulseAudio()) as server,
+        closing(Player(server, noise=0.05)),
+        playing("scroll", FULL_HD) as (_, screen, player),
+        daemon(screen, server.env) as (user, client),
+    ):
+        client.start(replay="5m", audio="system")
+        while client.status().recordings[0].duration < 305:
+            player.play()
+        (scrolling := threading.Thread(target=player.play)).start()
+        before = sum(client.status().recordings[0].dropped.values())
+        times = [milliseconds(client.save, user.home / f"{n}.mp4") for n in range(5)]
+        dropped = sum(client.status().recordings[0].dropped.values()) - before
+        scrolling.join()
+        size = (user.home / "0.mp4").stat().st_size / 1e6
     yield (
         f"saving five minutes of scroll with sound ({size:.0f} MB), five times",
         f"{summary(times, 0)} ms, {dropped} frames dropped meanwhile",
@@ -156,4 +177,4 @@ def plugin():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, sound, frames, replay, live, plugin)
+    run_parts(__doc__, sound, frames, trigger, replay, live, plugin)

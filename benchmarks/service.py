@@ -25,9 +25,10 @@ FULL_HD = (1920, 1080)
 
 
 @contextlib.contextmanager
-def daemon(desktop):
+def daemon(desktop, more_env=None):
     """A client of a new daemon, in a new home."""
-    with closing(User()) as user, mock.patch.dict(os.environ, user.env | desktop.env, clear=True):
+    env = desktop.env | (more_env or {})
+    with closing(User()) as user, mock.patch.dict(os.environ, user.env | env, clear=True):
         user.run("daemon", "--detach")
         with recorder.Client() as client:
             client.sources()  # waits for the launcher

@@ -83,7 +83,8 @@ def always_on(minutes):
                 if number % (count // 6) == 0:
                     saved = client.save(user.home / "replay.mp4", overwrite=True)
                     print(
-                        f"after {number / 300:.0f} min, {saved.duration:.0f} s saved: {held(pid, screen)}",
+                        f"{number / 300:.0f} min, {saved.duration:.0f} s saved:",
+                        held(pid, screen),
                         flush=True,
                     )
             for number in range(count + 1, count + 6):

@@ -15,9 +15,10 @@ from jeepney import (
     new_method_return,
     new_signal,
 )
-from jeepney.io.threading import DBusRouter, open_dbus_connection
+from jeepney.io.threading import DBusRouter, RouterClosed, open_dbus_connection
 
 from rig.servers import Servers
+from rig.waiting import paced
 from rig.wayland import WaylandPainter
 
 _NAME, _IMPL = "org.freedesktop.impl.portal.desktop.test", "org.freedesktop.impl.portal"
@@ -50,7 +51,7 @@ class Dialog:
     def _answer(self, call):
         fields = call.header.fields
         method = getattr(self, fields[HeaderFields.member], None)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, KeyError, RouterClosed):  # the test is over
             if method:
                 self._bus.send(
                     new_method_return(call, *method(fields[HeaderFields.path], *call.body))
@@ -143,7 +144,8 @@ class Gnome:
         self.show = self.painter.show
         self._remote = None
         if draw:
-            self.painter.draw_card()
+            for _ in paced(range(6), 12):  # mutter zooms a new window in, and tells nobody when
+                self.painter.draw_card()
 
     def _runs(self, name):
         return self._bus.send_and_get_reply(message_bus.NameHasOwner(name)).body[0]

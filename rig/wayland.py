@@ -24,6 +24,7 @@ class WaylandPainter:
     def __init__(self, display, size, fullscreen_on=None):
         self.width, self.height = size
         self.waits_until_shown = True
+        self.repaints = set()  # the times at which the compositor showed something new
         self._desktop = desktop = Desktop(display)
         self._wire = wire = desktop.connection
         self._picture = np.zeros(size[::-1], np.uint32)
@@ -93,7 +94,9 @@ class WaylandPainter:
         wire.send(self._surface, 1, name, 0, 0)
         while self._drawn:
             wire.send(self._surface, 9, *self._drawn.pop())
-        wire.send(self._surface, 3, wire.new(lambda *_: shown.append(True)))
+        wire.send(
+            self._surface, 3, wire.new(lambda _, at: (shown.append(at), self.repaints.add(at)))
+        )
         wire.send(self._surface, 6)
         assert wire.wait_until(lambda: shown or not self.waits_until_shown, 20)
 

@@ -17,7 +17,7 @@ from rig import card
 from rig.portal import Gnome
 from rig.stage import Stage
 from rig.video import Video
-from rig.waiting import until
+from rig.waiting import paced, until
 from rig.wayland import Sway, WaylandPainter, Without
 
 
@@ -266,7 +266,8 @@ def test_a_window_through_the_portal(gnome, user, client):
     gnome.move_pointer(639, 0)
     stage = Stage(gnome, user, client)
     stage.start("a.mp4", "--window", "my editor")
-    stage.play([1, 2])
+    for number in paced([1] * 5 + [2] * 5, 10):  # mutter loses a window's frames when it is busy
+        gnome.show(number)
     assert [session.options["types"] for session in gnome.dialog.sessions.values()] == [2]
     assert stage.stop().numbers == [0, 1, 2]
 

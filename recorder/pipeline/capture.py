@@ -121,6 +121,8 @@ class Capture:
             clock = self._unsent_clock if self._unsent else now - max(0.0, since)
             self._log.add(stamp, clock, self._source.canvas, self._unsent)
         self._converter.submit(self._source.canvas.pixels, self._unsent, stamp)
+        plan = self._outputs.plan
+        self._heartbeat = plan.after_change if self._unsent else plan.heartbeat
         self._unsent = []
 
     def flush(self, look: bool) -> None:

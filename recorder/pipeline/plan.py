@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     sound_encoder: str
     fps: Fraction
     heartbeat: float
+    after_change: float  # the heartbeat that follows a change
     segment: float | None  # a whole number of ticks
 
     @property
@@ -88,4 +89,6 @@ def make_plan(output: str | None, options: Options, numbered: bool = False) -> P
         tick = Pacer(fps, options.cfr).time_base
         segment = float(max(1, round(segment / tick)) * tick)
     heartbeat = 0.0 if options.cfr else heartbeat
-    return Plan(kind, destination, container, codec, sound, fps, heartbeat, segment)
+    # A receiver sees the end of a frame only when the next begins.
+    after_change = 0.0 if options.stream else heartbeat
+    return Plan(kind, destination, container, codec, sound, fps, heartbeat, after_change, segment)

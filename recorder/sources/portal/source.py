@@ -19,6 +19,7 @@ from recorder.sources.wayland.desktop import Desktop
 from recorder.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS = 10.0
+_CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it
 _IN_FLIGHT_SECONDS = 0.1  # a stream cannot be asked; what was just drawn arrives within this
 
 
@@ -29,6 +30,7 @@ class PortalSource:
         """`desktop` names the monitors, and tells when the compositor has gone."""
         libpipewire.load()  # before the user is asked anything
         self.notes: list[str] = []
+        self._check_at = math.inf
         self._desktop, self._is_window = desktop, bool(options.window)
         screens = desktop.screens() if desktop else []
         monitor = pick_monitor(screens, options.monitor) if screens and options.monitor else None
@@ -114,7 +116,7 @@ class PortalSource:
         if self._desktop:
             self._desktop.connection.dispatch()
         news = any(s.news or (s.ended and s in self._tiles) for s in self._streams)
-        return now if news else math.inf
+        return now if news else self._check_at
 
     def _measure(self) -> None:
         for stream, shared in self._streams.items():
@@ -146,8 +148,11 @@ class PortalSource:
             moved = self._mosaic.move_pointer(
                 pointed_at, pointed_at.pointer if pointed_at else None
             )
+            whole = rearranged or now >= self._check_at
+            if whole or any(stream.damage for stream in self._streams):
+                self._check_at = math.inf if whole else min(self._check_at, now + _CHECK_SECONDS)
             for stream in self._streams:
-                stream.damage, stream.news = None if rearranged else stream.damage, False
+                stream.damage, stream.news = None if whole else stream.damage, False
                 if stream.picture is not None and self._mosaic.shows(stream):
                     damage = None if stream.damage is None else stream.damage + moved[stream]
                     self._mosaic.paint(stream, stream.picture, stream.format, damage)
