@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features soak
+.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features soak gif
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -41,6 +41,9 @@ bench-service: packages-bench .venv/ready
 
 soak: packages-test .venv/ready
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+gif: packages-test .venv/ready
+	$(BIN)/python -m rig.readme_gif
 
 packages-%:
 	scripts/system-packages $*

@@ -1,5 +1,6 @@
 """Each way of installing gives a command that records, outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -36,16 +37,22 @@ def repository(tmp_path):
     return copy
 
 
-@pytest.fixture(params=["git", "sdist", "wheel"])
+# OTHER_PYTHONS lists interpreters that the wheel is also tried with.
+WAYS = [(way, sys.executable) for way in ("git", "sdist", "wheel")]
+WAYS += [("wheel", python) for python in os.environ.get("OTHER_PYTHONS", "").split()]
+
+
+@pytest.fixture(params=WAYS, ids=lambda way: way[0])
 def installed(request, repository, tmp_path):
-    if request.param == "git":
+    way, python = request.param
+    if way == "git":
         source = f"git+file://{repository}"
     else:
-        run(sys.executable, "-m", "build", f"--{request.param}", repository)
+        run(sys.executable, "-m", "build", f"--{way}", repository)
         (source,) = (repository / "dist").iterdir()
-        assert request.param == "sdist" or "-cp311-abi3-" in source.name
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    run(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", source)
+        assert way == "sdist" or "-cp311-abi3-" in source.name
+    run(python, "-m", "venv", tmp_path / "env")
+    run(tmp_path / "env/bin/pip", "install", "--no-compile", source)
     shutil.rmtree(repository)
     return tmp_path / "env/bin/recorder"
 
@@ -55,6 +62,16 @@ def test_the_main_job(installed, screen, user):
         run(installed, "start", f"{convert}.mp4", "--convert", convert)
         screen.show(number + 1)
         assert Video(run(installed, "stop").strip()).numbers == [number, number + 1]
+    for name, flags in {"a.gif": [], "b.mp4": ["--capture", "texture"]}.items():
+        run(installed, "record", name, "--duration", "0.1", *flags)
+        assert Video(name).numbers == [2]
+    assert "_RECORDER_COMPLETE" in run(installed, "completions", "zsh")
+    typed = {
+        "_RECORDER_COMPLETE": "bash_complete",
+        "COMP_WORDS": "recorder start --codec h",
+        "COMP_CWORD": "3",
+    }
+    assert run(installed, env=os.environ | typed).split() == ["plain,h264", "plain,hevc"]
     assert "fps = 60" in run(installed, "config", "--example")
     assert str(installed.parent) in Path(run(installed, "service", "install").strip()).read_text()
     assert list(installed.parents[1].glob("lib/*/site-packages/recorder/py.typed"))

@@ -4,7 +4,6 @@ import contextlib
 import re
 import tomllib
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -101,11 +100,6 @@ def test_the_example_holds_the_defaults_and_every_key():
     assert uncommented.keys() - {"recordings", "daemon"} == OPTIONS.keys()
     for key, option in OPTIONS.items():
         option.read(key, uncommented[key])
-
-
-def test_the_manual_lists_every_option():
-    manual = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
-    assert [key for key in OPTIONS if f"`--{key.replace('_', '-')}" not in manual] == []
 
 
 def test_a_config_as_windows_saves_it(user):

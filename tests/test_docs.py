@@ -1,0 +1,58 @@
+"""Runs the manual's examples, and holds its lists to the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from recorder import settings
+from recorder.cli.main import recorder as commands
+from recorder.daemon.service import VERBS
+from recorder.options import DAEMON_OPTIONS, OPTIONS
+from recorder.results import RecordingStatus
+from rig.receivers import free_port
+from rig.sound import PulseAudio
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCKS = {
+    f"{name}-{number}": found
+    for name, path in PAGES.items()
+    for number, found in enumerate(
+        re.findall(r"^```(sh|python|toml)\n(.*?)^```", path.read_text(), re.M | re.S)
+    )
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("language", "text"), BLOCKS.values(), ids=BLOCKS)
+def test_an_example_runs(screen, user, log_in, language, text):
+    if "--audio" in text:
+        log_in(PulseAudio())
+    if language == "toml":
+        user.write_config(text)
+        assert len(settings.standing_recordings()) == text.count("[recordings.")
+        return
+    text = re.sub(r"(?<=127\.0\.0\.1:)\d+", str(free_port(2)), text)
+    process = user.spawn("-ec" if language == "sh" else "-c", text, program=language)
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 0, errors
+
+
+@pytest.mark.parametrize("path", PAGES.values(), ids=PAGES)
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\(([^)#]+)", path.read_text())
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("configuration.md", [f"--{key}".replace("_", "-") for key in OPTIONS]),
+        ("containers.md", [f"--{key}".replace("_", "-") for key in DAEMON_OPTIONS]),
+        ("usage.md", list(commands.commands)),
+        ("protocol.md", [*VERBS, *RecordingStatus.__struct_fields__, *settings.SESSION_VARIABLES]),
+    ],
+)
+def test_a_page_lists_everything(page, names):
+    assert [name for name in names if f"`{name}" not in PAGES[page].read_text()] == []
