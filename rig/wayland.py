@@ -10,6 +10,7 @@ import threading
 
 import numpy as np
 
+from recorder.memfd import new_memfd
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.wire import words
 from rig import card
@@ -53,8 +54,7 @@ class WaylandPainter:
 
     def _make_buffers(self, shm):
         wire, length = self._wire, self._picture.nbytes
-        with open(os.memfd_create("card"), "r+b") as file:
-            file.truncate(_BUFFERS * length)
+        with open(new_memfd(_BUFFERS * length), "r+b") as file:
             memory = np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint32)
             wire.send(shm, 0, pool := wire.new(), _BUFFERS * length, fd=file.fileno())
         self._free, self._stale = [], {}
@@ -116,7 +116,7 @@ class WaylandPainter:
         pointer = wire.new(lambda event, body: event == 0 and entered.append(words(body)[0]))
         wire.send(desktop.bind("wl_seat", 1), 0, pointer)
         assert wire.wait_until(lambda: entered, 20)
-        with open(os.memfd_create("cursor"), "r+b", buffering=0) as file:
+        with open(new_memfd(256), "r+b", buffering=0) as file:
             file.write(np.full(64, 0xFFFF8000, np.uint32))
             wire.send(desktop.bind("wl_shm", 1), 0, pool := wire.new(), 256, fd=file.fileno())
         wire.send(pool, 0, buffer := wire.new(), 0, 8, 8, 32, 0)

@@ -132,7 +132,10 @@ def service(action: str) -> None:
     help="Default: beside the config file.",
 )
 def keygen(key_file: str | None) -> None:
-    """Print this machine's public key for control over TCP, and make it if there is none."""
+    """Print the public key for control over TCP.
+
+    The secret key is made if there is none.
+    """
     public, path = ensure_keys(key_file)
     show({"public_key": public, "key_file": str(path)}, [public])
 
@@ -140,7 +143,7 @@ def keygen(key_file: str | None) -> None:
 @command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completions(shell: str) -> None:
-    """Print a script that completes commands and flags in this shell."""
+    """Print a shell's completion script."""
     from click.shell_completion import get_completion_class
 
     kind = get_completion_class(shell)

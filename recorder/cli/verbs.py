@@ -154,7 +154,7 @@ def status(name: str | None) -> None:
 
 @client_command
 def events() -> None:
-    """Print the daemon's events, one JSON object a line, until it quits."""
+    """Follow the daemon's events, one JSON object a line."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     for event in client().events():
         print(to_json(event).decode(), flush=True)

@@ -1,6 +1,5 @@
-"""Memory that another process can map. No OpenGL here."""
+"""A mapping of shared memory. No OpenGL here."""
 
-import fcntl
 import mmap
 import os
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from recorder.errors import UsageError
 from recorder.media import Bytes
+from recorder.memfd import new_memfd
 
 
 def whole_pages(length: int) -> int:
@@ -20,10 +20,7 @@ class SharedMemory:
     def __init__(self, length: int, fd: int | None = None) -> None:
         """New memory, or else that of `fd`, which stays the caller's."""
         if fd is None:
-            self.fd = os.memfd_create("recorder-frames", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-            os.ftruncate(self.fd, length)
-            # Whoever shrank it would crash every reader.
-            fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            self.fd = new_memfd(length)
         elif (found := os.fstat(fd).st_size) < length:
             raise UsageError(f"the shared memory holds {found} bytes, and {length} are needed")
         else:

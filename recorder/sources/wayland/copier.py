@@ -1,7 +1,6 @@
 """What both ways of copying an output share: the memory, and the state of one request."""
 
 import mmap
-import os
 import time
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -9,6 +8,7 @@ from typing import ClassVar
 from recorder.errors import CaptureError
 from recorder.geometry import Rect, Size, simplified
 from recorder.media import Pixels
+from recorder.memfd import new_memfd
 from recorder.sources.pixels import BGRX, RGBX, PixelFormat, Transform
 from recorder.sources.wayland.desktop import Desktop, Output
 
@@ -83,8 +83,7 @@ class Copier(ABC):
         if self._buffer is None or self._shape != (code, size, stride):
             self._drop_buffer()
             connection, length = self._connection, stride * size.height + 4
-            with open(os.memfd_create("recorder-output"), "r+b") as file:
-                file.truncate(length)
+            with open(new_memfd(length), "r+b") as file:
                 memory, pool = mmap.mmap(file.fileno(), length), connection.new()
                 connection.send(self._bound["wl_shm"], 0, pool, length, fd=file.fileno())
             self._buffer, self._shape = connection.new(), (code, size, stride)

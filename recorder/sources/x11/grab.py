@@ -9,6 +9,7 @@ import xcffib
 
 from recorder.geometry import MAX_RECTS, Rect, Size
 from recorder.media import Pixels
+from recorder.memfd import new_memfd
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, request
@@ -43,8 +44,7 @@ class Grabber:
             if len(self._memory) >= length:
                 return
             self._server.shm.Detach(self._segment)
-        with open(os.memfd_create("recorder-grab"), "r+b") as file:
-            file.truncate(length)
+        with open(new_memfd(length), "r+b") as file:
             self._memory = mmap.mmap(file.fileno(), length)
             self._server.wire.attach(os.dup(file.fileno()))
         try:

@@ -1,0 +1,20 @@
+"""Memory that another process can map."""
+
+import ctypes
+import fcntl
+import os
+
+# By their numbers and through libc: the Pythons of conda and uv are built without these.
+_CLOEXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _SEAL_SHRINK = 1033, 2
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def new_memfd(length: int) -> int:
+    """Nobody can shrink it, which would crash every reader."""
+    descriptor: int = _libc.memfd_create(b"recorder", _CLOEXEC | _ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    os.ftruncate(descriptor, length)
+    fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_SHRINK)
+    return descriptor
