@@ -45,7 +45,9 @@ def has_magenta(video):
 def test_it_follows_moves_and_shows_nothing_of_what_covers_it(x11, open_window, owned, convert):
     screen, x11.desktop = x11.desktop, (window := open_window())
     cover(screen, owned)
-    started = x11.start("a.mp4", "--window", "ÉTUDE", "--convert", convert, "--mask", "40x40+0+120")
+    started = x11.start(
+        "a.mp4", "--window", "E\u0301TUDE\u00a0—", "--convert", convert, "--mask", "40x40+0+120"
+    )
     window.draw_card(0)  # as a program does when it is exposed
     x11.play([1])
     window.core.ConfigureWindow(window.window, ConfigWindow.X | ConfigWindow.Y, [350, 200])

@@ -1,5 +1,6 @@
 """Results, for people or as JSON."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -77,16 +78,20 @@ def check_lines(checks: list[Check]) -> Iterable[str]:
             yield f"{'':15}{check.remedy}"
 
 
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def config_lines(report: dict[str, Any]) -> Iterable[str]:
     for title, table in ((f"# {report['file']}", "settings"), ("\n[daemon]", "daemon")):
         yield title
         for key, setting in report[table].items():
             value = setting["value"]
-            line = f"# {key} is not set" if value is None else f"{key} = {to_json(value).decode()}"
+            line = f"# {key} is not set" if value is None else f"{key} = {_toml(value)}"
             yield f"{line:32}  # {setting['origin']}"
     for name, table in report["recordings"].items():
-        yield f"\n[recordings.{to_json(name).decode()}]"
-        yield from (f"{key} = {to_json(value).decode()}" for key, value in table.items())
+        yield f"\n[recordings.{_toml(name)}]"
+        yield from (f"{key} = {_toml(value)}" for key, value in table.items())
 
 
 def bench_lines(renderer: str, rows: Iterable[dict[str, Any]]) -> Iterable[str]:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 import time
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -61,6 +62,10 @@ def titled_windows(server: Server) -> list[Titled]:
     return list(below(server.root))
 
 
+def _folded(title: str) -> str:
+    return unicodedata.normalize("NFKC", title).casefold()
+
+
 def _find(server: Server, wanted: str) -> int:
     if number := re.fullmatch(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", wanted.lower()):
         window = int(number[1], 16) if number[1] else int(wanted)
@@ -72,7 +77,7 @@ def _find(server: Server, wanted: str) -> int:
     found = [one for one in windows if one.title == wanted]
     # An id that has gone must not turn into some title that holds its digits.
     if not found and not number:
-        found = [one for one in windows if wanted.casefold() in one.title.casefold()]
+        found = [one for one in windows if _folded(wanted) in _folded(one.title)]
     if len(found) == 1:
         return found[0].id
     listed = ", ".join(map(str, (found or windows)[:_MOST_LISTED])) or "none"
