@@ -1,5 +1,6 @@
 """Each option, defined once: its flag, config key, request parameter and Python keyword."""
 
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -77,6 +78,12 @@ def _encoder(value: object) -> str:
     if name not in CODEC_OF:
         raise ValueError(f"expected one of {', '.join(CODEC_OF)}")
     return name
+
+
+def _age(value: object) -> float:
+    if re.search(r"\d\s*M\b", str(value)):  # a wrong guess would delete footage
+        raise ValueError("M could be minutes or months: write min, or count in days, as 30d")
+    return values.duration(value)
 
 
 def _segment(value: object) -> float:
@@ -184,7 +191,7 @@ class Options:
     keep_size: int | None = _option(
         values.byte_size, "SIZE", "Delete the oldest segments past this."
     )
-    keep_for: float | None = _option(values.duration, "DURATION", "Delete segments this old.")
+    keep_for: float | None = _option(_age, "DURATION", "Delete segments this old.")
     sequence: bool = _switch("OUT is a folder of numbered PNG frames.")
     stream: str | None = _option(
         values.stream_url, "URL", "Stream to rtmp://, rtsp:// or udp://, beside OUT or alone."
@@ -201,6 +208,11 @@ class Options:
         if options.capture == "texture" and options.convert == "cpu":
             raise UsageError("capture texture needs the GPU path: leave out convert cpu")
         return options
+
+    @property
+    def usual_container(self) -> str:
+        """Where OUT does not say."""
+        return self.container or ("mkv" if self.codec == "ffv1" else "mp4")
 
     def codec_in(self, container: str) -> str:
         """The video codec that these options mean in `container`."""

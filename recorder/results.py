@@ -69,6 +69,7 @@ class Screenshot(Struct):
     output: str
     width: int
     height: int
+    notes: list[str]
 
 
 class Monitor(Struct):

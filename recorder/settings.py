@@ -16,7 +16,6 @@ from recorder.options import (
     START_KEYS,
     TARGETS,
     Option,
-    Options,
     check_keys,
     parsed,
     shown,
@@ -137,15 +136,27 @@ def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
     return layer
 
 
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is False else [value]
+
+
 def in_force(
-    given: Mapping[str, object], known: Mapping[str, Option] = OPTIONS
+    given: Mapping[str, object], known: Mapping[str, Option] = OPTIONS, recording: object = None
 ) -> dict[str, Setting]:
-    """Each option that some layer sets. None in `given` sets nothing."""
+    """Each option that some layer sets. None in `given` sets nothing.
+
+    The table of a `recording` that the config file names is a layer too.
+    """
     config = read_config(path := paths.config_file())
     stored = config.options if known is OPTIONS else config.daemon
     layers = [
         {key: Setting(value, str(path)) for key, value in stored.items()},
         _from_environment(known),
+        {
+            key: Setting(value, str(path))
+            for key, value in config.recordings.get(str(recording), {}).items()
+            if recording is not None
+        },
         {key: Setting(plain(value), "given") for key, value in given.items() if value is not None},
     ]
     merged: dict[str, Setting] = {}
@@ -153,15 +164,25 @@ def in_force(
         # A region on the command line replaces a monitor in the config, and the like.
         if any(layer[key].value is not False for key in TARGETS if key in layer):
             merged = {key: setting for key, setting in merged.items() if key not in TARGETS}
+        masks = [_listed(one["mask"].value) for one in (merged, layer) if "mask" in one]
         merged |= layer
+        if len(masks) == 2 and layer["mask"].value is not False:  # one more never lifts the others
+            added = [mask for mask in masks[1] if mask not in masks[0]]
+            merged["mask"] = layer["mask"]._replace(value=masks[0] + added)
     return merged
 
 
-def resolve(given: Mapping[str, object], keys: Iterable[str] = OPTIONS) -> dict[str, Any]:
+def resolve(
+    given: Mapping[str, object], keys: Iterable[str] = OPTIONS, recording: object = None
+) -> dict[str, Any]:
     """The values of those `keys` that are set, ready for `Options.parse` or for a request."""
     keys = list(keys)
     check_keys(given, keys)
-    return {key: found.value for key, found in in_force(given).items() if key in keys}
+    return {
+        key: found.value
+        for key, found in in_force(given, OPTIONS, recording).items()
+        if key in keys
+    }
 
 
 def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
@@ -173,13 +194,8 @@ def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
 def standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
     """The output and the options of each [recordings.NAME]."""
     found = {}
-    for name, table in read_config(path := paths.config_file()).recordings.items():
-        output = table.pop("output", None) or None
-        options = resolve(table, START_KEYS)
-        try:
-            Options.parse(options)
-        except UsageError as error:
-            raise UsageError(f"{path}: [recordings.{name}] {error}") from None
+    for name, table in read_config(paths.config_file()).recordings.items():
+        output, options = table.get("output") or None, resolve({}, START_KEYS, name)
         # The daemon has no working folder that the user could mean.
         found[name] = output and os.path.join(Path.home(), os.path.expanduser(output)), options
     return found

@@ -201,7 +201,9 @@ def stream_url(value: object) -> str:
 def without_secrets(url: str) -> str:
     """The scheme and the host. A password or a key may be anywhere else."""
     found = re.match(r"\s*(\w{1,8}://)(?:[^/]*@)?([^/?#@\s]*)(\S?)", url)
-    return f"{found[1]}{found[2]}{'/…' if found[3] else ''}" if found else "…"
+    if not found or "@" in url[found.end(2) :]:  # then the "host" may be half a password
+        return f"{found[1] if found else ''}…"
+    return f"{found[1]}{found[2]}{'/…' if found[3] else ''}"
 
 
 def tcp_address(value: object) -> str:

@@ -38,6 +38,7 @@ class Dialog:
         self.answered = threading.Event()
         self.answered.set()
         self.times_asked = 0
+        self.tells_places = True
         self.sessions = {}
         self._bus, self._calls = bus, queue.Queue()
         bus.filter(MatchRule(type="method_call"), queue=self._calls)
@@ -100,6 +101,8 @@ class Dialog:
                 nodes[signal.header.fields[HeaderFields.path]] = signal.body[0]
         get = "org.freedesktop.DBus.Properties", "Get", "ss", f"{_MUTTER}.Stream", "Parameters"
         streams = [(nodes[path], self.mutter(path, *get)[0][1]) for path in paths]
+        for _, about in streams * (not self.tells_places):
+            del about["position"]
         results = {"streams": ("a(ua{sv})", streams), "persist_mode": ("u", 2)}
         return "ua{sv}", (0, results | {"restore_data": ("(suv)", ("test", 1, ("s", "the same")))})
 

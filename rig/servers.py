@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -51,6 +52,10 @@ class Servers:
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout
 
+    def _listens(self, name):
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.folder / name)) == 0
+
     def start_bus(self):
         """A session bus that starts no services by itself."""
         (self.folder / "bus.conf").write_text(
@@ -59,10 +64,10 @@ class Servers:
             '<allow own="*"/></policy></busconfig>'
         )
         self.env["DBUS_SESSION_BUS_ADDRESS"] = f"unix:path={self.folder}/bus"
-        self.start("dbus-daemon", "--config-file=bus.conf", ready=(self.folder / "bus").exists)
+        self.start("dbus-daemon", "--config-file=bus.conf", ready=lambda: self._listens("bus"))
 
     def start_pipewire(self):
-        self.start(*URGENT, "pipewire", ready=(self.folder / "pipewire-0").exists)
+        self.start(*URGENT, "pipewire", ready=lambda: self._listens("pipewire-0"))
         self.start("wireplumber", ready=lambda: "WirePlumber" in self.run("pw-cli", "ls", "Client"))
 
     def close(self):

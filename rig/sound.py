@@ -90,6 +90,7 @@ class PipeWirePulse(PulseAudio):
     def _prepare(self):
         self.servers.start_bus()
         self.servers.start_pipewire()
+        self.servers.run("pw-metadata", "-n", "settings", "0", "clock.force-quantum", "1024")
 
     def _command(self):
         return *URGENT, "pipewire-pulse"

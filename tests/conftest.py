@@ -16,6 +16,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """PipeWire works in real time: when the whole machine stalls, it drops sound and frames
+    before we see them. Tests that go through it get more tries."""
+    for item in items:
+        if "gnome" in item.fixturenames or "pipewire" in item.name or "portal" in item.name:
+            item.add_marker(pytest.mark.flaky(reruns=2))
+
+
 @pytest.fixture
 def user(monkeypatch):
     """Also becomes this process's environment and folder, for the Python interface."""

@@ -104,7 +104,11 @@ def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
                     ask(output, overwrite=True)
         with pytest.raises(recorder.UsageError, match="remote client"):
             far.start(user.home / "out", sequence=True, index=True)
-        for ask in (far.config, lambda: far.stop("local", discard=True)):
+        for ask in (
+            far.config,
+            lambda: far.start(mask=False),
+            lambda: far.stop("local", discard=True),
+        ):
             with pytest.raises(recorder.UsageError, match="remote client"):
                 ask()
         assert far.start("~/a.mp4").output == f"{user.home}/out/~/a.mp4"

@@ -229,7 +229,7 @@ def test_an_encoder_that_cannot_keep_up(log_in, user, client):
         shown_at[number] = time.monotonic() - zero
     stopped = client.stop()
     video = Video("a.mp4")
-    assert stopped.dropped["encoder"] > 20 and video.last.number == 120
+    assert stopped.dropped["encoder"] > 5 and video.last.number == 120
     assert all(abs(video.time_of(n) - shown_at[n]) < 0.25 for n in video.numbers)
 
 

@@ -151,8 +151,9 @@ def test_a_mask_holds_through_a_resize(x11, flags):
 
 
 def test_a_mask_that_misses_is_pointed_out(x11):
-    done = x11.user.run("start", "--region", "100x100+200+200", "--mask", "50x50+0+0")
-    assert "outside the picture" in done.stderr
+    for verb in ("start", "screenshot"):
+        done = x11.user.run(verb, "--region", "100x100+200+200", "--mask", "50x50+0+0")
+        assert "outside the picture" in done.stderr
 
 
 def test_capture_to_a_texture(screen, user, client):

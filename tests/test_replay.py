@@ -1,8 +1,10 @@
 """Replay buffers and marks."""
 
 import os
+import resource
 import subprocess
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +139,57 @@ def test_an_mp4_refuses_more_chapters_than_it_holds(screen, user):
         with pytest.raises(recorder.StateError, match="255 chapters"):
             video.mark()
     assert len(chapters("a.mp4")) == 255
+
+
+def test_quick_marks_do_not_run_a_constant_rate_ahead_of_the_clock(x11):
+    x11.start("a.mp4", "--cfr", "--fps", "2")
+    for number in range(1, 11):
+        x11.desktop.show(number)
+        assert x11.client.mark().time <= x11.status().duration + 0.001
+    x11.desktop.show(99)
+    x11.run_for(1.1)
+    duration, video = x11.status().duration, x11.stop()
+    assert video.time_of(99) < duration and video.duration < duration + 1.5
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, log_in, owned, name):
+    owned(Player(log_in(PulseAudio())))
+    x11.start(name, "--audio", "system", "--replay", "1m")
+    x11.play([1])
+    with x11.desktop.painter.at_once():  # as a window manager does during a drag
+        x11.desktop.painter.is_shown()
+        x11.run_for(2)
+        length = x11.status().duration
+        assert x11.client.save("b.mp4").duration > length
+        assert Sound(name).duration > length - 0.2 and Video("b.mp4").numbers == [0, 1]
+    x11.play([2])
+    x11.client.mark()
+    assert x11.stop().time_of(2) > length
+
+
+def test_a_save_keeps_a_video_and_its_index_in_step(x11):
+    x11.user.run("record", "a.mp4", "--duration", "0.1")
+    x11.user.run("record", "a.mp4", "--duration", "0.1", "--overwrite", "--index")
+    old = Path("a.mp4.jsonl").read_text()
+    pid = x11.start("--replay", "1m", "--index")["pid"]
+    x11.run_for(1)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (2000, 2000))
+    assert "File too large" in x11.user.error("save", "a.mp4", "--overwrite")
+    assert Path("a.mp4.jsonl").read_text() == old
+    x11.client.stop()
+    x11.start("--replay", "1m")
+    x11.client.save("a.mp4", overwrite=True)
+    assert not os.path.exists("a.mp4.jsonl")
+
+
+def test_mistakes_lose_nothing(x11):
+    x11.user.write_config("replay = '1m'")
+    x11.user.run("toggle")
+    assert Video(x11.user.json("toggle")["output"]).numbers == [0]
+    assert "until `recorder save`" in x11.user.run("start").stderr
+    assert "--last 30s" in x11.user.error("save", "30s", status=2)
+    assert ".avi" in x11.user.error("save", "a.avi", status=2)
+    Path("keep.mp4").write_text("precious")
+    x11.user.error("record", "keep.mp4", "--no-replay", "--overwrite", "--", "xtrem", status=127)
+    assert Path("keep.mp4").read_text() == "precious"

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import time
+from datetime import datetime
 from pathlib import Path
 
 import av
@@ -12,10 +13,11 @@ import numpy as np
 import pytest
 
 import recorder
+from recorder.sinks.series import Series
 from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
 from rig.stage import Stage
 from rig.video import Video, probe
-from rig.waiting import until
+from rig.waiting import paced, until
 from rig.x11 import Xvfb
 
 
@@ -100,7 +102,8 @@ def test_discard_deletes_this_run_only(x11):
     before = videos_in("out")
     x11.start("out", "--segment", "1")
     x11.run_for(1.2)
-    x11.user.run("stop", "--discard")
+    assert "--name" in x11.user.error("stop", "--discard")
+    x11.user.run("stop", "--discard", "--name", "rec1")
     assert videos_in("out") == before
 
 
@@ -111,6 +114,9 @@ def test_discard_deletes_this_run_only(x11):
         (["a.mp4", "--keep-size", "1G"], "add --segment"),
         (["a.gif", "--audio", "mic"], "audio does not apply to a GIF"),
         (["out", "--segment", "1m", "--max-size", "1G"], "--keep-size"),
+        (["out", "--segment", "1m", "--keep-for", "1M"], "minutes or months"),
+        (["out", "--segment", "10m", "--keep-for", "7"], "less than one segment"),
+        (["a.mp4", "--"], "no COMMAND"),
         (["a.webm", "--stream", "udp://127.0.0.1:9"], "h264"),
     ],
 )
@@ -204,3 +210,56 @@ def test_a_wrong_table_is_named(user):
     user.write_config("[recordings.kiosk]\nsegmnt = 1\n")
     message = user.error("daemon", status=2)
     assert "[recordings.kiosk]" in message and "'segment'" in message
+    user.write_config("[recordings.kiosk]\nkeep_size = '1G'\n")
+    assert "add --segment" in user.error("daemon", status=2)
+    assert "add --segment" in user.run("doctor", status=1).stdout
+
+
+def test_start_by_name_takes_the_tables_settings(screen, user, client):
+    user.write_config("size = '64x64'\n[recordings.kiosk]\noutput = 'k.mp4'\nsize = '32x32'")
+    user.run("daemon", "--detach")
+    until(lambda: state_of(client, "kiosk") == ["recording"])
+    client.stop()
+    started = client.start(name="kiosk")
+    assert (started.output, started.width) == (str(user.home / "k_2.mp4"), 32)
+
+
+@pytest.mark.parametrize(
+    ("table", "second"),
+    [
+        ("output = 'shots'\nsequence = true\noverwrite = true", "shots_2"),
+        ("output = 'live.m3u8'", "live.m3u8"),
+        ("output = 'k.mp4'\nindex = true", "k_2.mp4"),
+    ],
+)
+def test_a_login_recording_of_each_kind_goes_on_after_a_crash(screen, user, client, table, second):
+    user.write_config(f"[recordings.kiosk]\n{table}")
+    user.run("daemon", "--detach")
+    until(lambda: state_of(client, "kiosk") == ["recording"])
+    Path("k.mp4").unlink(missing_ok=True)  # its index stays
+    os.kill(client.status().recordings[0].pid, signal.SIGKILL)
+    until(lambda: client.status().ended and state_of(client, "kiosk") == ["recording"])
+    assert client.stop().output == str(user.home / second)
+
+
+def test_frame_at_in_a_folder(x11):
+    x11.start("out", "--segment=2", "--cfr", "--fps=1", "--index", "--name=a")
+    moments = [datetime.now() for _ in paced(range(12), 4)]
+    x11.start("out", "--segment=2", "--index", "--name=b")
+    in_both = datetime.now()
+    x11.client.quit()
+    assert {recorder.frame_at("out", moment).shape for moment in moments} == {(360, 640, 3)}
+    with pytest.raises(ValueError, match="several videos"):
+        recorder.frame_at("out", in_both)
+
+
+def test_segments_that_were_moved_away_do_not_count(tmp_path):
+    series = Series(str(tmp_path), "a", 350, None)
+    paths = [Path(series.next_path("mp4")) for _ in range(3)]
+    for path in paths:
+        path.write_bytes(bytes(100))
+        series.opened(str(path))
+        series.closed(str(path))
+    paths[1].unlink()
+    assert series.prune(100) == [] and series.prune(200)[0] == str(paths[0])
+    series.close()

@@ -134,3 +134,23 @@ def test_flags_beat_the_config_and_can_turn_it_off(screen, user):
     assert user.json("start", "a.mp4", "--region", "100x100+0+0")["width"] == 320
     assert user.json("start", "b.mp4", "--no-monitor", "--no-size")["width"] == 640
     assert "exists" in user.error("start", "b.mp4", "--no-monitor", "--no-overwrite")
+
+
+def test_masks_add_up_unless_they_are_turned_off(user):
+    user.write_config("mask = '1x1+0+0'")
+    assert settings.resolve({"mask": ["2x2+0+0", "1x1+0+0"]})["mask"] == ["1x1+0+0", "2x2+0+0"]
+    assert Options.parse(settings.resolve({"mask": False})).mask == ()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtmp://h/app/SECRET",
+        "rtsp://u:SECRET@h/p",
+        "rtsp://u:SECRET/x@h/p",
+        "udp://h:1?SECRET",
+        "SECRET",
+    ],
+)
+def test_no_secret_of_a_stream_is_shown(url):
+    assert "SECRET" not in values.without_secrets(url)

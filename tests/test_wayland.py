@@ -11,6 +11,7 @@ from PIL import Image
 
 import recorder
 from recorder.geometry import Size
+from recorder.sources.portal.stream import PipeWire, Stream
 from recorder.sources.wayland.copier import FORMATS
 from recorder.sources.wayland.wlr import WlrCopier
 from rig import card
@@ -175,7 +176,7 @@ def test_wayland_comes_before_xwayland_whose_black_root_is_refused(log_in, user)
 )
 def test_each_format_as_drm_defines_it(name, pixel):
     format = FORMATS[int.from_bytes(name.encode(), "little")]
-    packed = format.view(bytes.fromhex(pixel) * 6 + bytes(4), Size(3, 2), 3 * format.bytes)
+    packed = format.view(bytes.fromhex(pixel) * 6, Size(3, 2), 3 * format.bytes)
     assert (format.unpack(packed) & 0xFFFFFF == 0xF08010).all()
 
 
@@ -283,3 +284,29 @@ def test_the_pointer_comes_as_metadata(gnome):
                 if len(drawn) and drawn[0].tolist() == [200 - 3, x - 2]:
                     break
             assert len(drawn) == 64 and (frame.rgb[200, x] == (255, 128, 0)).all()
+
+
+@pytest.mark.parametrize("second", [(400, 200), (640, 360)], ids=["unlike", "alike"])
+def test_a_portal_that_does_not_say_where_a_monitor_is(log_in, user, owned, second):
+    gnome = log_in(Gnome(more_monitors=[second]))
+    gnome.dialog.monitors, gnome.dialog.tells_places = ["Meta-1"], False
+    owned(WaylandPainter(gnome.name, second, "Meta-1")).draw_card(2)
+    assert shot(user, "--monitor", "Meta-1").shape[1] == second[0]
+    if second == (640, 360):
+        assert "does not say where" in user.error("screenshot", "--mask", "100x100+640+0")
+    else:
+        masked = shot(user, "--mask", "300x150+640+0")
+        assert masked.any() and not masked[:150, :300].any()
+
+
+def test_a_first_picture_that_is_lost_is_asked_for_again(gnome, monkeypatch):
+    read, restart = Stream._read_picture, PipeWire.restart
+
+    def restart_and_deliver(*arguments):
+        monkeypatch.setattr(Stream, "_read_picture", read)
+        restart(*arguments)
+
+    monkeypatch.setattr(Stream, "_read_picture", lambda *_: False)
+    monkeypatch.setattr(PipeWire, "restart", restart_and_deliver)
+    (frame,) = recorder.frames(cursor=False, duration=0.2)
+    assert (frame.rgb == card.picture(640, 360)).all()

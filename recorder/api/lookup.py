@@ -1,7 +1,10 @@
 """Finds the picture that was on screen at a given time."""
 
+import contextlib
 import json
+import math
 import os
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,10 +15,11 @@ import numpy as np
 
 from recorder.errors import OutputError, UsageError
 from recorder.media import Bytes
-from recorder.sinks.index import FORMAT, VERSION, index_path
+from recorder.sinks.disk import index_path
+from recorder.sinks.index import FORMAT, VERSION
 
 _ROUNDING = 0.001  # Matroska counts in milliseconds
-_LAST_FRAME_SECONDS = 0.1
+_SLACK = 0.05  # between a grab and the stamps around it
 
 
 def _rows(path: str) -> Iterator[dict[str, Any]]:
@@ -39,31 +43,54 @@ def _rows(path: str) -> Iterator[dict[str, Any]]:
 
 def _time_in(video: str, wall: float) -> float | None:
     """None if the video does not show that moment."""
-    found, paused, seen_until = None, False, 0.0
+    last, paused = None, False
     for row in _rows(index_path(video)):
         if row["wall"] > wall:
             if row["type"] == "frame":
-                return None if paused else found
+                return None if paused or not last else float(last["time"])
         elif row["type"] == "frame":
-            found, seen_until = row["time"], row["wall"] + _LAST_FRAME_SECONDS
+            last = row
         elif row["type"] in ("pause", "resume"):
             paused = row["type"] == "pause"
-    return found if wall <= seen_until and not paused else None
+    if paused or not last:
+        return None
+    with _opened(video) as container:
+        end = max((container.duration or 0) / av.time_base, last["time"])
+    return float(last["time"]) if wall - last["wall"] <= end - last["time"] + _SLACK else None
+
+
+def _segments_at(folder: str, wall: float) -> list[str]:
+    """Of each series, the last that began by then."""
+    found: dict[str, str] = {}
+    for index in sorted(Path(folder).glob("*.jsonl"), reverse=True):
+        series = re.sub(r"-[-\d]{10}_[-\d]{8}Z.*", "", index.name)
+        if series not in found and next(_rows(str(index)), {"wall": math.inf})["wall"] <= wall:
+            found[series] = str(index.with_suffix(""))
+    return list(found.values())
 
 
 def _locate(path: str, when: datetime) -> tuple[str, float]:
-    videos = [path]
-    if os.path.isdir(path):
-        indexes = sorted(Path(path).glob("*.jsonl"), reverse=True)
-        videos = [str(index.with_suffix("")) for index in indexes]
-    for video in videos:
-        if (time := _time_in(video, when.timestamp())) is not None:
-            return video, time
-    raise UsageError(f"{path} does not show {when}: that is before it, after it, or in a pause")
+    wall = when.timestamp()
+    videos = _segments_at(path, wall) if os.path.isdir(path) else [path]
+    found = {video: time for video in videos if (time := _time_in(video, wall)) is not None}
+    if len(found) > 1:
+        raise UsageError(f"several videos show {when}; give one: {', '.join(sorted(found))}")
+    if not found:
+        raise UsageError(f"{path} does not show {when}: that is before it, after it, or in a pause")
+    return found.popitem()
+
+
+@contextlib.contextmanager
+def _opened(video: str) -> Iterator[av.container.InputContainer]:
+    try:
+        with open(video, "rb") as file, av.open(file, "r") as container:
+            yield container
+    except (OSError, av.FFmpegError) as error:
+        raise OutputError(f"cannot read {video}: {error.strerror}") from None
 
 
 def _decode(video: str, time: float) -> Bytes:
-    with open(video, "rb") as file, av.open(file, "r") as container:
+    with _opened(video) as container:
         stream, shown = container.streams.video[0], None
         container.seek(int((time + _ROUNDING) / (stream.time_base or 1)), stream=stream)
         for frame in container.decode(stream):
@@ -93,7 +120,4 @@ def frame_at(path: str | os.PathLike[str], when: float | timedelta | datetime) -
         time = when.total_seconds() if isinstance(when, timedelta) else float(when)
     if not 0 <= time < 1e9:
         raise UsageError(f"when {when!r}: expected seconds from the start, or a datetime")
-    try:
-        return _decode(video, time)
-    except (OSError, av.FFmpegError) as error:
-        raise OutputError(f"cannot read {video}: {error.strerror}") from None
+    return _decode(video, time)

@@ -63,7 +63,7 @@ class TestVideos:
                 {**_ONE_FILE, "virtual": config.getoption("record_virtual")}
             )
             options = Options.parse(self._given)
-            self._extension = options.container or "mp4"
+            self._extension = options.usual_container
             self._given |= {"virtual": False, "overwrite": True}
             # The process that only hands out tests needs nothing more.
             if hasattr(config, "workerinput") or not config.getoption("numprocesses", None):

@@ -30,6 +30,7 @@ class Tap:
             self._stream, os.fsencode(device), buffering, flags
         )
         self._question: int | None = None
+        self._linked: bytes | None = None
 
     @property
     def ready(self) -> bool:
@@ -40,7 +41,10 @@ class Tap:
     @property
     def lost(self) -> bool:
         if self.ready:
-            return os.fsdecode(self._pa.stream_get_device_name(self._stream)) != self.device
+            # Not `device` itself: PipeWire names the filter that it has put in front of one.
+            linked = self._pa.stream_get_device_name(self._stream)
+            self._linked = self._linked or linked
+            return bool(linked != self._linked)
         return self._refused or self._pa.stream_get_state(self._stream) >= libpulse.STREAM_FAILED
 
     def read(self) -> tuple[Samples, float] | None:

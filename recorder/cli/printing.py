@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from recorder.channel import to_json
-from recorder.results import Check, RecordingStatus, Sources, Status
+from recorder.results import Check, RecordingStatus, Screenshot, Sources, Status
 
 
 def wants_json() -> bool:
@@ -24,7 +24,7 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
-def warn_of_masks(status: RecordingStatus) -> None:
+def warn_of_masks(status: RecordingStatus | Screenshot) -> None:
     for note in status.notes:
         if note.startswith("a mask"):
             warn(note)

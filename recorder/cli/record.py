@@ -1,6 +1,7 @@
 """`recorder record`: a recording in the foreground, perhaps around a command."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,6 +49,9 @@ class Foreground:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"
             )
+        if self._command and not shutil.which(program := self._command[0]):  # before OUT is touched
+            warn(f"cannot run {program}: it is not found, or not executable")
+            return 126 if os.sep in program and os.path.exists(program) else 127
         for number in STOP_SIGNALS:
             # nohup means it. A shell that ignores SIGINT for a job in the background does not.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:

@@ -9,7 +9,7 @@ from recorder import paths, settings, values
 from recorder.cli import printing
 from recorder.cli.arguments import given, output_argument, with_options
 from recorder.cli.group import client, client_command, command, recorder
-from recorder.cli.printing import show, warn
+from recorder.cli.printing import show, warn, warn_of_masks
 from recorder.control.keys import ensure_keys
 from recorder.errors import NoDaemonError, UsageError
 from recorder.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
@@ -43,6 +43,7 @@ def screenshot(output: str | None, **flags: Any) -> None:
 
         options = Options.parse(settings.resolve(given(flags), SCREENSHOT_KEYS))
         saved = screenshot(paths.output(output), options, lambda what: warn(f"waiting for {what}"))
+    warn_of_masks(saved)
     show(saved, [saved.output])
 
 

@@ -1,6 +1,7 @@
 """The commands that make and steer recordings."""
 
 import contextlib
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from recorder.cli.arguments import (
 from recorder.cli.group import client, client_command, recorder
 from recorder.cli.printing import show, warn, warn_of_masks
 from recorder.control.client import Client
-from recorder.errors import RecorderError
+from recorder.errors import RecorderError, UsageError
 from recorder.options import OPTIONS, START_KEYS
 
 _ASK_WHY_SECONDS = 0.7
@@ -30,6 +31,8 @@ class _TakesCommand(click.Command):
     """Keeps what follows `--` apart, so that its first word is never taken for OUT."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[-1:] == ["--"]:
+            raise click.UsageError("there is no COMMAND after --")
         if "--" in args:
             args, ctx.meta["command"] = args[: args.index("--")], args[args.index("--") + 1 :]
         return super().parse_args(ctx, args)
@@ -88,6 +91,8 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.start(output, name=name, **given(flags))
     warn_of_masks(status)
+    if status.replay is not None and not status.output:
+        warn(f"{status.name} keeps a replay; nothing is written until `recorder save`")
     show(status, [status.output])
 
 
@@ -122,6 +127,7 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
     """For a hotkey: start or stop a recording of its own."""
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.toggle(output, name=name, **given(flags))
+    warn_of_masks(status)
     show(status, [f"{status.state} {status.output or ''}"])
 
 
@@ -140,6 +146,8 @@ def mark(label: str | None, name: str | None) -> None:
 @click.option("--overwrite", is_flag=True, help=OPTIONS["overwrite"].help)
 def save(output: str | None, name: str | None, last: str | None, overwrite: bool) -> None:
     """Write the replay buffer to a file, and print its path."""
+    if output and re.fullmatch(r"\d+(s|m|min|h)", output):
+        raise UsageError(f"for that much, give --last {output}; for a file, ./{output}")
     saved = client().save(output, last=last, name=name, overwrite=overwrite)
     show(saved, [saved.output])
 

@@ -182,7 +182,7 @@ class Client:
         if self.is_remote:  # this machine's settings are about another screen
             options = {key: settings.plain(value) for key, value in options.items()}
         else:
-            options = settings.resolve(options, keys)
+            options = settings.resolve(options, keys, params.get("name"))
             Options.parse(options)
             params["session"] = settings.session()
         return self._call_or_start(method, options | params | {"output": self._output(output)})

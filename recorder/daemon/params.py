@@ -55,7 +55,7 @@ def checked(
         given = {key: value for key, value in params.items() if key not in names}
         if any(_nested(value) for value in given.values()):
             raise UsageError("an option is text, a number, true, false, or a flat list of them")
-        found["options"] = settings.resolve(given, option_keys)
+        found["options"] = settings.resolve(given, option_keys, found.get("name"))
     return found
 
 

@@ -31,6 +31,7 @@ class RecordingProcess(Child):
         numbered: bool = False,
     ) -> None:
         """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
+        self.is_series = numbered or bool(options.get("segment"))
         self.is_replay = bool(options.get("replay"))
         self.name = name
         self.last = RecordingStatus(name=name)  # the latest word from the process

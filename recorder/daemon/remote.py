@@ -38,6 +38,8 @@ class RemoteRules:
             raise UsageError("a remote client cannot read the daemon's settings")
         if params.get("session") is not None:
             raise UsageError("a remote client cannot name a session")
+        if params.get("mask") is False:
+            raise UsageError("a remote client cannot lift the daemon's masks")
         display, stream = (params.get(key) for key in ("display", "stream"))
         if display is not None and display is not False:
             name = parsed("display", display, values.name)

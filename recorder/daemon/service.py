@@ -24,6 +24,7 @@ from recorder.daemon.remote import RemoteRules
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
 from recorder.options import SCREENSHOT_KEYS, START_KEYS, Options
+from recorder.pipeline.plan import checked_standing_recordings
 from recorder.results import Event, Mark, RecordingStatus, Saved, Status
 from recorder.version import __version__
 
@@ -61,7 +62,7 @@ VERBS = {
 
 class Service:
     def __init__(self, publish: Callable[[Event], None], rules: RemoteRules) -> None:
-        standing = settings.standing_recordings()
+        self._standing = standing = checked_standing_recordings()
         self._rules = rules
         self._events = EventLog(publish)
         self._launcher = Launcher()
@@ -93,11 +94,13 @@ class Service:
         toggle: bool = False,
     ) -> RecordingStatus:
         Options.parse(options)
+        standing = self._standing.get(name or "") if output is None else None
+        output = standing[0] if standing else output
         while True:
             with self._lock:
                 namesake = self._running.get(name or "")
                 if namesake is None:
-                    recording = self._launch(options, output, name, session)
+                    recording = self._launch(options, output, name, session, bool(standing))
                     break
                 leaving = namesake.stopping
                 if not leaving and not toggle:
@@ -144,6 +147,8 @@ class Service:
         ]
 
     def toggle(self, name: str = TOGGLE_NAME, **params: Any) -> RecordingStatus:
+        if params.get("output") is None:  # a buffer alone would be gone at the second press
+            params["options"]["replay"] = False
         return self.start(name=name, toggle=True, **params)
 
     def _on_event(self, recording: RecordingProcess, event: str, details: dict[str, Any]) -> None:
@@ -189,6 +194,12 @@ class Service:
                 waiting[0].over.set()
                 return replace(waiting[0].status, state="stopped", reason="stop", error=None)
         recording = self._pick(name, lambda one: not one.is_replay)
+        if (
+            discard and recording.is_series and not name
+        ):  # the one that was meant may just have ended
+            raise StateError(
+                f"to discard all that {recording.name!r} has recorded, give its --name"
+            )
         if discard:
             check_deletable(recording.last.output or "/")
         recording.begin_stop("stop", discard)

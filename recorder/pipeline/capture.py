@@ -52,6 +52,7 @@ class Capture:
         self._note_changes(0)
         pacer.look(0)
         self._submit(0)
+        source.while_stalled(self._beat)
 
     @property
     def last_time(self) -> float:
@@ -77,6 +78,21 @@ class Capture:
         wakeup.wait(until - time.monotonic(), [] if dirty else [self._source.fileno()])
         self._idle_until = timeline.at(min(until, time.monotonic()))
         return True
+
+    def _beat(self) -> None:
+        """The file goes on while a server is frozen or grabbed, or its sound would be held back."""
+        at, pacer = self.timeline.at(time.monotonic()), self._pacer
+        if max(pacer.heartbeat_due(self._heartbeat), pacer.next_look) <= at < self._limit:
+            self._cut_up_to(tick := pacer.tick_at(at))
+            if tick > pacer.last_tick:
+                self._submit(tick)
+
+    def resume(self) -> float:
+        """Returns the clock's reading. What only the pause showed is not in the file."""
+        self._source.capture(time.monotonic(), at_once=True)
+        self._note_changes(self._pacer.tick_at(self.timeline.at(0)))
+        self.timeline.resume(now := time.monotonic())
+        return now
 
     def _look(self, now: float, dirty: bool) -> None:
         pacer = self._pacer
@@ -125,7 +141,7 @@ class Capture:
         self._heartbeat = plan.after_change if self._unsent else plan.heartbeat
         self._unsent = []
 
-    def flush(self, look: bool) -> None:
+    def flush(self, look: bool, final: bool = False) -> None:
         """Submit the screen as it is, out of turn, so that the file reaches to this moment."""
         pacer, now = self._pacer, time.monotonic()
         tick = pacer.tick_at(self.timeline.at(now))
@@ -136,8 +152,17 @@ class Capture:
             if look and not self.timeline.paused:
                 self._source.capture(now, at_once=True)
                 self._note_changes(tick)
-            self._reach(tick)
+            if final or pacer.last_tick < tick or self._wait_for_next_tick():
+                self._reach(tick)
         pacer.look(self.last_time)
+
+    def _wait_for_next_tick(self) -> bool:
+        """Frames out of turn must not run ahead of the clock. False if that would take long."""
+        due = self.timeline.clock_at(self._pacer.time_of(self._pacer.last_tick + 1))
+        if not self._unsent or (wait := due - time.monotonic()) > _USUAL_GRAB:
+            return False
+        time.sleep(max(0.0, wait))
+        return True
 
     def _reach(self, tick: int) -> None:
         if self._unsent:

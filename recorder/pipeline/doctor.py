@@ -17,6 +17,7 @@ from recorder.formats import ENCODERS
 from recorder.geometry import Size
 from recorder.options import Options
 from recorder.pipeline.converter import has_gpu_device
+from recorder.pipeline.plan import checked_standing_recordings
 from recorder.results import Check
 from recorder.sources import needs_portal, open_source
 from recorder.sources.base import Opening
@@ -29,6 +30,7 @@ class _Doctor:
 
     def config(self) -> Iterator[Check]:
         Options.parse(settings.resolve({}))
+        checked_standing_recordings()
         path = paths.config_file()
         yield Check("config", "ok", str(path) if path.exists() else f"no {path}: defaults apply")
 

@@ -29,7 +29,7 @@ def open_video(
 ) -> Sink:
     max_size = options.max_size if live else None
     sink = FileSink(destination, CONTAINERS[container], tracks, max_size, live)
-    return Indexed(sink, destination) if options.index else sink
+    return Indexed(sink, destination, options.index, live)
 
 
 def _open_segments(
@@ -73,4 +73,4 @@ def open_on_disk(
         sink = GifSink(NewFile(plan.destination), frame, options.max_size)
     else:
         sink = SequenceSink(plan.destination, options.max_size)
-    return Indexed(sink, plan.destination) if options.index else sink
+    return Indexed(sink, plan.destination, options.index, live=True)

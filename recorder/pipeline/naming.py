@@ -10,7 +10,7 @@ from recorder.sinks.disk import Destination
 
 _STILLS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}
 # A file with one of these endings and something else inside would mislead every player.
-_MEDIA = {
+MEDIA_EXTENSIONS = {
     *CONTAINERS,
     *_STILLS,
     *("avi", "bmp", "flv", "mov", "mp3", "mpeg", "mpg", "ogg", "ogv", "tif"),
@@ -44,17 +44,17 @@ def video_file(
     extension = extension_of(output)
     if extension in CONTAINERS:
         container = extension
-    elif extension in _MEDIA and not options.container:
+    elif extension in MEDIA_EXTENSIONS and not options.container:
         endings = ", ".join(f".{name}" for name in CONTAINERS)
         raise UsageError(f"cannot record to .{extension}: end the name in one of {endings}")
     else:
-        container = options.container or ("mkv" if options.codec == "ffv1" else "mp4")
+        container = options.usual_container
     return _destination(output, options, prefix, container), container
 
 
 def still_file(output: str | None, options: Options) -> tuple[Destination, str]:
     """The file, and png or jpeg."""
     extension = extension_of(output)
-    if extension in _MEDIA and extension not in _STILLS:
+    if extension in MEDIA_EXTENSIONS and extension not in _STILLS:
         raise UsageError(f"a screenshot cannot be .{extension}: end the name in .png or .jpg")
     return _destination(output, options, "screenshot", "png"), _STILLS.get(extension, "png")

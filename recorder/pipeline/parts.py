@@ -20,7 +20,7 @@ from recorder.pipeline.timing import Pacer
 from recorder.pipeline.worker import Worker
 from recorder.results import RecordingStatus
 from recorder.sources import open_source
-from recorder.sources.base import Opening, Source
+from recorder.sources.base import Opening, Source, mask_notes
 
 
 class Parts:
@@ -53,8 +53,7 @@ class Parts:
         status.source, status.waiting_for = source.description, None
         frame = options.size or source.canvas.size
         status.width, status.height = frame = frame if plan.rgb else frame.even
-        if len(source.canvas.masks) < len(options.mask):
-            self.notes.append("a mask lies outside the picture; masks have --region's coordinates")
+        self.notes += mask_notes(source, options)
 
         converter = self._open_converter(source, frame)
         stack.callback(converter.close)

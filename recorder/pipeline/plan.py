@@ -2,9 +2,9 @@
 
 import os
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from recorder import paths
+from recorder import paths, settings
 from recorder.errors import UsageError
 from recorder.formats import CONTAINERS
 from recorder.options import Options
@@ -45,9 +45,14 @@ class Plan(NamedTuple):
         return self.kind in ("gif", "sequence")
 
 
+def _undo(key: str) -> str:
+    return f"--no-{key.replace('_', '-')} turns off what the config sets"
+
+
 def _folder(output: str | None, options: Options, prefix: str) -> Destination:
     if extension_of(output) in CONTAINERS:
-        raise UsageError(f"OUT is a folder here, not {output}; --container picks the format")
+        key = "sequence" if options.sequence else "segment"
+        raise UsageError(f"with {key}, OUT is a folder, not {output} ({_undo(key)})")
     path = output or os.path.join(paths.recordings_folder(), prefix)
     return Destination(path, options.file_mode, "replace" if options.overwrite else "refuse")
 
@@ -67,13 +72,13 @@ def make_plan(output: str | None, options: Options, numbered: bool = False) -> P
     described, useless = _KINDS[kind]
     for key in useless:
         if getattr(options, key):
-            raise UsageError(f"{key} does not apply to {described}")
+            raise UsageError(f"{key} does not apply to {described} ({_undo(key)})")
     if kind == "segments":
         destination = _folder(output, options, "")
     elif kind == "sequence":
         destination = _folder(output, options, paths.dated_name("sequence"))
-    if numbered and kind != "sequence":
-        destination = destination._replace(if_exists="number")
+    if numbered:  # but a playlist keeps its address
+        destination = destination._replace(if_exists="replace" if kind == "m3u8" else "number")
 
     codec, sound = options.codec_in(container), CONTAINERS[container].sound_encoder
     heartbeat = CONTAINERS[container].heartbeat
@@ -85,6 +90,8 @@ def make_plan(output: str | None, options: Options, numbered: bool = False) -> P
         sound, heartbeat = "aac", _STREAM_HEARTBEAT
     fps = min(options.fps, _GIF_MOST_FPS) if kind == "gif" else options.fps
     segment = options.segment or (_HLS_SEGMENT if kind == "m3u8" else None)
+    if segment and (options.keep_for or segment) < segment:
+        raise UsageError(f"keep_for is {options.keep_for:g} s, which is less than one segment")
     if segment:
         tick = Pacer(fps, options.cfr).time_base
         segment = float(max(1, round(segment / tick)) * tick)
@@ -92,3 +99,14 @@ def make_plan(output: str | None, options: Options, numbered: bool = False) -> P
     # A receiver sees the end of a frame only when the next begins.
     after_change = 0.0 if options.stream else heartbeat
     return Plan(kind, destination, container, codec, sound, fps, heartbeat, after_change, segment)
+
+
+def checked_standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
+    """One that can never start is an error now, not a recording that waits for ever."""
+    standing = settings.standing_recordings()
+    for name, (output, options) in standing.items():
+        try:
+            make_plan(output, Options.parse(options))
+        except UsageError as error:
+            raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None
+    return standing

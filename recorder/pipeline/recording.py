@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -127,26 +127,21 @@ class Recording:
         if not self._options.replay:
             raise StateError(f"recording {self._status.name!r} was started without --replay")
         saved: Future[Saved] = Future()
+        flushed = self._on_render_thread(lambda capture: capture.flush(look=True))
 
-        def write(until: float) -> None:
+        def write() -> None:
             try:
-                result = save_replay(self._outputs, self._options, until, **params)
+                wait([flushed], _FROZEN_SOURCE_SECONDS)  # what is buffered needs no display
+                if not (capture := self._parts.capture):
+                    raise StateError(f"recording {self._status.name!r} has not begun")
+                result = save_replay(self._outputs, self._options, capture.last_time, **params)
                 self._emit("saved", output=result.output, duration=result.duration)
                 saved.set_result(result)
             except Exception as error:
                 saved.set_exception(error)
 
-        def begin(capture: Capture) -> None:
-            capture.flush(look=True)
-            thread = threading.Thread(target=write, args=(capture.last_time,), name="save")
-            thread.start()
-            self._saving = [other for other in self._saving if other.is_alive()] + [thread]
-
-        def pass_on_failure(begun: Future[None]) -> None:
-            if error := begun.exception():
-                saved.set_exception(error)
-
-        self._on_render_thread(begin).add_done_callback(pass_on_failure)
+        (thread := threading.Thread(target=write, name="save")).start()
+        self._saving = [other for other in self._saving if other.is_alive()] + [thread]
         return saved
 
     def _pause(self, capture: Capture) -> RecordingStatus:
@@ -161,21 +156,19 @@ class Recording:
 
     def _resume(self, capture: Capture) -> RecordingStatus:
         if capture.timeline.paused:
-            now = self._let_time_run(capture)
+            self._let_sound_run(capture, now := capture.resume())
             self._outputs.write(stamped("resume", capture.timeline.at(now), now))
             self._enter("recording", "resumed")
         return self.status()
 
-    def _let_time_run(self, capture: Capture) -> float:
-        capture.timeline.resume(now := time.monotonic())
+    def _let_sound_run(self, capture: Capture, now: float) -> None:
         if self._parts.sound:
             self._parts.sound.resume(now, capture.timeline.at(now))
-        return now
 
     def _mark(self, label: str, capture: Capture) -> Mark:
         # On a frame of its own, or what is drawn right after it could come before it in the file.
         capture.flush(look=True)
-        at = capture.last_time
+        at = capture.timeline.at(time.monotonic()) if self._options.cfr else capture.last_time
         self._outputs.write(stamped("mark", at, time.monotonic(), label=label))
         self._emit("mark", label=label, at=round(at, 6))
         return Mark(self._status.name, label, round(at, 6))
@@ -224,7 +217,8 @@ class Recording:
                     pass
                 if not self.error:
                     # Only now, or compiling the shaders for the first frame would cost others.
-                    self._let_time_run(capture)
+                    capture.timeline.resume(now := time.monotonic())
+                    self._let_sound_run(capture, now)
                     self._enter("recording", "started")
                 self._loop(capture)
             self._status.state, self._status.waiting_for = "stopping", None
@@ -252,6 +246,6 @@ class Recording:
             self._parts.sound.pause(time.monotonic())
         if (capture := self._parts.capture) and not self._parts.discard:
             with self._guard():
-                capture.flush(look=self.error is None)
+                capture.flush(look=self.error is None, final=True)
                 return
-            capture.flush(look=False)  # the last look found the source gone
+            capture.flush(look=False, final=True)  # the last look found the source gone

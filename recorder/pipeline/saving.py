@@ -6,7 +6,7 @@ from recorder.errors import UsageError
 from recorder.media import is_frame
 from recorder.options import Options
 from recorder.pipeline.files import open_video
-from recorder.pipeline.naming import video_file
+from recorder.pipeline.naming import MEDIA_EXTENSIONS, extension_of, video_file
 from recorder.pipeline.outputs import Outputs
 from recorder.results import Saved
 from recorder.sinks.excerpt import Excerpt
@@ -25,7 +25,8 @@ def save_replay(
     plan, replay = outputs.plan, outputs.replay
     assert replay
     usual = "mp4" if plan.kind == "m3u8" else plan.container
-    options = replace(options, container=usual, codec=plan.codec, overwrite=overwrite)
+    named = None if extension_of(output) in MEDIA_EXTENSIONS else usual
+    options = replace(options, container=named, codec=plan.codec, overwrite=overwrite)
     destination, container = video_file(output, options, "replay")
     if container in ("gif", "m3u8"):
         raise UsageError(f"a replay is saved without re-encoding, so not as .{container}")

@@ -12,7 +12,7 @@ from recorder.pipeline.naming import still_file
 from recorder.results import Screenshot
 from recorder.sinks.disk import write_whole
 from recorder.sources import open_source
-from recorder.sources.base import Opening
+from recorder.sources.base import Opening, mask_notes
 
 
 def screenshot(
@@ -25,4 +25,4 @@ def screenshot(
     if options.size:
         pixels, _ = Fitter(options.size).fit(pixels, [])
     path = write_whole(destination, encode_still(channels(pixels), kind))
-    return Screenshot(path, *pixels.shape[::-1])
+    return Screenshot(path, pixels.shape[1], pixels.shape[0], mask_notes(source, options))

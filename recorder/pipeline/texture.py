@@ -116,6 +116,8 @@ def capture_to_texture(source: Source) -> None:
     """Switch `source` over, once the texture has proven equal to a plain grab."""
     if not isinstance(source, X11Source):
         raise CaptureError("only X11 has pixmaps")
+    if "GL_EXT_x11_sync_object" in Driver.current().extensions:  # NVIDIA's
+        raise CaptureError("this driver may read a pixmap before X has finished drawing it")
     canvas = TextureCanvas()
     grabber, pixels = source.grab_both_ways()
     canvas.reset(Size(*pixels.shape[::-1]))

@@ -32,6 +32,10 @@ def writing(path: str) -> Iterator[None]:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def index_path(video: str) -> str:
+    return video.rstrip("/") + ".jsonl"
+
+
 def make_folders(folder: str) -> None:
     with contextlib.suppress(FileExistsError):  # a file in the way is reported by the next open
         os.makedirs(folder, exist_ok=True)
@@ -79,6 +83,8 @@ class NewFile:
         for number in itertools.count(2):
             self._on_disk = self.path
             with contextlib.suppress(FileExistsError):
+                if destination.if_exists == "number" and os.path.lexists(index_path(self.path)):
+                    raise FileExistsError
                 return os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             if destination.if_exists == "refuse":
                 raise OutputExistsError(f"{self.path} exists: choose another name, or --overwrite")
@@ -92,16 +98,14 @@ class NewFile:
         )
         return descriptor
 
-    def publish(self) -> bool:
-        """Returns whether that replaced a file."""
+    def publish(self) -> None:
         if not self._replaces:
-            return False
+            return
         with writing(self.path):
             with contextlib.suppress(FileNotFoundError):
                 _refuse_unless_replaceable(self._replaces)
             os.replace(self._on_disk, self._replaces)
         self._on_disk, self._replaces = self._replaces, None
-        return True
 
     def write_at(self, offset: int, data: bytes | bytearray) -> None:
         with writing(self.path):

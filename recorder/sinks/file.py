@@ -9,7 +9,6 @@ from recorder.formats import MP4_LONGEST_TITLE, Container
 from recorder.media import Item, Packet, Track
 from recorder.sinks.base import Full
 from recorder.sinks.disk import Destination, NewFile
-from recorder.sinks.index import remove_index
 from recorder.sinks.muxer import Muxer, Staging
 
 # At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
@@ -84,13 +83,9 @@ class FileSink:
         muxer.mux(packet)
         muxer.close()
         self._file.write_at(0, poster.appended)
-        self._publish()
+        self._file.publish()
         self._file.keep_synced()
         self.bytes = len(poster.appended)
-
-    def _publish(self) -> None:
-        if self._file.publish() and self._live:
-            remove_index(self.path)  # it told of the file that this replaces
 
     def _commit(self) -> None:
         staging = self._staging
@@ -104,6 +99,7 @@ class FileSink:
             self._file.write_at(staging.committed, staging.appended)
         except OutputError:
             self._broken = True
+            staging.appended = staging.appended.copy()  # the error still holds a view of it
             with contextlib.suppress(OutputError):
                 self._file.truncate(self.bytes)
             raise
@@ -122,7 +118,7 @@ class FileSink:
                     self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
-                self._publish()
+                self._file.publish()
                 whole = True
         finally:
             self._file.close(discard or not (self.bytes if self._live else whole))

@@ -6,13 +6,9 @@ import os
 from recorder.channel import to_json
 from recorder.media import Item, Note, is_frame
 from recorder.sinks.base import Sink, Wrapper
-from recorder.sinks.disk import Destination, NewFile
+from recorder.sinks.disk import Destination, NewFile, index_path
 
 FORMAT, VERSION = "recorder-index", 1
-
-
-def index_path(video: str) -> str:
-    return video.rstrip("/") + ".jsonl"
 
 
 def remove_index(video: str) -> None:
@@ -23,35 +19,52 @@ def remove_index(video: str) -> None:
 
 
 class Indexed(Wrapper):
-    def __init__(self, inner: Sink, destination: Destination) -> None:
-        super().__init__(inner)
-        if_exists = "replace" if destination.if_exists == "replace" else "refuse"
-        try:
-            self._file = NewFile(Destination(index_path(inner.path), destination.mode, if_exists))
-        except BaseException:
-            inner.close(discard=True)
-            raise
-        self._length = 0
-        self._begun = False
+    """Keeps a video and its index in step: an old index goes just when the old video does."""
 
-    def _append(self, **row: object) -> None:
+    def __init__(self, inner: Sink, destination: Destination, wanted: bool, live: bool) -> None:
+        super().__init__(inner)
+        self._replaces = destination.if_exists == "replace"
+        self._live = live
+        self._file: NewFile | None = None
+        self._length = 0
+        self._published = False
+        if wanted:
+            if_exists = "replace" if self._replaces else "refuse"
+            try:
+                self._file = NewFile(
+                    Destination(index_path(inner.path), destination.mode, if_exists)
+                )
+            except BaseException:
+                inner.close(discard=True)
+                raise
+
+    def _append(self, file: NewFile, **row: object) -> None:
         line = to_json(row) + b"\n"
-        self._file.write_at(self._length, line)
+        file.write_at(self._length, line)
         self._length += len(line)
 
     def write(self, item: Item) -> None:
         self._inner.write(item)
-        if not self._length:
-            self._append(format=FORMAT, version=VERSION)
-        if isinstance(item, Note):
-            self._append(type=item.kind, time=round(item.time, 6), **item.details)
-        elif is_frame(item) and not self._begun:
+        if self._file and not self._length:
+            self._append(self._file, format=FORMAT, version=VERSION)
+        if self._file and isinstance(item, Note):
+            self._append(self._file, type=item.kind, time=round(item.time, 6), **item.details)
+        elif self._live and not self._published and is_frame(item):
+            self._publish()
+
+    def _publish(self) -> None:
+        self._published = True
+        if self._file:
             self._file.publish()
             self._file.keep_synced()
-            self._begun = True
+        elif self._replaces:
+            remove_index(self.path)
 
     def close(self, discard: bool) -> None:
         try:
             self._inner.close(discard)
+            if not self._live and not discard:
+                self._publish()
         finally:
-            self._file.close(discard or not self._begun)
+            if self._file:
+                self._file.close(discard or not self._published)

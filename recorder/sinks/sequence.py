@@ -1,6 +1,7 @@
 """A folder of numbered PNG files. Each appears whole or not at all."""
 
 import contextlib
+import itertools
 import math
 import os
 import re
@@ -20,6 +21,9 @@ class SequenceSink:
         self._mode = destination.mode
         self._max_size = max_size or math.inf
         self._count = 0
+        numbers = itertools.count(2)
+        while destination.if_exists == "number" and os.path.lexists(self._name(1)):
+            self.path = f"{destination.path.rstrip('/')}_{next(numbers)}"
         with writing(self.path):
             make_folders(self.path)
             self._old = list(filter(_FRAME_NAME.fullmatch, os.listdir(self.path)))

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from recorder.errors import OutputError
-from recorder.sinks.disk import Claim, make_folders, replace_whole, writing
-from recorder.sinks.index import index_path, remove_index
+from recorder.sinks.disk import Claim, index_path, make_folders, replace_whole, writing
+from recorder.sinks.index import remove_index
 
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # UTC, so that the names sort when summer time ends
 
@@ -46,16 +46,19 @@ class Series:
             busy = f"another recording writes the series {name!r} in {folder}: give this a --name"
             self._claim = Claim(self._ledger + ".lock", busy)
         try:
-            self._closed = deque((name, self._bytes_of(name)) for name in self._read_ledger())
+            self._measure(self._read_ledger())
         except BaseException:
             self._claim.release()
             raise
-        self._closed_bytes = sum(size for _, size in self._closed)
         self._open: list[str] = []
         self._last_stamp = 0
         with contextlib.suppress(IndexError, ValueError):
             stamp = self._closed[-1][0].removeprefix(f"{self._prefix}-").partition("Z")[0] + "Z"
             self._last_stamp = calendar.timegm(time.strptime(stamp, _STAMP))
+
+    def _measure(self, names: list[str]) -> None:
+        self._closed = deque((name, self._bytes_of(name)) for name in names)
+        self._closed_bytes = sum(size for _, size in self._closed)
 
     def _read_ledger(self) -> list[str]:
         try:
@@ -101,6 +104,8 @@ class Series:
 
     def prune(self, open_bytes: int) -> list[str]:
         """Delete the oldest until the rest fits. The newest file always stays."""
+        if self.over_size(open_bytes):  # the user may have moved some away
+            self._measure([name for name, _ in self._closed])
         gone = []
         with writing(self._folder):
             while len(self._closed) > (not self._open) and (

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from recorder.errors import CaptureError, UsageError
 from recorder.geometry import Rect, bounds
+from recorder.options import Options
 from recorder.results import Monitor, Sources
 from recorder.sources.canvas import Canvas
 from recorder.wakeup import Wakeup
@@ -81,6 +82,9 @@ class Source(Protocol):
     def capture(self, now: float, at_once: bool = False) -> None:
         """Bring the canvas up to date. `at_once`: also with what `poll` has not heard of yet."""
 
+    def while_stalled(self, callback: Callable[[], None]) -> None:
+        """Call that now and then during a long wait for the server, with the canvas whole."""
+
     def interrupt(self) -> None:
         """Make a call that waits for a frozen server raise SourceEnded."""
 
@@ -120,3 +124,8 @@ def listing(display: str, monitors: Sequence[Screen]) -> Sources:
             for number, monitor in enumerate(monitors, 1)
         ],
     )
+
+
+def mask_notes(source: Source, options: Options) -> list[str]:
+    missed = len(source.canvas.masks) < len(options.mask)
+    return ["a mask lies outside the picture; masks have --region's coordinates"] * missed

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recorder.geometry import Rect, Size
-from recorder.media import Pixels
+from recorder.media import Pixels, channels
 
 
 class PixelFormat(NamedTuple):
@@ -13,11 +13,10 @@ class PixelFormat(NamedTuple):
     red: int  # bit masks
     green: int
     blue: int
-    step: int = 0  # bytes to the next pixel, where that is less than `dtype` reads
 
     @property
     def bytes(self) -> int:
-        return self.step or int(self.dtype[-1])
+        return int(self.dtype[-1])
 
     def view(self, buffer: Any, size: Size, stride: int, offset: int = 0) -> Pixels:
         return np.ndarray(size[::-1], self.dtype, buffer, offset, (stride, self.bytes))
@@ -26,11 +25,16 @@ class PixelFormat(NamedTuple):
         """`packed` itself where its layout is ours, else a copy."""
         if self == BGRX and packed.strides[1] == 4:
             return packed
-        packed = np.array(packed, np.uint32, order="C")
-        if self[1:4] == RGBX[1:4]:  # what GPUs mostly give
+        if self.bytes == 3:
+            three = np.ascontiguousarray(packed)[..., None].view(np.uint8)
+            packed = np.zeros(packed.shape, np.uint32)
+            channels(packed)[..., :3] = three
+        else:
+            packed = np.array(packed, np.uint32, order="C")
+        if self[1:] == RGBX[1:]:  # what GPUs mostly give
             packed.byteswap(inplace=True)
             packed >>= 8
-        if self[1:4] in (BGRX[1:4], RGBX[1:4]):
+        if self[1:] in (BGRX[1:], RGBX[1:]):
             return packed
         pixels = np.zeros(packed.shape, np.uint32)
         for place, mask in enumerate((self.blue, self.green, self.red)):
@@ -44,6 +48,9 @@ class PixelFormat(NamedTuple):
 
 BGRX = PixelFormat("<u4", 0xFF0000, 0xFF00, 0xFF)
 RGBX = PixelFormat("<u4", 0xFF, 0xFF00, 0xFF0000)
+BGR, RGB = BGRX._replace(dtype="V3"), RGBX._replace(dtype="V3")
+XRGB10 = PixelFormat("<u4", 0x3FF00000, 0xFFC00, 0x3FF)
+XBGR10 = PixelFormat("<u4", 0x3FF, 0xFFC00, 0x3FF00000)
 
 
 class Transform(int):

@@ -9,7 +9,8 @@ from typing import Any
 from recorder.errors import CaptureError
 
 INPUT = 0
-AUTOCONNECT, MAP_BUFFERS, DONT_RECONNECT = 1, 1 << 2, 1 << 7
+AUTOCONNECT, DONT_RECONNECT = 1, 1 << 7
+MEMFD = 2
 UNCONNECTED = 0  # an error is below it
 CORRUPTED = 1
 
@@ -78,6 +79,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stream_add_listener": (None, handle, handle, POINTER(StreamEvents), handle),
     "stream_connect": (c_int, handle, c_int, c_uint32, c_int, handle, c_uint32),
     "stream_update_params": (c_int, handle, handle, c_uint32),
+    "stream_set_active": (c_int, handle, ctypes.c_bool),
     "stream_dequeue_buffer": (handle, handle),
     "stream_queue_buffer": (c_int, handle, handle),
     "stream_destroy": (None, handle),

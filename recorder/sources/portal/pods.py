@@ -4,7 +4,7 @@ import struct
 from fractions import Fraction
 
 from recorder.geometry import MAX_SIDE, Size
-from recorder.sources.pixels import BGRX, RGBX
+from recorder.sources.pixels import BGRX, RGB, RGBX, XBGR10, XRGB10
 
 _ID, _INT, _RECTANGLE, _FRACTION, _OBJECT, _CHOICE = 3, 4, 10, 11, 15, 19
 _RANGE, _ENUM, _FLAGS = 1, 3, 4
@@ -14,7 +14,9 @@ _MEDIA_TYPE, _MEDIA_SUBTYPE, _VIDEO, _RAW = 1, 2, 2, 1
 _VIDEO_FORMAT, _VIDEO_SIZE, _VIDEO_RATE, _VIDEO_MAX_RATE = 0x20001, 0x20003, 0x20004, 0x20005
 _DATA_TYPE, _IN_MEMORY = 6, 1 << 1 | 1 << 2  # a pointer or a memfd; not dma-buf
 CROP, DAMAGE, CURSOR, TRANSFORM = 2, 3, 5, 8
-VIDEO_FORMATS = {8: BGRX, 12: BGRX, 7: RGBX, 11: RGBX}
+# Not 24-bit BGR: Hyprland's portal gives that name to RGB.
+VIDEO_FORMATS = {8: BGRX, 12: BGRX, 7: RGBX, 11: RGBX, 15: RGB}
+VIDEO_FORMATS |= {80: XRGB10, 84: XRGB10, 81: XBGR10, 85: XBGR10}
 
 _CURSOR_HEADERS = 28 + 20
 _META_SIZES = {  # usual, least, most

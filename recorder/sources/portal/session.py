@@ -7,15 +7,16 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from jeepney import DBusAddress, HeaderFields, MatchRule, MessageType, message_bus, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 
 from recorder import paths
 from recorder.errors import CaptureError
-from recorder.geometry import Rect
+from recorder.geometry import Size
 from recorder.sources.base import Opening, SourceEnded
+from recorder.sources.portal.places import Shared
 
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
 _SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
@@ -25,11 +26,6 @@ _UNTIL_REVOKED = 2
 _ANSWER_SECONDS = 30.0  # starting a portal on demand can take most of this
 _DIALOG_AFTER_SECONDS = 0.3
 INSTALL = "install xdg-desktop-portal and its back end for your desktop (-gnome, -kde or -wlr)"
-
-
-class Shared(NamedTuple):
-    node: int
-    logical: Rect | None
 
 
 def share_ended() -> SourceEnded:
@@ -182,9 +178,11 @@ class Portal:
             results = self._request("Start", "os", self._session, "")
             file.write(results.get("restore_token", ""))
         return [
-            Shared(node, Rect(*about.get("position", ("", (0, 0)))[1], *about["size"][1]))
-            if "size" in about
-            else Shared(node, None)
+            Shared(
+                node,
+                about["position"][1] if "position" in about else None,
+                Size(*about["size"][1]) if "size" in about else None,
+            )
             for node, about in results.get("streams", ())
         ]
 

@@ -3,7 +3,7 @@
 import math
 import select
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -13,12 +13,14 @@ from recorder.options import Options
 from recorder.sources.base import Opening, Screen, SourceEnded, check_region, pick_monitor
 from recorder.sources.mosaic import Mosaic, Tile
 from recorder.sources.portal import libpipewire
-from recorder.sources.portal.session import Portal, Shared, share_ended
+from recorder.sources.portal.places import Shared, possible_places
+from recorder.sources.portal.session import Portal, share_ended
 from recorder.sources.portal.stream import PipeWire, Stream
 from recorder.sources.wayland.desktop import Desktop
+from recorder.sources.wayland.source import can_copy
 from recorder.wakeup import Wakeup
 
-_FIRST_PICTURE_SECONDS = 10.0
+_FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
 _CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it
 _IN_FLIGHT_SECONDS = 0.1  # a stream cannot be asked; what was just drawn arrives within this
 
@@ -31,7 +33,7 @@ class PortalSource:
         libpipewire.load()  # before the user is asked anything
         self.notes: list[str] = []
         self._check_at = math.inf
-        self._desktop, self._is_window = desktop, bool(options.window)
+        self._desktop = desktop
         screens = desktop.screens() if desktop else []
         monitor = pick_monitor(screens, options.monitor) if screens and options.monitor else None
         if screens and options.region:
@@ -46,13 +48,13 @@ class PortalSource:
                 else choice
             )
             shared = self._portal.share(
-                choice, self._is_window, choice == "desktop", options.cursor
+                choice, bool(options.window), choice == "desktop", options.cursor
             )
-            self._check_choice(shared, monitor, options.region)
+            places = self._place(shared, monitor, options)
             self._pipewire = parts.enter_context(closing(PipeWire(self._portal.open_pipewire())))
             self._streams = {
-                Stream(self._pipewire, one.node, options.fps, self._wakeup.set): one
-                for one in shared
+                Stream(self._pipewire, one.node, options.fps, self._wakeup.set): place
+                for one, place in zip(shared, places, strict=True)
             }
             self._news = parts.enter_context(select.epoll())
             self._news.register(self._wakeup, select.EPOLLIN)
@@ -70,25 +72,41 @@ class PortalSource:
             self.capture(time.monotonic())
             self._parts = parts.pop_all()
 
-    def _check_choice(
-        self, shared: list[Shared], monitor: Screen | None, region: Rect | None
-    ) -> None:
-        """The dialog picks, and a script must never get another monitor than it asked for."""
-        places = [one.logical for one in shared if one.logical]
+    def _place(
+        self, shared: list[Shared], monitor: Screen | None, options: Options
+    ) -> list[Rect | None]:
+        """The dialog picks, and a script must never get another area than it asked for."""
+        desktop = self._desktop
+        tiles = list(desktop.tiles().values()) if desktop else []
+        trust_origin = not (desktop and can_copy(desktop))
+        possible = [possible_places(one, tiles, trust_origin) for one in shared]
+        places = [one[0] if len(one) == 1 and not options.window else None for one in possible]
+        known = [place for place in places if place]
         if not shared:
             wrong = "nothing was shared"
-        elif monitor and places and places[0][:2] != monitor.rect[:2]:
+        elif options.window:
+            return places
+        elif monitor and possible[0] and monitor.rect not in possible[0]:
             wrong = f"another monitor than {monitor.name} was shared"
-        elif region and places and not bounds(places).contains(region):
-            wrong = f"region {region} is not on the monitors that were shared"
+        elif None in places and (options.region or options.mask):
+            raise CaptureError(
+                "--region and --mask cannot apply: the portal does not say where the monitor is"
+            )
+        elif options.region and not bounds(known).contains(options.region):
+            wrong = f"region {options.region} is not on the monitors that were shared"
         else:
-            return
+            return places
         self._portal.forget_choice()
         raise CaptureError(f"{wrong}; start again, and choose in the dialog")
 
     def _wait_for_pictures(self, opening: Opening) -> None:
         give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
-        while any(stream.picture is None for stream in self._streams):
+        nudge_at = time.monotonic() + _NUDGE_SECONDS
+        while missing := [stream for stream in self._streams if stream.picture is None]:
+            if time.monotonic() > nudge_at:
+                nudge_at += _NUDGE_SECONDS
+                for stream in missing:
+                    self._pipewire.restart(stream)
             causes = [stream.ended for stream in self._streams if stream.ended]
             if causes or time.monotonic() > give_up:
                 cause = causes[0] if causes else "is wireplumber running?"
@@ -119,7 +137,7 @@ class PortalSource:
         return now if news else self._check_at
 
     def _measure(self) -> None:
-        for stream, shared in self._streams.items():
+        for stream, logical in self._streams.items():
             if stream.ended:
                 self._tiles.pop(stream, None)
             elif stream.picture is not None:
@@ -128,7 +146,6 @@ class PortalSource:
                     right = max(
                         (t.logical.x + t.logical.width for t in self._tiles.values()), default=0
                     )
-                    logical = None if self._is_window else shared.logical
                     self._tiles[stream] = Tile("", logical or Rect(right, 0, *size), size)
                 elif before.size != size:
                     resized = size.rect.scaled(before.size, before.logical.size)
@@ -158,8 +175,11 @@ class PortalSource:
                     self._mosaic.paint(stream, stream.picture, stream.format, damage)
                     stream.damage = []
 
-    def interrupt(self) -> None:
+    def while_stalled(self, callback: Callable[[], None]) -> None:
         """No call here waits for long."""
+
+    def interrupt(self) -> None:
+        """Nor is there one to interrupt."""
 
     def close(self) -> None:
         self._parts.close()

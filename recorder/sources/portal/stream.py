@@ -1,7 +1,9 @@
 """PipeWire's thread, and one video stream on it."""
 
 import ctypes
+import mmap
 import struct
+import time
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -12,10 +14,11 @@ from recorder.errors import CaptureError
 from recorder.geometry import Rect, Size, simplified
 from recorder.media import Pixels
 from recorder.sources.canvas import Pointer
-from recorder.sources.pixels import BGRX, Transform
+from recorder.sources.pixels import BGRX, RGBX, Transform
 from recorder.sources.portal import libpipewire, pods
 
 _PROPERTIES = b"media.type=Video media.category=Capture media.role=Screen"
+_RESTART_SECONDS = 0.1  # for the change to reach the compositor
 _REGION = struct.Struct("=iiII")
 _CURSOR, _BITMAP = struct.Struct("=I4x4iI"), struct.Struct("=3IiI")
 
@@ -47,6 +50,13 @@ class PipeWire:
     def __exit__(self, *_: object) -> None:
         self.pw.thread_loop_unlock(self._loop)
 
+    def restart(self, stream: "Stream") -> None:
+        """A still screen sends one picture, at the start, and PipeWire may have lost it."""
+        for active in (False, True):
+            with self:
+                self.pw.stream_set_active(stream.handle, active)
+            time.sleep(_RESTART_SECONDS)
+
     def close(self) -> None:
         self.pw.thread_loop_stop(self._loop)
         for stream in self.streams:
@@ -71,6 +81,7 @@ class Stream:
         self._size = Size(0, 0)
         self._geometry: tuple[Rect, Transform] | None = None
         self._kept: int | None = None
+        self._mapped: dict[int, memoryview] = {}
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._hook = (ctypes.c_void_p * 16)()
         self._events = libpipewire.StreamEvents(
@@ -79,7 +90,7 @@ class Stream:
             remove_buffer=libpipewire.OnBuffer(self._on_removal),
             process=libpipewire.OnProcess(self._on_process),
         )
-        pw, flags = self._pw, libpipewire.AUTOCONNECT | libpipewire.MAP_BUFFERS
+        pw, flags = self._pw, libpipewire.AUTOCONNECT
         flags |= libpipewire.DONT_RECONNECT  # or a camera might take the screen's place
         with pipewire:
             self.handle = pw.stream_new(
@@ -104,6 +115,7 @@ class Stream:
             self._pw.stream_update_params(self.handle, *_list(pods.wanted_buffers()))
 
     def _on_removal(self, _: object, buffer: int) -> None:
+        self._mapped.pop(buffer, None)
         if buffer == self._kept:
             self._kept = self.picture = None
 
@@ -111,7 +123,9 @@ class Stream:
         while loan := self._pw.stream_dequeue_buffer(self.handle):
             buffer = ctypes.POINTER(libpipewire.Buffer).from_address(loan).contents
             metas = {m.type: _memory(m.data, m.size) for m in buffer.metas[: buffer.meta_count]}
-            if self._read_picture(buffer.datas[0], metas):
+            if self._read_picture(
+                self._pixels(loan, buffer.datas[0]), buffer.datas[0].chunk[0], metas
+            ):
                 loan, self._kept = self._kept, loan
             if pods.CURSOR in metas:
                 self._read_pointer(metas[pods.CURSOR])
@@ -120,12 +134,21 @@ class Stream:
             self.news = True
         self._wake()
 
-    def _read_picture(self, data: Any, metas: dict[int, memoryview]) -> bool:
+    def _pixels(self, loan: int, data: Any) -> memoryview:
+        # PipeWire's own mapping cannot be read if the producer has left a flag out, as some do.
+        if data.type != libpipewire.MEMFD:
+            return _memory(data.data, data.length) if data.data else memoryview(b"")
+        if loan not in self._mapped:
+            memory = mmap.mmap(data.fd, data.map_offset + data.length, prot=mmap.PROT_READ)
+            self._mapped[loan] = memoryview(memory)[data.map_offset :]
+        return self._mapped[loan]
+
+    def _read_picture(self, memory: memoryview, chunk: Any, metas: dict[int, memoryview]) -> bool:
         """False for a buffer that only tells of the pointer."""
-        chunk, size = data.chunk.contents, self._size
-        stride = chunk.stride or 4 * size.width
-        fits = 4 * size.width <= stride and chunk.offset + stride * size.height <= data.length
-        if not (data.data and chunk.size and fits) or chunk.flags & libpipewire.CORRUPTED:
+        size, row = self._size, self._size.width * self.format.bytes
+        stride = chunk.stride or row
+        fits = row <= stride and chunk.offset + stride * size.height <= len(memory)
+        if not (chunk.size and fits) or chunk.flags & libpipewire.CORRUPTED:
             return False
         crop = size.rect
         if pods.CROP in metas:
@@ -139,7 +162,7 @@ class Stream:
         follows = self.picture is not None and self._geometry == (crop, transform)
         known = follows and damage and self.damage is not None
         self.damage = simplified([*(self.damage or ()), *damage]) if known else None
-        packed = self.format.view(_memory(data.data, data.length), size, stride, chunk.offset)
+        packed = self.format.view(memory, size, stride, chunk.offset)
         self.picture, self._geometry = transform.upright(packed[crop.slices]), (crop, transform)
         return True
 
@@ -148,7 +171,12 @@ class Stream:
         if valid and _CURSOR.size <= offset <= len(meta) - _BITMAP.size:
             code, width, height, stride, start = _BITMAP.unpack_from(meta, offset)
             format, start, self._shape = pods.VIDEO_FORMATS.get(code), offset + start, None
-            if format and height and 0 < 4 * width <= stride <= (len(meta) - start) // height:
+            if (
+                format
+                and format in (BGRX, RGBX)
+                and height
+                and 0 < 4 * width <= stride <= (len(meta) - start) // height
+            ):
                 packed = format.view(meta, Size(width, height), stride, start)
                 image = format.unpack(packed) & 0xFFFFFF | packed & np.uint32(0xFF000000)
                 self._shape = image.astype(np.uint32), (left, top)

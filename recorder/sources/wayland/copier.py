@@ -9,7 +9,7 @@ from recorder.errors import CaptureError
 from recorder.geometry import Rect, Size, simplified
 from recorder.media import Pixels
 from recorder.memfd import new_memfd
-from recorder.sources.pixels import BGRX, RGBX, PixelFormat, Transform
+from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelFormat, Transform
 from recorder.sources.wayland.desktop import Desktop, Output
 
 _RETRY_SECONDS = 0.25
@@ -17,12 +17,12 @@ _RETRY_SECONDS = 0.25
 _LAYOUTS = {
     "XR24 AR24": BGRX,
     "XB24 AB24": RGBX,
-    "RG24": BGRX._replace(step=3),
-    "BG24": RGBX._replace(step=3),
+    "RG24": BGR,
+    "BG24": RGB,
     "RX24 RA24": PixelFormat("<u4", 0xFF000000, 0xFF0000, 0xFF00),
     "BX24 BA24": PixelFormat("<u4", 0xFF00, 0xFF0000, 0xFF000000),
-    "XR30 AR30": PixelFormat("<u4", 0x3FF00000, 0xFFC00, 0x3FF),
-    "XB30 AB30": PixelFormat("<u4", 0x3FF, 0xFFC00, 0x3FF00000),
+    "XR30 AR30": XRGB10,
+    "XB30 AB30": XBGR10,
     "RG16": PixelFormat("<u2", 0xF800, 0x7E0, 0x1F),
     "BG16": PixelFormat("<u2", 0x1F, 0x7E0, 0xF800),
 }
@@ -82,7 +82,7 @@ class Copier(ABC):
     def _buffer_for(self, code: int, size: Size, stride: int) -> int:
         if self._buffer is None or self._shape != (code, size, stride):
             self._drop_buffer()
-            connection, length = self._connection, stride * size.height + 4
+            connection, length = self._connection, stride * size.height
             with open(new_memfd(length), "r+b") as file:
                 memory, pool = mmap.mmap(file.fileno(), length), connection.new()
                 connection.send(self._bound["wl_shm"], 0, pool, length, fd=file.fileno())

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from recorder.errors import CaptureError
 from recorder.options import Options
@@ -100,8 +101,11 @@ class WaylandSource:
         }
         return True
 
-    def interrupt(self) -> None:
+    def while_stalled(self, callback: Callable[[], None]) -> None:
         """No call here waits for long."""
+
+    def interrupt(self) -> None:
+        """Nor is there one to interrupt."""
 
     def close(self) -> None:
         self._desktop.close()

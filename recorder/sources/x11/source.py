@@ -1,6 +1,7 @@
 """Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from recorder.errors import CaptureError
@@ -112,6 +113,9 @@ class X11Source:
         self._grabber, self.canvas = grabber, canvas
         with self._server.talking():
             self._begin_view()
+
+    def while_stalled(self, callback: Callable[[], None]) -> None:
+        self._wire.while_stalled = callback
 
     def interrupt(self) -> None:
         self._server.interrupt()

@@ -5,7 +5,9 @@ GetImage makes a Python int of every byte. Everything that is done seldom goes t
 """
 
 import ctypes
+import select
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import xcffib
@@ -14,6 +16,7 @@ from recorder.sources.base import display_lost
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
 _CHECKED, _RAW = 1, 2  # a checked request's error comes in place of its reply, not as an event
+_STALL_SECONDS = 0.1
 _HEADER = struct.Struct("=BBH")
 
 
@@ -30,6 +33,9 @@ class Wire:
     def __init__(self, connection: Any, display: str) -> None:
         self._connection = connection._conn
         self._display = display
+        self._descriptor = connection.get_file_descriptor()
+        self._answer = _ffi.new("void **")
+        self.while_stalled: Callable[[], None] = lambda: None
         self._parts = _ffi.new("struct iovec[3]")  # libxcb keeps the first two for itself
         self._part = self._parts + 2
         self._kinds = [
@@ -51,8 +57,11 @@ class Wire:
 
     def reply(self, sequence: int) -> bytearray | None:
         """Sends all that is queued first. None if the server refused the request."""
-        reply = _lib.xcb_wait_for_reply(self._connection, sequence, _ffi.NULL)
-        if not reply:
+        _lib.xcb_flush(self._connection)
+        while not _lib.xcb_poll_for_reply(self._connection, sequence, self._answer, _ffi.NULL):
+            if not select.select([self._descriptor], [], [], _STALL_SECONDS)[0]:
+                self.while_stalled()
+        if not (reply := self._answer[0]):
             self._check()
             return None
         length = 32 + 4 * _ffi.cast("xcb_generic_reply_t *", reply).length
