@@ -48,3 +48,16 @@ def read_counter(luma, x=CELL, y=CELL, scale=1.0):
 def read_patches(rgb):
     y = PATCH_TOP + PATCH_SIDE // 2
     return np.array([rgb[y, i * PATCH_SIDE + PATCH_SIDE // 2] for i in range(len(PATCHES))], float)
+
+
+class Drawing:
+    """For a painter that has `width`, `height`, `put` and `at_once`."""
+
+    def draw_card(self, number=0):
+        with self.at_once():
+            self.put(picture(self.width, self.height, number))
+
+    def show(self, number):
+        with self.at_once():
+            for x, y in counter_places(self.width, self.height):
+                self.put(counter(number), x, y)

@@ -19,7 +19,7 @@ from rig.servers import Servers
 _BUFFERS = 4
 
 
-class WaylandPainter:
+class WaylandPainter(card.Drawing):
     """A window that fills one output. It has the methods of the X11 painter."""
 
     def __init__(self, display, size, fullscreen_on=None):
@@ -102,13 +102,7 @@ class WaylandPainter:
 
     def draw_card(self, number=0):
         for _ in range(2):  # the second is at the size that the first was told
-            with self.at_once():
-                self.put(card.picture(self.width, self.height, number))
-
-    def show(self, number):
-        with self.at_once():
-            for x, y in card.counter_places(self.width, self.height):
-                self.put(card.counter(number), x, y)
+            super().draw_card(number)
 
     def set_cursor(self):
         """An orange square of 8 pixels with its hotspot at 2, 3. The pointer must be here."""

@@ -16,7 +16,7 @@ from rig import card
 _PUT_IMAGE = 72
 
 
-class Painter:
+class Painter(card.Drawing):
     """One window with no decoration; by default it covers the screen."""
 
     def __init__(self, display, rect=None, managed=False, title=None, border=0):
@@ -83,15 +83,6 @@ class Painter:
         yield
         self.core.UngrabServer()
         self.core.GetInputFocus().reply()
-
-    def draw_card(self, number=0):
-        with self.at_once():
-            self.put(card.picture(self.width, self.height, number))
-
-    def show(self, number):
-        with self.at_once():
-            for x, y in card.counter_places(self.width, self.height):
-                self.put(card.counter(number), x, y)
 
     def close(self):
         self.connection.disconnect()

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Mosaic:
     def shows(self, key: Hashable) -> bool:
         return key in self._places
 
-    def arrange(self, tiles: Mapping[Hashable, Tile]) -> bool:
+    def arrange(self, tiles: Mapping[Any, Tile]) -> bool:
         """Returns whether the layout has changed, and the canvas is black."""
         area, masks = self._area, self._masks
         chosen = {

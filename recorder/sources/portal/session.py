@@ -16,7 +16,7 @@ from recorder import paths
 from recorder.errors import CaptureError
 from recorder.geometry import Size
 from recorder.sources.base import Opening, SourceEnded
-from recorder.sources.portal.places import Shared
+from recorder.sources.portal.choice import Choice, Shared
 
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
 _SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
@@ -158,18 +158,21 @@ class Portal:
                 else f"the portal cannot share a monitor here: {INSTALL}"
             )
 
-    def share(self, choice: str, window: bool, several: bool, cursor: bool) -> list[Shared]:
-        """The user's answer is remembered under `choice`."""
-        kind, modes = _WINDOW if window else _MONITOR, self._offers.get("AvailableCursorModes", 0)
-        self.require(window)
+    def share(self, choice: Choice, cursor: bool) -> list[Shared]:
+        """The user's answer is remembered under the choice's name."""
+        kind, modes = (
+            _WINDOW if choice.window else _MONITOR,
+            self._offers.get("AvailableCursorModes", 0),
+        )
+        self.require(choice.window)
         token = "s", f"recorder{secrets.token_hex(8)}"
         self._session = self._request("CreateSession", "", session_handle_token=token)[
             "session_handle"
         ]
-        wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", several)}
+        wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", choice.several)}
         if usable := [m for m in ((_METADATA, _EMBEDDED) if cursor else (_HIDDEN,)) if modes & m]:
             wishes["cursor_mode"] = "u", usable[0]
-        with self._token_file(choice) as file:
+        with self._token_file(choice.name) as file:
             wishes["persist_mode"] = "u", _UNTIL_REVOKED
             if remembered := file.read().strip():
                 wishes["restore_token"] = "s", remembered

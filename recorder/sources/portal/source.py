@@ -3,21 +3,20 @@
 import math
 import select
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size, bounds
+from recorder.geometry import Rect, Size
 from recorder.options import Options
-from recorder.sources.base import Opening, Screen, SourceEnded, check_region, pick_monitor
+from recorder.sources.base import Opening, Screen, SourceEnded
 from recorder.sources.mosaic import Mosaic, Tile
 from recorder.sources.portal import libpipewire
-from recorder.sources.portal.places import Shared, possible_places
+from recorder.sources.portal.choice import Choice, WrongChoice
 from recorder.sources.portal.session import Portal, share_ended
 from recorder.sources.portal.stream import PipeWire, Stream
 from recorder.sources.wayland.desktop import Desktop
-from recorder.sources.wayland.source import can_copy
 from recorder.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
@@ -34,23 +33,16 @@ class PortalSource:
         self.notes: list[str] = []
         self._check_at = math.inf
         self._desktop = desktop
-        screens = desktop.screens() if desktop else []
-        monitor = pick_monitor(screens, options.monitor) if screens and options.monitor else None
-        if screens and options.region:
-            check_region(options.region, bounds(screen.rect for screen in screens))
+        choice = Choice(desktop, options)
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(closing(Wakeup()))
             self._portal = parts.enter_context(closing(Portal(opening)))
-            choice = f"window {options.window}" if options.window else "desktop"
-            choice = (
-                f"monitor {monitor.name if monitor else options.monitor}"
-                if options.monitor
-                else choice
-            )
-            shared = self._portal.share(
-                choice, bool(options.window), choice == "desktop", options.cursor
-            )
-            places = self._place(shared, monitor, options)
+            shared = self._portal.share(choice, options.cursor)
+            try:
+                places = choice.places(shared)
+            except WrongChoice:
+                self._portal.forget_choice()
+                raise
             self._pipewire = parts.enter_context(closing(PipeWire(self._portal.open_pipewire())))
             self._streams = {
                 Stream(self._pipewire, one.node, options.fps, self._wakeup.set): place
@@ -68,36 +60,9 @@ class PortalSource:
             screens = [Screen(tile.name, tile.logical) for tile in self._tiles.values()]
             self._mosaic = Mosaic(replace(options, monitor=None), screens)
             self.canvas = self._mosaic.canvas
-            self.description = f"portal {choice}{self._mosaic.description}"
+            self.description = f"portal {choice.name}{self._mosaic.description}"
             self.capture(time.monotonic())
             self._parts = parts.pop_all()
-
-    def _place(
-        self, shared: list[Shared], monitor: Screen | None, options: Options
-    ) -> list[Rect | None]:
-        """The dialog picks, and a script must never get another area than it asked for."""
-        desktop = self._desktop
-        tiles = list(desktop.tiles().values()) if desktop else []
-        trust_origin = not (desktop and can_copy(desktop))
-        possible = [possible_places(one, tiles, trust_origin) for one in shared]
-        places = [one[0] if len(one) == 1 and not options.window else None for one in possible]
-        known = [place for place in places if place]
-        if not shared:
-            wrong = "nothing was shared"
-        elif options.window:
-            return places
-        elif monitor and possible[0] and monitor.rect not in possible[0]:
-            wrong = f"another monitor than {monitor.name} was shared"
-        elif None in places and (options.region or options.mask):
-            raise CaptureError(
-                "--region and --mask cannot apply: the portal does not say where the monitor is"
-            )
-        elif options.region and not bounds(known).contains(options.region):
-            wrong = f"region {options.region} is not on the monitors that were shared"
-        else:
-            return places
-        self._portal.forget_choice()
-        raise CaptureError(f"{wrong}; start again, and choose in the dialog")
 
     def _wait_for_pictures(self, opening: Opening) -> None:
         give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
@@ -159,8 +124,7 @@ class PortalSource:
             self._measure()
             if not self._tiles:
                 return
-            tiles: dict[Hashable, Tile] = dict(self._tiles.items())
-            rearranged = self._mosaic.arrange(tiles)
+            rearranged = self._mosaic.arrange(self._tiles)
             pointed_at = next((stream for stream in self._tiles if stream.pointer), None)
             moved = self._mosaic.move_pointer(
                 pointed_at, pointed_at.pointer if pointed_at else None

@@ -90,7 +90,7 @@ class WaylandSource:
 
     def _follow_layout(self) -> bool:
         self._desktop.changed = False
-        if not self._mosaic.arrange(dict(self._desktop.tiles().items())):
+        if not self._mosaic.arrange(self._desktop.tiles()):
             return False
         for copier in self._copiers.values():
             copier.close()
