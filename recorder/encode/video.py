@@ -1,5 +1,6 @@
 """One video encoder: NV12 in, one packet out, no pixels kept."""
 
+import gc
 import io
 import os
 from typing import cast
@@ -19,6 +20,11 @@ _BT709, _LIMITED_RANGE = 1, 1
 os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise
 
 
+def _holder() -> av.container.OutputContainer:
+    """A container that is never written. Muxers copy their parameters from its streams."""
+    return av.open(io.BytesIO(), "w", format="nut")
+
+
 class VideoEncoder(Encoder):
     def __init__(self, name: str, settings: VideoSettings) -> None:
         super().__init__(settings)
@@ -27,14 +33,15 @@ class VideoEncoder(Encoder):
         self.threads = 1 if name == "libx264" else min(len(os.sched_getaffinity(0)), 8)
         self._hint = hinter() if name == "libx264" else None
         self._frame = settings.size.rect
-        self.template = self._open()
-        self._context = self.template.codec_context
+        stream = self._open()
+        self._context = stream.codec_context
+        # A copy, so that an encoder that `add_threads` has replaced can be freed.
+        self.template = _holder().add_stream_from_template(stream, opaque=True)
         self.track = Track(self.template, settings.time_base)
 
     def _open(self) -> av.VideoStream:
-        """A stream in a container that is never written: muxers copy their parameters from it."""
         size, fps, time_base, quantiser, effort, _ = self.settings
-        holder = av.open(io.BytesIO(), "w", format="nut")
+        holder = _holder()
         options = encoder_options(self.name, quantiser, effort)
         options["chroma_sample_location"] = "center"
         try:
@@ -61,6 +68,7 @@ class VideoEncoder(Encoder):
             context = self._open().codec_context
             if context.extradata == self._context.extradata:  # files have the first one's header
                 self._context = context
+            gc.collect()  # a stream and its container refer to each other
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         frame = av.VideoFrame.from_numpy_buffer(picture.array, format="nv12")
