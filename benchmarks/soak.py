@@ -15,7 +15,7 @@ from rig import card
 from rig.sound import BEEP, RATE, Player, PulseAudio, Sound, strength
 from rig.user import family
 from rig.video import probe
-from rig.waiting import paced, until
+from rig.waiting import until
 from rig.x11 import Xvfb
 
 
@@ -78,8 +78,9 @@ def always_on(minutes):
             client.start(user.home / "out", name="on", replay="2m", segment="1m", audio="system")
             client.start(user.home / "a.mp4", name="plain", audio="system")
             pid, count, late = client.status().pid, int(60 * (minutes or 30) * 5), {}
-            for number in paced(range(1, count + 1), 5):
+            for number in range(1, count + 1):
                 screen.show(number)
+                time.sleep(0.2)  # not on a grid, where a save would be made up for by a burst
                 if number % (count // 6) == 0:
                     saved = client.save(user.home / "replay.mp4", overwrite=True)
                     print(
