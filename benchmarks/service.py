@@ -16,7 +16,7 @@ import psutil
 import recorder
 from benchmarks import scenes
 from benchmarks.compare import RECORDERS, record, record_scene
-from benchmarks.measure import cores_during, judge, lumas, pss_mb, summary
+from benchmarks.measure import cores_during, cpu_seconds, judge, lumas, pss_mb, summary
 from rig.user import RECORDER, User, family
 from rig.waiting import until
 from rig.x11 import Xvfb
@@ -113,6 +113,22 @@ def _thread_seconds(pid):
     return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
+def profile():
+    for name in ("repaint", "desk", "scroll", "motion"):
+        with playing(name, FULL_HD) as (_, screen, player), daemon(screen) as (user, client):
+            server = [psutil.Process(screen.process.pid)]
+            drawing = cores_during(server, player.play)
+            pid = client.start(user.home / "a.mp4").pid
+            whole, render = cpu_seconds([psutil.Process(pid)]), _thread_seconds(pid)
+            grabbing = cores_during(server, player.play) - drawing
+            render = (_thread_seconds(pid) - render) / 10
+            rest = (cpu_seconds([psutil.Process(pid)]) - whole) / 10 - render
+        yield (
+            f"{name}: the scene's drawing, X's copies, render thread, encoding and writing",
+            f"{drawing:.3f}, {grabbing:.3f}, {render:.3f}, {rest:.3f}",
+        )
+
+
 def large():
     for size in (FULL_HD, (3840, 2160), (7680, 4320)):
         with playing("idle", size) as (scene, screen, player), daemon(screen) as (user, client):
@@ -193,4 +209,4 @@ def run_parts(description, *parts):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, latency, memory, many, large, software_gl, effort, programs)
+    run_parts(__doc__, latency, memory, many, profile, large, software_gl, effort, programs)
