@@ -20,6 +20,9 @@ from recorder.pipeline.child import Job
 from recorder.pipeline.converter import has_gpu_device
 from recorder.wakeup import Wakeup
 
+# A frame takes the GIL a dozen times, and waits this long for it each time while a replay is saved.
+_GIL_SECONDS = 0.0005
+
 
 def _preload() -> None:
     # Not glfw: its import settles on X11 or Wayland.
@@ -31,6 +34,7 @@ def _preload() -> None:
 
 def _be_child(channel: socket.socket) -> NoReturn:
     status = 0
+    sys.setswitchinterval(_GIL_SECONDS)
     try:
         send(channel, pid=os.getpid())
         if job := receive(channel):

@@ -12,7 +12,7 @@ def heard_at(packet: Packet, track: Track) -> float:
     Players skip the priming at the start of a file, so that packet also ends the file before,
     cut down to the priming. Every sample is then heard once, within half a packet of its time.
     """
-    return float((packet.pts + track.priming + packet.duration // 2) * packet.time_base)
+    return packet._replace(pts=packet.pts + track.priming + packet.duration // 2).time
 
 
 class Excerpt(Wrapper):
