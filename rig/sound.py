@@ -16,6 +16,7 @@ from rig.servers import URGENT, Servers
 from rig.waiting import until
 
 RATE = 48000
+_QUANTUM = 512  # PipeWire's step; it would pick a smaller one, which skips on a busy machine
 TONE, BEEP = 440, 2000  # hertz
 
 
@@ -90,7 +91,7 @@ class PipeWirePulse(PulseAudio):
     def _prepare(self):
         self.servers.start_bus()
         self.servers.start_pipewire()
-        self.servers.run("pw-metadata", "-n", "settings", "0", "clock.force-quantum", "1024")
+        self.servers.run("pw-metadata", "-n", "settings", "0", "clock.force-quantum", _QUANTUM)
 
     def _command(self):
         return *URGENT, "pipewire-pulse"
@@ -141,12 +142,21 @@ class Player:
             )
             self._blocks, beeping = self._blocks + 1, beeping - 1
 
-    def _when_played(self, offset):
+    def _timing(self):
         pa = self._pa
         question = pa.stream_update_timing_info(self._stream, None, None)
         until(lambda: self._server.pump() and pa.operation_get_state(question), interval=0.001)
         pa.operation_unref(question)
-        info = pa.stream_get_timing_info(self._stream).contents
+        return pa.stream_get_timing_info(self._stream).contents
+
+    def _when_played(self, offset):
+        info = self._timing()
+        if not info.sink_usec:
+            # PipeWire's null sink tells no latency. Right after it has taken a block, that whole
+            # block is still to be played.
+            taken = info.read_index
+            until(lambda: self._timing().read_index != taken, interval=0.001)
+            offset += min(info.read_index - taken, _QUANTUM * 4 * len(self._gains))
         wall = info.seconds + (info.microseconds + info.sink_usec) / 1e6
         ahead = (offset - info.read_index) / self._bytes_a_second
         return wall + ahead - time.time() + time.monotonic()

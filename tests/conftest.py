@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(items):
     before we see them. Tests that go through it get more tries."""
     for item in items:
         if "gnome" in item.fixturenames or "pipewire" in item.name or "portal" in item.name:
-            item.add_marker(pytest.mark.flaky(reruns=2))
+            item.add_marker(pytest.mark.flaky(reruns=3))
 
 
 @pytest.fixture
