@@ -66,7 +66,7 @@ def large(minutes):
     _long((7680, 4320), "desk", minutes or 3)
 
 
-def always_on(minutes):
+def always_on(minutes, segment="1m"):
     """Replay, segments and sound in one recording, beside one plain file with sound."""
     with (
         closing(PulseAudio()) as server,
@@ -75,7 +75,7 @@ def always_on(minutes):
     ):
         screen.env |= server.env
         with daemon(screen) as (user, client):
-            client.start(user.home / "out", name="on", replay="2m", segment="1m", audio="system")
+            client.start(user.home / "out", name="on", replay="2m", segment=segment, audio="system")
             client.start(user.home / "a.mp4", name="plain", audio="system")
             pid, count, late = client.status().pid, int(60 * (minutes or 30) * 5), {}
             for number in range(1, count + 1):
@@ -103,6 +103,10 @@ def always_on(minutes):
             print(f"beep after flash at {times[count + 1] / 60:.0f} min: {summary(offsets, 0)} ms")
 
 
+def boundaries(minutes):
+    always_on(minutes or 3, segment="1s")
+
+
 def _last_beeps(path, since):
     with av.open(str(path)) as container:
         frames = [frame for frame in container.decode(audio=0) if frame.time >= since]
@@ -122,7 +126,7 @@ def _judge_segments(paths, frames, last):
     )
 
 
-PARTS = {part.__name__: part for part in (cycles, long, large, always_on)}
+PARTS = {part.__name__: part for part in (cycles, long, large, always_on, boundaries)}
 
 
 def main():
