@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from recorder.errors import CaptureError
+from recorder.libraries import declare
 
 NO_AUTOSPAWN = 1
 CONTEXT_READY, CONTEXT_FAILED = 4, 5
@@ -101,8 +102,5 @@ def load() -> Any:
         library = ctypes.PyDLL("libpulse.so.0")
     except OSError:
         raise CaptureError("recording sound needs libpulse: sudo apt install libpulse0") from None
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = library[f"pa_{name}"]
-        function.restype, function.argtypes = result, arguments
-        setattr(library, name, function)
+    declare(library, "pa_", _SIGNATURES)
     return library

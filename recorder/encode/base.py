@@ -1,11 +1,19 @@
-"""What every encoder of pictures offers."""
+"""What the encoders share."""
 
+import io
 from abc import ABC, abstractmethod
 from fractions import Fraction
 from typing import NamedTuple
 
+import av
+
 from recorder.geometry import Size
 from recorder.media import Packet, Picture
+
+
+def new_holder() -> av.container.OutputContainer:
+    """A container that is never written. Muxers copy their parameters from its streams."""
+    return av.open(io.BytesIO(), "w", format="nut")
 
 
 class VideoSettings(NamedTuple):

@@ -1,12 +1,12 @@
 """One sound encoder: stereo samples in, packets out."""
 
-import io
 from fractions import Fraction
 from typing import cast
 
 import av
 import numpy as np
 
+from recorder.encode.base import new_holder
 from recorder.media import SAMPLE_RATE, Packet, Samples, Track
 
 _TIME_BASE = Fraction(1, SAMPLE_RATE)
@@ -23,7 +23,7 @@ class SoundEncoder:
         self._number = number
         self._planar = name == "aac"
         self._format = "fltp" if self._planar else "flt"
-        holder = av.open(io.BytesIO(), "w", format="nut")  # as in VideoEncoder
+        holder = new_holder()
         stream = holder.add_stream(
             name, SAMPLE_RATE, dict(_OPTIONS[name]), layout="stereo", format=self._format
         )

@@ -1,14 +1,13 @@
 """One video encoder: NV12 in, one packet out, no pixels kept."""
 
 import gc
-import io
 import os
 from typing import cast
 
 import av
 from av.video.frame import PictureType
 
-from recorder.encode.base import Encoder, VideoSettings
+from recorder.encode.base import Encoder, VideoSettings, new_holder
 from recorder.encode.hints import hinter
 from recorder.encode.tuning import encoder_options
 from recorder.errors import OutputError
@@ -18,11 +17,6 @@ from recorder.media import Packet, Picture, Track
 _BT709, _LIMITED_RANGE = 1, 1
 
 os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise
-
-
-def _holder() -> av.container.OutputContainer:
-    """A container that is never written. Muxers copy their parameters from its streams."""
-    return av.open(io.BytesIO(), "w", format="nut")
 
 
 class VideoEncoder(Encoder):
@@ -36,12 +30,12 @@ class VideoEncoder(Encoder):
         stream = self._open()
         self._context = stream.codec_context
         # A copy, so that an encoder that `add_threads` has replaced can be freed.
-        self.template = _holder().add_stream_from_template(stream, opaque=True)
+        self.template = new_holder().add_stream_from_template(stream, opaque=True)
         self.track = Track(self.template, settings.time_base)
 
     def _open(self) -> av.VideoStream:
         size, fps, time_base, quantiser, effort, _ = self.settings
-        holder = _holder()
+        holder = new_holder()
         options = encoder_options(self.name, quantiser, effort)
         options["chroma_sample_location"] = "center"
         try:

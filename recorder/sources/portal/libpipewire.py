@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from recorder.errors import CaptureError
+from recorder.libraries import declare
 
 INPUT = 0
 AUTOCONNECT, DONT_RECONNECT = 1, 1 << 7
@@ -95,9 +96,6 @@ def load() -> Any:
         raise CaptureError(
             "recording through the portal needs libpipewire: sudo apt install pipewire"
         ) from None
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = library[f"pw_{name}"]
-        function.restype, function.argtypes = result, arguments
-        setattr(library, name, function)
+    declare(library, "pw_", _SIGNATURES)
     library.init(None, None)
     return library
