@@ -48,7 +48,7 @@ gif: packages-test .venv/ready
 packages-%:
 	scripts/system-packages $*
 
-.venv/ready: pyproject.toml setup.py $(wildcard native/*)
+.venv/ready: pyproject.toml setup.py $(wildcard native/*.c native/*/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -8,8 +8,8 @@ setup(
     ext_modules=[
         Extension(
             "recorder._native",
-            sources=sorted(glob("native/*.c")),
-            depends=sorted(glob("native/*.h")),
+            sources=sorted(glob("native/**/*.c", recursive=True)),
+            depends=sorted(glob("native/**/*.h", recursive=True)),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=["-O3", "-std=gnu11", "-fvisibility=hidden"],
             py_limited_api=True,

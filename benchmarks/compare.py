@@ -19,11 +19,11 @@ import psutil
 from benchmarks import scenes
 from benchmarks.measure import cores_during, judge, pss_mb, summary
 from recorder import _native
+from recorder.config.options import Options
 from recorder.encode.base import VideoSettings
 from recorder.encode.video import VideoEncoder
-from recorder.geometry import Rect, Size
-from recorder.media import Picture
-from recorder.options import Options
+from recorder.media.frame import Picture
+from recorder.media.geometry import Rect, Size
 from rig import card
 from rig.user import RECORDER, User, family
 from rig.waiting import until

@@ -88,7 +88,7 @@ def frames():
 
 _TRIGGERS = """
 import statistics, time
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 from recorder.gl import Readback
 from recorder.gl.egl import EglContext
 from recorder.gl.surface import Surface

@@ -2,7 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "image.h"
+#include "image/image.h"
 
 static const Kernels *kernels;
 

@@ -12,26 +12,26 @@ from recorder.errors import (
     StateError,
     UsageError,
 )
-from recorder.lazy import on_first_use
+from recorder.system.loading import on_first_use
 from recorder.version import __version__
 
 if TYPE_CHECKING:
     from recorder.api.foreground import Recording, record
     from recorder.api.glrecorder import GLRecorder
-    from recorder.api.lookup import frame_at
     from recorder.api.screen_frames import ScreenFrame, frames
-    from recorder.control.client import Client
+    from recorder.footage.lookup import frame_at
     from recorder.results import RecordingStatus, Status
+    from recorder.rpc.client import Client
 else:
     __getattr__ = on_first_use(
         __name__,
-        Client="control.client",
+        Client="rpc.client",
         GLRecorder="api.glrecorder",
         Recording="api.foreground",
         RecordingStatus="results",
         ScreenFrame="api.screen_frames",
         Status="results",
-        frame_at="api.lookup",
+        frame_at="footage.lookup",
         frames="api.screen_frames",
         record="api.foreground",
     )

@@ -10,9 +10,9 @@ import threading
 
 import numpy as np
 
-from recorder.memfd import new_memfd
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.wire import words
+from recorder.system.memfd import new_memfd
 from rig import card
 from rig.servers import Servers
 

@@ -8,12 +8,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from recorder.config.formats import ENCODERS
+from recorder.convert.converter import open_converter
 from recorder.encode.base import VideoSettings
 from recorder.encode.video import VideoEncoder
-from recorder.formats import ENCODERS
-from recorder.geometry import Rect, Size
-from recorder.pipeline.converter import open_converter
-from recorder.pipeline.timing import Pacer
+from recorder.media.clock import Pacer
+from recorder.media.geometry import Rect, Size
 
 
 def convert_a_story(kind, frame, sizes):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from recorder import settings
 from recorder.cli.main import recorder as commands
+from recorder.config import layers
+from recorder.config.options import DAEMON_OPTIONS, OPTIONS
 from recorder.daemon.service import VERBS
-from recorder.options import DAEMON_OPTIONS, OPTIONS
 from recorder.results import RecordingStatus
 from rig.receivers import free_port
 from rig.sound import PulseAudio
@@ -31,7 +31,7 @@ def test_an_example_runs(screen, user, log_in, language, text):
         log_in(PulseAudio())
     if language == "toml":
         user.write_config(text)
-        assert len(settings.standing_recordings()) == text.count("[recordings.")
+        assert len(layers.standing_recordings()) == text.count("[recordings.")
         return
     text = re.sub(r"(?<=127\.0\.0\.1:)\d+", str(free_port(2)), text)
     process = user.spawn("-ec" if language == "sh" else "-c", text, program=language)
@@ -51,7 +51,7 @@ def test_links_lead_somewhere(path):
         ("configuration.md", [f"--{key}".replace("_", "-") for key in OPTIONS]),
         ("containers.md", [f"--{key}".replace("_", "-") for key in DAEMON_OPTIONS]),
         ("usage.md", list(commands.commands)),
-        ("protocol.md", [*VERBS, *RecordingStatus.__struct_fields__, *settings.SESSION_VARIABLES]),
+        ("protocol.md", [*VERBS, *RecordingStatus.__struct_fields__, *layers.SESSION_VARIABLES]),
     ],
 )
 def test_a_page_lists_everything(page, names):

@@ -10,8 +10,8 @@ from recorder.encode import choice, hints, video
 from recorder.encode.base import VideoSettings
 from recorder.encode.video import VideoEncoder
 from recorder.errors import OutputError
-from recorder.geometry import Rect, Size
-from recorder.media import Picture
+from recorder.media.frame import Picture
+from recorder.media.geometry import Rect, Size
 
 SETTINGS = VideoSettings(Size(320, 240), Fraction(60), Fraction(1, 60), 20, "low")
 

@@ -15,10 +15,10 @@ from PIL import Image, ImageSequence
 import recorder
 from recorder.encode.base import VideoSettings
 from recorder.encode.gif import GifEncoder
-from recorder.geometry import Rect, Size
-from recorder.media import Picture
-from recorder.sinks.disk import Destination, NewFile
-from recorder.sinks.gif import GifSink
+from recorder.media.frame import Picture
+from recorder.media.geometry import Rect, Size
+from recorder.outputs.disk import Destination, NewFile
+from recorder.outputs.gif import GifSink
 from rig import card
 from rig.stage import Stage
 from rig.video import Video, probe

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder import _native
-from recorder.media import channels
+from recorder.media.frame import channels
 from rig.video import luma_of, to_rgb
 
-NATIVE = Path(__file__).parents[1] / "native"
+NATIVE = Path(__file__).parents[1] / "native/image"
 SOURCES = [Path(__file__).with_name("native_check.c")]
-SOURCES += [path for path in NATIVE.glob("*.c") if path.name != "module.c"]
+SOURCES += NATIVE.glob("*.c")
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
 

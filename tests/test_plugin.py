@@ -90,7 +90,7 @@ def test_a_test_that_crashes_its_process(screen, user, flags):
 def test_without_the_flag_nothing_is_loaded(user):
     source = (
         "import sys\ndef test_it(recording):\n    recording.mark('x')\n"
-        "    assert not {'av', 'zmq', 'msgspec', 'recorder.options'} & set(sys.modules)\n"
+        "    assert not {'av', 'zmq', 'msgspec', 'recorder.config.options'} & set(sys.modules)\n"
     )
     assert "1 passed" in run_pytest(user, source=source) and not os.path.exists("recordings")
 

@@ -10,10 +10,10 @@ import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.control import protocol
 from recorder.daemon.params import checked
 from recorder.daemon.service import VERBS
 from recorder.errors import UsageError
+from recorder.rpc import protocol
 from rig.video import Video
 from rig.waiting import until
 

@@ -15,7 +15,6 @@ from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 import recorder
 from recorder.encode.video import VideoEncoder
-from recorder.geometry import Size
 from recorder.gl import (
     FrameSender,
     Readback,
@@ -27,6 +26,7 @@ from recorder.gl import (
 from recorder.gl.driver import Driver, integers
 from recorder.gl.egl import EglContext
 from recorder.gl.surface import Storage, Surface
+from recorder.media.geometry import Size
 from rig import card
 from rig.video import Video, luma_of
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.media import Packet, Track
-from recorder.sinks.replay import ReplayBuffer
+from recorder.media.packet import Packet, Track
+from recorder.outputs.replay import ReplayBuffer
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.stage import Stage
 from rig.video import Video, probe

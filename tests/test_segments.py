@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.sinks.series import Series
+from recorder.outputs.series import Series
 from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
 from rig.stage import Stage
 from rig.video import Video, probe

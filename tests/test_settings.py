@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder import paths, settings, values
+from recorder.config import layers, parsers, paths
+from recorder.config.options import OPTIONS, Options
 from recorder.errors import UsageError
-from recorder.options import OPTIONS, Options
 
 
 @pytest.mark.parametrize(
@@ -81,13 +81,13 @@ def test_no_value_gives_anything_but_a_result_or_a_usage_error(key, value):
 
 @given(NEARLY_VALID)
 def test_what_parses_is_in_range_and_parses_again(typed):
-    for parse in (values.rect, values.size, values.frame_rate, values.byte_size):
+    for parse in (parsers.rect, parsers.size, parsers.frame_rate, parsers.byte_size):
         value = None
         with contextlib.suppress(ValueError):
             value = parse(typed)
         assert value is None or parse(str(value)) == value
     with contextlib.suppress(ValueError):
-        assert 0 < values.duration(typed) < 1e9
+        assert 0 < parsers.duration(typed) < 1e9
 
 
 def test_the_example_holds_the_defaults_and_every_key():
@@ -104,7 +104,7 @@ def test_the_example_holds_the_defaults_and_every_key():
 
 def test_a_config_as_windows_saves_it(user):
     user.write_config(b'\xef\xbb\xbffps = "30"\r\ncodec = "H264"\r\nduration = 01:30:00\r\n')
-    options = Options.parse(settings.resolve({}))
+    options = Options.parse(layers.resolve({}))
     assert (options.fps, options.codec, options.duration) == (30, "h264", 5400)
 
 
@@ -138,8 +138,8 @@ def test_flags_beat_the_config_and_can_turn_it_off(screen, user):
 
 def test_masks_add_up_unless_they_are_turned_off(user):
     user.write_config("mask = '1x1+0+0'")
-    assert settings.resolve({"mask": ["2x2+0+0", "1x1+0+0"]})["mask"] == ["1x1+0+0", "2x2+0+0"]
-    assert Options.parse(settings.resolve({"mask": False})).mask == ()
+    assert layers.resolve({"mask": ["2x2+0+0", "1x1+0+0"]})["mask"] == ["1x1+0+0", "2x2+0+0"]
+    assert Options.parse(layers.resolve({"mask": False})).mask == ()
 
 
 @pytest.mark.parametrize(
@@ -153,4 +153,4 @@ def test_masks_add_up_unless_they_are_turned_off(user):
     ],
 )
 def test_no_secret_of_a_stream_is_shown(url):
-    assert "SECRET" not in values.without_secrets(url)
+    assert "SECRET" not in parsers.without_secrets(url)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.geometry import MAX_RECTS, Rect, bounds, simplified
-from recorder.pipeline.timing import Pacer, Timeline
+from recorder.media.clock import Pacer, Timeline
+from recorder.media.geometry import MAX_RECTS, Rect, bounds, simplified
 
 
 def test_paused_time_is_not_in_the_file():

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import recorder
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 from recorder.sources.portal.stream import PipeWire, Stream
 from recorder.sources.wayland.copier import FORMATS
 from recorder.sources.wayland.wlr import WlrCopier

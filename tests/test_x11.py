@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recorder.media import channels
-from recorder.options import Options
+from recorder.config.options import Options
+from recorder.media.frame import channels
 from recorder.sources import open_source
 from rig import card
 from rig.stage import Stage

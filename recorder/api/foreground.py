@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any, Self
 
-from recorder import paths, settings, values
 from recorder.api.virtual import VirtualDisplay
-from recorder.daemon.launcher import Launcher
-from recorder.daemon.recording import STATUS_PATIENCE, Listener, RecordingProcess
-from recorder.options import Options, parsed
+from recorder.config import layers, parsers, paths
+from recorder.config.options import Options, parsed
+from recorder.process.launcher import Launcher
+from recorder.process.recording import STATUS_PATIENCE, Listener, RecordingProcess
 from recorder.results import Mark, RecordingStatus, Saved
 
 
@@ -29,7 +29,7 @@ class Recording:
         listener: Listener = lambda *_: None,
     ) -> None:
         """Begins to start it. A `launcher` or a `display` that is lent stays open afterwards."""
-        given = settings.resolve(given)
+        given = layers.resolve(given)
         options = Options.parse(given)
         output = paths.output(output)
         with ExitStack() as parts:
@@ -42,7 +42,7 @@ class Recording:
             self.env = dict(display.env if display else os.environ)
             if display:
                 given["display"] = display.name
-            session = settings.session(self.env)
+            session = layers.session(self.env)
             self.process = RecordingProcess(launcher, "record", output, given, session, listener)
             self._parts = parts.pop_all()
 
@@ -62,7 +62,7 @@ class Recording:
 
     def mark(self, label: str | None = None) -> Mark:
         """A chapter at this moment."""
-        return self.process.mark(None if label is None else parsed("label", label, values.label))
+        return self.process.mark(None if label is None else parsed("label", label, parsers.label))
 
     def save(
         self,
@@ -72,7 +72,7 @@ class Recording:
         overwrite: bool = False,
     ) -> Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
-        seconds = None if last is None else parsed("last", settings.plain(last), values.duration)
+        seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
         return self.process.save(paths.output(output), seconds, overwrite)
 
     def wait(self, timeout: float | None = None) -> bool:

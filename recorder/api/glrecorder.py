@@ -10,19 +10,19 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any, Self
 
-from recorder import paths, settings
+from recorder.config import layers, paths
+from recorder.config.options import ENCODING_KEYS, Options
 from recorder.encode.base import VideoSettings
 from recorder.encode.choice import open_encoder
 from recorder.errors import CaptureError, RecorderError, StateError, UsageError, explain
 from recorder.gl.readback import Readback
 from recorder.gl.windowing import Context, shared_context
-from recorder.media import Picture
-from recorder.options import ENCODING_KEYS, Options
+from recorder.media.clock import Pacer
+from recorder.media.frame import Picture
+from recorder.outputs.base import Full
 from recorder.pipeline.outputs import Outputs
 from recorder.pipeline.plan import make_plan
-from recorder.pipeline.timing import Pacer
 from recorder.pipeline.worker import Worker
-from recorder.sinks.base import Full
 
 _TICKS_A_SECOND = 90_000  # about
 _CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds
@@ -36,7 +36,7 @@ class GLRecorder:
         self, output: str | os.PathLike[str] | None = None, *, size: tuple[int, int], **options: Any
     ) -> None:
         """Takes `fps` and the options that concern the encoder and the file."""
-        chosen = Options.parse(settings.resolve(options, ENCODING_KEYS))
+        chosen = Options.parse(layers.resolve(options, ENCODING_KEYS))
         self.dropped = 0
         self._ended: Exception | None = None
         self._closed = False

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recorder import _native, settings
-from recorder.geometry import Rect
-from recorder.media import Bytes
-from recorder.options import PICTURE_KEYS, Options
-from recorder.pipeline.fit import Fitter
-from recorder.pipeline.timing import Pacer
+from recorder import _native
+from recorder.config import layers
+from recorder.config.options import PICTURE_KEYS, Options
+from recorder.filters.fit import Fitter
+from recorder.media.clock import Pacer
+from recorder.media.frame import Bytes
+from recorder.media.geometry import Rect
 from recorder.sources import open_source
 from recorder.sources.base import Source, SourceEnded
 
@@ -31,7 +32,7 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     Takes `fps`, `duration`, and the options that say what to record. Nothing is grabbed while the
     caller is busy, so a slow one always gets the newest picture.
     """
-    return _frames(Options.parse(settings.resolve(options, [*PICTURE_KEYS, "fps", "duration"])))
+    return _frames(Options.parse(layers.resolve(options, [*PICTURE_KEYS, "fps", "duration"])))
 
 
 def _frames(options: Options) -> Generator[ScreenFrame, None, None]:

@@ -8,9 +8,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from recorder import paths
+from recorder.config import paths
 from recorder.errors import CaptureError
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
 _ANY_HOST = 0xFFFF

@@ -11,7 +11,7 @@ from collections import deque
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recorder.media import SAMPLE_RATE, Samples
+from recorder.media.packet import SAMPLE_RATE, Samples
 
 _TAPS, _PHASES = 16, 1024
 _BREAK = 0.03  # timestamps that stay further off than this, in seconds, mean lost samples

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from recorder.errors import CaptureError
-from recorder.libraries import declare
+from recorder.system.loading import declare
 
 NO_AUTOSPAWN = 1
 CONTEXT_READY, CONTEXT_FAILED = 4, 5

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recorder.media import SAMPLE_RATE, Samples
+from recorder.media.packet import SAMPLE_RATE, Samples
 
 _CEILING = 0.9  # lossy coding overshoots a little
 _ATTACK, _RELEASE = 1 / (0.005 * SAMPLE_RATE), 1 / (1.5 * SAMPLE_RATE)  # gain a sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from recorder.audio import libpulse
 from recorder.audio.server import SoundServer
-from recorder.media import SAMPLE_RATE, Samples
+from recorder.media.packet import SAMPLE_RATE, Samples
 
 _BYTES_A_SECOND = SAMPLE_RATE * 2 * 4
 _FRAGMENT_SECONDS = 0.025  # left to the server, data would come two seconds late

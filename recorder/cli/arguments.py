@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from recorder.options import DAEMON_OPTIONS, OPTIONS
+from recorder.config.options import DAEMON_OPTIONS, OPTIONS
 
 Decorator = Callable[[Any], Any]
 _ALL = OPTIONS | DAEMON_OPTIONS

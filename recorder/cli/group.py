@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from recorder.cli.arguments import connect_flags, json_flag
-from recorder.control.client import Client
+from recorder.rpc.client import Client
 from recorder.version import __version__
 
 

@@ -7,12 +7,12 @@ import sys
 
 import click
 
-from recorder.channel import to_json
 from recorder.cli import tools, verbs  # noqa: F401
 from recorder.cli.group import recorder
-from recorder.cli.init import leave_process_1
 from recorder.cli.printing import warn
 from recorder.errors import RecorderError, UsageError, explain
+from recorder.system.channel import to_json
+from recorder.system.signals import leave_process_1
 
 
 def main() -> None:

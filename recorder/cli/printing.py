@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from recorder.channel import to_json
 from recorder.results import Check, RecordingStatus, Screenshot, Sources, Status
+from recorder.system.channel import to_json
 
 
 def wants_json() -> bool:

@@ -8,15 +8,14 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from recorder import settings
 from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay, without_desktop
-from recorder.channel import STOP_SIGNALS
-from recorder.cli.init import shell_status
 from recorder.cli.printing import progress, show, wants_json, warn, warn_of_masks
-from recorder.daemon.launcher import Launcher
+from recorder.config import layers
+from recorder.config.options import Options
 from recorder.errors import RecorderError, UsageError
-from recorder.options import Options
+from recorder.process.launcher import Launcher
+from recorder.system.signals import STOP_SIGNALS, shell_status
 
 RECORDING_FAILED = 125
 _REFRESH_SECONDS = 0.25
@@ -44,7 +43,7 @@ class Foreground:
         self._signal: int | None = None
 
     def run(self) -> int:
-        options = Options.parse(settings.resolve(self._given))
+        options = Options.parse(layers.resolve(self._given))
         if options.replay:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from recorder import paths, settings, values
 from recorder.cli import printing
 from recorder.cli.arguments import given, output_argument, with_options
 from recorder.cli.group import client, client_command, command, recorder
 from recorder.cli.printing import show, warn, warn_of_masks
-from recorder.control.keys import ensure_keys
+from recorder.config import layers, parsers, paths
+from recorder.config.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
 from recorder.errors import NoDaemonError, UsageError
-from recorder.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
+from recorder.rpc.keys import ensure_keys
 
 
 @with_options(DAEMON_OPTIONS)
@@ -21,12 +21,12 @@ from recorder.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
 def daemon(detach: bool, **flags: Any) -> None:
     """Run the service."""
     if detach:
-        from recorder.control.detach import spawn_daemon
+        from recorder.rpc.spawn import spawn_daemon
 
-        spawn_daemon(dict(os.environ), settings.for_daemon(given(flags)))
+        spawn_daemon(dict(os.environ), layers.for_daemon(given(flags)))
         show({"sockets": str(paths.runtime_folder())}, [])
     else:
-        from recorder.control.server import open_server
+        from recorder.daemon.server import open_server
 
         open_server(given(flags)).run()
 
@@ -39,9 +39,9 @@ def screenshot(output: str | None, **flags: Any) -> None:
     if (remote := client()).is_remote:
         saved = remote.screenshot(output, **given(flags))
     else:
-        from recorder.pipeline.screenshot import screenshot
+        from recorder.tools.screenshot import screenshot
 
-        options = Options.parse(settings.resolve(given(flags), SCREENSHOT_KEYS))
+        options = Options.parse(layers.resolve(given(flags), SCREENSHOT_KEYS))
         saved = screenshot(paths.output(output), options, lambda what: warn(f"waiting for {what}"))
     warn_of_masks(saved)
     show(saved, [saved.output])
@@ -54,9 +54,9 @@ def sources(**flags: Any) -> None:
     if (remote := client()).is_remote:
         found = remote.sources(**given(flags))
     else:
-        from recorder.pipeline.survey import list_sources
+        from recorder.tools.sources import list_sources
 
-        found = list_sources(Options.parse(settings.resolve(given(flags), ["display"])))
+        found = list_sources(Options.parse(layers.resolve(given(flags), ["display"])))
     show(found, printing.source_lines(found))
 
 
@@ -64,10 +64,10 @@ def sources(**flags: Any) -> None:
 @client_command
 def doctor(**flags: Any) -> int:
     """Say what works here, and how to mend the rest."""
-    from recorder.pipeline.doctor import examine
+    from recorder.tools.doctor import examine
 
     try:
-        options = settings.resolve(given(flags), ["display"])
+        options = layers.resolve(given(flags), ["display"])
     except UsageError:  # a wrong config file is one of the findings
         options = given(flags)
     remote = client()
@@ -81,10 +81,10 @@ def doctor(**flags: Any) -> int:
 @click.option("--duration", metavar="DURATION", default="0.5s", help="For each row. Default: 0.5s.")
 def bench(sizes: tuple[str, ...], duration: str) -> None:
     """Measure each readback method on this machine's GPU."""
-    from recorder.gl.bench import SIZES, Bench
+    from recorder.tools.bench import SIZES, Bench
 
-    chosen = tuple(parsed("size", size, values.size) for size in sizes) or SIZES
-    measuring = Bench(parsed("duration", duration, values.duration))
+    chosen = tuple(parsed("size", size, parsers.size) for size in sizes) or SIZES
+    measuring = Bench(parsed("duration", duration, parsers.duration))
     renderer, rows = measuring.driver.renderer, measuring.rows(chosen)
     if measuring.driver.software:
         warn("OpenGL runs in software here, so these figures say nothing about a GPU")
@@ -100,7 +100,7 @@ def config(example: bool) -> None:
         text = paths.packaged("config.toml")
         show(text, [text.rstrip()])
     else:
-        report = settings.report()
+        report = layers.report()
         show(report, printing.config_lines(report))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from recorder.channel import to_json
 from recorder.cli import printing
 from recorder.cli.arguments import (
     given,
@@ -20,9 +19,10 @@ from recorder.cli.arguments import (
 )
 from recorder.cli.group import client, client_command, recorder
 from recorder.cli.printing import show, warn, warn_of_masks
-from recorder.control.client import Client
+from recorder.config.options import OPTIONS, START_KEYS
 from recorder.errors import RecorderError, UsageError
-from recorder.options import OPTIONS, START_KEYS
+from recorder.rpc.client import Client
+from recorder.system.channel import to_json
 
 _ASK_WHY_SECONDS = 0.7
 

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from recorder import paths, settings, values
+from recorder.config import layers, parsers, paths
+from recorder.config.options import check_keys, parsed
 from recorder.errors import DeadlineError, UsageError
-from recorder.options import check_keys, parsed
 
 
 def _session(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise ValueError("expected an object")
-    check_keys(value, settings.SESSION_VARIABLES, "session: ")
-    return {name: values.text(text) for name, text in value.items() if text not in ("", None)}
+    check_keys(value, layers.SESSION_VARIABLES, "session: ")
+    return {name: parsers.text(text) for name, text in value.items() if text not in ("", None)}
 
 
 def _number(value: object) -> float:
@@ -26,13 +26,13 @@ def _number(value: object) -> float:
 
 
 _PARSERS: dict[str, Callable[[object], Any]] = {
-    "name": values.recording_name,
-    "label": values.label,
-    "last": values.duration,
-    "overwrite": values.switch,
-    "output": lambda value: paths.absolute(values.text(value)),
+    "name": parsers.recording_name,
+    "label": parsers.label,
+    "last": parsers.duration,
+    "overwrite": parsers.switch,
+    "output": lambda value: paths.absolute(parsers.text(value)),
     "session": _session,
-    "discard": values.switch,
+    "discard": parsers.switch,
     "after": _number,
 }
 
@@ -55,7 +55,7 @@ def checked(
         given = {key: value for key, value in params.items() if key not in names}
         if any(_nested(value) for value in given.values()):
             raise UsageError("an option is text, a number, true, false, or a flat list of them")
-        found["options"] = settings.resolve(given, option_keys, found.get("name"))
+        found["options"] = layers.resolve(given, option_keys, found.get("name"))
     return found
 
 

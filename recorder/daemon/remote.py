@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from recorder import paths, values
+from recorder.config import parsers, paths
+from recorder.config.options import DaemonOptions, parsed, shown
 from recorder.errors import UsageError
-from recorder.options import DaemonOptions, parsed, shown
 
 
 class RemoteRules:
@@ -18,7 +18,7 @@ class RemoteRules:
             raise UsageError(f"a remote client stays inside the daemon's output folder, {folder}")
 
     def _output(self, given: object) -> str:
-        path = os.path.join(paths.recordings_folder(), parsed("output", given, values.text))
+        path = os.path.join(paths.recordings_folder(), parsed("output", given, parsers.text))
         if ".." in path.split("/"):  # making its missing folders could reach outside
             raise UsageError("a remote client's output has no '..' in it")
         self.check_inside(path)
@@ -42,10 +42,10 @@ class RemoteRules:
             raise UsageError("a remote client cannot lift the daemon's masks")
         display, stream = (params.get(key) for key in ("display", "stream"))
         if display is not None and display is not False:
-            name = parsed("display", display, values.name)
+            name = parsed("display", display, parsers.name)
             if name not in self._options.allow_display:
                 raise UsageError(f"display {name!r} is not in the daemon's allow_display")
-        if stream and not self._may_stream_to(parsed("stream", stream, values.stream_url)):
+        if stream and not self._may_stream_to(parsed("stream", stream, parsers.stream_url)):
             raise UsageError(
                 f"stream {shown('stream', stream)} is not in the daemon's allow_stream"
             )

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from recorder import settings
-from recorder.daemon.child import Child
+from recorder.config import layers
+from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options
+from recorder.daemon.autostart import Keeper
 from recorder.daemon.events import EventLog
-from recorder.daemon.keeper import Keeper
-from recorder.daemon.launcher import Launcher
 from recorder.daemon.params import check_deadline, checked
-from recorder.daemon.recording import STATUS_PATIENCE, RecordingProcess
 from recorder.daemon.remote import RemoteRules
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
-from recorder.options import SCREENSHOT_KEYS, START_KEYS, Options
 from recorder.pipeline.plan import checked_standing_recordings
+from recorder.process.launcher import Launcher
+from recorder.process.recording import STATUS_PATIENCE, RecordingProcess
+from recorder.process.supervisor import Child
 from recorder.results import Event, Mark, RecordingStatus, Saved, Status
 from recorder.version import __version__
 
@@ -252,7 +252,7 @@ class Service:
         return self._job("doctor", **params)
 
     def config(self) -> object:
-        return settings.report()
+        return layers.report()
 
     def quit(self, reason: str = "quit") -> Status:
         """Close every file. `ended` lists the recordings that this ended."""

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from recorder import paths, settings
+from recorder.config import layers, paths
 from recorder.errors import RecorderError
 
 UNIT = "recorder.service"
@@ -71,7 +71,7 @@ def login_session() -> dict[str, str] | None:
         listed = os.fsdecode(subprocess.run(command, capture_output=True, timeout=5).stdout)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    found = settings.session(dict(line.partition("=")[::2] for line in listed.splitlines()))
+    found = layers.session(dict(line.partition("=")[::2] for line in listed.splitlines()))
     return found or None
 
 

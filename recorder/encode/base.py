@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import av
 
-from recorder.geometry import Size
-from recorder.media import Packet, Picture
+from recorder.media.frame import Picture
+from recorder.media.geometry import Size
+from recorder.media.packet import Packet
 
 
 def new_holder() -> av.container.OutputContainer:

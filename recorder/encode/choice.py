@@ -5,11 +5,11 @@ from glob import glob
 import av
 import numpy as np
 
+from recorder.config.formats import CODEC_OF, ENCODERS
 from recorder.encode.base import VideoSettings
 from recorder.encode.video import VideoEncoder
 from recorder.errors import OutputError
-from recorder.formats import CODEC_OF, ENCODERS
-from recorder.media import Bytes, Picture
+from recorder.media.frame import Bytes, Picture
 
 _DEVICES = {"nvenc": "/dev/nvidiactl", "qsv": "/dev/dri/renderD*", "amf": "/dev/dri/renderD*"}
 _MOST_MEAN_ERROR = 8

@@ -4,8 +4,9 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from recorder.encode.base import Encoder
-from recorder.geometry import Rect, bounds, clipped
-from recorder.media import Bytes, Packet, Picture
+from recorder.media.frame import Bytes, Picture
+from recorder.media.geometry import Rect, bounds, clipped
+from recorder.media.packet import Packet
 
 _TRANSPARENT = 255
 _KEEP_WHAT_IS_UNDER = 1

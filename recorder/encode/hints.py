@@ -14,7 +14,7 @@ from functools import cache
 import av
 import av._core
 
-from recorder.geometry import Rect
+from recorder.media.geometry import Rect
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _LISTS_CHANGES = 1  # AV_VIDEO_HINT_TYPE_CHANGED

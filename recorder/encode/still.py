@@ -6,7 +6,8 @@ import av
 from av.video.reformatter import ColorRange, Colorspace
 
 from recorder.encode.base import Encoder, VideoSettings
-from recorder.media import Bytes, Packet, Picture
+from recorder.media.frame import Bytes, Picture
+from recorder.media.packet import Packet
 
 
 def encode_still(bgrx: Bytes, kind: str) -> bytes:

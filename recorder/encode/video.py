@@ -11,8 +11,9 @@ from recorder.encode.base import Encoder, VideoSettings, new_holder
 from recorder.encode.hints import hinter
 from recorder.encode.tuning import encoder_options
 from recorder.errors import OutputError
-from recorder.geometry import clipped
-from recorder.media import Packet, Picture, Track
+from recorder.media.frame import Picture
+from recorder.media.geometry import clipped
+from recorder.media.packet import Packet, Track
 
 _BT709, _LIMITED_RANGE = 1, 1
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from recorder.lazy import on_first_use
+from recorder.system.loading import on_first_use
 
 if TYPE_CHECKING:
     from recorder.gl.frame import Frame

@@ -12,7 +12,7 @@ from OpenGL.raw.GL.VERSION.GL_1_0 import glReadPixels
 from recorder import _native
 from recorder.errors import CaptureError
 from recorder.gl.driver import GL, Driver, integer
-from recorder.media import Bytes
+from recorder.media.frame import Bytes
 
 PINNED_MEMORY_TARGET = 0x9160  # GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD
 _LONGEST_WAIT = 10.0  # seconds; a GPU that takes longer over one frame has hung

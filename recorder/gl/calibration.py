@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.geometry import Size
 from recorder.gl.buffers import Buffer, CopiedBuffer, pixel_buffer
 from recorder.gl.driver import GL, Driver
 from recorder.gl.surface import Surface
-from recorder.media import Bytes
+from recorder.media.frame import Bytes
+from recorder.media.geometry import Size
 
 _SIDE = 512
 _ROUNDS = 5

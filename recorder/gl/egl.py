@@ -4,7 +4,7 @@ import ctypes
 from typing import Any, Self
 
 from recorder.errors import CaptureError
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 
 try:
     from OpenGL import EGL

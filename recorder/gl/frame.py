@@ -9,7 +9,7 @@ import numpy as np
 
 from recorder.errors import StateError
 from recorder.gl.layout import Layout
-from recorder.media import Bytes
+from recorder.media.frame import Bytes
 
 
 def lend(address: int, length: int, owner: object, on_return: Callable[[], object]) -> Bytes:

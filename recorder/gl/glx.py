@@ -10,7 +10,7 @@ from typing import Any
 from OpenGL.platform import PLATFORM
 
 from recorder.errors import CaptureError
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 
 _SCREEN, _FBCONFIG_ID, _WIDTH, _HEIGHT = 0x800C, 0x8013, 0x801D, 0x801E
 _MAJOR_VERSION, _MINOR_VERSION, _PROFILE_MASK, _CORE, _ES = 0x2091, 0x2092, 0x9126, 1, 4

@@ -12,11 +12,11 @@ from OpenGL.platform import PLATFORM
 from OpenGL.raw.GL.VERSION.GL_3_0 import glGetFramebufferAttachmentParameteriv
 
 from recorder.errors import CaptureError, UsageError
-from recorder.geometry import Size
 from recorder.gl.driver import GL, Driver, integer
 from recorder.gl.passes import Passes
 from recorder.gl.surface import RGBA8, Image, Storage, Surface, new_texture
 from recorder.gl.windowing import window_size
+from recorder.media.geometry import Size
 
 _SRGB = Storage(GL.GL_SRGB8_ALPHA8)
 # A multisampled buffer resolves only into its own format. By the bits of red and of alpha:

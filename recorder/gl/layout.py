@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from recorder.errors import UsageError
-from recorder.geometry import Size
-from recorder.media import Bytes
+from recorder.media.frame import Bytes
+from recorder.media.geometry import Size
 
 _BYTES_A_PIXEL = {"rgba": 4, "bgra": 4, "nv12": 1, "i420": 1, "yuyv": 2}
 FORMATS = tuple(_BYTES_A_PIXEL)

@@ -6,8 +6,8 @@ import os
 import numpy as np
 
 from recorder.errors import UsageError
-from recorder.media import Bytes
-from recorder.memfd import new_memfd
+from recorder.media.frame import Bytes
+from recorder.system.memfd import new_memfd
 
 
 def whole_pages(length: int) -> int:

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size
 from recorder.gl.driver import GL, Driver
 from recorder.gl.layout import Layout
 from recorder.gl.surface import Image, Surface
+from recorder.media.geometry import Rect, Size
 
 _FRAGMENT = (Path(__file__).parent / "passes.glsl").read_text()
 # One triangle that covers the target.

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from OpenGL.error import GLError
 
-from recorder import values
+from recorder.config import parsers
+from recorder.config.options import parsed
 from recorder.errors import CaptureError, StateError, UsageError
-from recorder.geometry import Size
 from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer
 from recorder.gl.calibration import pixel_buffers
 from recorder.gl.driver import Driver
@@ -22,7 +22,7 @@ from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
 from recorder.gl.state import StateGuard, forget_errors
 from recorder.gl.windowing import Context, current_context, shared_context
-from recorder.options import parsed
+from recorder.media.geometry import Size
 
 METHODS = ("sync", "pbo", "shared")
 MAX_SLOTS = 64
@@ -47,9 +47,9 @@ class Readback:
         row_alignment: int = ROW_ALIGNMENT,
     ) -> None:
         """`persistent` and `copy` are None to let the driver and a calibration decide."""
-        asked_size: Size = parsed("size", size, values.size)
+        asked_size: Size = parsed("size", size, parsers.size)
         self.layout = Layout.of(str(format).lower(), asked_size, row_alignment)
-        self.method: str = parsed("method", method, values.choice(*METHODS))
+        self.method: str = parsed("method", method, parsers.choice(*METHODS))
         if type(slots) is not int or not 2 <= slots <= MAX_SLOTS:
             raise UsageError(f"slots {slots!r}: expected a number from 2 to {MAX_SLOTS}")
         self._context = current_context()

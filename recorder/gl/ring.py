@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import StateError
-from recorder.geometry import Rect
 from recorder.gl.buffers import Buffer, new_fence, wait_for_fence
 from recorder.gl.frame import Frame, lend
 from recorder.gl.layout import Layout
-from recorder.media import Bytes
+from recorder.media.frame import Bytes
+from recorder.media.geometry import Rect
 
 
 class RingFull(StateError):

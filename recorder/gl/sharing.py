@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from recorder.channel import receive, send, to_json
 from recorder.errors import StateError
-from recorder.geometry import Size
 from recorder.gl.frame import Frame, lend
 from recorder.gl.layout import Layout
 from recorder.gl.memory import SharedMemory
+from recorder.media.geometry import Size
+from recorder.system.channel import receive, send, to_json
 
 if TYPE_CHECKING:
     from recorder.gl.readback import Readback

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from OpenGL.raw.GL.VERSION.GL_1_0 import glTexImage2D
 
 from recorder.errors import CaptureError
-from recorder.geometry import Size
 from recorder.gl.driver import GL, integer
+from recorder.media.geometry import Size
 
 
 class Image(NamedTuple):

@@ -7,21 +7,21 @@ from typing import Self
 from OpenGL.error import GLError
 from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
-from recorder import values
-from recorder.geometry import Size
+from recorder.config import parsers
+from recorder.config.options import parsed
 from recorder.gl.buffers import new_fence, pin, wait_for_fence
 from recorder.gl.driver import GL, Driver
 from recorder.gl.memory import SharedMemory, whole_pages
 from recorder.gl.state import UNPACKING, StateGuard
 from recorder.gl.surface import allocate, new_texture
-from recorder.options import parsed
+from recorder.media.geometry import Size
 
 
 class SharedTexture:
     """An RGBA texture fed from a memfd that any process may write to. Row 0 is the first."""
 
     def __init__(self, size: tuple[int, int], fd: int | None = None) -> None:
-        self.size: Size = parsed("size", size, values.size)
+        self.size: Size = parsed("size", size, parsers.size)
         driver, length = Driver.current(), 4 * self.size.rect.area
         self._memory = SharedMemory(whole_pages(length), fd)
         self.fd = self._memory.fd

@@ -5,9 +5,9 @@ from typing import Protocol
 
 from OpenGL.platform import PLATFORM
 
-from recorder.geometry import Size
 from recorder.gl import glx
 from recorder.gl.driver import Driver
+from recorder.media.geometry import Size
 
 
 class Context(Protocol):

@@ -4,14 +4,14 @@ import math
 import sys
 import time
 
-from recorder.geometry import Rect, simplified
-from recorder.pipeline.converter import Converter
+from recorder.convert.converter import Converter
+from recorder.media.clock import Pacer, Timeline
+from recorder.media.geometry import Rect, simplified
 from recorder.pipeline.frame_log import FrameLog
 from recorder.pipeline.outputs import Outputs
-from recorder.pipeline.timing import Pacer, Timeline
 from recorder.pipeline.worker import HANG_SECONDS, Worker
 from recorder.sources.base import Source
-from recorder.wakeup import Wakeup
+from recorder.system.wakeup import Wakeup
 
 _LONGEST_SLEEP = 0.5  # so that a lost display is noticed during a pause too
 _USUAL_GRAB = 0.02

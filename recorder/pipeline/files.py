@@ -4,20 +4,20 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from recorder.formats import CONTAINERS
-from recorder.geometry import Size
-from recorder.media import Track
-from recorder.options import Options
+from recorder.config.formats import CONTAINERS
+from recorder.config.options import Options
+from recorder.media.geometry import Size
+from recorder.media.packet import Track
+from recorder.outputs.base import Sink
+from recorder.outputs.disk import Destination, NewFile
+from recorder.outputs.file import FileSink
+from recorder.outputs.gif import GifSink
+from recorder.outputs.hls import Playlist
+from recorder.outputs.index import Indexed
+from recorder.outputs.segments import SegmentSink
+from recorder.outputs.sequence import SequenceSink
+from recorder.outputs.series import Series
 from recorder.pipeline.plan import Plan
-from recorder.sinks.base import Sink
-from recorder.sinks.disk import Destination, NewFile
-from recorder.sinks.file import FileSink
-from recorder.sinks.gif import GifSink
-from recorder.sinks.hls import Playlist
-from recorder.sinks.index import Indexed
-from recorder.sinks.segments import SegmentSink
-from recorder.sinks.sequence import SequenceSink
-from recorder.sinks.series import Series
 
 
 def open_video(

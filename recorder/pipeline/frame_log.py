@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from recorder.geometry import Rect, Size
-from recorder.media import Item, Note
-from recorder.pipeline.timing import Pacer
+from recorder.media.clock import Pacer
+from recorder.media.geometry import Rect, Size
+from recorder.media.packet import Item, Note
 from recorder.sources.canvas import Canvas
 
 

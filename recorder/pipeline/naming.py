@@ -2,11 +2,11 @@
 
 import os
 
-from recorder import paths
+from recorder.config import paths
+from recorder.config.formats import CONTAINERS
+from recorder.config.options import Options
 from recorder.errors import UsageError
-from recorder.formats import CONTAINERS
-from recorder.options import Options
-from recorder.sinks.disk import Destination
+from recorder.outputs.disk import Destination
 
 _STILLS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}
 # A file with one of these endings and something else inside would mislead every player.

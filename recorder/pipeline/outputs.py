@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from recorder.config.options import Options
 from recorder.errors import OutputError, explain
-from recorder.geometry import Size
-from recorder.media import Item, Track, is_frame
-from recorder.options import Options
+from recorder.media.geometry import Size
+from recorder.media.packet import Item, Track, is_frame
+from recorder.outputs.base import Full
+from recorder.outputs.replay import ReplayBuffer
+from recorder.outputs.segments import segment_at
+from recorder.outputs.stream import LiveStream
+from recorder.outputs.writer import Writer
 from recorder.pipeline.files import open_on_disk
 from recorder.pipeline.plan import Plan
 from recorder.results import StreamStatus
-from recorder.sinks.base import Full
-from recorder.sinks.replay import ReplayBuffer
-from recorder.sinks.segments import segment_at
-from recorder.sinks.stream import LiveStream
-from recorder.sinks.writer import Writer
 
 
 class Outputs:

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from recorder.config.options import Options
+from recorder.convert.converter import Converter, open_converter
+from recorder.convert.cpu import CpuConverter
 from recorder.encode.base import Encoder, VideoSettings
 from recorder.encode.choice import open_encoder
 from recorder.encode.still import PngEncoder
 from recorder.encode.video import VideoEncoder
 from recorder.errors import CaptureError
-from recorder.geometry import Size
-from recorder.options import Options
+from recorder.media.clock import Pacer
+from recorder.media.geometry import Size
+from recorder.pipeline.audio import Sound
 from recorder.pipeline.capture import Capture
-from recorder.pipeline.convert_cpu import CpuConverter
-from recorder.pipeline.converter import Converter, open_converter
 from recorder.pipeline.frame_log import FrameLog
 from recorder.pipeline.outputs import Outputs
-from recorder.pipeline.sound import Sound
-from recorder.pipeline.timing import Pacer
 from recorder.pipeline.worker import Worker
 from recorder.results import RecordingStatus
 from recorder.sources import open_source

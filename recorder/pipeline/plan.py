@@ -4,13 +4,13 @@ import os
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from recorder import paths, settings
+from recorder.config import layers, paths
+from recorder.config.formats import CONTAINERS
+from recorder.config.options import Options
 from recorder.errors import UsageError
-from recorder.formats import CONTAINERS
-from recorder.options import Options
+from recorder.media.clock import Pacer
+from recorder.outputs.disk import Destination
 from recorder.pipeline.naming import extension_of, video_file
-from recorder.pipeline.timing import Pacer
-from recorder.sinks.disk import Destination
 
 _HLS_SEGMENT = 2.0
 _GIF_MOST_FPS = Fraction(50)
@@ -103,7 +103,7 @@ def make_plan(output: str | None, options: Options, numbered: bool = False) -> P
 
 def checked_standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
     """One that can never start is an error now, not a recording that waits for ever."""
-    standing = settings.standing_recordings()
+    standing = layers.standing_recordings()
     for name, (output, options) in standing.items():
         try:
             make_plan(output, Options.parse(options))

@@ -11,9 +11,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+from recorder.config.formats import MP4_MOST_CHAPTERS
+from recorder.config.options import Options
 from recorder.errors import RecorderError, StateError, explain
-from recorder.formats import MP4_MOST_CHAPTERS
-from recorder.options import Options
+from recorder.outputs.base import Full
 from recorder.pipeline.capture import Capture
 from recorder.pipeline.frame_log import stamped
 from recorder.pipeline.outputs import Outputs
@@ -21,9 +22,8 @@ from recorder.pipeline.parts import Parts
 from recorder.pipeline.plan import make_plan
 from recorder.pipeline.saving import save_replay
 from recorder.results import Mark, RecordingStatus, Saved
-from recorder.sinks.base import Full
 from recorder.sources.base import NoDisplay, Opening, SourceEnded
-from recorder.wakeup import Wakeup
+from recorder.system.wakeup import Wakeup
 
 _FROZEN_SOURCE_SECONDS = 1.0
 

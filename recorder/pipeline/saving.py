@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from recorder.config.options import Options
 from recorder.errors import UsageError
-from recorder.media import is_frame
-from recorder.options import Options
+from recorder.media.packet import is_frame
+from recorder.outputs.excerpt import Excerpt
 from recorder.pipeline.files import open_video
 from recorder.pipeline.naming import MEDIA_EXTENSIONS, extension_of, video_file
 from recorder.pipeline.outputs import Outputs
 from recorder.results import Saved
-from recorder.sinks.excerpt import Excerpt
 
 _CATCH_UP_SECONDS = 2.0
 

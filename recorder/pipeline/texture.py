@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from recorder.config.options import MAX_REPEATS
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size
 from recorder.gl.buffers import Buffer
 from recorder.gl.driver import GL, Driver
 from recorder.gl.glx import BoundPixmap
 from recorder.gl.passes import link
 from recorder.gl.surface import Image, Surface, new_texture
-from recorder.media import Pixels, channels
-from recorder.options import MAX_REPEATS
+from recorder.media.frame import Pixels, channels
+from recorder.media.geometry import Rect, Size
 from recorder.sources.base import Source
 from recorder.sources.canvas import Canvas
 from recorder.sources.x11.source import X11Source

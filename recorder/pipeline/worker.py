@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from recorder.encode.base import Encoder
 from recorder.errors import OutputError
-from recorder.media import Picture
+from recorder.media.frame import Picture
 from recorder.pipeline.outputs import Outputs
 
 # A seek decodes every frame since the keyframe before it, so frames are what count. Keyframes

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import ExitStack, closing
 
-from recorder.options import Options
+from recorder.config.options import Options
 from recorder.results import Sources
 from recorder.sources.base import NoDisplay, NoWindow, Opening, Source, listing
 

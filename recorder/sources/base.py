@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError, UsageError
-from recorder.geometry import Rect, bounds
-from recorder.options import Options
+from recorder.media.geometry import Rect, bounds
 from recorder.results import Monitor, Sources
 from recorder.sources.canvas import Canvas
-from recorder.wakeup import Wakeup
+from recorder.system.wakeup import Wakeup
 
 
 class SourceEnded(CaptureError):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.geometry import Rect, Size, bounds, clipped, simplified
-from recorder.media import Pixels
+from recorder.media.frame import Pixels
+from recorder.media.geometry import Rect, Size, bounds, clipped, simplified
 
 
 class Pointer(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.geometry import Rect, Size, bounds, clipped
-from recorder.media import Pixels
-from recorder.options import Options
+from recorder.config.options import Options
+from recorder.media.frame import Pixels
+from recorder.media.geometry import Rect, Size, bounds, clipped
 from recorder.sources.base import Screen, check_region, pick_monitor
 from recorder.sources.canvas import Canvas, Pointer
 from recorder.sources.pixels import PixelFormat

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recorder.geometry import Rect, Size
-from recorder.media import Pixels, channels
+from recorder.media.frame import Pixels, channels
+from recorder.media.geometry import Rect, Size
 
 
 class PixelFormat(NamedTuple):

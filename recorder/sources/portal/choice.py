@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size, bounds
-from recorder.options import Options
+from recorder.media.geometry import Rect, Size, bounds
 from recorder.sources.base import check_region, pick_monitor
 from recorder.sources.mosaic import Tile
 from recorder.sources.wayland.desktop import Desktop

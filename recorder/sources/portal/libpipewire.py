@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from recorder.errors import CaptureError
-from recorder.libraries import declare
+from recorder.system.loading import declare
 
 INPUT = 0
 AUTOCONNECT, DONT_RECONNECT = 1, 1 << 7

@@ -3,7 +3,7 @@
 import struct
 from fractions import Fraction
 
-from recorder.geometry import MAX_SIDE, Size
+from recorder.media.geometry import MAX_SIDE, Size
 from recorder.sources.pixels import BGRX, RGB, RGBX, XBGR10, XRGB10
 
 _ID, _INT, _RECTANGLE, _FRACTION, _OBJECT, _CHOICE = 3, 4, 10, 11, 15, 19

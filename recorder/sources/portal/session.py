@@ -12,9 +12,9 @@ from typing import IO, Any
 from jeepney import DBusAddress, HeaderFields, MatchRule, MessageType, message_bus, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 
-from recorder import paths
+from recorder.config import paths
 from recorder.errors import CaptureError
-from recorder.geometry import Size
+from recorder.media.geometry import Size
 from recorder.sources.base import Opening, SourceEnded
 from recorder.sources.portal.choice import Choice, Shared
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size
-from recorder.options import Options
+from recorder.media.geometry import Rect, Size
 from recorder.sources.base import Opening, Screen, SourceEnded
 from recorder.sources.mosaic import Mosaic, Tile
 from recorder.sources.portal import libpipewire
@@ -17,7 +17,7 @@ from recorder.sources.portal.choice import Choice, WrongChoice
 from recorder.sources.portal.session import Portal, share_ended
 from recorder.sources.portal.stream import PipeWire, Stream
 from recorder.sources.wayland.desktop import Desktop
-from recorder.wakeup import Wakeup
+from recorder.system.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
 _CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it

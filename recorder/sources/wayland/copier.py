@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size, simplified
-from recorder.media import Pixels
-from recorder.memfd import new_memfd
+from recorder.media.frame import Pixels
+from recorder.media.geometry import Rect, Size, simplified
 from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelFormat, Transform
 from recorder.sources.wayland.desktop import Desktop, Output
+from recorder.system.memfd import new_memfd
 
 _RETRY_SECONDS = 0.25
 # By their DRM names, best first.

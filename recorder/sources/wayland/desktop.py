@@ -1,7 +1,7 @@
 """What a compositor offers, and where its outputs are."""
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, Size
+from recorder.media.geometry import Rect, Size
 from recorder.sources.base import NoDisplay, Screen
 from recorder.sources.mosaic import Tile
 from recorder.sources.pixels import Transform

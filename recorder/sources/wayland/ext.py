@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from recorder.geometry import Rect, Size
+from recorder.media.geometry import Rect, Size
 from recorder.sources.pixels import Transform
 from recorder.sources.wayland.copier import FORMATS, Copier, best_format
 from recorder.sources.wayland.wire import words

@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Callable
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError
-from recorder.options import Options
 from recorder.sources.mosaic import Mosaic
 from recorder.sources.wayland.copier import Copier
 from recorder.sources.wayland.desktop import Desktop, Output

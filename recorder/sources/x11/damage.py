@@ -4,7 +4,7 @@ import struct
 
 import xcffib.damage
 
-from recorder.geometry import Rect, simplified
+from recorder.media.geometry import Rect, simplified
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.wire import request
 

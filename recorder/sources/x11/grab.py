@@ -7,12 +7,12 @@ import struct
 
 import xcffib
 
-from recorder.geometry import MAX_RECTS, Rect, Size
-from recorder.media import Pixels
-from recorder.memfd import new_memfd
+from recorder.media.frame import Pixels
+from recorder.media.geometry import MAX_RECTS, Rect, Size
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, request
+from recorder.system.memfd import new_memfd
 
 _SHM_GET_IMAGE = 4
 _INTO = struct.Struct("=B3xII")

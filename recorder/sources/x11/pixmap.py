@@ -6,7 +6,7 @@ import xcffib
 from xcffib import xproto
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect
+from recorder.media.geometry import Rect
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.wire import request
 

@@ -6,7 +6,7 @@ import numpy as np
 import xcffib.xfixes
 import xcffib.xinput
 
-from recorder.media import Pixels
+from recorder.media.frame import Pixels
 from recorder.sources.canvas import Pointer
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.wire import request

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from xcffib import xproto
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError
-from recorder.geometry import Rect
-from recorder.options import Options
+from recorder.media.geometry import Rect
 from recorder.sources.base import Screen, check_region, pick_monitor
 from recorder.sources.x11.server import Server
 

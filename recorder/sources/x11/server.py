@@ -16,7 +16,7 @@ import xcffib.xinput
 import xcffib.xproto
 
 from recorder.errors import CaptureError
-from recorder.geometry import Rect
+from recorder.media.geometry import Rect
 from recorder.sources.base import NoDisplay, display_lost
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, Wire, request

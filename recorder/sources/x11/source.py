@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from recorder.config.options import Options
 from recorder.errors import CaptureError
-from recorder.geometry import Rect, clipped, simplified
-from recorder.media import Pixels
-from recorder.options import Options
+from recorder.media.frame import Pixels
+from recorder.media.geometry import Rect, clipped, simplified
 from recorder.sources.canvas import Canvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.damage import Damage

@@ -12,7 +12,7 @@ import xcffib
 from xcffib import xproto
 
 from recorder.errors import CaptureError, UsageError
-from recorder.geometry import Rect, Size, clipped
+from recorder.media.geometry import Rect, Size, clipped
 from recorder.sources.base import NoWindow, SourceEnded
 from recorder.sources.x11.screen import CONFIGURE_NOTIFY, View, desktop_of
 from recorder.sources.x11.server import Server

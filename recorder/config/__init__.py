@@ -1,0 +1,1 @@
+"""From what users type to what a recording does."""

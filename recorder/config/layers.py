@@ -1,0 +1,223 @@
+"""Settings in layers: the config file, then the environment, then what the caller gave."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from datetime import time, timedelta
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recorder.config import parsers, paths
+from recorder.config.options import (
+    DAEMON_OPTIONS,
+    OPTIONS,
+    START_KEYS,
+    TARGETS,
+    Option,
+    check_keys,
+    parsed,
+    shown,
+)
+from recorder.errors import UsageError
+
+MAX_CONFIG_BYTES = 1 << 20
+# What a caller may tell the daemon about its desktop. None of them makes a library load code.
+SESSION_VARIABLES = (
+    "DISPLAY",
+    "XAUTHORITY",
+    "WAYLAND_DISPLAY",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_TYPE",
+    "XDG_CURRENT_DESKTOP",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "PULSE_SERVER",
+    "PULSE_COOKIE",
+)
+
+
+class Setting(NamedTuple):
+    value: Any
+    origin: str
+
+
+def session(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    found = {name: environment[name] for name in SESSION_VARIABLES if environment.get(name)}
+    if "XAUTHORITY" in found:
+        found["XAUTHORITY"] = paths.absolute(found["XAUTHORITY"])
+    return found
+
+
+def plain(value: object) -> Any:
+    """`value` as JSON can carry it."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Fraction | time):  # TOML reads a bare 01:30:00 as a time of day
+        return str(value)
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+class Config(NamedTuple):
+    options: dict[str, Any]
+    recordings: dict[str, dict[str, Any]]  # each may also have an `output`
+    daemon: dict[str, Any]
+
+
+def _table(value: object, origin: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{origin}expected a table")
+    return {key: plain(item) for key, item in value.items()}
+
+
+def _checked(table: dict[str, Any], known: Mapping[str, Option], origin: str) -> dict[str, Any]:
+    check_keys(table, known, origin)
+    for key, value in table.items():
+        known[key].read(key, value, origin)
+    return table
+
+
+def _recording(name: str, table: object, origin: str) -> dict[str, Any]:
+    parsed("name", name, parsers.recording_name, origin)
+    known = {key: OPTIONS[key] for key in START_KEYS}
+    known["output"] = Option(parsers.text, "OUT", "", None, "file", False)
+    return _checked(_table(table, origin), known, origin)
+
+
+def read_config(path: Path) -> Config:
+    import tomllib
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise ValueError("it is larger than 1 MiB")
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        table = {}
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: it is not UTF-8; save it as UTF-8") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: {error}") from None
+    check_keys(table, [*OPTIONS, "recordings", "daemon"], f"{path}: ")
+    recordings = _table(table.pop("recordings", {}), f"{path}: recordings: ")
+    daemon = _table(table.pop("daemon", {}), f"{path}: daemon: ")
+    return Config(
+        _checked(_table(table, ""), OPTIONS, f"{path}: "),
+        {
+            name: _recording(name, one, f"{path}: [recordings.{name}] ")
+            for name, one in recordings.items()
+        },
+        _checked(daemon, DAEMON_OPTIONS, f"{path}: [daemon] "),
+    )
+
+
+def variable_of(key: str) -> str:
+    return f"RECORDER_{key.upper()}"
+
+
+def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
+    layer = {}
+    for key, option in known.items():
+        text = os.environ.get(variable := variable_of(key))
+        # Empty counts as not set, but never so that more of the screen is recorded.
+        if text is None or not (text.strip() or key in (*TARGETS, "mask")):
+            continue
+        value: object = text
+        if text.strip().lower() in ("false", "off"):
+            value = False
+        elif option.repeats:
+            value = re.split("[;,]" if key == "audio" else ";", text.strip().rstrip(";"))
+        option.read(key, value, f"{variable}: ")
+        layer[key] = Setting(value, variable)
+    return layer
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is False else [value]
+
+
+def in_force(
+    given: Mapping[str, object], known: Mapping[str, Option] = OPTIONS, recording: object = None
+) -> dict[str, Setting]:
+    """Each option that some layer sets. None in `given` sets nothing.
+
+    The table of a `recording` that the config file names is a layer too.
+    """
+    config = read_config(path := paths.config_file())
+    stored = config.options if known is OPTIONS else config.daemon
+    stack = [
+        {key: Setting(value, str(path)) for key, value in stored.items()},
+        _from_environment(known),
+        {
+            key: Setting(value, str(path))
+            for key, value in config.recordings.get(str(recording), {}).items()
+            if recording is not None
+        },
+        {key: Setting(plain(value), "given") for key, value in given.items() if value is not None},
+    ]
+    merged: dict[str, Setting] = {}
+    for layer in stack:
+        # A region on the command line replaces a monitor in the config, and the like.
+        if any(layer[key].value is not False for key in TARGETS if key in layer):
+            merged = {key: setting for key, setting in merged.items() if key not in TARGETS}
+        masks = [_listed(one["mask"].value) for one in (merged, layer) if "mask" in one]
+        merged |= layer
+        if len(masks) == 2 and layer["mask"].value is not False:  # one more never lifts the others
+            added = [mask for mask in masks[1] if mask not in masks[0]]
+            merged["mask"] = layer["mask"]._replace(value=masks[0] + added)
+    return merged
+
+
+def resolve(
+    given: Mapping[str, object], keys: Iterable[str] = OPTIONS, recording: object = None
+) -> dict[str, Any]:
+    """The values of those `keys` that are set, ready for `Options.parse` or for a request."""
+    keys = list(keys)
+    check_keys(given, keys)
+    return {
+        key: found.value
+        for key, found in in_force(given, OPTIONS, recording).items()
+        if key in keys
+    }
+
+
+def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
+    found = {key: one.value for key, one in in_force(given, DAEMON_OPTIONS).items()}
+    folders = (key for key in ("key_file", "output_folder") if found.get(key))
+    return found | {key: paths.absolute(parsed(key, found[key], parsers.text)) for key in folders}
+
+
+def standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
+    """The output and the options of each [recordings.NAME]."""
+    found = {}
+    for name, table in read_config(paths.config_file()).recordings.items():
+        output, options = table.get("output") or None, resolve({}, START_KEYS, name)
+        # The daemon has no working folder that the user could mean.
+        found[name] = output and os.path.join(Path.home(), os.path.expanduser(output)), options
+    return found
+
+
+def report() -> dict[str, Any]:
+    """What `recorder config` shows."""
+
+    def described(known: Mapping[str, Option]) -> dict[str, object]:
+        found = {key: Setting(option.default, "default") for key, option in known.items()}
+        found |= in_force({}, known)
+        return {
+            key: {"value": shown(key, one.value), "origin": one.origin}
+            for key, one in found.items()
+        }
+
+    return {
+        "file": str(paths.config_file()),
+        "settings": described(OPTIONS),
+        "daemon": described(DAEMON_OPTIONS),
+        "recordings": {
+            name: {key: shown(key, value) for key, value in table.items()}
+            for name, table in read_config(paths.config_file()).recordings.items()
+        },
+    }

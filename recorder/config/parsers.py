@@ -1,0 +1,219 @@
+"""Parsers for values as people type them. Each raises ValueError that says what it expected."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+
+from recorder.media.geometry import MAX_SIDE, Rect, Size
+
+MAX_TEXT, MAX_NAME = 4096, 200
+STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
+_NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
+_SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"
+_SECONDS = {
+    unit: seconds
+    for seconds, units in {
+        0.001: "ms msec millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for unit in units.split()
+}
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("expected text or a number")
+    return text(str(value)).strip().lower()
+
+
+def text(value: object) -> str:
+    """Text exactly as given: a file name, a title."""
+    if not isinstance(value, str):
+        raise ValueError("expected text")
+    if not value.strip():
+        raise ValueError("it is empty")
+    if len(value) > MAX_TEXT:
+        raise ValueError(f"it is longer than {MAX_TEXT} characters")
+    if b"\0" in os.fsencode(value):
+        raise ValueError("it holds a NUL character")
+    return value
+
+
+def name(value: object) -> str:
+    """The name or the number of something."""
+    return text(str(value) if type(value) is int else value).strip()
+
+
+def recording_name(value: object) -> str:
+    if len(given := name(value)) > MAX_NAME or not given.isprintable():
+        raise ValueError(f"expected at most {MAX_NAME} printable characters")
+    return given
+
+
+def label(value: object) -> str:
+    if type(value) not in (str, int, float) or len(str(value)) > MAX_TEXT:
+        raise ValueError(f"expected text of at most {MAX_TEXT} characters")
+    return str(value)
+
+
+def switch(value: object) -> bool:
+    word = str(value).lower() if isinstance(value, bool) else _typed(value)
+    if word in ("true", "yes", "on", "1"):
+        return True
+    if word in ("false", "no", "off", "0"):
+        return False
+    raise ValueError("expected true or false")
+
+
+def choice(*names: str, aliases: Mapping[str, str] | None = None) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        word = re.sub(r"[.\-]", "", _typed(value))
+        word = (aliases or {}).get(word, word)
+        if word not in names:
+            raise ValueError(f"expected one of {', '.join(names)}")
+        return word
+
+    return parse
+
+
+def duration(value: object) -> float:
+    """Seconds, from `90`, `1.5s`, `10m`, `1h30m` or `01:30:00`."""
+    typed = _typed(value)
+    if re.fullmatch(_NUMBER, typed):
+        seconds = float(typed)
+    elif re.fullmatch(r"\d{1,6}(:[0-5]\d){1,2}(\.\d{1,9})?", typed):
+        seconds = sum(float(part) * 60**n for n, part in enumerate(reversed(typed.split(":"))))
+    else:
+        part = rf"({_NUMBER})\s*([a-z]+)\s*"
+        parts = re.findall(part, typed) if re.fullmatch(f"(?:{part})+", typed) else []
+        if not parts or any(unit not in _SECONDS for _, unit in parts):
+            raise ValueError("expected a duration such as 90, 1.5s, 10m, 1h30m or 01:30:00")
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if not 0 < seconds <= 3650 * 86400:
+        raise ValueError("expected more than zero, and at most ten years")
+    return seconds
+
+
+def byte_size(value: object) -> int:
+    """Bytes, from `500M` or `2 GB` (powers of 1000) or `2GiB` (powers of 1024)."""
+    match = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?))?b?", _typed(value))
+    if not match:
+        raise ValueError("expected a size such as 500M, 2 GB or 1.5GiB")
+    power = " kmgt".index(match[2] or " ")
+    count = int(Fraction(match[1]) * (1024 if match[3] else 1000) ** power)
+    if count < 10_000:
+        raise ValueError("expected at least 10 kB; a bare number counts bytes")
+    return count
+
+
+def frame_rate(value: object) -> Fraction:
+    typed = _typed(value).removesuffix("fps").strip()
+    if ratio := re.fullmatch(r"(\d{1,6})\s*/\s*([1-9]\d{0,5})", typed):
+        rate = Fraction(int(ratio[1]), int(ratio[2]))
+    elif re.fullmatch(_NUMBER, typed):
+        rate = Fraction(typed)
+        # 29.97 is how people write 30000/1001.
+        for whole in (24, 30, 48, 60, 120):
+            if math.isclose(rate, whole / 1.001, abs_tol=0.005):
+                rate = Fraction(whole * 1000, 1001)
+    else:
+        raise ValueError("expected a rate such as 30, 29.97 or 30000/1001")
+    if not Fraction(1, 100) <= rate <= 500:
+        raise ValueError("expected between 0.01 and 500 frames a second")
+    return rate.limit_denominator(1001)
+
+
+def _sides(width: str, height: str) -> Size:
+    sides = Size(int(width), int(height))
+    if min(sides) < 1 or max(sides) > MAX_SIDE:
+        raise ValueError(f"expected a width and a height between 1 and {MAX_SIDE}")
+    return sides
+
+
+def size(value: object) -> Size:
+    if isinstance(value, list | tuple):
+        value = "x".join(map(_typed, value))
+    if match := re.fullmatch(_SIZE, _typed(value)):
+        return _sides(*match.groups())
+    raise ValueError("expected WxH, such as 1280x720")
+
+
+def rect(value: object) -> Rect:
+    """From X11's `WxH+X+Y`, or slurp's `X,Y WxH`."""
+    typed = _typed(value)
+    if match := re.fullmatch(rf"{_SIZE}\s*\+\s*(-?\d{{1,6}})\s*[+,]\s*(-?\d{{1,6}})", typed):
+        width, height, x, y = match.groups()
+    elif match := re.fullmatch(rf"(-?\d{{1,6}})\s*,\s*(-?\d{{1,6}})\s+{_SIZE}", typed):
+        x, y, width, height = match.groups()
+    else:
+        raise ValueError("expected WxH+X+Y or X,Y WxH, such as 640x480+10+20")
+    return Rect(int(x), int(y), *_sides(width, height))
+
+
+def file_mode(value: object) -> int:
+    """From `640` or `"0640"`, or from the number that 0o640 is."""
+    if type(value) is int and 0o600 <= value <= 0o777:
+        if value in (400, 440, 444):
+            raise ValueError(f'it could be octal or decimal: write "0{value}"')
+        return value
+    if match := re.fullmatch(r"(?:0o?)?([4-7][0-7]{2})", _typed(value)):
+        return int(match[1], 8)
+    raise ValueError("expected an octal mode that lets the owner read, such as 0640")
+
+
+def quality(value: object) -> int:
+    """A quantiser on x264's scale, where lower is better."""
+    named = {"low": 30, "medium": 24, "high": 18, "best": 10}
+    typed = _typed(value)
+    if typed in named:
+        return named[typed]
+    if re.fullmatch(r"\d\d?", typed) and 1 <= int(typed) <= 51:
+        return int(typed)
+    raise ValueError(f"expected {', '.join(named)}, or a quantiser from 1 (best) to 51")
+
+
+def sound_device(value: object) -> str:
+    given = name(value)
+    return {"system": "system", "mic": "mic", "microphone": "mic"}.get(given.lower(), given)
+
+
+def stream_url(value: object) -> str:
+    from urllib.parse import urlsplit
+
+    scheme, _, rest = name(value).partition(":")
+    url = f"{scheme.lower()}:{rest}"
+    try:
+        parts = urlsplit(url)
+        reachable = parts.hostname and (parts.port or parts.scheme != "udp")
+    except ValueError:  # its message may hold the key
+        reachable = False
+    if not reachable or parts.scheme not in STREAM_SCHEMES or not re.fullmatch(r"[!-~]+", url):
+        raise ValueError("expected rtmp://HOST/APP/KEY, rtsp://HOST/PATH or udp://HOST:PORT")
+    return url
+
+
+def without_secrets(url: str) -> str:
+    """The scheme and the host. A password or a key may be anywhere else."""
+    found = re.match(r"\s*(\w{1,8}://)(?:[^/]*@)?([^/?#@\s]*)(\S?)", url)
+    if not found or "@" in url[found.end(2) :]:  # then the "host" may be half a password
+        return f"{found[1] if found else ''}…"
+    return f"{found[1]}{found[2]}{'/…' if found[3] else ''}"
+
+
+def tcp_address(value: object) -> str:
+    found = re.fullmatch(r"(?:tcp://)?([\w.*-]+|\[[0-9a-f:]+\]):(\d{1,5})/?", _typed(value))
+    if not found or not 0 < int(found[2]) < 65535:
+        raise ValueError("expected tcp://HOST:PORT")
+    return f"tcp://{found[1]}:{found[2]}"
+
+
+def curve_key(value: object) -> str:
+    if not re.fullmatch(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}", key := name(value)):
+        raise ValueError("expected the 40 characters that `recorder keygen` prints, in 'quotes'")
+    return key

@@ -1,0 +1,81 @@
+"""Where the sockets, the config file and the recordings are."""
+
+import os
+import stat
+import time
+from pathlib import Path
+
+from recorder.config import parsers
+from recorder.config.options import parsed
+from recorder.errors import RecorderError, UsageError
+
+OUTPUT_FOLDER_VARIABLE = "RECORDER_OUTPUT_FOLDER"
+_MAX_SOCKET_PATH = 107
+
+
+def runtime_folder() -> Path:
+    """The folder of the daemon's sockets, made if need be, and proven to be this user's alone."""
+    base = os.environ.get("XDG_RUNTIME_DIR", "")
+    if os.path.isabs(base) and os.access(base, os.W_OK):
+        folder = Path(base, "recorder")
+    else:
+        folder = Path(os.environ.get("TMPDIR") or "/tmp", f"recorder-{os.geteuid()}").absolute()
+    if len(os.fsencode(folder / "control")) > _MAX_SOCKET_PATH:
+        raise UsageError(f"{folder} is too long a path for a socket: set a shorter XDG_RUNTIME_DIR")
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+    except OSError as error:
+        raise RecorderError(f"cannot make {folder}: {error.strerror}") from None
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o022:
+        raise RecorderError(
+            f"{folder} is not a folder that only you can write to, so it cannot be trusted: "
+            "remove it, or set XDG_RUNTIME_DIR"
+        )
+    if found.st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder
+
+
+def config_home() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path()
+
+
+def state_home() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path()
+
+
+def config_file() -> Path:
+    return config_home() / "recorder" / "config.toml"
+
+
+def recordings_folder() -> Path:
+    import platformdirs
+
+    chosen = os.environ.get(OUTPUT_FOLDER_VARIABLE)
+    return Path(absolute(chosen)) if chosen else platformdirs.user_videos_path() / "Recordings"
+
+
+def dated_name(prefix: str) -> str:
+    return time.strftime(f"{prefix}-%Y-%m-%d_%H-%M-%S")
+
+
+def absolute(output: str | os.PathLike[str]) -> str:
+    """`output` as the caller means it. `..` stays, since a symlink may come before it."""
+    path = os.fspath(output)
+    if path.startswith("~/"):
+        path = os.path.expanduser(path)
+    return os.path.join(os.getcwd(), path) if path and not os.path.isabs(path) else path
+
+
+def output(given: str | os.PathLike[str] | None) -> str | None:
+    return None if given is None else absolute(parsed("output", os.fspath(given), parsers.text))
+
+
+def packaged(name: str) -> str:
+    """The text of a file that ships inside the package."""
+    return (Path(__file__).parents[1] / "data" / name).read_text()

@@ -1,1 +1,0 @@
-"""JSON-RPC over ZeroMQ: the protocol, the server and the client."""

@@ -1,0 +1,149 @@
+"""The daemon's main loop. It alone touches the sockets, and it never waits for a request."""
+
+import logging
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import zmq
+
+from recorder.config import layers, paths
+from recorder.config.options import DaemonOptions
+from recorder.daemon.dispatch import Dispatcher
+from recorder.daemon.remote import RemoteRules
+from recorder.daemon.service import VERBS, Service
+from recorder.daemon.sockets import Sockets
+from recorder.daemon.systemd import Notifier
+from recorder.errors import StateError, explain
+from recorder.results import Event
+from recorder.rpc import protocol
+from recorder.rpc.protocol import Request
+from recorder.system.channel import to_json
+from recorder.system.signals import STOP_SIGNALS
+from recorder.system.wakeup import Wakeup
+
+_MOST_ENVELOPE_FRAMES = 4
+_LAST_REPLIES_SECONDS = 0.5
+
+
+class Server:
+    def __init__(self, given: Mapping[str, object]) -> None:
+        layers.resolve({})  # a wrong config file is named now, not at the first start
+        options = DaemonOptions.parse(layers.for_daemon(given))
+        if options.output_folder:  # for the recordings' processes too
+            os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
+        self._notifier = Notifier()
+        self._sockets = Sockets(options)
+        self._wakeup = Wakeup()
+        self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._dispatcher = Dispatcher()
+        self._leave_by: float | None = None
+        self._signalled = False
+        signal.set_wakeup_fd(self._wakeup.signal_descriptor())
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._on_signal)
+        self._service = Service(
+            lambda event: self._later(self._publish, event), RemoteRules(options)
+        )
+
+    def run(self) -> None:
+        poller = zmq.Poller()
+        for source in filter(
+            None, (*self._sockets.control, self._sockets.doorkeeper, self._wakeup.fileno())
+        ):
+            poller.register(source, zmq.POLLIN)
+        self._notifier.notify("READY=1")
+        interval, next_ping = self._notifier.watchdog_interval, 0.0
+        while not self._done():
+            if interval and time.monotonic() >= next_ping:
+                self._notifier.notify("WATCHDOG=1")
+                next_ping = time.monotonic() + interval
+            timeout = max(1, int((next_ping - time.monotonic()) * 1000)) if interval else None
+            for ready, _ in poller.poll(5 if self._leave_by else timeout):
+                if ready is self._sockets.doorkeeper:
+                    self._sockets.admit_or_refuse()
+                elif isinstance(ready, zmq.Socket):
+                    self._receive(ready)
+                else:
+                    self._wakeup.clear()
+            while not self._chores.empty():
+                self._chores.get()()
+        self._sockets.close()
+        self._service.close()
+
+    def _done(self) -> bool:
+        if self._leave_by is None:
+            return False
+        return (self._dispatcher.idle and self._chores.empty()) or time.monotonic() > self._leave_by
+
+    def _later(self, chore: Callable[..., object], *arguments: object) -> None:
+        """From any thread: have the main loop do this."""
+        self._chores.put(partial(chore, *arguments))
+        self._wakeup.set()
+
+    def _on_signal(self, *_: object) -> None:
+        if not self._signalled:
+            self._signalled = True
+            self._later(threading.Thread(target=self._quit_on_signal).start)
+
+    def _quit_on_signal(self) -> None:
+        self._service.quit("signal")
+        self._later(self._leave)
+
+    def _leave(self) -> None:
+        self._notifier.notify("STOPPING=1")
+        self._sockets.vacate()
+        self._leave_by = time.monotonic() + _LAST_REPLIES_SECONDS
+
+    def _publish(self, event: Event) -> None:
+        for socket in self._sockets.events:
+            socket.send(to_json(event))
+
+    def _receive(self, socket: zmq.Socket[bytes]) -> None:
+        frames = [socket.recv()]
+        while socket.rcvmore:
+            frame = socket.recv()
+            if len(frames) < _MOST_ENVELOPE_FRAMES + 2:  # enough to see that there are too many
+                frames.append(frame)
+        # REQ ends its envelope with an empty frame. DEALER need not.
+        front = frames[: min(_MOST_ENVELOPE_FRAMES, len(frames) - 1)]
+        split = front.index(b"") + 1 if b"" in front else 1
+        envelope = frames[:split]
+
+        def reply(message: bytes) -> None:
+            self._later(socket.send_multipart, [*envelope, message])
+
+        request = protocol.parse_request(frames[split:])
+        if isinstance(request, bytes):
+            reply(request)
+            return
+        try:
+            work = partial(self._answer, request, reply, split > 1, socket is self._sockets.remote)
+            self._dispatcher.submit((socket, envelope[0]), work)
+        except StateError as error:
+            reply(protocol.error_reply(request.id, error))
+
+    def _answer(
+        self, request: Request, reply: Callable[[bytes], None], must_reply: bool, remote: bool
+    ) -> None:
+        try:
+            if request.method not in VERBS:
+                raise protocol.UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
+            result = self._service.handle(request.method, request.params, request.deadline, remote)
+            if request.method == "quit":
+                self._later(self._leave)
+            message = protocol.result_reply(request.id, result)
+        except Exception as error:
+            message = protocol.error_reply(request.id, explain(error))
+        # A notification has no reply, but a REQ socket is stuck until it gets one.
+        if request.wants_reply or must_reply:
+            reply(message)
+
+
+def open_server(given: Mapping[str, object]) -> Server:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    return Server(given)

@@ -1,0 +1,1 @@
+"""What is done to a frame between its source and its converter."""

@@ -1,0 +1,1 @@
+"""Where packets go: files, the replay buffer and live streams."""

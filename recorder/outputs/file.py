@@ -1,0 +1,124 @@
+"""A video file that plays at every moment, from its first frame on."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from recorder.config.formats import MP4_LONGEST_TITLE, Container
+from recorder.errors import OutputError
+from recorder.media.packet import Item, Packet, Track
+from recorder.outputs.base import Full
+from recorder.outputs.disk import Destination, NewFile
+from recorder.outputs.muxer import Muxer, Staging
+
+# At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
+_INDEX_BYTES_A_PACKET = 48
+_CLOSING_BYTES = 4096
+
+
+class FileSink:
+    def __init__(
+        self,
+        destination: Destination,
+        container: Container,
+        tracks: Sequence[Track],
+        max_size: int | None = None,
+        live: bool = True,
+    ) -> None:
+        """One that is not `live` is kept, and replaces another, only once it is whole."""
+        self.bytes = 0
+        self._container = container
+        self._tracks = tracks
+        self._max_size = max_size or math.inf
+        self._live = live
+        self._staging = Staging()
+        self._muxer = Muxer(self._staging, container.muxer, container.muxer_options, tracks)
+        self._header_bytes = len(self._staging.appended)
+        self._held_bytes = 0  # in the muxer
+        self._closing_bytes = _CLOSING_BYTES
+        self._marks: list[tuple[float, str]] = []
+        self._end: float | None = None  # of the last frame
+        self._broken = False
+        self._file = NewFile(destination)
+        self.path = self._file.path
+
+    def write(self, item: Item) -> None:
+        if isinstance(item, Packet):
+            self._write_packet(item)
+        elif item.kind == "mark":
+            self._note_mark(item.time, str(item.details["label"]).replace("\0", " "))
+
+    def _make_room(self, now: int, at_the_end: int) -> None:
+        self._closing_bytes += at_the_end
+        closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes
+        if closed_size > self._max_size:
+            if self._end is not None:
+                raise Full
+            raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
+
+    def _note_mark(self, time: float, label: str) -> None:
+        title = label.encode(errors="replace")
+        if self._container.muxer == "mp4":
+            title = title[:MP4_LONGEST_TITLE]
+        self._make_room(0, len(title) + _INDEX_BYTES_A_PACKET)
+        self._marks.append((time, title.decode(errors="ignore")))
+
+    def _write_packet(self, packet: Packet) -> None:
+        self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
+        if packet.track == 0:
+            if self._end is None and self._live:
+                self._write_poster(packet)
+            self._end = packet.end
+        self._muxer.mux(packet)
+        staged = len(self._staging.appended)
+        if staged > (self._header_bytes if not self._staging.committed else 0):
+            self._held_bytes = max(0, self._held_bytes - staged)
+            self._commit()
+        self._held_bytes += len(packet.data)
+
+    def _write_poster(self, packet: Packet) -> None:
+        """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
+        poster = Staging()
+        muxer = Muxer(poster, self._container.muxer, {}, self._tracks[:1])
+        muxer.mux(packet)
+        muxer.close()
+        self._file.write_at(0, poster.appended)
+        self._file.publish()
+        self._file.keep_synced()
+        self.bytes = len(poster.appended)
+
+    def _commit(self) -> None:
+        staging = self._staging
+        if not staging.appended:
+            return
+        end = staging.committed + len(staging.appended)
+        try:
+            # Room first: a full disk must leave the poster, or the last whole fragment, as it is.
+            if not staging.committed and end > self.bytes:
+                self._file.write_at(self.bytes, bytes(end - self.bytes))
+            self._file.write_at(staging.committed, staging.appended)
+        except OutputError:
+            self._broken = True
+            staging.appended = staging.appended.copy()  # the error still holds a view of it
+            with contextlib.suppress(OutputError):
+                self._file.truncate(self.bytes)
+            raise
+        if end < self.bytes:
+            self._file.truncate(end)
+        self.bytes = staging.committed = end
+        staging.appended = bytearray()
+
+    def close(self, discard: bool) -> None:
+        discard, whole = discard or self._end is None, False
+        try:
+            self._muxer.close(self._marks, self._end or 0)
+            if not discard and not self._broken:
+                self._commit()
+                if self._live:  # The patches make players read the index: it must be there first.
+                    self._file.sync()
+                for offset, data in self._staging.patches:
+                    self._file.write_at(offset, data)
+                self._file.publish()
+                whole = True
+        finally:
+            self._file.close(discard or not (self.bytes if self._live else whole))

@@ -1,0 +1,54 @@
+"""The process that sends a live stream. It prints an empty line once connected, or what failed."""
+
+import io
+import pickle
+import signal
+import sys
+from urllib.parse import urlsplit
+
+import av
+
+from recorder.media.packet import Packet, Track
+from recorder.outputs.muxer import Muxer
+
+_PATIENCE_SECONDS = 5
+_MUXERS = {
+    "rtmp": ("flv", {"flvflags": "no_duration_filesize"}),
+    "rtmps": ("flv", {"flvflags": "no_duration_filesize"}),
+    "rtsp": ("rtsp", {"rtsp_transport": "tcp"}),
+    # With its length in front, a receiver need not wait for the next frame to see one's end.
+    "udp": ("mpegts", {"omit_video_pes_length": "0"}),
+}
+_UDP_PAYLOAD = 1316  # seven transport packets, which fit an Ethernet frame
+
+
+def _relay() -> None:
+    pipe = io.BufferedReader(io.FileIO(sys.stdin.fileno()))
+    url, sample, time_bases = pickle.load(pipe)
+    parts = urlsplit(url)
+    if parts.scheme == "udp" and "pkt_size=" not in parts.query:
+        url += f"{'&' if parts.query else '?'}pkt_size={_UDP_PAYLOAD}"
+    format, options = _MUXERS[parts.scheme]
+    source = av.open(io.BytesIO(sample))
+    tracks = [Track(*pair) for pair in zip(source.streams, time_bases, strict=True)]
+    signal.alarm(_PATIENCE_SECONDS)  # which ends this process, whatever call it is stuck in
+    # The picture does not wait for the sound, which is always a little later.
+    muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)
+    print(flush=True)
+    start = None
+    while True:
+        signal.alarm(0)
+        more = pipe.peek(1)
+        signal.alarm(_PATIENCE_SECONDS)
+        if not more:
+            return muxer.close()
+        packet: Packet = pickle.load(pipe)
+        start = packet.time if start is None else start
+        muxer.mux(packet._replace(pts=packet.pts - round(start / packet.time_base)))
+
+
+if __name__ == "__main__":
+    try:
+        _relay()
+    except av.FFmpegError as error:
+        print(error.strerror)  # the whole message would hold the address

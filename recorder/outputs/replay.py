@@ -1,0 +1,115 @@
+"""The last stretch of a recording, in memory, trimmed by whole keyframe groups."""
+
+import bisect
+import itertools
+import threading
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recorder.media.packet import Item, Note, Packet, Track, is_frame
+from recorder.outputs.excerpt import heard_at
+
+_BYTES_AN_ITEM = 400  # what Python's objects take beside the data
+_LEAST_GROUPS = 8  # so that trimming one never costs much of the buffer
+_SOUND_SLACK = 0.05  # a sound encoder holds back up to two packets
+
+
+@dataclass
+class _Group:
+    frames: list[Packet]
+    bytes: int = 0
+
+
+def _bytes(item: Item) -> int:
+    return _BYTES_AN_ITEM + (len(item.data) if isinstance(item, Packet) else _BYTES_AN_ITEM)
+
+
+class ReplayBuffer:
+    """Any thread may write or read."""
+
+    def __init__(self, seconds: float, max_bytes: int, tracks: Sequence[Track]) -> None:
+        self.bytes = 0
+        self.frames = 0
+        self.cut_short = False  # the limit in bytes has taken what the limit in time would keep
+        self._seconds, self._max_bytes = seconds, max_bytes
+        self._tracks = tracks
+        self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
+        self._groups: deque[_Group] = deque()
+        self._notes: deque[Item] = deque()
+        self._sound: list[deque[Item]] = [deque() for _ in tracks[1:]]
+        self._ends = [0.0] * len(tracks)
+        self._changed = threading.Condition()
+
+    @property
+    def seconds_held(self) -> float:
+        with self._changed:
+            return self._ends[0] - self._groups[0].frames[0].time if self._groups else 0.0
+
+    def wants_keyframe(self, time: float) -> bool:
+        if not self._groups:
+            return True
+        group = self._groups[-1]
+        return (
+            time - group.frames[0].time >= self._keyframe_interval
+            or group.bytes > self._max_bytes / _LEAST_GROUPS
+        )
+
+    def write(self, item: Item) -> None:
+        with self._changed:
+            self.bytes += (size := _bytes(item))
+            if isinstance(item, Note):
+                self._notes.append(item)
+                return
+            self._ends[item.track] = item.end
+            if item.track:
+                self._sound[item.track - 1].append(item)
+            else:
+                if item.keyframe:
+                    self._groups.append(_Group([]))
+                self._groups[-1].frames.append(item)
+                self._groups[-1].bytes += size
+                self.frames += 1
+                self._trim()
+            self._changed.notify_all()
+
+    def _trim(self) -> None:
+        while len(self._groups) > 1:
+            start = self._groups[1].frames[0].time
+            expired = start <= self._ends[0] - self._seconds
+            if not expired and self.bytes <= self._max_bytes:
+                return
+            self.cut_short = not expired
+            self.bytes -= self._groups.popleft().bytes
+            for items in (self._notes, *self._sound):
+                while items and self._time_of(items[0]) < start:
+                    self.bytes -= _bytes(items.popleft())
+
+    def _time_of(self, item: Item) -> float:
+        if isinstance(item, Note) or is_frame(item):
+            return item.time
+        return heard_at(item, self._tracks[item.track])
+
+    def wait_for(self, time: float, timeout: float | None) -> bool:
+        """Until every track has come past `time`."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: (
+                    self._ends[0] > time
+                    and all(end > time - _SOUND_SLACK for end in self._ends[1:])
+                ),
+                timeout,
+            )
+
+    def last(self, seconds: float | None, until: float) -> list[Item]:
+        """In order of time, from a keyframe to the frame at `until`."""
+        with self._changed:
+            starts = [group.frames[0].time for group in self._groups]
+            first = max(0, bisect.bisect(starts, until - (seconds or self._seconds)) - 1)
+            groups = itertools.islice(self._groups, first, None)
+            frames = [frame for group in groups for frame in group.frames]
+            others = [item for items in (self._notes, *self._sound) for item in items]
+        frames = [frame for frame in frames if frame.time <= until + 1e-9] or frames[:1]
+        start, end = frames[0].time, frames[-1].end
+        others = [item for item in others if start - 1e-9 <= self._time_of(item) < end]
+        return [frames[0], *sorted([*frames[1:], *others], key=lambda item: item.time)]

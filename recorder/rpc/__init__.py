@@ -1,0 +1,1 @@
+"""JSON-RPC over ZeroMQ: the protocol, the keys and the client."""

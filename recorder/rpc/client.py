@@ -1,0 +1,204 @@
+"""The daemon's verbs, as methods with typed results and typed errors."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any, Self
+
+import msgspec
+import zmq
+
+from recorder.config import layers, parsers, paths
+from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options, parsed
+from recorder.errors import NoDaemonError, StateError, UsageError
+from recorder.results import Check, Event, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
+from recorder.rpc.connection import DaemonLost, Link, Remote
+from recorder.rpc.keys import load_keys
+
+PathLike = str | os.PathLike[str]
+
+
+def _remote(
+    connect: str | None, server_key: str | None, key_file: PathLike | None
+) -> Remote | None:
+    def setting(key: str, given: PathLike | None) -> str | None:
+        return (
+            os.fspath(given)
+            if given is not None
+            else os.environ.get(layers.variable_of(key)) or None
+        )
+
+    if (address := setting("connect", connect)) is None:
+        return None
+    if (theirs := setting("server_key", server_key)) is None:
+        raise UsageError(
+            "connect needs --server-key: what `recorder keygen` prints on the daemon's side"
+        )
+    return Remote(
+        parsed("connect", address, parsers.tcp_address),
+        parsed("server_key", theirs, parsers.curve_key).encode(),
+        load_keys(setting("key_file", key_file)),
+    )
+
+
+class Client:
+    """Safe to use from several threads.
+
+    `timeout` is how long a request may wait to be begun, and how long the daemon may be silent.
+    With `autostart`, a verb that needs a daemon starts one if none runs.
+    `connect`, `server_key` and `key_file` reach a daemon over TCP; each defaults to its
+    RECORDER_ variable.
+    """
+
+    def __init__(
+        self,
+        *,
+        timeout: float = 10.0,
+        autostart: bool = True,
+        connect: str | None = None,
+        server_key: str | None = None,
+        key_file: PathLike | None = None,
+    ) -> None:
+        remote = _remote(connect, server_key, key_file)
+        self.is_remote = remote is not None
+        self._link = Link(timeout, remote)
+        self._timeout = timeout
+        self._autostart = autostart and not remote
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Recordings go on."""
+        self._link.close()
+
+    def start(
+        self, output: PathLike | None = None, *, name: str | None = None, **options: Any
+    ) -> RecordingStatus:
+        """Returns once the first frame is in the file."""
+        return RecordingStatus.of(self._job("start", options, START_KEYS, output, name=name))
+
+    def toggle(
+        self, output: PathLike | None = None, *, name: str | None = None, **options: Any
+    ) -> RecordingStatus:
+        """Stops the recording of this name (default: "toggle"), or else starts it."""
+        return RecordingStatus.of(self._job("toggle", options, START_KEYS, output, name=name))
+
+    def stop(self, name: str | None = None, *, discard: bool = False) -> RecordingStatus:
+        """Returns once the file is closed."""
+        return RecordingStatus.of(self._call("stop", name=name, discard=discard))
+
+    def pause(self, name: str | None = None) -> RecordingStatus:
+        return RecordingStatus.of(self._call("pause", name=name))
+
+    def resume(self, name: str | None = None) -> RecordingStatus:
+        return RecordingStatus.of(self._call("resume", name=name))
+
+    def mark(self, label: str | None = None, *, name: str | None = None) -> Mark:
+        """A chapter at this moment."""
+        return Mark(**self._call("mark", name=name, label=label))
+
+    def save(
+        self,
+        output: PathLike | None = None,
+        *,
+        last: float | str | timedelta | None = None,
+        name: str | None = None,
+        overwrite: bool = False,
+    ) -> Saved:
+        """Writes the replay buffer, or its `last` stretch, to a file."""
+        params = {"output": self._output(output), "last": layers.plain(last)}
+        return Saved(**self._call("save", name=name, overwrite=overwrite, **params))
+
+    def status(self, name: str | None = None) -> Status:
+        return msgspec.convert(self._call("status", name=name), Status)
+
+    def quit(self) -> Status:
+        """Ends the daemon. `ended` lists the recordings that this closed."""
+        return msgspec.convert(self._call("quit"), Status)
+
+    def screenshot(self, output: PathLike | None = None, **options: Any) -> Screenshot:
+        return Screenshot(**self._job("screenshot", options, SCREENSHOT_KEYS, output))
+
+    def sources(self, display: str | None = None) -> Sources:
+        return msgspec.convert(self._job("sources", {"display": display}, ["display"]), Sources)
+
+    def doctor(self, display: str | None = None) -> list[Check]:
+        return msgspec.convert(self._job("doctor", {"display": display}, ["display"]), list[Check])
+
+    def config(self) -> dict[str, Any]:
+        """The daemon's settings, and where each came from."""
+        return dict(self._call_or_start("config", {}))
+
+    def events(self, timeout: float | None = None) -> Iterator[Event]:
+        """Every event from this call on, until the daemon quits or `timeout` brings none."""
+        here = self._call_or_start("events", {})
+        return self._follow(here["seq"], timeout)
+
+    def _follow(self, seen: int, timeout: float | None) -> Iterator[Event]:
+        with self._link.connect(zmq.SUB, "events") as line:
+            line.socket.subscribe(b"")
+            # A subscription takes a moment to arrive, so ask for what was missed meanwhile.
+            heard_at, patience = time.monotonic(), 0.02
+            while timeout is None or time.monotonic() - heard_at < timeout:
+                frame = line.receive(min(patience, timeout or patience))
+                events = [json.loads(frame)] if frame else []
+                if not events or events[0]["seq"] > seen + 1:
+                    with contextlib.suppress(NoDaemonError):  # its last events are on their way
+                        events = self._call("events", after=seen)["events"]
+                patience = min(2 * patience, 60.0)
+                for event in events:
+                    if event["seq"] > seen:
+                        seen = event["seq"]
+                        yield event
+                        if event["event"] == "quit":
+                            return
+                        heard_at = time.monotonic()
+
+    def _call(self, method: str, **params: object) -> Any:
+        given = {key: value for key, value in params.items() if value is not None}
+        return self._link.call(method, given)
+
+    def _output(self, output: PathLike | None) -> str | None:
+        if output is None:
+            return None
+        return os.fspath(output) if self.is_remote else paths.absolute(output)
+
+    def _job(
+        self,
+        method: str,
+        options: dict[str, Any],
+        keys: Iterable[str],
+        output: PathLike | None = None,
+        **params: object,
+    ) -> Any:
+        """A request that carries the caller's settings, folder and desktop session."""
+        if self.is_remote:  # this machine's settings are about another screen
+            options = {key: layers.plain(value) for key, value in options.items()}
+        else:
+            options = layers.resolve(options, keys, params.get("name"))
+            Options.parse(options)
+            params["session"] = layers.session()
+        return self._call_or_start(method, options | params | {"output": self._output(output)})
+
+    def _call_or_start(self, method: str, params: dict[str, object]) -> Any:
+        give_up = time.monotonic() + self._timeout
+        while True:
+            try:
+                return self._call(method, **params)
+            except NoDaemonError as error:
+                lost = isinstance(error, DaemonLost)
+                if lost or not self._autostart or time.monotonic() > give_up:
+                    raise
+            from recorder.rpc.spawn import spawn_daemon
+
+            # This caller's RECORDER_ variables must not become every later caller's defaults.
+            inherited = {k: v for k, v in os.environ.items() if not k.startswith("RECORDER_")}
+            with contextlib.suppress(StateError):  # another is just starting, or just quitting
+                spawn_daemon(inherited, {})

@@ -1,0 +1,117 @@
+"""A client's way to the daemon: one request, one reply, and a clear error for each silence."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import zmq
+
+from recorder.config import paths
+from recorder.errors import DeadlineError, NoDaemonError, RecorderError
+from recorder.rpc import protocol
+
+_REFUSED = zmq.EVENT_CONNECT_RETRIED
+_TURNED_AWAY = zmq.EVENT_HANDSHAKE_FAILED_AUTH
+_GREETED = zmq.EVENT_HANDSHAKE_SUCCEEDED
+_LAST_WORDS_MS = 100
+
+
+class DaemonLost(NoDaemonError):
+    """It took the request and went away, so the request may have been carried out."""
+
+
+class Remote(NamedTuple):
+    address: str
+    server_key: bytes
+    keys: tuple[bytes, bytes]
+
+
+class Line:
+    """A socket and its monitor. Connecting to nobody succeeds; only the monitor tells."""
+
+    def __init__(
+        self, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], remote: Remote | None
+    ) -> None:
+        self.socket, self._monitor, self._remote = socket, monitor, remote
+        self._greeted = False
+
+    def receive(self, timeout: float) -> bytes | None:
+        while readable := zmq.select([self.socket, self._monitor], [], [], timeout)[0]:
+            if self.socket in readable:
+                return self.socket.recv()
+            event = int.from_bytes(self._monitor.recv_multipart()[0][:2], "little")
+            if event == _GREETED:
+                self._greeted = True
+            elif not self._greeted:
+                raise self._why_unreachable(event)
+            elif not self.socket.poll(_LAST_WORDS_MS):
+                raise DaemonLost("the daemon went away before it answered")
+        return None
+
+    def _why_unreachable(self, event: int) -> RecorderError:
+        if not self._remote:
+            return NoDaemonError("no daemon is running; `recorder start` starts one")
+        if event == _REFUSED:
+            return NoDaemonError(f"no daemon listens at {self._remote.address}")
+        if event == _TURNED_AWAY:
+            key = self._remote.keys[0].decode()
+            return RecorderError(f"the daemon does not know our key; it needs --allow '{key}'")
+        return RecorderError("the daemon hangs up: is the server key what its `keygen` prints?")
+
+
+class Link:
+    def __init__(self, timeout: float, remote: Remote | None) -> None:
+        self._timeout = timeout
+        self._remote = remote
+        self._clock_ahead: float | None = None if remote else 0.0  # the daemon's, of ours
+        self._context = zmq.Context()
+
+    @contextlib.contextmanager
+    def connect(self, kind: int, name: str) -> Iterator[Line]:
+        with self._context.socket(kind) as socket:
+            socket.linger = 0  # what was not sent is never sent
+            with socket.get_monitor_socket(
+                _REFUSED | _TURNED_AWAY | _GREETED | zmq.EVENT_DISCONNECTED
+            ) as monitor:
+                try:
+                    socket.connect(self._prepare(socket, name))
+                    yield Line(socket, monitor, self._remote)
+                finally:
+                    if not socket.closed:  # as it is where events are read to the client's end
+                        socket.disable_monitor()
+
+    def _prepare(self, socket: zmq.Socket[bytes], name: str) -> str:
+        if not self._remote:
+            return f"ipc://{paths.runtime_folder() / name}"
+        address, socket.curve_serverkey, keys = self._remote
+        socket.curve_publickey, socket.curve_secretkey = keys
+        socket.ipv6 = "[" in address
+        return address if name == "control" else protocol.events_address(address)
+
+    def call(self, method: str, params: dict[str, object], patient: bool = True) -> Any:
+        """A request that has begun may take as long as it needs, while the daemon answers."""
+        if self._clock_ahead is None:
+            self._clock_ahead = self._greet()
+        deadline = time.time() + self._clock_ahead + self._timeout
+        return self._exchange(
+            protocol.build_request(method, params | {"deadline": deadline}), patient
+        )
+
+    def _greet(self) -> float:
+        """A deadline is on the daemon's clock, which need not agree with ours."""
+        answer = self._exchange(protocol.build_request("events", {}), patient=False)
+        return float(answer["time"] - time.time())
+
+    def _exchange(self, request: bytes, patient: bool) -> Any:
+        with self.connect(zmq.DEALER, "control") as line:
+            line.socket.send(request)
+            while (reply := line.receive(self._timeout)) is None:
+                if not patient:
+                    raise DeadlineError(f"the daemon has not answered for {self._timeout:g} s")
+                with contextlib.suppress(NoDaemonError):  # the monitor will say so
+                    self.call("events", {}, patient=False)
+            return protocol.read_reply(reply)
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)

@@ -1,0 +1,94 @@
+"""JSON-RPC 2.0 messages, with no sockets."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+from recorder.errors import RecorderError, UsageError, rebuild
+from recorder.system.channel import to_json
+
+MAX_REQUEST_BYTES = 64 * 1024
+
+
+class ParseError(UsageError):
+    code = -32700
+
+
+class InvalidRequest(UsageError):
+    code = -32600
+
+
+class UnknownMethod(UsageError):
+    code = -32601
+
+
+class Request(NamedTuple):
+    id: object
+    wants_reply: bool
+    method: str
+    params: dict[str, object]
+    deadline: object
+
+
+def events_address(control: str) -> str:
+    """Over TCP, events are on the next port."""
+    host, _, port = control.rpartition(":")
+    return f"{host}:{int(port) + 1}"
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _valid_id(value: object) -> bool:
+    finite = type(value) is float and math.isfinite(value)
+    return finite or value is None or type(value) in (str, int)
+
+
+def parse_request(frames: list[bytes]) -> Request | bytes:
+    """The request, or else the error reply that it gets."""
+    if len(frames) != 1:
+        return error_reply(None, InvalidRequest("a request is one frame"))
+    try:
+        message = json.loads(frames[0].decode("utf-8-sig"), parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        return error_reply(None, ParseError(f"the request is not JSON: {error}"))
+    if not isinstance(message, dict) or not _valid_id(request_id := message.get("id")):
+        return error_reply(None, InvalidRequest("a request is one object, with a plain id"))
+    method, params = message.get("method"), message.get("params")
+    if message.get("jsonrpc") != "2.0" or not isinstance(method, str):
+        return error_reply(
+            request_id, InvalidRequest('a request has "jsonrpc": "2.0" and a method')
+        )
+    if params in (None, []):
+        params = {}
+    if not isinstance(params, dict):
+        return error_reply(request_id, UsageError("params is an object, of parameters by name"))
+    deadline = params.pop("deadline", message.get("deadline"))
+    return Request(request_id, "id" in message, method, params, deadline)
+
+
+def result_reply(request_id: object, result: object) -> bytes:
+    return to_json({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def error_reply(request_id: object, error: RecorderError) -> bytes:
+    described = {"code": error.code, "message": str(error), "data": {"kind": error.kind}}
+    return to_json({"jsonrpc": "2.0", "id": request_id, "error": described})
+
+
+def build_request(method: str, params: dict[str, object]) -> bytes:
+    try:
+        request = to_json({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    except TypeError:
+        raise UsageError("a parameter is not text, a number, a switch or a list of them") from None
+    if len(request) > MAX_REQUEST_BYTES:
+        raise UsageError(f"the request is larger than {MAX_REQUEST_BYTES // 1024} KiB")
+    return request
+
+
+def read_reply(frame: bytes) -> Any:
+    reply = json.loads(frame)
+    if "error" in reply:
+        raise rebuild(reply["error"]["data"]["kind"], reply["error"]["message"])
+    return reply["result"]

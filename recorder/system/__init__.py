@@ -1,0 +1,1 @@
+"""What any Linux program needs: sockets, signals, shared memory and logs."""

@@ -1,0 +1,1 @@
+"""Commands that are done at once, and record nothing."""

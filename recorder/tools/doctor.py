@@ -1,0 +1,137 @@
+"""What works on this machine, and how to mend the rest."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from fractions import Fraction
+
+import av
+
+from recorder import _native
+from recorder.audio.server import list_devices
+from recorder.config import layers, paths
+from recorder.config.formats import ENCODERS
+from recorder.config.options import Options
+from recorder.convert.converter import has_gpu_device
+from recorder.encode.base import VideoSettings
+from recorder.encode.choice import hardware_candidates, prove
+from recorder.errors import RecorderError
+from recorder.media.geometry import Size
+from recorder.pipeline.plan import checked_standing_recordings
+from recorder.results import Check
+from recorder.sources import needs_portal, open_source
+from recorder.sources.base import Opening
+
+
+class _Doctor:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._x_display: str | None = None
+
+    def config(self) -> Iterator[Check]:
+        Options.parse(layers.resolve({}))
+        checked_standing_recordings()
+        path = paths.config_file()
+        yield Check("config", "ok", str(path) if path.exists() else f"no {path}: defaults apply")
+
+    def sockets(self) -> Iterator[Check]:
+        yield Check("sockets", "ok", str(paths.runtime_folder()))
+
+    def display(self) -> Iterator[Check]:
+        if needs_portal(self._options):
+            yield from self._portal()
+            return
+        with closing(open_source(self._options)) as source:
+            source.capture(time.monotonic())
+        self._x_display = source.x_display
+        yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
+        yield from (Check("display", "note", note) for note in source.notes)
+
+    def _portal(self) -> Iterator[Check]:
+        """Without asking the user anything."""
+        from recorder.sources.portal import libpipewire
+        from recorder.sources.portal.session import Portal
+
+        try:
+            libpipewire.load()
+        except RecorderError as error:
+            yield Check("display", "fail", str(error))
+        with closing(Opening()) as opening, closing(Portal(opening)) as portal:
+            portal.require(window=False)
+        yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
+
+    def sound(self) -> Iterator[Check]:
+        devices = list_devices()
+        defaults = (
+            f"{role} is {devices.by_name.get(role, 'absent')}" for role in ("system", "mic")
+        )
+        yield Check("sound", "ok", f"{devices.server}; {', '.join(defaults)}")
+
+    def opengl(self) -> Iterator[Check]:
+        from recorder.convert.contexts import open_contexts
+        from recorder.gl.calibration import calibrate
+        from recorder.gl.driver import Driver
+
+        open_contexts(self._x_display, has_gpu_device(), True, [])
+        driver = Driver.current()
+        path = "cpu, since OpenGL runs in software" if driver.software else "gpu"
+        yield Check("opengl", "ok", f"{driver.renderer}; --convert auto takes {path}")
+        found = calibrate(driver, driver.persistent_mapping)
+        mapping = "persistent" if driver.persistent_mapping else "map and unmap"
+        yield Check(
+            "readback",
+            "ok" if found.asynchronous else "note",
+            f"PBOs ({mapping}) are {'a' * found.asynchronous}synchronous: "
+            f"a trigger blocks for {found.trigger_share:.0%} of a plain read",
+        )
+        use = "one native copy first" if found.copy_first else "the mapped pointer"
+        yield Check(
+            "readback",
+            "ok",
+            f"the encoder reads {use}: {found.mapped_read * 1e6:.0f} µs a MiB in place, "
+            f"{found.copied_read * 1e6:.0f} µs with a copy",
+        )
+
+    def native(self) -> Iterator[Check]:
+        verdict = "note" if _native.KERNELS == "plain" else "ok"
+        yield Check("native", verdict, f"{_native.KERNELS} kernels")
+
+    def encoders(self) -> Iterator[Check]:
+        trial = VideoSettings(Size(640, 360), Fraction(60), Fraction(1, 60), 20, "low")
+        working = []
+        for codec, (software, *_) in ENCODERS.items():
+            for name in (*hardware_candidates(codec), software):
+                try:
+                    prove(name, trial)
+                    working.append(name)
+                except RecorderError as error:
+                    yield Check("encoders", "fail" if name == "libx264" else "note", str(error))
+        yield Check("encoders", "ok", f"{', '.join(working)} (PyAV {av.__version__})")
+
+    def virtual(self) -> Iterator[Check]:
+        if not (xvfb := shutil.which("Xvfb")):
+            raise RecorderError("--virtual needs Xvfb")
+        yield Check("virtual", "ok", xvfb)
+
+
+def examine(options: Options) -> list[Check]:
+    doctor = _Doctor(options)
+    # Each with how bad its failure is, and the remedy where the error does not give one.
+    examinations: list[tuple[Callable[[], Iterator[Check]], str, str | None]] = [
+        (doctor.config, "fail", None),
+        (doctor.sockets, "fail", None),
+        (doctor.display, "fail", None),
+        (doctor.opengl, "note", "for --convert gpu: sudo apt install libgl1 libegl1"),
+        (doctor.sound, "note", None),
+        (doctor.native, "fail", None),
+        (doctor.encoders, "fail", None),
+        (doctor.virtual, "note", "sudo apt install xvfb"),
+    ]
+    checks: list[Check] = []
+    for examination, verdict, remedy in examinations:
+        try:
+            checks.extend(examination())
+        except RecorderError as error:
+            checks.append(Check(examination.__name__, verdict, str(error), remedy))
+    return checks

@@ -1,0 +1,16 @@
+"""What can be recorded here."""
+
+import contextlib
+
+from recorder.audio.server import list_devices
+from recorder.config.options import Options
+from recorder.errors import CaptureError
+from recorder.results import Sources
+from recorder.sources import describe_display
+
+
+def list_sources(options: Options) -> Sources:
+    sources = describe_display(options)
+    with contextlib.suppress(CaptureError):  # `doctor` says why there are none
+        sources.audio = list_devices().listed
+    return sources
