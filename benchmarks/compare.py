@@ -20,8 +20,8 @@ from benchmarks import scenes
 from benchmarks.measure import cores_during, judge, pss_mb, summary
 from recorder import _native
 from recorder.config.options import Options
-from recorder.encode.base import VideoSettings
-from recorder.encode.video import VideoEncoder
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import ENCODERS
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
 from rig import card
@@ -76,8 +76,8 @@ def record_scene(command, scene, screen, player, other_servers=()):
 def floor(scene):
     """Our encoder alone, in cores, on frames that are converted already and come at their times."""
     options, size = Options.parse({}), Size(*scene.size)
-    settings = VideoSettings(size, options.fps, Fraction(1, 60), options.quality, options.effort)
-    encoder = VideoEncoder("libx264", settings)
+    settings = EncoderSettings(size, options.fps, Fraction(1, 60), options.quality, options.effort)
+    encoder = ENCODERS["libx264"].open("libx264", settings)
     sheets = {
         name: (scenes.sheet(name, *size) @ np.array([1 << 16, 1 << 8, 1])).astype(np.uint32)
         for name in scene.sheets

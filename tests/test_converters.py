@@ -8,10 +8,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from recorder.config.formats import ENCODERS
+from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.convert.converter import open_converter
-from recorder.encode.base import VideoSettings
-from recorder.encode.video import VideoEncoder
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import ENCODERS
 from recorder.media.clock import Pacer
 from recorder.media.geometry import Rect, Size
 
@@ -75,10 +75,12 @@ def test_three_slots_and_then_no_waiting(convert):
     assert in_a_new_process(fill_the_ring, convert) == ([0, 1, 2], True)
 
 
-@pytest.mark.parametrize("name", [encoders[0] for encoders in ENCODERS.values()])
+@pytest.mark.parametrize("name", [CODECS[codec][0] for codec in VIDEO_CODECS])
 def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
     size, fps = Size(128, 96), Fraction(60)
-    encoder = VideoEncoder(name, VideoSettings(size, fps, Pacer(fps, False).time_base, 20, "low"))
+    encoder = ENCODERS[name].open(
+        name, EncoderSettings(size, fps, Pacer(fps, False).time_base, 20, "low")
+    )
     converter = open_converter("cpu", size, None, [])
     pictures = converter.pictures()
     for tick in range(8):

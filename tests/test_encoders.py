@@ -6,14 +6,16 @@ import av
 import numpy as np
 import pytest
 
-from recorder.encode import choice, hints, video
-from recorder.encode.base import VideoSettings
-from recorder.encode.video import VideoEncoder
+from recorder.config.formats import CODECS
+from recorder.encode import ffmpeg, hints, table
+from recorder.encode.base import EncoderSettings
+from recorder.encode.ffmpeg import FFmpegEncoder
 from recorder.errors import OutputError
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
+from recorder.system.logs import Warnings
 
-SETTINGS = VideoSettings(Size(320, 240), Fraction(60), Fraction(1, 60), 20, "low")
+SETTINGS = EncoderSettings(Size(320, 240), Fraction(60), Fraction(1, 60), 20, "low")
 
 
 def flat(level, tick, changed=None):
@@ -22,16 +24,16 @@ def flat(level, tick, changed=None):
 
 def decoded(encoder, packets):
     decoder = av.CodecContext.create("h264", "r")
-    decoder.extradata = encoder.template.codec_context.extradata
+    decoder.extradata = encoder.track.header
     return [frame.to_ndarray() for p in packets for frame in decoder.decode(av.Packet(p.data))]
 
 
 @pytest.mark.parametrize(("route_found", "outside"), [(True, 50), (False, 200)])
 def test_x264_looks_only_where_it_is_told_or_else_everywhere(monkeypatch, route_found, outside):
     if not route_found:
-        monkeypatch.setattr(hints, "_frame_offset", lambda: None)
-        monkeypatch.setattr(video, "hinter", hints.hinter.__wrapped__)
-    encoder = VideoEncoder("libx264", SETTINGS)
+        monkeypatch.setattr(hints, "_field", lambda *_: 0)
+        monkeypatch.setattr(ffmpeg, "damage_hinter", hints.damage_hinter.__wrapped__)
+    encoder = table.open_encoder("h264", "libx264", SETTINGS, Warnings())
     packets = encoder.encode(flat(50, 0), True)
     packets += encoder.encode(flat(200, 1, [Rect(300, 220, 999, 999)]), False)
     last = decoded(encoder, packets)[-1]
@@ -40,38 +42,40 @@ def test_x264_looks_only_where_it_is_told_or_else_everywhere(monkeypatch, route_
 
 @pytest.fixture
 def candidate(monkeypatch):
-    monkeypatch.setattr(choice, "hardware_candidates", lambda codec: ["libx265"])
+    monkeypatch.setitem(CODECS, "h264", ("libx264", "libx265"))
+    monkeypatch.setitem(table.ENCODERS, "libx265", table.ENCODERS["libx265"]._replace(device="/"))
 
 
 def test_one_that_passes_is_used(candidate):
-    assert choice.open_encoder("h264", None, SETTINGS, []).name == "libx265"
+    assert table.open_encoder("h264", None, SETTINGS, Warnings()).name == "libx265"
 
 
 def test_one_that_holds_frames_back_is_passed_over(candidate, monkeypatch):
-    monkeypatch.setattr(video, "encoder_options", lambda *_: {"x265-params": "log-level=none"})
-    notes = []
-    assert choice.open_encoder("h264", None, SETTINGS, notes).name == "libx264"
-    assert notes == ["encoder libx265 holds frames back"]
+    untuned = table._ffmpeg(lambda _: {"x265-params": "log-level=none"}, device="/")
+    monkeypatch.setitem(table.ENCODERS, "libx265", untuned)
+    warnings = Warnings()
+    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "libx264"
+    assert warnings.current() == ["encoder libx265 holds frames back"]
 
 
 def test_one_that_gives_a_wrong_picture_is_passed_over(candidate, monkeypatch):
-    encode = VideoEncoder.encode
+    encode = FFmpegEncoder.encode
     monkeypatch.setattr(
-        VideoEncoder, "encode", lambda self, p, key: encode(self, Picture(~p.array, p.tick), key)
+        FFmpegEncoder, "encode", lambda self, p, key: encode(self, Picture(~p.array, p.tick), key)
     )
-    notes = []
-    assert choice.open_encoder("h264", None, SETTINGS, notes).name == "libx264"
-    assert notes == ["encoder libx265 gives a wrong picture"]
+    warnings = Warnings()
+    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "libx264"
+    assert warnings.current() == ["encoder libx265 gives a wrong picture"]
 
 
 def test_one_that_is_named_has_no_fallback():
     with pytest.raises(OutputError, match="h264_amf"):
-        choice.open_encoder("h264", "h264_amf", SETTINGS, [])
+        table.open_encoder("h264", "h264_amf", SETTINGS, Warnings())
 
 
 def test_more_threads_continue_the_same_stream(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
-    encoder = VideoEncoder("libx264", SETTINGS)
+    encoder = table.open_encoder("h264", "libx264", SETTINGS, Warnings())
     packets = []
     for tick in range(4):
         if tick == 2:
@@ -80,3 +84,9 @@ def test_more_threads_continue_the_same_stream(monkeypatch):
     frames = decoded(encoder, packets)
     assert [packet.keyframe for packet in packets] == [True, False, True, False]
     assert [frame[99, 99] for frame in frames] == pytest.approx([20, 70, 120, 170], abs=1)
+
+
+def test_every_encoder_that_users_can_name_is_in_the_table():
+    assert {name for names in CODECS.values() for name in names} == table.ENCODERS.keys()
+    for codec, names in CODECS.items():
+        assert {table.ENCODERS[name].input for name in names} == {table.input_format(codec)}

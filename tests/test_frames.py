@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import recorder
-from recorder.encode.base import VideoSettings
+from recorder.encode.base import EncoderSettings
 from recorder.encode.gif import GifEncoder
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
@@ -94,7 +94,9 @@ def test_a_gif_has_exact_colours_and_true_timing_even_after_kill_9(x11):
 def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
     y, x = np.mgrid[:200, :256]
     bgrx = np.dstack([x, y, (x + y) // 2, x]).astype(np.uint8)
-    encoder = GifEncoder(VideoSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, ""))
+    encoder = GifEncoder(
+        "gif", EncoderSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, "")
+    )
     sink = GifSink(
         NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.media.packet import Packet, Track
+from recorder.media.packet import Packet, Tracks
 from recorder.outputs.replay import ReplayBuffer
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.stage import Stage
@@ -95,7 +95,7 @@ def test_stop_spares_the_replay_and_save_finds_it(x11):
 
 
 def test_the_buffer_is_bounded_in_time_and_in_bytes():
-    tracks = [Track(None, Fraction(1, 60))]
+    tracks = Tracks(None)
     for size, seconds in ((100, (60, 66.1)), (50_000, (2.5, 3.4))):
         buffer = ReplayBuffer(60, 10_000_000, tracks)
         for tick in range(12_000):

@@ -12,17 +12,19 @@ from typing import Any, Self
 
 from recorder.config import layers, paths
 from recorder.config.options import ENCODING_KEYS, Options
-from recorder.encode.base import VideoSettings
-from recorder.encode.choice import open_encoder
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import open_encoder
 from recorder.errors import CaptureError, RecorderError, StateError, UsageError, explain
 from recorder.gl.readback import Readback
 from recorder.gl.windowing import Context, shared_context
 from recorder.media.clock import Pacer
 from recorder.media.frame import Picture
+from recorder.media.packet import Tracks
 from recorder.outputs.base import Full
 from recorder.pipeline.outputs import Outputs
 from recorder.pipeline.plan import make_plan
 from recorder.pipeline.worker import Worker
+from recorder.system.logs import Warnings
 
 _TICKS_A_SECOND = 90_000  # about
 _CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds
@@ -55,12 +57,12 @@ class GLRecorder:
         with ExitStack() as parts:
             self._ring = parts.enter_context(Readback(size, "nv12"))
             frame_ticks = round(1 / chosen.fps / self._time_base)
-            video = VideoSettings(
+            video = EncoderSettings(
                 self._ring.layout.size,
                 *(chosen.fps, self._time_base, chosen.quality, chosen.effort, frame_ticks),
             )
-            encoder = open_encoder(plan.codec, chosen.encoder, video, [])
-            self._outputs.open(video.size, [encoder.track])
+            encoder = open_encoder(plan.codec, chosen.encoder, video, Warnings())
+            self._outputs.open(video.size, Tracks(encoder.track))
             parts.callback(self._outputs.close, discard=False)
             context = None
             with contextlib.suppress(CaptureError):

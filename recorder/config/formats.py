@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# The first of each is the software encoder; the others need hardware.
-ENCODERS = {
+# Each codec's encoders. The first needs no hardware.
+CODECS = {
     "h264": ("libx264", "h264_nvenc", "h264_qsv", "h264_amf"),
     "hevc": ("libx265", "hevc_nvenc", "hevc_qsv", "hevc_amf"),
     "av1": ("libsvtav1", "av1_nvenc", "av1_qsv", "av1_amf"),
     "vp9": ("libvpx-vp9",),
     "ffv1": ("ffv1",),
+    "gif": ("gif",),
+    "png": ("png",),
 }
-CODEC_OF = {encoder: codec for codec, encoders in ENCODERS.items() for encoder in encoders}
+VIDEO_CODECS = ("h264", "hevc", "av1", "vp9", "ffv1")  # those that users may name
+CODEC_OF = {encoder: codec for codec in VIDEO_CODECS for encoder in CODECS[codec]}
 
 
 class Container(NamedTuple):
@@ -34,7 +37,7 @@ _MATROSKA = {"cluster_time_limit": "80"}
 
 CONTAINERS = {
     "mp4": Container("mp4", ("h264", "hevc", "av1", "vp9"), "aac", _MP4, 0.55),
-    "mkv": Container("matroska", tuple(ENCODERS), "libopus", _MATROSKA, 0.38),
+    "mkv": Container("matroska", VIDEO_CODECS, "libopus", _MATROSKA, 0.38),
     "webm": Container("webm", ("vp9", "av1"), "libopus", _MATROSKA, 0.38),
     "m3u8": Container("mpegts", ("h264", "hevc"), "aac", _HLS, 0.38),
     "gif": Container("gif", ("gif",), "", {}, 0.55),

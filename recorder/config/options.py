@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 from recorder.config import parsers
-from recorder.config.formats import CODEC_OF, CONTAINERS, ENCODERS
+from recorder.config.formats import CODEC_OF, CONTAINERS, VIDEO_CODECS
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
 
@@ -150,8 +150,8 @@ class Options:
         topic="encoding",
     )
     codec: str | None = _option(
-        parsers.choice(*ENCODERS, aliases=_CODEC_ALIASES),
-        "|".join(ENCODERS),
+        parsers.choice(*VIDEO_CODECS, aliases=_CODEC_ALIASES),
+        "|".join(VIDEO_CODECS),
         "The video codec. Default: h264, and vp9 in WebM.",
         topic="encoding",
     )

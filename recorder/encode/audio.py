@@ -1,37 +1,38 @@
-"""One sound encoder: stereo samples in, packets out."""
+"""One audio encoder: stereo samples in, packets out."""
 
-from fractions import Fraction
 from typing import cast
 
 import av
 import numpy as np
+from av.codec.context import Flags
 
-from recorder.encode.base import new_holder
-from recorder.media.packet import SAMPLE_RATE, Packet, Samples, Track
+from recorder.media.packet import AUDIO_TIME_BASE, SAMPLE_RATE, AudioTrack, Packet, Samples
 
-_TIME_BASE = Fraction(1, SAMPLE_RATE)
+_OPUS_PRE_SKIP = slice(10, 12)
 _OPTIONS = {
-    # By quality, about 160 kbit/s: seeking a set rate costs three times as much, and the "fast"
-    # coder distorts loud tones.
+    # This quality gives about 160 kbit/s. Aiming at a set rate costs three times as much, and the
+    # "fast" coder distorts loud tones.
     "aac": {"flags": "+qscale", "global_quality": "118", "aac_pns": "0", "aac_is": "0"},
     "libopus": {"b": "128k", "compression_level": "5"},
 }
 
 
-class SoundEncoder:
-    def __init__(self, name: str, number: int, title: str | None) -> None:
+class AudioEncoder:
+    def __init__(self, name: str, number: int, title: str) -> None:
+        """`number` is the track of its packets."""
         self._number = number
         self._planar = name == "aac"
         self._format = "fltp" if self._planar else "flt"
-        holder = new_holder()
-        stream = holder.add_stream(
-            name, SAMPLE_RATE, dict(_OPTIONS[name]), layout="stereo", format=self._format
-        )
-        holder.start_encoding()
-        self._context = context = cast(av.AudioStream, stream).codec_context
+        self._context = context = cast(av.AudioCodecContext, av.CodecContext.create(name, "w"))
+        context.options = dict(_OPTIONS[name])
+        context.sample_rate, context.layout, context.format = SAMPLE_RATE, "stereo", self._format
+        context.time_base = AUDIO_TIME_BASE
+        context.flags |= Flags.global_header
+        context.open()
         self._frame_size = context.frame_size
-        pre_skip = int.from_bytes((context.extradata or b"")[10:12], "little")  # in OpusHead
-        self.track = Track(stream, _TIME_BASE, pre_skip or self._frame_size, title)
+        # Opus names its priming in its header. AAC's is one packet.
+        priming = int.from_bytes((context.extradata or b"")[_OPUS_PRE_SKIP], "little")
+        self.track = AudioTrack(name, self._frame_size, priming or self._frame_size, title)
         self._waiting: Samples = np.zeros((2, 0), np.float32)
         self._pts = 0
 
@@ -39,20 +40,24 @@ class SoundEncoder:
         waiting, size = np.concatenate([self._waiting, samples], axis=1), self._frame_size
         whole = waiting.shape[1] // size * size
         self._waiting = waiting[:, whole:]
-        return [p for at in range(0, whole, size) for p in self._encode(waiting[:, at : at + size])]
+        packets = []
+        for start in range(0, whole, size):
+            packets += self._encode(waiting[:, start : start + size])
+        return packets
 
     def close(self) -> list[Packet]:
-        return (self._encode(self._waiting) if self._waiting.size else []) + self._packets(None)
+        packets = self._encode(self._waiting) if self._waiting.size else []
+        return packets + self._packets(None)
 
     def _encode(self, samples: Samples) -> list[Packet]:
         planes = np.ascontiguousarray(samples if self._planar else samples.T.reshape(1, -1))
         frame = av.AudioFrame.from_ndarray(planes, self._format, "stereo")
-        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, _TIME_BASE, self._pts
+        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, AUDIO_TIME_BASE, self._pts
         self._pts += samples.shape[1]
         return self._packets(frame)
 
     def _packets(self, frame: av.AudioFrame | None) -> list[Packet]:
         return [
-            Packet(self._number, bytes(one), one.pts or 0, one.duration or 0, _TIME_BASE, True)
+            Packet(self._number, bytes(one), one.pts or 0, one.duration or 0, AUDIO_TIME_BASE, True)
             for one in self._context.encode(frame)
         ]

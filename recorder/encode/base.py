@@ -1,47 +1,45 @@
-"""What the encoders share."""
+"""What the video encoders share."""
 
-import io
 from abc import ABC, abstractmethod
 from fractions import Fraction
 from typing import NamedTuple
 
-import av
-
 from recorder.media.frame import Picture
 from recorder.media.geometry import Size
-from recorder.media.packet import Packet
+from recorder.media.packet import Packet, VideoTrack
 
 
-def new_holder() -> av.container.OutputContainer:
-    """A container that is never written. Muxers copy their parameters from its streams."""
-    return av.open(io.BytesIO(), "w", format="nut")
-
-
-class VideoSettings(NamedTuple):
+class EncoderSettings(NamedTuple):
     size: Size
     fps: Fraction
     time_base: Fraction
     quantiser: int
     effort: str
     frame_ticks: int = 1  # how long a frame lasts when none follows it
+    constant_rate: bool = False
 
 
 class Encoder(ABC):
-    """Gives a picture's packet at once, and keeps no pixels."""
+    """Returns each picture's packet at once, and keeps no reference to its pixels."""
 
-    name: str
-
-    def __init__(self, settings: VideoSettings) -> None:
+    def __init__(self, name: str, track: VideoTrack, settings: EncoderSettings) -> None:
+        self.name = name
+        self.track = track
         self.settings = settings
 
     @abstractmethod
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]: ...
 
     def add_threads(self) -> None:  # noqa: B027
-        """One core is not enough. Not every encoder can do something about that."""
+        """Called when the encoder fills one core. Most encoders cannot act on that."""
 
     def close(self) -> list[Packet]:
         return []
 
     def _packet(self, data: bytes, tick: int, keyframe: bool) -> Packet:
         return Packet(0, data, tick, self.settings.frame_ticks, self.settings.time_base, keyframe)
+
+
+def image_track(codec: str, settings: EncoderSettings) -> VideoTrack:
+    """The track of a codec whose packets are RGB images with no header."""
+    return VideoTrack(codec, b"", settings.size, settings.time_base, settings.fps, "rgb24")

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from recorder.encode.base import Encoder
+from recorder.encode.base import Encoder, EncoderSettings, image_track
 from recorder.media.frame import Bytes, Picture
 from recorder.media.geometry import Rect, bounds, clipped
 from recorder.media.packet import Packet
@@ -14,7 +14,7 @@ _MANY_COLOURS = 1 << 13
 
 
 def _quantised(bgrx: Bytes) -> Image.Image:
-    """Of a row of pixels. Exact up to 255 colours; never dithered, which would speckle text."""
+    """Maps a row of pixels to 255 colours. It never dithers, since that would speckle text."""
     row = Image.frombytes("RGB", (len(bgrx), 1), bgrx.tobytes(), "raw", "BGRX")
     if row.getcolors(_MANY_COLOURS):
         return row.quantize(_TRANSPARENT)
@@ -26,7 +26,8 @@ def _quantised(bgrx: Bytes) -> Image.Image:
 class GifEncoder(Encoder):
     """A picture that has not changed gives an empty packet."""
 
-    name = "gif"
+    def __init__(self, name: str, settings: EncoderSettings) -> None:
+        super().__init__(name, image_track("gif", settings), settings)
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         whole = self.settings.size.rect

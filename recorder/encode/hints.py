@@ -7,6 +7,7 @@ it is proven to point at a frame with our pixels, and without one, frames go unh
 
 import contextlib
 import ctypes
+import logging
 import os
 from collections.abc import Callable
 from functools import cache
@@ -17,7 +18,8 @@ import av._core
 from recorder.media.geometry import Rect
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
-_LISTS_CHANGES = 1  # AV_VIDEO_HINT_TYPE_CHANGED
+_AV_VIDEO_HINT_TYPE_CHANGED = 1
+log = logging.getLogger(__name__)
 
 
 class _Hint(ctypes.Structure):
@@ -35,28 +37,28 @@ def _field(frame: av.VideoFrame, offset: int) -> int:
     return ctypes.c_size_t.from_address(id(frame) + offset).value
 
 
-def _frame_offset() -> int | None:
+def _frame_offset() -> int:
+    """Where in a PyAV VideoFrame the address of its AVFrame is."""
     frame = av.VideoFrame(16, 16, "nv12")
     # An AVFrame begins with the addresses of its planes.
     planes = bytes((ctypes.c_size_t * 2)(*(plane.buffer_ptr for plane in frame.planes)))
-    # Through the kernel, where following a field that is no address is an error and not a crash.
+    # Read through the kernel, a field that is not an address gives an error and not a crash.
     with open("/proc/self/mem", "rb", buffering=0) as memory:
         for offset in range(0, type(frame).__basicsize__ - _WORD + 1, _WORD):
             with contextlib.suppress(OSError, OverflowError):
                 if os.pread(memory.fileno(), len(planes), _field(frame, offset)) == planes:
                     return offset
-    return None
+    raise AttributeError("no field of PyAV's VideoFrame points at its AVFrame")
 
 
 @cache
-def hinter() -> Callable[[av.VideoFrame, list[Rect]], None] | None:
-    """A function that marks all of a frame but those rectangles, which lie inside it, unchanged."""
+def damage_hinter() -> Callable[[av.VideoFrame, list[Rect]], None] | None:
+    """Returns a function that marks a frame as unchanged outside the given rectangles."""
     try:
         offset = _frame_offset()
         create = ctypes.PyDLL(av._core.__file__).av_video_hint_create_side_data
-    except (OSError, AttributeError):
-        return None
-    if offset is None:
+    except (OSError, AttributeError) as error:
+        log.warning("x264 must search whole frames, since it cannot be given damage: %s", error)
         return None
     create.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
     create.restype = ctypes.c_void_p
@@ -64,7 +66,7 @@ def hinter() -> Callable[[av.VideoFrame, list[Rect]], None] | None:
     def attach(frame: av.VideoFrame, changed: list[Rect]) -> None:
         if address := create(_field(frame, offset), len(changed)):
             hint = _Hint.from_address(address)
-            hint.type = _LISTS_CHANGES
+            hint.type = _AV_VIDEO_HINT_TYPE_CHANGED
             for index, rect in enumerate(changed):
                 place = address + hint.offset + index * hint.step
                 (ctypes.c_uint32 * 4).from_address(place)[:] = list(rect)

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 from av.video.reformatter import ColorRange, Colorspace
 
-from recorder.encode.base import Encoder, VideoSettings
+from recorder.encode.base import Encoder, EncoderSettings, image_track
 from recorder.media.frame import Bytes, Picture
 from recorder.media.packet import Packet
 
@@ -30,16 +30,15 @@ def encode_still(bgrx: Bytes, kind: str) -> bytes:
 
 
 class PngEncoder(Encoder):
-    """A picture that has not changed gives an empty packet, unless every one is wanted."""
+    """A picture that has not changed gives an empty packet, unless the rate is constant."""
 
-    name = "png"
-
-    def __init__(self, settings: VideoSettings, repeats: bool) -> None:
-        super().__init__(settings)
-        self._repeats = repeats
+    def __init__(self, name: str, settings: EncoderSettings) -> None:
+        super().__init__(name, image_track("png", settings), settings)
         self._last = b""
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        if changed := picture.changed != []:
+        if picture.changed != []:
             self._last = encode_still(picture.array, "png")
-        return [self._packet(self._last if changed or self._repeats else b"", picture.tick, True)]
+        elif not self.settings.constant_rate:
+            self._last = b""
+        return [self._packet(self._last, picture.tick, True)]

@@ -1,15 +1,16 @@
 """What goes from the encoders to the outputs."""
 
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from av.stream import Stream
+from recorder.media.geometry import Size
 
+BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
 SAMPLE_RATE = 48000
+AUDIO_TIME_BASE = Fraction(1, SAMPLE_RATE)
 
 Samples = NDArray[np.float32]  # (2, count): left and right
 
@@ -42,11 +43,36 @@ class Note(NamedTuple):
 Item = Packet | Note
 
 
-class Track(NamedTuple):
-    template: "Stream"  # muxers copy the codec's parameters from it
+class VideoTrack(NamedTuple):
+    codec: str
+    header: bytes  # FFmpeg's extradata, such as H.264's SPS and PPS
+    size: Size
     time_base: Fraction
-    priming: int = 0  # samples at the start that players skip
-    title: str | None = None
+    fps: Fraction
+    pixel_format: str = "yuv420p"
+
+
+class AudioTrack(NamedTuple):
+    """Always stereo at SAMPLE_RATE."""
+
+    encoder: str
+    packet_samples: int
+    priming: int  # samples at the start that players skip
+    title: str
+
+
+class Tracks(NamedTuple):
+    """A packet's `track` is 0 for the video, and counts the audio tracks from 1."""
+
+    video: VideoTrack
+    audio: tuple[AudioTrack, ...] = ()
+
+    @property
+    def total(self) -> int:
+        return 1 + len(self.audio)
+
+    def priming(self, track: int) -> int:
+        return self.audio[track - 1].priming if track else 0
 
 
 def is_frame(item: Item) -> TypeGuard[Packet]:

@@ -2,11 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
 
 from recorder.config.formats import MP4_LONGEST_TITLE, Container
 from recorder.errors import OutputError
-from recorder.media.packet import Item, Packet, Track
+from recorder.media.packet import Item, Packet, Tracks
 from recorder.outputs.base import Full
 from recorder.outputs.disk import Destination, NewFile
 from recorder.outputs.muxer import Muxer, Staging
@@ -21,7 +20,7 @@ class FileSink:
         self,
         destination: Destination,
         container: Container,
-        tracks: Sequence[Track],
+        tracks: Tracks,
         max_size: int | None = None,
         live: bool = True,
     ) -> None:
@@ -79,7 +78,7 @@ class FileSink:
     def _write_poster(self, packet: Packet) -> None:
         """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
         poster = Staging()
-        muxer = Muxer(poster, self._container.muxer, {}, self._tracks[:1])
+        muxer = Muxer(poster, self._container.muxer, {}, Tracks(self._tracks.video))
         muxer.mux(packet)
         muxer.close()
         self._file.write_at(0, poster.appended)

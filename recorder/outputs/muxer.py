@@ -1,5 +1,6 @@
 """Packets into a container, through PyAV."""
 
+import io
 import itertools
 import os
 import struct
@@ -8,13 +9,24 @@ from fractions import Fraction
 from typing import Any, cast
 
 import av
+from av.container import OutputContainer
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.stream import Stream
 
-from recorder.media.packet import Packet, Track
+from recorder.config.formats import CODECS
+from recorder.media.packet import (
+    AUDIO_TIME_BASE,
+    BT709,
+    LIMITED_RANGE,
+    SAMPLE_RATE,
+    AudioTrack,
+    Packet,
+    Tracks,
+    VideoTrack,
+)
 
-_HEVC = av.Codec("hevc").id
 _SKIP_SAMPLES = packet_sidedata_type_from_literal("skip_samples")
+_SKIP_AT_END = struct.Struct("<4xI2x")
 
 
 class Staging:
@@ -41,45 +53,64 @@ class Staging:
         return len(data)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.committed + len(self.appended))[whence]
+        end = self.committed + len(self.appended)
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: end}
+        self._position = origins[whence] + offset
         return self._position
 
     def tell(self) -> int:
         return self._position
 
 
+def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stream:
+    """Adds a stream for packets that are encoded already.
+
+    PyAV lets only an encoder's stream carry a header, so the stream is copied from one in a
+    container that is never written.
+    """
+    with av.open(io.BytesIO(), "w", format="nut") as scratch:
+        if isinstance(track, AudioTrack):
+            template = scratch.add_stream(track.encoder, SAMPLE_RATE, layout="stereo")
+            scratch.start_encoding()  # Only an open encoder knows its header and its priming.
+            stream: Stream = output.add_stream_from_template(template, opaque=True)
+            stream.time_base = AUDIO_TIME_BASE
+            stream.metadata.update(title=track.title, handler_name=track.title)
+            return stream
+        template = scratch.add_stream(CODECS[track.codec][0], track.fps)
+        stream = output.add_stream_from_template(template, opaque=True)
+    stream.time_base = track.time_base
+    context = cast(av.VideoStream, stream).codec_context
+    context.extradata, context.pix_fmt = track.header, track.pixel_format
+    context.width, context.height = track.size
+    context.colorspace = context.color_primaries = context.color_trc = BT709
+    context.color_range = LIMITED_RANGE
+    if (output.format.name, track.codec) == ("mp4", "hevc"):
+        context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
+    return stream
+
+
 class Muxer:
-    def __init__(
-        self, target: Any, muxer: str, options: Mapping[str, str], tracks: Sequence[Track]
-    ) -> None:
-        # By default, strictly in order of time: a fragment of an MP4 that ended without sight of
-        # the next frame would have to guess how long its last one lasts.
+    def __init__(self, target: Any, muxer: str, options: Mapping[str, str], tracks: Tracks) -> None:
+        # By default packets are written strictly in order of time. An MP4 fragment that ended
+        # before the next frame was known would have to guess how long its last frame lasts.
         options = {"flush_packets": "1", "max_interleave_delta": "0", **options}
         self._container = av.open(target, "w", format=muxer, container_options=options)
-        self._streams = [self._add(track) for track in tracks]
-        self._whole_packets = [getattr(one.template, "frame_size", 0) for one in tracks]
+        self._streams = [_add_stream(self._container, tracks.video)]
+        self._streams += [_add_stream(self._container, track) for track in tracks.audio]
+        self._packet_samples = [0, *(track.packet_samples for track in tracks.audio)]
         self._container.start_encoding()
 
-    def _add(self, track: Track) -> Stream:
-        stream: Stream = self._container.add_stream_from_template(track.template, opaque=True)
-        stream.time_base = track.time_base
-        if track.title:
-            stream.metadata.update(title=track.title, handler_name=track.title)
-        if self._container.format.name == "mp4" and track.template.codec_context.codec.id == _HEVC:
-            stream.codec_context.codec_tag = "hvc1"  # Apple's players refuse the default tag
-        return stream
-
     def mux(self, packet: Packet) -> None:
-        # A packet of its own for each muxer: muxing rewrites the timestamps in place.
+        # Muxing rewrites the timestamps in place, so each muxer needs its own copy.
         copy: av.Packet[Stream] = av.Packet(packet.data)
         copy.stream = self._streams[packet.track]
         copy.time_base = packet.time_base
         copy.pts = copy.dts = packet.pts
         copy.duration = packet.duration
         copy.is_keyframe = packet.keyframe
-        if (padding := self._whole_packets[packet.track] - packet.duration) > 0:
-            skip = cast(Any, PacketSideData)(_SKIP_SAMPLES, 10)
-            skip.update(struct.pack("<IIxx", 0, padding))
+        if (padding := self._packet_samples[packet.track] - packet.duration) > 0:
+            skip = cast(Any, PacketSideData)(_SKIP_SAMPLES, _SKIP_AT_END.size)
+            skip.update(_SKIP_AT_END.pack(padding))
             copy.set_sidedata(skip)
         self._container.mux_one(copy)
 

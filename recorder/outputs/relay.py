@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import av
 
-from recorder.media.packet import Packet, Track
+from recorder.media.packet import Packet
 from recorder.outputs.muxer import Muxer
 
 _PATIENCE_SECONDS = 5
@@ -24,13 +24,11 @@ _UDP_PAYLOAD = 1316  # seven transport packets, which fit an Ethernet frame
 
 def _relay() -> None:
     pipe = io.BufferedReader(io.FileIO(sys.stdin.fileno()))
-    url, sample, time_bases = pickle.load(pipe)
+    url, tracks = pickle.load(pipe)
     parts = urlsplit(url)
     if parts.scheme == "udp" and "pkt_size=" not in parts.query:
         url += f"{'&' if parts.query else '?'}pkt_size={_UDP_PAYLOAD}"
     format, options = _MUXERS[parts.scheme]
-    source = av.open(io.BytesIO(sample))
-    tracks = [Track(*pair) for pair in zip(source.streams, time_bases, strict=True)]
     signal.alarm(_PATIENCE_SECONDS)  # which ends this process, whatever call it is stuck in
     # The picture does not wait for the sound, which is always a little later.
     muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)

@@ -4,10 +4,9 @@ import bisect
 import itertools
 import threading
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from recorder.media.packet import Item, Note, Packet, Track, is_frame
+from recorder.media.packet import Item, Note, Packet, Tracks, is_frame
 from recorder.outputs.excerpt import heard_at
 
 _BYTES_AN_ITEM = 400  # what Python's objects take beside the data
@@ -28,7 +27,7 @@ def _bytes(item: Item) -> int:
 class ReplayBuffer:
     """Any thread may write or read."""
 
-    def __init__(self, seconds: float, max_bytes: int, tracks: Sequence[Track]) -> None:
+    def __init__(self, seconds: float, max_bytes: int, tracks: Tracks) -> None:
         self.bytes = 0
         self.frames = 0
         self.cut_short = False  # the limit in bytes has taken what the limit in time would keep
@@ -37,8 +36,8 @@ class ReplayBuffer:
         self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
         self._groups: deque[_Group] = deque()
         self._notes: deque[Item] = deque()
-        self._sound: list[deque[Item]] = [deque() for _ in tracks[1:]]
-        self._ends = [0.0] * len(tracks)
+        self._sound: list[deque[Item]] = [deque() for _ in tracks.audio]
+        self._ends = [0.0] * tracks.total
         self._changed = threading.Condition()
 
     @property
@@ -88,7 +87,7 @@ class ReplayBuffer:
     def _time_of(self, item: Item) -> float:
         if isinstance(item, Note) or is_frame(item):
             return item.time
-        return heard_at(item, self._tracks[item.track])
+        return heard_at(item, self._tracks)
 
     def wait_for(self, time: float, timeout: float | None) -> bool:
         """Until every track has come past `time`."""

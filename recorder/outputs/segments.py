@@ -1,11 +1,11 @@
 """A recording as a row of files of one length, each of which plays alone."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from recorder.media.packet import Item, Packet, Track, is_frame
+from recorder.media.packet import Item, Packet, Tracks, is_frame
 from recorder.outputs.base import Sink
 from recorder.outputs.excerpt import Excerpt, heard_at
 from recorder.outputs.hls import Playlist
@@ -31,7 +31,7 @@ class SegmentSink:
         path: str,
         series: Series,
         length: float,
-        tracks: Sequence[Track],
+        tracks: Tracks,
         open_next: Callable[[], Sink],
         emit: Callable[..., None],
         playlist: Playlist | None = None,
@@ -45,7 +45,7 @@ class SegmentSink:
         self._emit = emit
         self._playlist = playlist
         self._open: dict[int, _Segment] = {}  # a file stays open until the sound has left it too
-        self._reached = [0] * len(tracks)
+        self._reached = [0] * tracks.total
         self._early: list[Item] = []  # for a file whose keyframe has not come yet
         self._kept: deque[str] = deque()  # the closed files of this run
         self._closed_bytes = 0
@@ -93,7 +93,7 @@ class SegmentSink:
             self._route(item)
 
     def _route(self, item: Item) -> None:
-        time = heard_at(item, self._tracks[item.track]) if isinstance(item, Packet) else item.time
+        time = heard_at(item, self._tracks) if isinstance(item, Packet) else item.time
         number = segment_at(time, self._length)
         if number > self._reached[0] or self._early:
             self._early.append(item)
@@ -102,7 +102,7 @@ class SegmentSink:
         if isinstance(item, Packet):
             before = self._reached[item.track]
             if number > before and not self._playlist:
-                priming = min(item.duration, self._tracks[item.track].priming)
+                priming = min(item.duration, self._tracks.priming(item.track))
                 self._open[before].sink.write(item._replace(duration=priming))
             self._reached[item.track] = number = max(number, before)
         self._open[number].sink.write(item)

@@ -6,11 +6,10 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from recorder.config.parsers import without_secrets
-from recorder.media.packet import Item, Note, Packet, Track
-from recorder.outputs.muxer import Muxer, Staging
+from recorder.media.packet import Item, Note, Packet, Tracks
 
 _KEYFRAME_SECONDS = 2.0  # what viewers wait when they join, and what the large services ask for
 _MOST_LAG_SECONDS = 3.0
@@ -18,25 +17,16 @@ _RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
 _CLOSING_SECONDS = 0.5
 
 
-def _sample(tracks: Sequence[Track]) -> bytes:
-    """A tiny file from which another process can copy the tracks' parameters."""
-    staging = Staging()
-    muxer = Muxer(staging, "nut", {}, tracks)
-    muxer.mux(Packet(0, bytes(8), 0, 1, tracks[0].time_base, True))
-    muxer.close()
-    return bytes(staging.appended)
-
-
 class LiveStream:
     """The network is left to a relay process: FFmpeg's connections block, and hold the GIL."""
 
-    def __init__(self, url: str, tracks: Sequence[Track], emit: Callable[..., None]) -> None:
+    def __init__(self, url: str, tracks: Tracks, emit: Callable[..., None]) -> None:
         self.address = without_secrets(url)
         self.state = "connecting"  # then live or reconnecting
         self.problem: str | None = None
         self.tried = threading.Event()
         self.frames = self.bytes = 0
-        self._job = url, _sample(tracks), [track.time_base for track in tracks]
+        self._job = url, tracks
         self._emit = emit
         self._changed = threading.Condition()  # guards the fields below
         self._queue: deque[Packet] = deque()

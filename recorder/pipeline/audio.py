@@ -12,7 +12,7 @@ import numpy as np
 from recorder.audio.listener import Listener
 from recorder.audio.mixer import Mixer
 from recorder.config.options import Options
-from recorder.encode.audio import SoundEncoder
+from recorder.encode.audio import AudioEncoder
 from recorder.media.packet import SAMPLE_RATE, Item
 from recorder.results import SoundLevel
 
@@ -44,7 +44,7 @@ class Sound:
         inputs = self._listener.inputs
         groups = [[one] for one in inputs] if options.separate_tracks else [inputs]
         self._tracks = [
-            (group, Mixer(), SoundEncoder(encoder, number, " + ".join(one.name for one in group)))
+            (group, Mixer(), AudioEncoder(encoder, number, " + ".join(one.name for one in group)))
             for number, group in enumerate(groups, 1)
         ]
         self.tracks = [encoder.track for _, _, encoder in self._tracks]

@@ -1,13 +1,13 @@
 """Opens the sink on disk that a plan calls for."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from recorder.config.formats import CONTAINERS
 from recorder.config.options import Options
 from recorder.media.geometry import Size
-from recorder.media.packet import Track
+from recorder.media.packet import Tracks
 from recorder.outputs.base import Sink
 from recorder.outputs.disk import Destination, NewFile
 from recorder.outputs.file import FileSink
@@ -23,7 +23,7 @@ from recorder.pipeline.plan import Plan
 def open_video(
     destination: Destination,
     container: str,
-    tracks: Sequence[Track],
+    tracks: Tracks,
     options: Options,
     live: bool = True,
 ) -> Sink:
@@ -33,7 +33,7 @@ def open_video(
 
 
 def _open_segments(
-    plan: Plan, tracks: Sequence[Track], options: Options, name: str, emit: Callable[..., None]
+    plan: Plan, tracks: Tracks, options: Options, name: str, emit: Callable[..., None]
 ) -> Sink:
     assert plan.segment
     path = folder = plan.destination.path
@@ -59,7 +59,7 @@ def _open_segments(
 def open_on_disk(
     plan: Plan,
     frame: Size,
-    tracks: Sequence[Track],
+    tracks: Tracks,
     options: Options,
     series: str,
     emit: Callable[..., None],

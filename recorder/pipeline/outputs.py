@@ -1,12 +1,12 @@
 """The sinks of one recording, behind one `write`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from recorder.config.options import Options
 from recorder.errors import OutputError, explain
 from recorder.media.geometry import Size
-from recorder.media.packet import Item, Track, is_frame
+from recorder.media.packet import Item, Tracks, is_frame
 from recorder.outputs.base import Full
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import segment_at
@@ -28,7 +28,7 @@ class Outputs:
         """Nothing is touched until `open`."""
         self.plan = plan
         self.path: str | None = None
-        self.tracks: Sequence[Track] = ()
+        self.tracks: Tracks
         self.replay: ReplayBuffer | None = None
         self.failure: Exception | None = None  # of the file, where other sinks have gone on
         self._options = options
@@ -39,7 +39,7 @@ class Outputs:
         self._sinks: list[Writer | ReplayBuffer | LiveStream] = []
         self._keyframe_at = self._end = 0.0
 
-    def open(self, frame: Size, tracks: Sequence[Track], series: str = "") -> None:
+    def open(self, frame: Size, tracks: Tracks, series: str = "") -> None:
         options, self.tracks = self._options, tracks
         if self.plan.kind != "none":
             sink = open_on_disk(self.plan, frame, tracks, options, series, self._emit)

@@ -6,13 +6,12 @@ from contextlib import ExitStack
 from recorder.config.options import Options
 from recorder.convert.converter import Converter, open_converter
 from recorder.convert.cpu import CpuConverter
-from recorder.encode.base import Encoder, VideoSettings
-from recorder.encode.choice import open_encoder
-from recorder.encode.still import PngEncoder
-from recorder.encode.video import VideoEncoder
+from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.table import open_encoder
 from recorder.errors import CaptureError
 from recorder.media.clock import Pacer
 from recorder.media.geometry import Size
+from recorder.media.packet import Tracks
 from recorder.pipeline.audio import Sound
 from recorder.pipeline.capture import Capture
 from recorder.pipeline.frame_log import FrameLog
@@ -21,6 +20,7 @@ from recorder.pipeline.worker import Worker
 from recorder.results import RecordingStatus
 from recorder.sources import open_source
 from recorder.sources.base import Opening, Source, mask_notes
+from recorder.system.logs import Warnings
 
 
 class Parts:
@@ -38,6 +38,7 @@ class Parts:
         self.worker: Worker | None = None
         self.capture: Capture | None = None
         self.notes: list[str] = []
+        self.warnings = Warnings()
         self.discard = False
         self._pacer = Pacer(outputs.plan.fps, options.cfr)
         self._options, self._outputs = options, outputs
@@ -59,7 +60,7 @@ class Parts:
         stack.callback(converter.close)
         encoder = self._open_encoder(frame)
         status.convert, status.encoder = converter.kind, encoder.name
-        tracks = [encoder.track] if isinstance(encoder, VideoEncoder) else []
+        tracks = Tracks(encoder.track)
 
         stack.callback(lambda: outputs.close(self.discard))
         if options.audio:
@@ -67,7 +68,7 @@ class Parts:
                 options, plan.sound_encoder, outputs.write, self._emit, self._on_error
             )
             stack.callback(self.sound.finish)
-            tracks += self.sound.tracks
+            tracks = Tracks(encoder.track, tuple(self.sound.tracks))
         outputs.open(frame, tracks, series)
         self.worker = Worker(converter.pictures(), encoder, outputs, options.cfr, self._on_error)
         stack.callback(self.worker.join)
@@ -95,11 +96,7 @@ class Parts:
     def _open_encoder(self, frame: Size) -> Encoder:
         options, plan = self._options, self._outputs.plan
         time_base = self._pacer.time_base
-        settings = VideoSettings(frame, plan.fps, time_base, options.quality, options.effort)
-        if plan.kind == "sequence":
-            return PngEncoder(settings, repeats=options.cfr)
-        if plan.kind == "gif":
-            from recorder.encode.gif import GifEncoder
-
-            return GifEncoder(settings)
-        return open_encoder(plan.codec, options.encoder, settings, self.notes)
+        settings = EncoderSettings(frame, plan.fps, time_base, options.quality, options.effort)
+        codec = "png" if plan.kind == "sequence" else plan.codec
+        settings = settings._replace(constant_rate=options.cfr)
+        return open_encoder(codec, options.encoder, settings, self.warnings)

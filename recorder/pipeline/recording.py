@@ -69,6 +69,7 @@ class Recording:
         status.output, status.stream = outputs.path, outputs.stream_status()
         status.frames, duration, status.bytes = outputs.progress()
         status.notes = parts.notes + (parts.source.notes if parts.source else []) + outputs.notes()
+        status.notes += parts.warnings.current()
         status.replay = round(outputs.replay.seconds_held, 3) if outputs.replay else None
         status.audio = parts.sound.levels() if parts.sound else []
         if parts.capture and parts.worker:

@@ -11,11 +11,11 @@ import av
 from recorder import _native
 from recorder.audio.server import list_devices
 from recorder.config import layers, paths
-from recorder.config.formats import ENCODERS
+from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
 from recorder.convert.converter import has_gpu_device
-from recorder.encode.base import VideoSettings
-from recorder.encode.choice import hardware_candidates, prove
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import check_encoder, hardware_candidates
 from recorder.errors import RecorderError
 from recorder.media.geometry import Size
 from recorder.pipeline.plan import checked_standing_recordings
@@ -98,12 +98,12 @@ class _Doctor:
         yield Check("native", verdict, f"{_native.KERNELS} kernels")
 
     def encoders(self) -> Iterator[Check]:
-        trial = VideoSettings(Size(640, 360), Fraction(60), Fraction(1, 60), 20, "low")
+        trial = EncoderSettings(Size(640, 360), Fraction(60), Fraction(1, 60), 20, "low")
         working = []
-        for codec, (software, *_) in ENCODERS.items():
-            for name in (*hardware_candidates(codec), software):
+        for codec in VIDEO_CODECS:
+            for name in (*hardware_candidates(codec), CODECS[codec][0]):
                 try:
-                    prove(name, trial)
+                    check_encoder(name, trial)
                     working.append(name)
                 except RecorderError as error:
                     yield Check("encoders", "fail" if name == "libx264" else "note", str(error))
