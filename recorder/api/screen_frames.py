@@ -1,7 +1,6 @@
 """The screen as numpy frames, for live analysis."""
 
 import math
-import select
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -18,6 +17,7 @@ from recorder.media.frame import Bytes
 from recorder.media.geometry import Rect
 from recorder.sources import open_source
 from recorder.sources.base import Source, SourceEnded
+from recorder.system.wakeup import wait_readable
 
 
 class ScreenFrame(NamedTuple):
@@ -51,7 +51,7 @@ def _changes(source: Source, options: Options) -> Iterator[ScreenFrame]:
     while now < end:
         due, poll_at = start + pacer.next_look, now if first else source.poll(now)
         if poll_at > now:
-            select.select([source], [], [], min(poll_at, end, now + 60) - now)
+            wait_readable([source.fileno()], min(poll_at, end, now + 60) - now)
         elif due > now:
             time.sleep(min(due, end) - now)
         else:

@@ -1,9 +1,18 @@
-"""Lets another thread or a signal handler end a `select`."""
+"""Waiting for descriptors, in a way that another thread or a signal handler can end."""
 
 import contextlib
 import select
 import socket
 from collections.abc import Sequence
+
+
+def wait_readable(descriptors: Sequence[int], timeout: float | None) -> list[int]:
+    """Returns those that are readable or closed. Unlike `select`, it takes any descriptor."""
+    poller = select.poll()
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    milliseconds = None if timeout is None else max(0.0, timeout) * 1000
+    return [descriptor for descriptor, _ in poller.poll(milliseconds)]
 
 
 class Wakeup:
@@ -20,13 +29,13 @@ class Wakeup:
         return self._writer.fileno()
 
     def set(self) -> None:
-        with contextlib.suppress(OSError):  # full, so set already; or closed, so nobody waits
+        # A full socket is set already, and nobody waits on a closed one.
+        with contextlib.suppress(OSError):
             self._writer.send(b"\0")
 
     def wait(self, timeout: float | None, others: Sequence[int] = ()) -> list[int]:
-        """Sleep until this is set or one of `others` is readable. Returns those that are."""
-        timeout = None if timeout is None else max(0.0, timeout)
-        readable, _, _ = select.select([self.fileno(), *others], [], [], timeout)
+        """Sleeps until this is set or one of `others` is readable. Returns those that are."""
+        readable = wait_readable([self.fileno(), *others], timeout)
         if self.fileno() in readable:
             readable.remove(self.fileno())
             self.clear()

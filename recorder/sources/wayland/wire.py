@@ -6,7 +6,6 @@ headers, or keep one connection for the whole process, which `recorder.frames()`
 
 import contextlib
 import os
-import select
 import socket
 import struct
 import time
@@ -15,6 +14,7 @@ from typing import Any
 
 from recorder.errors import CaptureError
 from recorder.sources.base import NoDisplay, display_lost
+from recorder.system.wakeup import wait_readable
 
 Handler = Callable[[int, bytes], object]  # takes an event's number and its arguments
 DISPLAY = 1
@@ -108,7 +108,7 @@ class Connection:
         give_up = time.monotonic() + timeout
         self.flush()
         while not condition():
-            if not select.select([self], [], [], max(0.0, give_up - time.monotonic()))[0]:
+            if not wait_readable([self.fileno()], give_up - time.monotonic()):
                 return False
             self.dispatch()
         return True

@@ -5,7 +5,6 @@ GetImage makes a Python int of every byte. Everything that is done seldom goes t
 """
 
 import ctypes
-import select
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import xcffib
 
 from recorder.sources.base import display_lost
+from recorder.system.wakeup import wait_readable
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
 _CHECKED, _RAW = 1, 2  # a checked request's error comes in place of its reply, not as an event
@@ -59,7 +59,7 @@ class Wire:
         """Sends all that is queued first. None if the server refused the request."""
         _lib.xcb_flush(self._connection)
         while not _lib.xcb_poll_for_reply(self._connection, sequence, self._answer, _ffi.NULL):
-            if not select.select([self._descriptor], [], [], _STALL_SECONDS)[0]:
+            if not wait_readable([self._descriptor], _STALL_SECONDS):
                 self.while_stalled()
         if not (reply := self._answer[0]):
             self._check()
