@@ -31,7 +31,7 @@ def daemon(desktop, more_env=None):
     with closing(User()) as user, mock.patch.dict(os.environ, user.env | env, clear=True):
         user.run("daemon", "--detach")
         with recorder.Client() as client:
-            client.sources()  # waits for the launcher
+            client.sources()  # waits for the fork_server
             yield user, client
 
 

@@ -1,26 +1,68 @@
 """What the verbs return. On the wire each is a JSON object with the same fields."""
 
-from typing import Any
+from enum import StrEnum, auto
 
-import msgspec
 from msgspec import Struct
 
 
-class SoundLevel(Struct):
+class _Word(StrEnum):
+    """Users' programs see these as the plain strings that the manual lists."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class State(_Word):
+    WAITING = auto()  # An autostart recording is between two tries.
+    STARTING = auto()
+    RECORDING = auto()
+    PAUSED = auto()
+    STOPPING = auto()
+    STOPPED = auto()
+    FAILED = auto()
+
+
+class Reason(_Word):
+    """Why a recording ended."""
+
+    STOP = auto()
+    QUIT = auto()
+    SIGNAL = auto()
+    ORPHANED = auto()  # Its supervisor has gone.
+    DURATION = auto()
+    MAX_SIZE = auto()
+    WINDOW_CLOSED = auto()
+    SHARE_ENDED = auto()
+    DISPLAY_LOST = auto()
+    NO_DISPLAY = auto()
+    REFUSED = auto()
+    DISK_FULL = auto()
+    CRASHED = auto()
+    HUNG = auto()
+    ERROR = auto()
+
+
+class StreamState(_Word):
+    CONNECTING = auto()
+    LIVE = auto()
+    RECONNECTING = auto()
+
+
+class AudioLevel(Struct, frozen=True):
     name: str  # as it was asked for
     device: str | None  # None while there is none to listen to
     level: float  # the latest peak, in dBFS; -100 is silence
 
 
-class StreamStatus(Struct):
+class StreamStatus(Struct, frozen=True):
     address: str  # without the path, which holds the key
-    state: str  # connecting, live or reconnecting
+    state: StreamState
     problem: str | None = None
 
 
-class RecordingStatus(Struct, kw_only=True):
+class RecordingStatus(Struct, frozen=True, kw_only=True):
     name: str
-    state: str = "starting"  # then recording or paused, stopping, and stopped or failed
+    state: State = State.STARTING
     output: str | None = None
     duration: float = 0.0  # seconds of footage
     frames: int = 0
@@ -31,18 +73,14 @@ class RecordingStatus(Struct, kw_only=True):
     height: int = 0
     bytes: int = 0
     source: str | None = None
-    audio: list[SoundLevel] = []
+    audio: list[AudioLevel] = []
     replay: float | None = None  # seconds in the buffer
     stream: StreamStatus | None = None
     waiting_for: str | None = None  # while it is starting
-    notes: list[str] = []  # each slower route that it had to take
+    notes: list[str] = []  # its warnings
     pid: int | None = None
-    reason: str | None = None  # why it ended
+    reason: Reason | None = None
     error: str | None = None
-
-    @classmethod
-    def of(cls, fields: object) -> "RecordingStatus":
-        return msgspec.convert(fields, cls)
 
 
 class Saved(Struct):
@@ -85,7 +123,7 @@ class Window(Struct):
     size: str
 
 
-class SoundDevice(Struct):
+class AudioDevice(Struct):
     name: str
     description: str
     default_for: list[str]  # system, mic
@@ -96,7 +134,7 @@ class Sources(Struct, kw_only=True):
     size: str | None  # the portal tells nothing until the user has agreed
     monitors: list[Monitor]
     windows: list[Window] = []
-    audio: list[SoundDevice] = []
+    audio: list[AudioDevice] = []
 
 
 class Check(Struct):
@@ -104,6 +142,3 @@ class Check(Struct):
     verdict: str  # ok, note or fail
     detail: str
     remedy: str | None = None
-
-
-Event = dict[str, Any]

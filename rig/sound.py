@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from recorder.audio.libpulse import FLOAT32LE, SampleSpec
-from recorder.audio.server import SoundServer
+from recorder.audio.server import AudioServer
 from rig.servers import URGENT, Servers
 from rig.waiting import until
 
@@ -106,7 +106,7 @@ class Player:
         self._noise = noise
         self._pitch, self._gains, self._rate = pitch, np.array(gains), rate
         with mock.patch.dict(os.environ, server.env):
-            self._server = SoundServer()
+            self._server = AudioServer()
         self._server.wait_for_devices()
         self._pa = pa = self._server.pa
         # Front left, front right, centre, bass, rear left, rear right.

@@ -2,18 +2,25 @@
 
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 import zmq
+from msgspec.structs import replace
 
 import recorder
+from recorder.config.options import DaemonOptions, Options
+from recorder.config.resolve import resolve_recording
+from recorder.config.spec import Spec
+from recorder.daemon.remote import RemotePolicy
+from recorder.daemon.verbs import Request
 from rig.receivers import free_port
 from rig.stage import Stage
 from rig.user import RECORDER, family
 from rig.video import Video
 from rig.waiting import until
-from rig.x11 import Xvfb
+from rig.x11 import Painter, Xvfb
 
 
 @pytest.fixture
@@ -129,6 +136,46 @@ def test_a_remote_client_aims_only_where_the_config_allows(remote, screen):
                 ask(display=screen.name)
         with pytest.raises(recorder.UsageError, match="session"):
             far._call("start", session={"DISPLAY": screen.name})
+
+
+def test_a_remote_client_cannot_see_under_the_daemons_masks(remote, screen, user, owned):
+    user.write_config("mask = '100x100+0+0'")
+    window = owned(Painter(screen.name, (0, 0, 320, 180), title="secret"))
+    window.draw_card()
+    with recorder.Client(**remote) as far:
+        for ask in (far.start, far.screenshot):
+            with pytest.raises(recorder.UsageError, match="masks"):
+                ask(window="secret")
+
+
+def test_a_remote_client_cannot_reach_an_archive_through_its_name(remote, user, client):
+    user.write_config("[recordings.kiosk]\noutput = 'archive'\nsegment = 1\nduration = 2")
+    client.start(name="kiosk")
+    until(lambda: client.status().ended)
+    before = {path: path.stat().st_mode for path in Path("archive").glob("*.mp4")}
+    with recorder.Client(**remote) as far:
+        for verb in (far.start, far.toggle):
+            with pytest.raises(recorder.UsageError, match="output folder"):
+                verb(name="kiosk", keep_size="10k", file_mode="666")
+        assert far.start(name="kiosk").output == str(user.home / "archive")  # as its table says
+        with pytest.raises(recorder.UsageError, match="output folder"):
+            far.stop("kiosk", discard=True)
+    assert len(before) == 2 and {path: path.stat().st_mode for path in before} == before
+
+
+def test_a_new_option_verb_or_output_is_closed_to_remote_clients(user):
+    class NewOutput(Spec):
+        pass
+
+    policy = RemotePolicy(DaemonOptions.parse({}))
+    spec = replace(resolve_recording(None, Options.parse({})), outputs=(NewOutput(),))
+    for refused in (
+        lambda: policy.admit("start", Request(remote=True, options={"new": 1})),
+        lambda: policy.admit("new", Request(remote=True)),
+        lambda: policy.check_recording(spec, None),
+    ):
+        with pytest.raises(recorder.UsageError, match="remote client"):
+            refused()
 
 
 def test_options_from_the_environment(screen, user):

@@ -8,6 +8,7 @@ import pytest
 from recorder.cli.main import recorder as commands
 from recorder.config import layers
 from recorder.config.options import DAEMON_OPTIONS, OPTIONS
+from recorder.config.resolve import checked_autostart_names
 from recorder.daemon.service import VERBS
 from recorder.results import RecordingStatus
 from rig.receivers import free_port
@@ -31,7 +32,7 @@ def test_an_example_runs(screen, user, log_in, language, text):
         log_in(PulseAudio())
     if language == "toml":
         user.write_config(text)
-        assert len(layers.standing_recordings()) == text.count("[recordings.")
+        assert len(checked_autostart_names()) == text.count("[recordings.")
         return
     text = re.sub(r"(?<=127\.0\.0\.1:)\d+", str(free_port(2)), text)
     process = user.spawn("-ec" if language == "sh" else "-c", text, program=language)

@@ -1,5 +1,6 @@
 """The rows of docs/reliability.md, each caused for real."""
 
+import ctypes
 import itertools
 import os
 import random
@@ -126,18 +127,27 @@ def test_kill_9_of_record_ends_its_recording_and_its_display(user):
     assert_ordinary("a.mp4")
 
 
+def hold_with_a_debugger(process):
+    """Unlike SIGSTOP, nothing that the supervisor sends can end this."""
+    seize, interrupt = 0x4206, 0x4207
+    for thread in process.threads():
+        for request in (seize, interrupt):
+            assert ctypes.CDLL(None).ptrace(request, thread.id, None, None) == 0
+
+
 @pytest.mark.parametrize(
-    ("number", "reason", "words"),
+    ("harm", "reason", "words"),
     [
-        (signal.SIGSEGV, "crashed", "SIGSEGV"),
-        pytest.param(signal.SIGSTOP, "hung", "did not answer", marks=pytest.mark.slow),
+        (lambda process: process.send_signal(signal.SIGSEGV), "crashed", "SIGSEGV"),
+        pytest.param(hold_with_a_debugger, "hung", "did not answer", marks=pytest.mark.slow),
     ],
+    ids=["crashes", "hangs"],
 )
-def test_one_process_crashes_or_hangs(x11, number, reason, words):
+def test_one_process_crashes_or_hangs(x11, root, harm, reason, words):
     victim = psutil.Process(x11.start("a.mp4", "--name", "victim")["pid"])
     x11.start("b.mp4", "--name", "other")
     events = x11.client.events(timeout=30)
-    victim.send_signal(number)
+    harm(victim)
     x11.play([1, 2], name="other")
     event = next(events)
     assert (event["event"], event["name"], event["reason"]) == ("stopped", "victim", reason)
@@ -147,10 +157,52 @@ def test_one_process_crashes_or_hangs(x11, number, reason, words):
     assert Video("a.mp4").shots[0].number == 0
 
 
-def test_a_dead_launcher_costs_no_recording(x11):
-    launcher = psutil.Process(x11.start("a.mp4", "--name", "a")["pid"]).parent()
-    launcher.kill()
-    until(lambda: not alive(launcher))
+@pytest.mark.slow
+def test_a_process_that_is_stopped_alone_is_continued(x11):
+    process = psutil.Process(x11.start("a.mp4")["pid"])
+    process.suspend()
+    until(lambda: process.status() == psutil.STATUS_STOPPED)
+    until(lambda: process.status() != psutil.STATUS_STOPPED, 30, interval=0.1)
+    x11.play([1])
+    process.suspend()
+    assert x11.stop().numbers == [0, 1]
+
+
+@pytest.mark.slow
+def test_a_start_that_was_reported_as_failed_never_happens(x11):
+    Path("old.mp4").write_text("precious")
+    x11.client.sources()
+    daemon = psutil.Process(x11.client.status().pid)
+    (fork_server,) = daemon.children()
+    fork_server.suspend()
+    try:
+        assert "nothing was begun" in x11.user.error("start", "old.mp4", "--overwrite")
+        x11.start("new.mp4")
+    finally:
+        fork_server.resume()
+    until(lambda: not alive(fork_server))  # It has forked for the old request by now.
+    assert Path("old.mp4").read_text() == "precious" and x11.stop().numbers == [0]
+
+
+@pytest.mark.slow
+def test_a_start_that_gets_no_cpu_is_slow_and_not_hung(screen, user, root):
+    core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    process = user.spawn("record", "a.mp4", "--duration", "0.2")
+    (fork_server,) = until(psutil.Process(process.pid).children, interval=0.001)
+    hog = user.spawn("-c", "while True: pass", program="python", prefix=core)
+    fork_server.cpu_affinity([min(os.sched_getaffinity(0))])
+    os.sched_setscheduler(fork_server.pid, os.SCHED_IDLE, os.sched_param(0))
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(15)
+    hog.kill()
+    os.sched_setscheduler(fork_server.pid, os.SCHED_OTHER, os.sched_param(0))
+    assert process.wait(60) == 0 and Video("a.mp4").numbers == [0]
+
+
+def test_a_dead_fork_server_costs_no_recording(x11):
+    fork_server = psutil.Process(x11.start("a.mp4", "--name", "a")["pid"]).parent()
+    fork_server.kill()
+    until(lambda: not alive(fork_server))
     x11.start("b.mp4", "--name", "b")
     x11.play([1], name="a")
     assert [x11.stop("--name", name).numbers for name in "ab"] == [[0, 1]] * 2

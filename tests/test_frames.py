@@ -13,12 +13,13 @@ import pytest
 from PIL import Image, ImageSequence
 
 import recorder
+from recorder.config.spec import Destination
 from recorder.encode.base import EncoderSettings
 from recorder.encode.gif import GifEncoder
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
-from recorder.outputs.disk import Destination, NewFile
-from recorder.outputs.gif import GifSink
+from recorder.outputs.images import GifWriter
+from recorder.outputs.storage import NewFile
 from rig import card
 from rig.stage import Stage
 from rig.video import Video, probe
@@ -111,7 +112,7 @@ def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
     encoder = GifEncoder(
         "gif", EncoderSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, "")
     )
-    sink = GifSink(
+    sink = GifWriter(
         NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None
     )
     for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, [])):

@@ -10,7 +10,6 @@ import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.daemon.params import checked
 from recorder.daemon.service import VERBS
 from recorder.errors import UsageError
 from recorder.rpc import protocol
@@ -154,7 +153,7 @@ def test_any_parameters_are_taken_or_named(method, data):
     keys = st.sampled_from([*verb.params, *(verb.options or ["x"])])
     params = data.draw(st.dictionaries(keys, JSON, max_size=3))
     try:
-        assert checked(params, *verb).keys() <= {*verb.params, "options"}
+        assert verb.parse(params).options.keys() <= set(verb.options)
     except UsageError as error:
         assert "flat list" in str(error) or any(key in str(error) for key in params)
 

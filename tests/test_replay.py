@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 
 import recorder
+from recorder.config.spec import ReplaySpec
 from recorder.media.packet import Packet, Tracks
+from recorder.outputs.base import OutputContext
 from recorder.outputs.replay import ReplayBuffer
+from recorder.system.logs import Warnings
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.stage import Stage
 from rig.video import Video, probe
@@ -95,15 +98,15 @@ def test_stop_spares_the_replay_and_save_finds_it(x11):
 
 
 def test_the_buffer_is_bounded_in_time_and_in_bytes():
-    tracks = Tracks(None)
     for size, seconds in ((100, (60, 66.1)), (50_000, (2.5, 3.4))):
-        buffer = ReplayBuffer(60, 10_000_000, tracks)
+        context = OutputContext(Tracks(None), None, Warnings(), None, None)
+        buffer = ReplayBuffer(ReplaySpec(60, 10_000_000, "mp4", 0o600, False), context)
         for tick in range(12_000):
             keyframe = buffer.wants_keyframe(tick / 60)
             buffer.write(Packet(0, bytes(size), tick, 1, Fraction(1, 60), keyframe))
             assert buffer.bytes <= 10_000_000
         assert seconds[0] <= buffer.seconds_held <= seconds[1]
-        assert buffer.cut_short == (size > 100)
+        assert bool(context.warnings.current()) == (size > 100)
 
 
 LABELS = ["plain", "a=b;c #d \\ \"e\" 'f'", "%s {x} $(id)", "ночь 日本語 🎬", "-dash", "two\nlines"]

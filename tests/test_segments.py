@@ -97,6 +97,12 @@ def test_after_kill_9_every_segment_plays(x11):
     assert [Video(path).last.number for path in videos_in("out") if path.stat().st_size][-1] > 17
 
 
+def test_an_unnamed_discard_spares_hls_too(x11):
+    x11.start("a.m3u8")
+    assert "--name" in x11.user.error("stop", "--discard")
+    assert x11.status().state == "recording"
+
+
 def test_discard_deletes_this_run_only(x11):
     x11.user.run("record", "out", "--segment", "1", "--duration", "0.2")
     before = videos_in("out")

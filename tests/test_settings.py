@@ -104,7 +104,7 @@ def test_the_example_holds_the_defaults_and_every_key():
 
 def test_a_config_as_windows_saves_it(user):
     user.write_config(b'\xef\xbb\xbffps = "30"\r\ncodec = "H264"\r\nduration = 01:30:00\r\n')
-    options = Options.parse(layers.resolve({}))
+    options = Options.parse(layers.merged({}))
     assert (options.fps, options.codec, options.duration) == (30, "h264", 5400)
 
 
@@ -138,8 +138,8 @@ def test_flags_beat_the_config_and_can_turn_it_off(screen, user):
 
 def test_masks_add_up_unless_they_are_turned_off(user):
     user.write_config("mask = '1x1+0+0'")
-    assert layers.resolve({"mask": ["2x2+0+0", "1x1+0+0"]})["mask"] == ["1x1+0+0", "2x2+0+0"]
-    assert Options.parse(layers.resolve({"mask": False})).mask == ()
+    assert layers.merged({"mask": ["2x2+0+0", "1x1+0+0"]})["mask"] == ["1x1+0+0", "2x2+0+0"]
+    assert Options.parse(layers.merged({"mask": False})).mask == ()
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,13 @@ def test_titles_are_listed_and_never_guessed(screen, user, open_window):
     assert Video("a.mp4").numbers == [2]
 
 
+def test_a_reply_of_any_size_arrives(screen, client, owned):
+    titles = [f"{number} " + "𝄞" * 1000 for number in range(40)]
+    for title in titles:
+        until(owned(Painter(screen.name, (0, 0, 50, 50), title=title)).is_shown)
+    assert [window.title for window in client.sources().windows] == titles
+
+
 def test_waiting_for_a_window(screen, user, open_window):
     process = user.spawn("screenshot", "a.png", "--window", "late", "--wait", "20")
     assert "waiting for the window" in process.stderr.readline()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.media.frame import channels
 from recorder.sources import open_source
 from rig import card
@@ -186,7 +186,7 @@ def test_a_monitor_is_followed_and_is_black_while_it_is_gone(x11):
 
 def test_the_canvas_equals_the_screen_after_any_drawing(screen, owned):
     chance, truth = np.random.default_rng(1), CARD.copy()
-    source = owned(open_source(Options.parse({"cursor": False})))
+    source = owned(open_source(SourceSpec(cursor=False)))
 
     def draw():
         for _ in range(1500):

@@ -1,17 +1,20 @@
 """A recording that belongs to the calling program, with no daemon."""
 
 import os
-from concurrent.futures import wait
 from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
-from recorder.process.launcher import Launcher
-from recorder.process.recording import STATUS_PATIENCE, Listener, RecordingProcess
-from recorder.results import Mark, RecordingStatus, Saved
+from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.process import messages
+from recorder.process.recording import Listener, RecordingProcess, refresh
+from recorder.process.supervisor import ForkServer
+from recorder.results import Mark, Reason, RecordingStatus, Saved
 
 
 class Recording:
@@ -24,45 +27,45 @@ class Recording:
         self,
         output: str | os.PathLike[str] | None,
         given: dict[str, Any],
-        launcher: Launcher | None = None,
+        fork_server: ForkServer | None = None,
         display: VirtualDisplay | None = None,
         listener: Listener = lambda *_: None,
     ) -> None:
-        """Begins to start it. A `launcher` or a `display` that is lent stays open afterwards."""
-        given = layers.resolve(given)
-        options = Options.parse(given)
-        output = paths.output(output)
+        """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
+        options = Options.parse(layers.merged(given))
+        spec = resolve_recording(paths.output(output), options)
         with ExitStack() as parts:
-            if launcher is None:
-                launcher = Launcher(own_session=True)
-                parts.callback(launcher.close)
+            if fork_server is None:
+                fork_server = ForkServer(own_session=True)
+                parts.callback(fork_server.close)
             if display is None and options.virtual:
                 display = VirtualDisplay(options.virtual)
                 parts.callback(display.close)
             self.env = dict(display.env if display else os.environ)
             if display:
-                given["display"] = display.name
+                spec = replace(spec, source=replace(spec.source, display=display.name))
             session = layers.session(self.env)
-            self.process = RecordingProcess(launcher, "record", output, given, session, listener)
+            self.process = RecordingProcess(fork_server, "record", spec, session, listener)
             self._parts = parts.pop_all()
 
     @property
     def output(self) -> str | None:
-        return self.process.last.output
+        return self.process.status.output
 
     def status(self) -> RecordingStatus:
-        wait([self.process.refresh()], STATUS_PATIENCE)
-        return self.process.last
+        refresh([self.process])
+        return self.process.status
 
     def pause(self) -> RecordingStatus:
-        return self.process.do("pause")
+        return self.process.ask(messages.Pause()).result()
 
     def resume(self) -> RecordingStatus:
-        return self.process.do("resume")
+        return self.process.ask(messages.Resume()).result()
 
     def mark(self, label: str | None = None) -> Mark:
         """A chapter at this moment."""
-        return self.process.mark(None if label is None else parsed("label", label, parsers.label))
+        text = None if label is None else parsed("label", label, parsers.label)
+        return self.process.ask(messages.AddMark(text)).result()
 
     def save(
         self,
@@ -73,7 +76,9 @@ class Recording:
     ) -> Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
         seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
-        return self.process.save(paths.output(output), seconds, overwrite)
+        process = self.process
+        spec = resolve_save(process.name, process.spec, paths.output(output), seconds, overwrite)
+        return process.ask(messages.Save(spec)).result()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for it to end by itself, as at a `duration`. Returns whether it has."""
@@ -82,12 +87,12 @@ class Recording:
     def stop(self, discard: bool = False) -> RecordingStatus:
         """Returns once the file is closed. Raises if the recording failed at any time."""
         self.close(discard)
-        return self.process.stopped()
+        return self.process.wait_until_stopped()
 
     def close(self, discard: bool = False) -> None:
         """Like `stop`, but raises nothing."""
         with self._parts:
-            self.process.begin_stop("stop", discard)
+            self.process.begin_stop(Reason.STOP, discard)
             self.process.ended.wait()
 
     def __enter__(self) -> Self:
@@ -104,7 +109,7 @@ def record(output: str | os.PathLike[str] | None = None, **options: Any) -> Reco
     """Start recording, and return once the first frame is in the file."""
     recording = Recording(output, options)
     try:
-        recording.process.started()
+        recording.process.wait_until_started()
     except BaseException:
         recording.close()
         raise

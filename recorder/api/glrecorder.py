@@ -12,6 +12,8 @@ from typing import Any, Self
 
 from recorder.config import layers, paths
 from recorder.config.options import ENCODING_KEYS, Options
+from recorder.config.resolve import resolve_recording
+from recorder.config.spec import FileSpec
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import open_encoder
 from recorder.errors import CaptureError, RecorderError, StateError, UsageError, explain
@@ -20,10 +22,10 @@ from recorder.gl.windowing import Context, shared_context
 from recorder.media.clock import Pacer
 from recorder.media.frame import Picture
 from recorder.media.packet import Tracks
-from recorder.outputs.base import Full
-from recorder.pipeline.outputs import Outputs
-from recorder.pipeline.plan import make_plan
+from recorder.outputs.base import OutputContext, SizeLimitReached
+from recorder.outputs.table import Outputs
 from recorder.pipeline.worker import Worker
+from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
 
 _TICKS_A_SECOND = 90_000  # about
@@ -38,7 +40,7 @@ class GLRecorder:
         self, output: str | os.PathLike[str] | None = None, *, size: tuple[int, int], **options: Any
     ) -> None:
         """Takes `fps` and the options that concern the encoder and the file."""
-        chosen = Options.parse(layers.resolve(options, ENCODING_KEYS))
+        chosen = Options.parse(layers.merged(options, ENCODING_KEYS))
         self.dropped = 0
         self._ended: Exception | None = None
         self._closed = False
@@ -50,10 +52,9 @@ class GLRecorder:
         self._explicit = False
         self._last_time = -math.inf
         self._collected: queue.SimpleQueue[Picture | None] = queue.SimpleQueue()
-        plan = make_plan(paths.output(output), chosen)
-        if plan.kind != "file":
+        spec = resolve_recording(paths.output(output), chosen)
+        if not isinstance(spec.outputs[0], FileSpec):
             raise UsageError("a GLRecorder writes .mp4, .mkv or .webm")
-        self._outputs = Outputs(plan, chosen, self._end)
         with ExitStack() as parts:
             self._ring = parts.enter_context(Readback(size, "nv12"))
             frame_ticks = round(1 / chosen.fps / self._time_base)
@@ -61,8 +62,13 @@ class GLRecorder:
                 self._ring.layout.size,
                 *(chosen.fps, self._time_base, chosen.quality, chosen.effort, frame_ticks),
             )
-            encoder = open_encoder(plan.codec, chosen.encoder, video, Warnings())
-            self._outputs.open(video.size, Tracks(encoder.track))
+            encoder = open_encoder(spec.video.codec, chosen.encoder, video, Warnings())
+            self._outputs = Outputs(
+                spec.outputs,
+                OutputContext(
+                    Tracks(encoder.track), lambda _: None, Warnings(), Watchdog(), self._end
+                ),
+            )
             parts.callback(self._outputs.close, discard=False)
             context = None
             with contextlib.suppress(CaptureError):
@@ -77,12 +83,12 @@ class GLRecorder:
 
     @property
     def output(self) -> str | None:
-        return self._outputs.path
+        return self._outputs.status().path
 
     @property
     def frames(self) -> int:
         """How many are in the file so far."""
-        return self._outputs.progress()[0]
+        return self._outputs.status().frames
 
     def _pictures(self, context: Context | None, shares: Future[bool]) -> Iterator[Picture]:
         """Runs on the worker thread."""
@@ -107,7 +113,9 @@ class GLRecorder:
 
     def _failure(self) -> RecorderError | None:
         return (
-            None if self._ended is None or isinstance(self._ended, Full) else explain(self._ended)
+            None
+            if self._ended is None or isinstance(self._ended, SizeLimitReached)
+            else explain(self._ended)
         )
 
     def capture(self, time: float | None = None, **source: Any) -> bool:
@@ -133,7 +141,9 @@ class GLRecorder:
             return False
         else:
             self._collect_here(0)
-            taken = not self._ended and not self._outputs.backed_up and self._ring.wait_for_slot()
+            taken = (
+                not self._ended and not self._outputs.is_backed_up() and self._ring.wait_for_slot()
+            )
             self.dropped += not taken
             self._pacer.look(elapsed)
             tick = self._pacer.stamp(self._pacer.tick_at(elapsed)) * self._fine
@@ -154,7 +164,7 @@ class GLRecorder:
     def _wait_for_room(self) -> bool:
         while not self._ended:
             self._collect_here(0)
-            if self._outputs.backed_up:
+            if self._outputs.is_backed_up():
                 clock.sleep(_POLL_SECONDS)
             elif self._ring.wait_for_slot(_POLL_SECONDS):
                 return True

@@ -11,6 +11,7 @@ import numpy as np
 from recorder import _native
 from recorder.config import layers
 from recorder.config.options import PICTURE_KEYS, Options
+from recorder.config.resolve import resolve_source
 from recorder.filters.fit import Fitter
 from recorder.media.clock import Pacer
 from recorder.media.frame import Bytes
@@ -32,11 +33,11 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     Takes `fps`, `duration`, and the options that say what to record. Nothing is grabbed while the
     caller is busy, so a slow one always gets the newest picture.
     """
-    return _frames(Options.parse(layers.resolve(options, [*PICTURE_KEYS, "fps", "duration"])))
+    return _frames(Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"])))
 
 
 def _frames(options: Options) -> Generator[ScreenFrame, None, None]:
-    with closing(open_source(options)) as source:
+    with closing(open_source(resolve_source(options))) as source:
         try:
             yield from _changes(source, options)
         except SourceEnded as ending:

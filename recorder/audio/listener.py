@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from recorder import events
 from recorder.audio.aligner import Aligner
-from recorder.audio.server import ANSWER_SECONDS, SoundServer
+from recorder.audio.server import ANSWER_SECONDS, AudioServer
 from recorder.audio.tap import Tap
 from recorder.errors import CaptureError, UsageError
-from recorder.results import SoundLevel
+from recorder.events import Emit
+from recorder.results import AudioLevel
 
 _RETRY_SECONDS = 0.5
 _LEVEL_SECONDS = 0.3
@@ -33,10 +35,10 @@ class Input:
             if peak >= self._peak or now > self._peak_at + _LEVEL_SECONDS:
                 self._peak, self._peak_at = peak, now
 
-    def level(self) -> SoundLevel:
+    def level(self) -> AudioLevel:
         peak = self._peak if time.monotonic() < self._peak_at + 2 * _LEVEL_SECONDS else 0.0
         decibels = max(_SILENCE_DB, 20 * math.log10(peak or 1e-9))
-        return SoundLevel(self.name, self.device, round(decibels, 1))
+        return AudioLevel(self.name, self.device, round(decibels, 1))
 
     def let_go(self) -> None:
         if self.tap:
@@ -48,11 +50,11 @@ class Input:
 class Listener:
     """One thread at a time uses it."""
 
-    def __init__(self, names: Sequence[str], emit: Callable[..., None]) -> None:
+    def __init__(self, names: Sequence[str], emit: Emit) -> None:
         """Returns once every device is open, and raises if one cannot be."""
         self.inputs = [Input(name) for name in names]
-        self._emit: Callable[..., None] = lambda *_, **__: None
-        self._server = SoundServer()
+        self._emit: Emit = lambda _: None  # The first opening is not an event.
+        self._server = AudioServer()
         self._retry_at = 0.0
         try:
             self._open()
@@ -82,7 +84,7 @@ class Listener:
                 self._report(one, None, "the sound server went away")
             if now >= self._retry_at:
                 self._server.close()
-                self._server, self._retry_at = SoundServer(), now + _RETRY_SECONDS
+                self._server, self._retry_at = AudioServer(), now + _RETRY_SECONDS
         elif devices := self._server.devices:
             for one in self.inputs:
                 self._follow(one, devices.by_name.get(one.name), now)
@@ -103,9 +105,10 @@ class Listener:
     def _report(self, one: Input, device: str | None, cause: str = "") -> None:
         before, one.device = one.device, device
         if device and device != before:
-            self._emit("audio_changed" if before else "audio_back", audio=one.name, device=device)
+            event = events.AudioChanged if before else events.AudioBack
+            self._emit(event(one.name, device))
         elif before and not device:
-            self._emit("audio_lost", audio=one.name, device=before, cause=cause)
+            self._emit(events.AudioLost(one.name, before, cause))
 
     def close(self) -> None:
         for one in self.inputs:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from recorder.audio import libpulse
 from recorder.errors import CaptureError
-from recorder.results import SoundDevice
+from recorder.results import AudioDevice
 
 ANSWER_SECONDS = 3.0
 
 
 class Devices(NamedTuple):
     server: str
-    listed: list[SoundDevice]
+    listed: list[AudioDevice]
     by_name: dict[str, str]  # from each name that a user may give, to the source
 
 
@@ -22,7 +22,7 @@ def _text(value: bytes | None) -> str:
     return os.fsdecode(value or b"")
 
 
-class SoundServer:
+class AudioServer:
     """Nothing happens but in `pump`, and `pump` never waits."""
 
     def __init__(self) -> None:
@@ -82,7 +82,7 @@ class SoundServer:
         defaults = {"system": by_name.get(default_sink), "mic": by_name.get(default_source)}
         by_name |= {role: name for role, name in defaults.items() if name}
         listed = [
-            SoundDevice(name, description, [role for role in defaults if defaults[role] == name])
+            AudioDevice(name, description, [role for role in defaults if defaults[role] == name])
             for name, description, _ in self._sources
         ]
         self.devices, self._asking = Devices(server, listed, by_name), False
@@ -103,5 +103,5 @@ class SoundServer:
 
 
 def list_devices() -> Devices:
-    with closing(SoundServer()) as server:
+    with closing(AudioServer()) as server:
         return server.wait_for_devices()

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from recorder.audio import libpulse
-from recorder.audio.server import SoundServer
+from recorder.audio.server import AudioServer
 from recorder.media.packet import SAMPLE_RATE, Samples
 
 _BYTES_A_SECOND = SAMPLE_RATE * 2 * 4
@@ -18,7 +18,7 @@ _RUNNING = 0
 class Tap:
     """The server converts to our rate and to stereo, and may not move us to another device."""
 
-    def __init__(self, server: SoundServer, device: str) -> None:
+    def __init__(self, server: AudioServer, device: str) -> None:
         self.device = device
         self._pa = pa = server.pa
         spec = libpulse.SampleSpec(libpulse.FLOAT32LE, SAMPLE_RATE, 2)

@@ -8,13 +8,15 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from recorder import events
 from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay, without_desktop
 from recorder.cli.printing import progress, show, wants_json, warn, warn_of_masks
 from recorder.config import layers
 from recorder.config.options import Options
 from recorder.errors import RecorderError, UsageError
-from recorder.process.launcher import Launcher
+from recorder.process.supervisor import ForkServer
+from recorder.results import Reason
 from recorder.system.signals import STOP_SIGNALS, shell_status
 
 RECORDING_FAILED = 125
@@ -27,12 +29,12 @@ def _in_terminal_foreground() -> bool:
     return False
 
 
-def _tell(_: object, event: str, details: dict[str, Any]) -> None:
+def _tell(_: object, event: events.Event) -> None:
     with suppress(OSError):
-        if event == "waiting":
-            warn(f"waiting for {details['waiting_for']}")
-        elif "cause" in details:
-            warn(f"{event.replace('_', ' ')}: {details['cause']}")
+        if isinstance(event, events.Waiting):
+            warn(f"waiting for {event.waiting_for}")
+        elif cause := getattr(event, "cause", None):
+            warn(f"{str(event.__struct_config__.tag).replace('_', ' ')}: {cause}")
 
 
 class Foreground:
@@ -43,7 +45,7 @@ class Foreground:
         self._signal: int | None = None
 
     def run(self) -> int:
-        options = Options.parse(layers.resolve(self._given))
+        options = Options.parse(layers.merged(self._given))
         if options.replay:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"
@@ -58,14 +60,14 @@ class Foreground:
         environment = without_desktop() if options.virtual else dict(os.environ)
         failure: RecorderError | None = None
         with ExitStack() as parts:
-            launcher = Launcher(own_session=signal.getsignal(signal.SIGHUP) == signal.SIG_IGN)
-            parts.callback(launcher.close)
+            fork_server = ForkServer(own_session=signal.getsignal(signal.SIGHUP) == signal.SIG_IGN)
+            parts.callback(fork_server.close)
             try:
                 display = VirtualDisplay(options.virtual) if options.virtual else None
                 if display:
                     parts.callback(display.close)
                     environment = display.env
-                self._start(launcher, display)
+                self._start(fork_server, display)
             except RecorderError as error:
                 if isinstance(error, UsageError) or not self._command:
                     raise
@@ -77,23 +79,23 @@ class Foreground:
                 self._recording.stop()
             except RecorderError as error:
                 failure = error
-        status = self._recording.process.last
+        status = self._recording.process.status
         with suppress(OSError):  # after a hang-up there is no terminal to print to
             show(status, [status.output])
             if failure:
                 warn(failure)
         return exit_status or (0 if not failure else RECORDING_FAILED if self._command else 1)
 
-    def _start(self, launcher: Launcher, display: VirtualDisplay | None) -> None:
-        self._recording = Recording(self._output, self._given, launcher, display, _tell)
+    def _start(self, fork_server: ForkServer, display: VirtualDisplay | None) -> None:
+        self._recording = Recording(self._output, self._given, fork_server, display, _tell)
         if self._signal:
-            self._recording.process.begin_stop("signal")
-        warn_of_masks(self._recording.process.started())
+            self._recording.process.begin_stop(Reason.SIGNAL)
+        warn_of_masks(self._recording.process.wait_until_started())
 
     def _on_signal(self, number: int, _: object) -> None:
         self._signal = number
         if self._recording:
-            self._recording.process.stop_from_signal_handler()
+            self._recording.process.send_stop(Reason.SIGNAL)
         # A Ctrl-C has reached the command already, and a second one may cut its clean-up short.
         if self._child and not (number == signal.SIGINT and _in_terminal_foreground()):
             self._child.send_signal(number)

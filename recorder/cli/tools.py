@@ -1,7 +1,7 @@
 """The commands around recordings. What only one needs is imported there, to keep the rest quick."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,8 +11,17 @@ from recorder.cli.group import client, client_command, command, recorder
 from recorder.cli.printing import show, warn, warn_of_masks
 from recorder.config import layers, parsers, paths
 from recorder.config.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
+
+if TYPE_CHECKING:
+    from recorder.config.spec import SourceSpec
 from recorder.errors import NoDaemonError, UsageError
 from recorder.rpc.keys import ensure_keys
+
+
+def _source(options: dict[str, Any]) -> "SourceSpec":
+    from recorder.config.resolve import resolve_source
+
+    return resolve_source(Options.parse(options))
 
 
 @with_options(DAEMON_OPTIONS)
@@ -39,10 +48,12 @@ def screenshot(output: str | None, **flags: Any) -> None:
     if (remote := client()).is_remote:
         saved = remote.screenshot(output, **given(flags))
     else:
+        from recorder.config.resolve import resolve_screenshot
         from recorder.tools.screenshot import screenshot
 
-        options = Options.parse(layers.resolve(given(flags), SCREENSHOT_KEYS))
-        saved = screenshot(paths.output(output), options, lambda what: warn(f"waiting for {what}"))
+        options = Options.parse(layers.merged(given(flags), SCREENSHOT_KEYS))
+        spec = resolve_screenshot(paths.output(output), options)
+        saved = screenshot(spec, lambda what: warn(f"waiting for {what}"))
     warn_of_masks(saved)
     show(saved, [saved.output])
 
@@ -56,7 +67,7 @@ def sources(**flags: Any) -> None:
     else:
         from recorder.tools.sources import list_sources
 
-        found = list_sources(Options.parse(layers.resolve(given(flags), ["display"])))
+        found = list_sources(_source(layers.merged(given(flags), ["display"])))
     show(found, printing.source_lines(found))
 
 
@@ -67,11 +78,11 @@ def doctor(**flags: Any) -> int:
     from recorder.tools.doctor import examine
 
     try:
-        options = layers.resolve(given(flags), ["display"])
+        options = layers.merged(given(flags), ["display"])
     except UsageError:  # a wrong config file is one of the findings
         options = given(flags)
     remote = client()
-    checks = remote.doctor(**given(flags)) if remote.is_remote else examine(Options.parse(options))
+    checks = remote.doctor(**given(flags)) if remote.is_remote else examine(_source(options))
     show(checks, printing.check_lines(checks))
     return int(any(check.verdict == "fail" for check in checks))
 

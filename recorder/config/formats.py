@@ -17,28 +17,51 @@ VIDEO_CODECS = ("h264", "hevc", "av1", "vp9", "ffv1")  # those that users may na
 CODEC_OF = {encoder: codec for codec in VIDEO_CODECS for encoder in CODECS[codec]}
 
 
-class Container(NamedTuple):
+class Format(NamedTuple):
+    """A container, and its limits."""
+
     muxer: str
     codecs: tuple[str, ...]  # the first is the default
-    sound_encoder: str
+    audio_encoder: str
     muxer_options: Mapping[str, str]
-    # A muxer writes what it holds only when a later packet comes, so a still screen needs a frame
-    # this often, in seconds. MP4 learns from that packet how long the one before it lasts;
-    # Matroska does not, and needs two in the second that a crash may cost.
+    # A muxer writes a packet only when a later one comes. So a still screen needs a repeated frame
+    # this often, in seconds, or a crash would cost more than the last second.
     heartbeat: float
+    is_video_file: bool = True  # one file that takes a video encoder's packets as they are
+    max_chapters: int | None = None
+    max_title_bytes: int | None = None
+    max_fps: int | None = None
 
 
-# delay_moov: only a header that knows the first packets can tell players to skip the priming.
+# With delay_moov the header is written after the first packets, so that it can tell players to
+# skip the audio's priming.
 _MP4 = {"movflags": "hybrid_fragmented+frag_keyframe+delay_moov", "frag_duration": "200000"}
-# The offset keeps the priming above zero, where it would shift the first segment alone.
+# The offset keeps the priming's time above zero. Below, it would shift only the first segment.
 _HLS = {"mpegts_copyts": "1", "output_ts_offset": "1", "mpegts_flags": "initial_discontinuity"}
-MP4_MOST_CHAPTERS = MP4_LONGEST_TITLE = 255
 _MATROSKA = {"cluster_time_limit": "80"}
 
-CONTAINERS = {
-    "mp4": Container("mp4", ("h264", "hevc", "av1", "vp9"), "aac", _MP4, 0.55),
-    "mkv": Container("matroska", VIDEO_CODECS, "libopus", _MATROSKA, 0.38),
-    "webm": Container("webm", ("vp9", "av1"), "libopus", _MATROSKA, 0.38),
-    "m3u8": Container("mpegts", ("h264", "hevc"), "aac", _HLS, 0.38),
-    "gif": Container("gif", ("gif",), "", {}, 0.55),
+# MP4 stores how long its last frame lasts. The others do not, and so need a quicker heartbeat.
+FORMATS = {
+    "mp4": Format(
+        "mp4",
+        ("h264", "hevc", "av1", "vp9"),
+        "aac",
+        _MP4,
+        0.55,
+        max_chapters=255,
+        max_title_bytes=255,
+    ),
+    "mkv": Format("matroska", VIDEO_CODECS, "libopus", _MATROSKA, 0.38),
+    "webm": Format("webm", ("vp9", "av1"), "libopus", _MATROSKA, 0.38),
+    "m3u8": Format("mpegts", ("h264", "hevc"), "aac", _HLS, 0.38, is_video_file=False),
+    # Browsers slow down a GIF that is faster than 50 frames a second.
+    "gif": Format("gif", ("gif",), "", {}, 0.55, is_video_file=False, max_fps=50),
+}
+STILL_FORMATS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}  # by extension
+# A file with one of these extensions and something else inside would mislead every player.
+MEDIA_EXTENSIONS = {
+    *FORMATS,
+    *STILL_FORMATS,
+    *("avi", "bmp", "flv", "mov", "mp3", "mpeg", "mpg", "ogg", "ogv", "tif"),
+    *("tiff", "ts", "wav", "webp", "wmv"),
 }

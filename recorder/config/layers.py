@@ -159,20 +159,20 @@ def in_force(
         },
         {key: Setting(plain(value), "given") for key, value in given.items() if value is not None},
     ]
-    merged: dict[str, Setting] = {}
+    found: dict[str, Setting] = {}
     for layer in stack:
         # A region on the command line replaces a monitor in the config, and the like.
         if any(layer[key].value is not False for key in TARGETS if key in layer):
-            merged = {key: setting for key, setting in merged.items() if key not in TARGETS}
-        masks = [_listed(one["mask"].value) for one in (merged, layer) if "mask" in one]
-        merged |= layer
+            found = {key: setting for key, setting in found.items() if key not in TARGETS}
+        masks = [_listed(one["mask"].value) for one in (found, layer) if "mask" in one]
+        found |= layer
         if len(masks) == 2 and layer["mask"].value is not False:  # one more never lifts the others
             added = [mask for mask in masks[1] if mask not in masks[0]]
-            merged["mask"] = layer["mask"]._replace(value=masks[0] + added)
-    return merged
+            found["mask"] = layer["mask"]._replace(value=masks[0] + added)
+    return found
 
 
-def resolve(
+def merged(
     given: Mapping[str, object], keys: Iterable[str] = OPTIONS, recording: object = None
 ) -> dict[str, Any]:
     """The values of those `keys` that are set, ready for `Options.parse` or for a request."""
@@ -191,14 +191,13 @@ def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
     return found | {key: paths.absolute(parsed(key, found[key], parsers.text)) for key in folders}
 
 
-def standing_recordings() -> dict[str, tuple[str | None, dict[str, Any]]]:
-    """The output and the options of each [recordings.NAME]."""
-    found = {}
+def autostart_outputs() -> dict[str, str | None]:
+    """The OUT of each [recordings.NAME]. It is relative to the home: a daemon has no folder."""
+    outputs: dict[str, str | None] = {}
     for name, table in read_config(paths.config_file()).recordings.items():
-        output, options = table.get("output") or None, resolve({}, START_KEYS, name)
-        # The daemon has no working folder that the user could mean.
-        found[name] = output and os.path.join(Path.home(), os.path.expanduser(output)), options
-    return found
+        output = table.get("output")
+        outputs[name] = os.path.join(Path.home(), os.path.expanduser(output)) if output else None
+    return outputs
 
 
 def report() -> dict[str, Any]:

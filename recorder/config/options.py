@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 from recorder.config import parsers
-from recorder.config.formats import CODEC_OF, CONTAINERS, VIDEO_CODECS
+from recorder.config.formats import CODEC_OF, FORMATS, VIDEO_CODECS
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
 
@@ -144,8 +144,8 @@ class Options:
         "memory",
     )
     container: str | None = _option(
-        parsers.choice(*CONTAINERS, aliases={"matroska": "mkv", "hls": "m3u8"}),
-        "|".join(CONTAINERS),
+        parsers.choice(*FORMATS, aliases={"matroska": "mkv", "hls": "m3u8"}),
+        "|".join(FORMATS),
         "The container, where OUT has no extension that says. Default: mp4.",
         topic="encoding",
     )
@@ -211,20 +211,8 @@ class Options:
 
     @property
     def usual_container(self) -> str:
-        """Where OUT does not say."""
+        """The container to use where OUT's extension names none."""
         return self.container or ("mkv" if self.codec == "ffv1" else "mp4")
-
-    def codec_in(self, container: str) -> str:
-        """The video codec that these options mean in `container`."""
-        allowed = CONTAINERS[container].codecs
-        codec = self.codec or (CODEC_OF[self.encoder] if self.encoder else allowed[0])
-        if self.encoder and CODEC_OF[self.encoder] != codec:
-            raise UsageError(f"encoder {self.encoder} makes {CODEC_OF[self.encoder]}, not {codec}")
-        if codec not in allowed:
-            raise UsageError(
-                f"{container} cannot hold {codec}: record to .mkv, or use {' or '.join(allowed)}"
-            )
-        return codec
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,4 +1,4 @@
-"""Keeps one of the config file's recordings going for as long as the daemon runs."""
+"""Keeps a recording that the config file names going, for as long as the daemon runs."""
 
 import logging
 import threading
@@ -9,42 +9,53 @@ from msgspec.structs import replace
 
 from recorder.errors import RecorderError
 from recorder.process.recording import RecordingProcess
-from recorder.results import RecordingStatus
+from recorder.results import Reason, RecordingStatus, State
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+_FIRST_DELAY, _LONGEST_DELAY = 1.0, 60.0
 _HEALTHY_SECONDS = 60.0
-log = logging.getLogger("recorder")
+log = logging.getLogger(__name__)
 
 
-class Keeper:
+def should_restart(recording: RecordingProcess) -> bool:
+    """Only a fault is a cause. Whoever stopped it, or refused to share, is not asked again."""
+    status = recording.status
+    return bool(status.error) and not recording.stopping and status.reason != Reason.REFUSED
+
+
+def restart_delay(last_delay: float, reason: Reason | None, ran_for: float) -> float:
+    """It doubles while tries keep failing. Looking for a display is cheap, and needs no backoff."""
+    if not last_delay or reason == Reason.NO_DISPLAY or ran_for > _HEALTHY_SECONDS:
+        return _FIRST_DELAY
+    return min(2 * last_delay, _LONGEST_DELAY)
+
+
+class Autostart:
     def __init__(self, name: str, launch: Callable[[], RecordingProcess]) -> None:
-        self.status = RecordingStatus(name=name, state="waiting")  # between two tries
-        self.over = threading.Event()
+        self.status = RecordingStatus(name=name, state=State.WAITING)  # between two tries
+        self.cancelled = threading.Event()
         self._launch = launch
-        self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="autostart", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def _run(self) -> None:
-        pause = _FIRST_PAUSE
-        while not self.over.is_set():
+        delay = 0.0
+        while not self.cancelled.wait(delay):
             began = time.monotonic()
             try:
                 recording = self._launch()
             except RecorderError as refusal:
-                reason, error = "error", str(refusal)
+                self._note_failure(Reason.ERROR, str(refusal))
             else:
                 recording.ended.wait()
-                reason, error = recording.last.reason or "error", recording.last.error or ""
-                # Whoever stopped it, or said no to the desktop's dialog, is not asked again.
-                if not error or recording.stopping or reason == "refused":
+                if not should_restart(recording):
                     break
-            if error != self.status.error:
-                log.info("%s: will start again: %s", self.status.name, error)
-            self.status = replace(self.status, reason=reason, error=error)
-            if reason == "no_display" or time.monotonic() - began > _HEALTHY_SECONDS:
-                pause = _FIRST_PAUSE
-            self.over.wait(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
-        self.over.set()
+                self._note_failure(recording.status.reason, recording.status.error)
+            delay = restart_delay(delay, self.status.reason, time.monotonic() - began)
+        self.cancelled.set()
+
+    def _note_failure(self, reason: Reason | None, error: str | None) -> None:
+        if error != self.status.error:
+            log.warning("%s will start again: %s", self.status.name, error)
+        self.status = replace(self.status, reason=reason, error=error)

@@ -1,54 +1,103 @@
-"""What a client that comes over TCP may ask for."""
+"""What a client that comes over TCP may do. Whatever is not opened here is closed to it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Any
 
-from recorder.config import parsers, paths
-from recorder.config.options import DaemonOptions, parsed, shown
+from recorder.config import layers, paths, spec
+from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
+from recorder.config.resolve import resolve_source
+from recorder.daemon.verbs import Request
 from recorder.errors import UsageError
+from recorder.media.index import index_path
+
+_OPEN_VERBS = {
+    *("start", "toggle", "stop", "pause", "resume", "mark", "save"),
+    *("status", "events", "screenshot", "sources", "doctor", "quit"),
+}
+_OPEN_OPTIONS = {
+    *("display", "monitor", "region", "window", "mask", "wait", "size", "cursor"),
+    *("fps", "cfr", "convert", "capture", "container", "codec", "encoder", "quality", "effort"),
+    *("audio", "separate_tracks", "duration", "max_size", "replay", "replay_size"),
+    *("segment", "keep_size", "keep_for", "sequence", "stream", "index", "overwrite", "file_mode"),
+}
 
 
-class RemoteRules:
+def _refusal(what: str) -> UsageError:
+    return UsageError(f"a remote client {what}")
+
+
+def _check_inside(path: str) -> None:
+    folder = os.path.realpath(paths.recordings_folder())
+    if os.path.commonpath([folder, os.path.realpath(path)]) != folder:
+        raise _refusal(f"stays inside the daemon's output folder, {folder}")
+
+
+class RemotePolicy:
     def __init__(self, options: DaemonOptions) -> None:
         self._options = options
+        self._output_rules: dict[type[spec.Spec], Callable[[Any], None]] = {
+            spec.FileSpec: self.check_on_disk,
+            spec.SegmentsSpec: self.check_on_disk,
+            spec.HlsSpec: self.check_on_disk,
+            spec.GifSpec: self.check_on_disk,
+            spec.SequenceSpec: self.check_on_disk,
+            spec.ReplaySpec: lambda _: None,  # It writes nothing. Each save is checked.
+            spec.StreamSpec: self._check_stream,
+        }
 
-    def check_inside(self, path: str) -> None:
-        folder = os.path.realpath(paths.recordings_folder())
-        if os.path.commonpath([folder, os.path.realpath(path)]) != folder:
-            raise UsageError(f"a remote client stays inside the daemon's output folder, {folder}")
+    def admit(self, method: str, request: Request) -> Request:
+        """Returns the request with its OUT in the output folder."""
+        if method not in _OPEN_VERBS:
+            raise _refusal(f"cannot ask for {method}")
+        if request.session is not None:
+            raise _refusal("cannot name a session")
+        if closed := sorted(request.options.keys() - _OPEN_OPTIONS):
+            raise _refusal(f"cannot set {', '.join(closed)}")
+        if request.options.get("mask") is False:
+            raise _refusal("cannot lift the daemon's masks")
+        if request.output is None:
+            return request
+        if ".." in request.output.split("/"):  # Making its missing folders could reach outside.
+            raise _refusal("cannot have '..' in its output")
+        _check_inside(path := os.path.join(paths.recordings_folder(), request.output))
+        return request._replace(output=path)
 
-    def _output(self, given: object) -> str:
-        path = os.path.join(paths.recordings_folder(), parsed("output", given, parsers.text))
-        if ".." in path.split("/"):  # making its missing folders could reach outside
-            raise UsageError("a remote client's output has no '..' in it")
-        self.check_inside(path)
-        # An index goes beside it.
-        self.check_inside(path.rstrip("/") + ".jsonl")
-        return path
+    def check_recording(self, recording: spec.RecordingSpec, name: str | None) -> None:
+        self.check_source(recording.source, name)
+        for output in recording.outputs:
+            if isinstance(output, spec.StreamSpec) and output.url == _own_options(name).stream:
+                continue
+            if not (rule := self._output_rules.get(type(output))):
+                raise _refusal("cannot use this kind of output")
+            rule(output)
 
-    def _may_stream_to(self, url: str) -> bool:
-        # By the text, so that no two parsers can disagree about which host is meant.
-        allowed = (one.rstrip("/") for one in self._options.allow_stream)
-        return any(
-            url == one or (url.startswith(f"{one}/") and "udp:" not in one) for one in allowed
+    def check_display(self, source: spec.SourceSpec, name: str | None = None) -> None:
+        if source.display not in (_own_options(name).display, *self._options.allow_display):
+            raise UsageError(f"display {source.display!r} is not in the daemon's allow_display")
+
+    def check_source(self, source: spec.SourceSpec, name: str | None = None) -> None:
+        self.check_display(source, name)
+        own = resolve_source(_own_options(name))
+        if not set(source.masks) >= set(own.masks) or (own.masks and source.window != own.window):
+            raise _refusal("cannot lift the daemon's masks, as another window would")
+
+    def check_on_disk(self, output: spec.DiskSpec | spec.ScreenshotSpec) -> None:
+        _check_inside(output.destination.path)
+        if not isinstance(output, spec.SegmentsSpec):  # Those keep their indexes in their folder.
+            _check_inside(index_path(output.destination.path))
+
+    def _check_stream(self, stream: spec.StreamSpec) -> None:
+        # URLs are compared as text, so that no two parsers can disagree about the host.
+        for allowed in (url.rstrip("/") for url in self._options.allow_stream):
+            has_paths = not allowed.startswith("udp:")
+            if stream.url == allowed or (has_paths and stream.url.startswith(f"{allowed}/")):
+                return
+        raise UsageError(
+            f"stream {shown('stream', stream.url)} is not in the daemon's allow_stream"
         )
 
-    def confined(self, method: str, params: Mapping[str, object]) -> dict[str, object]:
-        if method == "config":
-            raise UsageError("a remote client cannot read the daemon's settings")
-        if params.get("session") is not None:
-            raise UsageError("a remote client cannot name a session")
-        if params.get("mask") is False:
-            raise UsageError("a remote client cannot lift the daemon's masks")
-        display, stream = (params.get(key) for key in ("display", "stream"))
-        if display is not None and display is not False:
-            name = parsed("display", display, parsers.name)
-            if name not in self._options.allow_display:
-                raise UsageError(f"display {name!r} is not in the daemon's allow_display")
-        if stream and not self._may_stream_to(parsed("stream", stream, parsers.stream_url)):
-            raise UsageError(
-                f"stream {shown('stream', stream)} is not in the daemon's allow_stream"
-            )
-        if params.get("output") is None:
-            return dict(params)
-        return {**params, "output": self._output(params["output"])}
+
+def _own_options(name: str | None) -> Options:
+    """What the daemon's settings say with no word from the client."""
+    return Options.parse(layers.merged({}, START_KEYS, name))

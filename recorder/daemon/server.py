@@ -14,12 +14,12 @@ import zmq
 from recorder.config import layers, paths
 from recorder.config.options import DaemonOptions
 from recorder.daemon.dispatch import Dispatcher
-from recorder.daemon.remote import RemoteRules
-from recorder.daemon.service import VERBS, Service
+from recorder.daemon.remote import RemotePolicy
+from recorder.daemon.service import Service
 from recorder.daemon.sockets import Sockets
 from recorder.daemon.systemd import Notifier
 from recorder.errors import StateError, explain
-from recorder.results import Event
+from recorder.results import Reason
 from recorder.rpc import protocol
 from recorder.rpc.protocol import Request
 from recorder.system.channel import to_json
@@ -32,28 +32,28 @@ _LAST_REPLIES_SECONDS = 0.5
 
 class Server:
     def __init__(self, given: Mapping[str, object]) -> None:
-        layers.resolve({})  # a wrong config file is named now, not at the first start
+        layers.merged({})  # This reports a wrong config file now, not at the first start.
         options = DaemonOptions.parse(layers.for_daemon(given))
-        if options.output_folder:  # for the recordings' processes too
+        if options.output_folder:
             os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
         self._notifier = Notifier()
         self._sockets = Sockets(options)
         self._wakeup = Wakeup()
-        self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._callbacks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._dispatcher = Dispatcher()
-        self._leave_by: float | None = None
+        self._exit_by: float | None = None
         self._signalled = False
         signal.set_wakeup_fd(self._wakeup.signal_descriptor())
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
         self._service = Service(
-            lambda event: self._later(self._publish, event), RemoteRules(options)
+            lambda event: self._call_soon(self._publish, event), RemotePolicy(options)
         )
 
     def run(self) -> None:
         poller = zmq.Poller()
         for source in filter(
-            None, (*self._sockets.control, self._sockets.doorkeeper, self._wakeup.fileno())
+            None, (*self._sockets.control, self._sockets.zap_handler, self._wakeup.fileno())
         ):
             poller.register(source, zmq.POLLIN)
         self._notifier.notify("READY=1")
@@ -63,43 +63,45 @@ class Server:
                 self._notifier.notify("WATCHDOG=1")
                 next_ping = time.monotonic() + interval
             timeout = max(1, int((next_ping - time.monotonic()) * 1000)) if interval else None
-            for ready, _ in poller.poll(5 if self._leave_by else timeout):
-                if ready is self._sockets.doorkeeper:
+            for ready, _ in poller.poll(5 if self._exit_by else timeout):
+                if ready is self._sockets.zap_handler:
                     self._sockets.admit_or_refuse()
                 elif isinstance(ready, zmq.Socket):
                     self._receive(ready)
                 else:
                     self._wakeup.clear()
-            while not self._chores.empty():
-                self._chores.get()()
+            while not self._callbacks.empty():
+                self._callbacks.get()()
         self._sockets.close()
         self._service.close()
 
     def _done(self) -> bool:
-        if self._leave_by is None:
+        if self._exit_by is None:
             return False
-        return (self._dispatcher.idle and self._chores.empty()) or time.monotonic() > self._leave_by
+        return (
+            self._dispatcher.idle and self._callbacks.empty()
+        ) or time.monotonic() > self._exit_by
 
-    def _later(self, chore: Callable[..., object], *arguments: object) -> None:
-        """From any thread: have the main loop do this."""
-        self._chores.put(partial(chore, *arguments))
+    def _call_soon(self, callback: Callable[..., object], *arguments: object) -> None:
+        """Has the main loop call this. Any thread may ask."""
+        self._callbacks.put(partial(callback, *arguments))
         self._wakeup.set()
 
     def _on_signal(self, *_: object) -> None:
         if not self._signalled:
             self._signalled = True
-            self._later(threading.Thread(target=self._quit_on_signal).start)
+            self._call_soon(threading.Thread(target=self._quit_on_signal).start)
 
     def _quit_on_signal(self) -> None:
-        self._service.quit("signal")
-        self._later(self._leave)
+        self._service.stop_all(Reason.SIGNAL)
+        self._call_soon(self._begin_exit)
 
-    def _leave(self) -> None:
+    def _begin_exit(self) -> None:
         self._notifier.notify("STOPPING=1")
         self._sockets.vacate()
-        self._leave_by = time.monotonic() + _LAST_REPLIES_SECONDS
+        self._exit_by = time.monotonic() + _LAST_REPLIES_SECONDS
 
-    def _publish(self, event: Event) -> None:
+    def _publish(self, event: dict[str, object]) -> None:
         for socket in self._sockets.events:
             socket.send(to_json(event))
 
@@ -107,7 +109,7 @@ class Server:
         frames = [socket.recv()]
         while socket.rcvmore:
             frame = socket.recv()
-            if len(frames) < _MOST_ENVELOPE_FRAMES + 2:  # enough to see that there are too many
+            if len(frames) < _MOST_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
                 frames.append(frame)
         # REQ ends its envelope with an empty frame. DEALER need not.
         front = frames[: min(_MOST_ENVELOPE_FRAMES, len(frames) - 1)]
@@ -115,7 +117,7 @@ class Server:
         envelope = frames[:split]
 
         def reply(message: bytes) -> None:
-            self._later(socket.send_multipart, [*envelope, message])
+            self._call_soon(socket.send_multipart, [*envelope, message])
 
         request = protocol.parse_request(frames[split:])
         if isinstance(request, bytes):
@@ -131,11 +133,9 @@ class Server:
         self, request: Request, reply: Callable[[bytes], None], must_reply: bool, remote: bool
     ) -> None:
         try:
-            if request.method not in VERBS:
-                raise protocol.UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
             result = self._service.handle(request.method, request.params, request.deadline, remote)
             if request.method == "quit":
-                self._later(self._leave)
+                self._call_soon(self._begin_exit)
             message = protocol.result_reply(request.id, result)
         except Exception as error:
             message = protocol.error_reply(request.id, explain(error))

@@ -1,274 +1,201 @@
 """The daemon's verbs. Each may block, and many threads call them at once."""
 
-import itertools
-import logging
 import os
-import threading
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
-from concurrent.futures import wait
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
-from msgspec.structs import replace
-
-from recorder.config import layers
+from recorder.config import layers, paths
 from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options
-from recorder.daemon.autostart import Keeper
-from recorder.daemon.events import EventLog
-from recorder.daemon.params import check_deadline, checked
-from recorder.daemon.remote import RemoteRules
-from recorder.daemon.systemd import login_session
-from recorder.errors import NoDaemonError, StateError
-from recorder.pipeline.plan import checked_standing_recordings
-from recorder.process.launcher import Launcher
-from recorder.process.recording import STATUS_PATIENCE, RecordingProcess
-from recorder.process.supervisor import Child
-from recorder.results import Event, Mark, RecordingStatus, Saved, Status
+from recorder.config.resolve import (
+    resolve_autostart,
+    resolve_recording,
+    resolve_save,
+    resolve_screenshot,
+    resolve_source,
+)
+from recorder.config.spec import RecordingSpec, SourceSpec
+from recorder.daemon.registry import NameTaken, Publish, Registry
+from recorder.daemon.remote import RemotePolicy
+from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
+from recorder.errors import StateError
+from recorder.process import messages
+from recorder.process.recording import RecordingProcess
+from recorder.process.supervisor import JobProcess, R
+from recorder.results import (
+    Check,
+    Mark,
+    Reason,
+    RecordingStatus,
+    Saved,
+    Screenshot,
+    Sources,
+    State,
+    Status,
+)
+from recorder.rpc.protocol import UnknownMethod
 from recorder.version import __version__
 
-MAX_RECORDINGS = 128
-ENDED_KEPT = 20
-TOGGLE_NAME = "toggle"
-log = logging.getLogger("recorder")
-
-Session = Mapping[str, str] | None
-Given = Mapping[str, object]
+_TOGGLE_NAME = "toggle"
 
 
-class Verb(NamedTuple):
-    params: tuple[str, ...] = ()
-    options: list[str] | None = None
+def _options(request: Request, keys: Sequence[str]) -> Options:
+    return Options.parse(layers.merged(request.options, keys, request.name))
 
 
-VERBS = {
-    "start": Verb(("output", "name", "session"), START_KEYS),
-    "toggle": Verb(("output", "name", "session"), START_KEYS),
-    "stop": Verb(("name", "discard")),
-    "pause": Verb(("name",)),
-    "resume": Verb(("name",)),
-    "mark": Verb(("name", "label")),
-    "save": Verb(("name", "output", "last", "overwrite")),
-    "status": Verb(("name",)),
-    "events": Verb(("after",)),
-    "screenshot": Verb(("output", "session"), SCREENSHOT_KEYS),
-    "sources": Verb(("session",), ["display"]),
-    "doctor": Verb(("session",), ["display"]),
-    "config": Verb(),
-    "quit": Verb(),
-}
+def _is_paused(recording: RecordingProcess) -> bool:
+    return recording.status.state == State.PAUSED
 
 
 class Service:
-    def __init__(self, publish: Callable[[Event], None], rules: RemoteRules) -> None:
-        self._standing = standing = checked_standing_recordings()
-        self._rules = rules
-        self._events = EventLog(publish)
-        self._launcher = Launcher()
-        self._lock = threading.Lock()  # guards the fields below; never held while waiting
-        self._running: dict[str, RecordingProcess] = {}
-        self._ended: deque[RecordingStatus] = deque(maxlen=ENDED_KEPT)
-        self._numbers = itertools.count(1)
-        self._quitting = False
-        self._keepers = {
-            name: Keeper(name, partial(self._launch_standing, name, *job))
-            for name, job in standing.items()
-        }
-        for keeper in self._keepers.values():
-            keeper.start()
+    def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
+        self._policy = policy
+        self._registry = Registry(publish)
 
-    def handle(self, method: str, params: Given, deadline: object, remote: bool) -> object:
+    def handle(
+        self, method: str, params: Mapping[str, object], deadline: object, remote: bool
+    ) -> object:
+        if method not in VERBS:
+            raise UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
         check_deadline(deadline)
-        known = checked(self._rules.confined(method, params) if remote else params, *VERBS[method])
-        if remote and method == "stop":
-            known["check_deletable"] = self._rules.check_inside
-        return getattr(self, method)(**known)
+        request = VERBS[method].parse(params, remote)
+        if remote:
+            request = self._policy.admit(method, request)
+        else:
+            request = request._replace(output=paths.output(request.output))
+        return VERBS[method].handler(self, request)
 
-    def start(
-        self,
-        options: Given,
-        output: str | None = None,
-        name: str | None = None,
-        session: Session = None,
-        toggle: bool = False,
-    ) -> RecordingStatus:
-        Options.parse(options)
-        standing = self._standing.get(name or "") if output is None else None
-        output = standing[0] if standing else output
+    def _recording_spec(self, request: Request) -> RecordingSpec:
+        name, autostarts = request.name, layers.autostart_outputs()
+        if request.output is None and name in autostarts:
+            if not request.options:  # The daemon's owner wrote all of it, so nothing is checked.
+                return resolve_autostart(name)
+            spec = resolve_recording(autostarts[name], _options(request, START_KEYS), name, True)
+        else:
+            spec = resolve_recording(request.output, _options(request, START_KEYS), name)
+        if request.remote:
+            self._policy.check_recording(spec, name)
+        return spec
+
+    @verb("output", "name", "session", options=START_KEYS)
+    def start(self, request: Request) -> RecordingStatus:
+        spec = self._recording_spec(request)
         while True:
-            with self._lock:
-                namesake = self._running.get(name or "")
-                if namesake is None:
-                    recording = self._launch(options, output, name, session, bool(standing))
-                    break
-                leaving = namesake.stopping
-                if not leaving and not toggle:
-                    raise StateError(f"a recording named {name!r} is running already")
-                namesake.begin_stop("stop")
-            if not leaving:
-                return namesake.stopped()
-            namesake.ended.wait()
-        return recording.started()
+            try:
+                recording = self._registry.launch(request.name, spec, request.session)
+            except NameTaken as taken:
+                if not taken.holder.stopping:
+                    raise
+                taken.holder.ended.wait()
+            else:
+                return recording.wait_until_started()
 
-    def _launch(
-        self,
-        options: Given,
-        output: str | None,
-        name: str | None,
-        session: Session,
-        numbered: bool = False,
-    ) -> RecordingProcess:
-        if self._quitting:
-            raise NoDaemonError("the daemon is quitting")
-        if len(self._running) >= MAX_RECORDINGS:
-            raise StateError(f"one daemon runs at most {MAX_RECORDINGS} recordings")
-        series = name
-        while name is None or name in self._running:
-            name = f"rec{next(self._numbers)}"
-        self._running[name] = RecordingProcess(
-            self._launcher, name, output, options, session, self._on_event, series, numbered
+    @verb("output", "name", "session", options=START_KEYS)
+    def toggle(self, request: Request) -> RecordingStatus:
+        name = request.name or _TOGGLE_NAME
+        request = request._replace(name=name)
+        if request.output is None:  # A buffer alone would be gone at the second press.
+            request = request._replace(options={**request.options, "replay": False})
+        running = self._registry.find(name)
+        if running is None or running.stopping:
+            try:
+                return self.start(request)
+            except NameTaken as taken:  # Another press came first.
+                running = taken.holder
+        running.begin_stop(Reason.STOP)
+        return running.wait_until_stopped()
+
+    @verb("name", "discard")
+    def stop(self, request: Request) -> RecordingStatus:
+        if cancelled := self._registry.cancel_waiting(request.name):
+            return cancelled
+        recording = self._registry.pick(request.name, lambda one: not one.spec.replay)
+        if request.discard:
+            self._check_discard(recording, request)
+        recording.begin_stop(Reason.STOP, request.discard)
+        return recording.wait_until_stopped()
+
+    def _check_discard(self, recording: RecordingProcess, request: Request) -> None:
+        for output in recording.spec.on_disk:
+            # The recording that was meant may just have ended.
+            is_archive = output.is_series or recording.name in layers.autostart_outputs()
+            if is_archive and not request.name:
+                raise StateError(
+                    f"to discard all that {recording.name!r} has recorded, give its --name"
+                )
+            if request.remote:
+                self._policy.check_on_disk(output)
+
+    @verb("name")
+    def pause(self, request: Request) -> RecordingStatus:
+        recording = self._registry.pick(request.name, lambda one: not _is_paused(one))
+        return recording.ask(messages.Pause()).result()
+
+    @verb("name")
+    def resume(self, request: Request) -> RecordingStatus:
+        return self._registry.pick(request.name, _is_paused).ask(messages.Resume()).result()
+
+    @verb("name", "label")
+    def mark(self, request: Request) -> Mark:
+        recording = self._registry.pick(request.name, lambda _: True)
+        return recording.ask(messages.AddMark(request.label)).result()
+
+    @verb("name", "output", "last", "overwrite")
+    def save(self, request: Request) -> Saved:
+        recording = self._registry.pick(request.name, lambda one: bool(one.spec.replay))
+        spec = resolve_save(
+            recording.name, recording.spec, request.output, request.last, request.overwrite
         )
-        return self._running[name]
+        if request.remote:
+            self._policy.check_on_disk(spec.file)
+        return recording.ask(messages.Save(spec)).result()
 
-    def _launch_standing(self, name: str, output: str | None, options: Given) -> RecordingProcess:
-        session = login_session()
-        with self._lock:
-            if name in self._running or self._keepers[name].over.is_set():
-                raise StateError(f"a recording named {name!r} is running already")
-            return self._launch(options, output, name, session, numbered=True)
-
-    def _waiting(self, name: str | None) -> list[Keeper]:
-        """The config file's recordings that are between two tries."""
-        return [
-            keeper
-            for its, keeper in self._keepers.items()
-            if name in (None, its) and its not in self._running and not keeper.over.is_set()
-        ]
-
-    def toggle(self, name: str = TOGGLE_NAME, **params: Any) -> RecordingStatus:
-        if params.get("output") is None:  # a buffer alone would be gone at the second press
-            params["options"]["replay"] = False
-        return self.start(name=name, toggle=True, **params)
-
-    def _on_event(self, recording: RecordingProcess, event: str, details: dict[str, Any]) -> None:
-        status, keeper = recording.last, self._keepers.get(recording.name)
-        if event == "output_failed" and keeper and not keeper.over.is_set():
-            recording.ask("stop", reason="error")  # so that it goes on in a new file
-        with self._lock:
-            if event == "stopped":
-                del self._running[recording.name]
-                if not recording.began:
-                    return  # the reply to its start says why
-                self._ended.append(status)
-                log.info("%s: %s (%s)", status.name, status.state, status.error or status.reason)
-            self._events.add(event, name=recording.name, **details, recording=status)
-
-    def _pick(self, name: str | None, fits: Callable[[RecordingProcess], bool]) -> RecordingProcess:
-        """The one that is named, or else the only one that fits, or else the only one."""
-        with self._lock:
-            found = [one for one in self._running.values() if name in (None, one.name)]
-            found = [one for one in found if not one.stopping] or found
-            found = [one for one in found if fits(one)] or found
-            if len(found) == 1:
-                return found[0]
-            names = ", ".join(one.name for one in found or self._running.values())
-            ended = [status for status in self._ended if name in (None, status.name)]
-        if found:
-            raise StateError(f"several recordings are running; pick one with --name: {names}")
-        message = f"no recording named {name!r} is running" if name else "nothing is being recorded"
-        if ended:
-            last = ended[-1]
-            message += f"; {last.name} ended ({last.error or last.reason})"
-            message += f" and is in {last.output}" if last.output else ""
-        raise StateError(message + (f"; these are running: {names}" if names else ""))
-
-    def stop(
-        self,
-        name: str | None = None,
-        discard: bool = False,
-        check_deletable: Callable[[str], None] = lambda _: None,
-    ) -> RecordingStatus:
-        with self._lock:
-            if len(waiting := self._waiting(name)) == 1 and (name or not self._running):
-                waiting[0].over.set()
-                return replace(waiting[0].status, state="stopped", reason="stop", error=None)
-        recording = self._pick(name, lambda one: not one.is_replay)
-        if (
-            discard and recording.is_series and not name
-        ):  # the one that was meant may just have ended
-            raise StateError(
-                f"to discard all that {recording.name!r} has recorded, give its --name"
-            )
-        if discard:
-            check_deletable(recording.last.output or "/")
-        recording.begin_stop("stop", discard)
-        return recording.stopped()
-
-    def pause(self, name: str | None = None) -> RecordingStatus:
-        return self._pick(name, lambda one: one.last.state != "paused").do("pause")
-
-    def resume(self, name: str | None = None) -> RecordingStatus:
-        return self._pick(name, lambda one: one.last.state == "paused").do("resume")
-
-    def mark(self, name: str | None = None, label: str | None = None) -> Mark:
-        return self._pick(name, lambda one: True).mark(label)
-
-    def save(
-        self,
-        name: str | None = None,
-        output: str | None = None,
-        last: float | None = None,
-        overwrite: bool = False,
-    ) -> Saved:
-        return self._pick(name, lambda one: one.is_replay).save(output, last, overwrite)
-
-    def status(self, name: str | None = None) -> Status:
-        with self._lock:
-            asked = list(self._running.values())
-        wait([one.refresh() for one in asked], STATUS_PATIENCE)
-        with self._lock:
-            running = [one.last for one in self._running.values() if name in (None, one.name)]
-            running += [keeper.status for keeper in self._waiting(name)]
-            ended = [status for status in self._ended if name in (None, status.name)]
+    @verb("name")
+    def status(self, request: Request) -> Status:
+        running, ended = self._registry.statuses(request.name)
         return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
-    def events(self, after: int | None = None) -> object:
-        return self._events.after(after) | {"pid": os.getpid(), "time": time.time()}
+    @verb("after")
+    def events(self, request: Request) -> object:
+        missed = self._registry.events.after(request.after)
+        return missed | {"pid": os.getpid(), "time": time.time()}
 
-    def _job(
-        self, kind: str, options: Given, output: str | None = None, session: Session = None
-    ) -> object:
-        job = Child(self._launcher, kind=kind, output=output, options=options, session=session)
-        return job.outcome()
+    def _run(self, task: messages.Call[R], request: Request) -> R:
+        return JobProcess(self._registry.fork_server, task, request.session).outcome()
 
-    def screenshot(self, **params: Any) -> object:
-        return self._job("screenshot", **params)
+    @verb("output", "session", options=SCREENSHOT_KEYS)
+    def screenshot(self, request: Request) -> Screenshot:
+        spec = resolve_screenshot(request.output, _options(request, SCREENSHOT_KEYS))
+        if request.remote:
+            self._policy.check_source(spec.source)
+            self._policy.check_on_disk(spec)
+        return self._run(messages.TakeScreenshot(spec), request)
 
-    def sources(self, **params: Any) -> object:
-        return self._job("sources", **params)
+    def _display(self, request: Request) -> SourceSpec:
+        source = resolve_source(_options(request, ["display"]))
+        if request.remote:
+            self._policy.check_display(source)
+        return source
 
-    def doctor(self, **params: Any) -> object:
-        return self._job("doctor", **params)
+    @verb("session", options=["display"])
+    def sources(self, request: Request) -> Sources:
+        return self._run(messages.ListSources(self._display(request)), request)
 
-    def config(self) -> object:
+    @verb("session", options=["display"])
+    def doctor(self, request: Request) -> list[Check]:
+        return self._run(messages.Examine(self._display(request)), request)
+
+    @verb()
+    def config(self, _: Request) -> object:
         return layers.report()
 
-    def quit(self, reason: str = "quit") -> Status:
-        """Close every file. `ended` lists the recordings that this ended."""
-        with self._lock:
-            first, self._quitting = not self._quitting, True
-            recordings = list(self._running.values())
-            for keeper in self._keepers.values():
-                keeper.over.set()
-        for recording in recordings:
-            recording.begin_stop(reason)
-        for recording in recordings:
-            recording.ended.wait()
-        if first:
-            self._events.add("quit")
-        ended = [recording.last for recording in recordings]
+    @verb()
+    def quit(self, _: Request) -> Status:
+        return self.stop_all(Reason.QUIT)
+
+    def stop_all(self, reason: Reason) -> Status:
+        """Closes every file. `ended` lists the recordings that this ended."""
+        ended = self._registry.stop_all(reason)
         return Status(recordings=[], ended=ended, pid=os.getpid(), version=__version__)
 
     def close(self) -> None:
-        self._launcher.close()
+        self._registry.fork_server.close()

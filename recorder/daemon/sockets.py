@@ -31,21 +31,21 @@ class Sockets:
         self._context = zmq.Context()
         self.control = [self._bind(zmq.ROUTER, f"ipc://{self._folder}/control")]
         self.events = [self._bind(zmq.PUB, f"ipc://{self._folder}/events")]
-        self.remote = self.doorkeeper = None
+        self.remote = self.zap_handler = None
         self._allowed = {z85.decode(key) for key in options.allow}
         if options.listen:
             # Without this, CURVE would admit everybody who knows our public key.
-            self.doorkeeper = self._bind(zmq.REP, "inproc://zeromq.zap.01")
+            self.zap_handler = self._bind(zmq.REP, "inproc://zeromq.zap.01")
             self.remote = self._bind(zmq.ROUTER, options.listen, keys)
             self.control.append(self.remote)
             self.events.append(self._bind(zmq.PUB, events_address(options.listen), keys))
 
     def admit_or_refuse(self) -> None:
         """Answers libzmq's question about one client, as ZeroMQ's RFC 27 lays down."""
-        assert self.doorkeeper
-        version, number, _, _, _, mechanism, *credentials = self.doorkeeper.recv_multipart()
+        assert self.zap_handler
+        version, number, _, _, _, mechanism, *credentials = self.zap_handler.recv_multipart()
         known = mechanism == b"CURVE" and credentials[0] in self._allowed
-        self.doorkeeper.send_multipart(
+        self.zap_handler.send_multipart(
             [version, number, b"200" if known else b"400", b"", b"", b""]
         )
 

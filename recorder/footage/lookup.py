@@ -15,8 +15,7 @@ import numpy as np
 
 from recorder.errors import OutputError, UsageError
 from recorder.media.frame import Bytes
-from recorder.outputs.disk import index_path
-from recorder.outputs.index import FORMAT, VERSION
+from recorder.media.index import FORMAT, VERSION, index_path
 
 _ROUNDING = 0.001  # Matroska counts in milliseconds
 _SLACK = 0.05  # between a grab and the stamps around it

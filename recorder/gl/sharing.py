@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from recorder.errors import StateError
 from recorder.gl.frame import Frame, lend
@@ -51,7 +51,7 @@ class FrameSender:
         passed = False
         while frame := self._ring.take(0 if passed else timeout):
             self._lent[frame.slot] = frame
-            self._channel.send(to_json({"slot": frame.slot, "tag": frame.tag}))
+            send(self._channel, [frame.slot, frame.tag])
             passed = True
         return passed
 
@@ -65,7 +65,7 @@ class FrameSender:
         if not message:
             self._lent.clear()
             raise BrokenPipeError("the reader of the frames has gone")
-        del self._lent[json.loads(message)["slot"]]
+        del self._lent[json.loads(message)]
         return True
 
     def close(self) -> None:
@@ -74,6 +74,11 @@ class FrameSender:
             while self._pass_on(None):
                 pass
             self._channel.shutdown(socket.SHUT_WR)
+
+
+def _give_back(channel: socket.socket, slot: int) -> None:
+    with contextlib.suppress(OSError):  # A sender that has gone needs no slot.
+        send(channel, slot)
 
 
 def receive_frames(channel: socket.socket) -> Iterator[Frame]:
@@ -87,9 +92,9 @@ def receive_frames(channel: socket.socket) -> Iterator[Frame]:
         memory = SharedMemory(os.fstat(file.fileno()).st_size, file.fileno())
     memory.close()
     while notice := receive(channel):
-        slot = notice["slot"]
+        slot, tag = cast(tuple[int, object], notice)
         address = memory.bytes[slot * slot_bytes :].ctypes.data
-        give_back = partial(send, channel, slot=slot)
-        frame = Frame(lend(address, layout.bytes, memory, give_back), layout, notice["tag"], slot)
+        give_back = partial(_give_back, channel, slot)
+        frame = Frame(lend(address, layout.bytes, memory, give_back), layout, tag, slot)
         yield frame
         frame.release()

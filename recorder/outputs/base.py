@@ -1,16 +1,60 @@
-"""What every sink offers."""
+"""What every output offers, and what the writers of files offer."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
-from recorder.media.packet import Item
+from recorder.events import Emit
+from recorder.media.packet import Item, Tracks
+from recorder.results import StreamStatus
+from recorder.system.liveness import Watchdog
+from recorder.system.logs import Warnings
 
 
-class Full(Exception):
-    """The sink has reached the size that it was allowed."""
+class SizeLimitReached(Exception):
+    """The next packet would make the file larger than its `max_size`."""
 
 
-class Sink(Protocol):
-    """One thread at a time uses a sink. Its first frame is a keyframe."""
+class OutputContext(NamedTuple):
+    """What an output is given when it is opened."""
+
+    tracks: Tracks
+    emit: Emit
+    warnings: Warnings
+    watchdog: Watchdog
+    fail: Callable[[Exception], None]  # tells the recording that this output has ended
+
+
+class OutputStatus(NamedTuple):
+    frames: int = 0
+    duration: float = 0.0
+    bytes: int = 0
+    path: str | None = None
+    replay: float | None = None
+    stream: StreamStatus | None = None
+
+
+class Output(Protocol):
+    """Any thread may call an output. Only `wait_for_start` and `close` ever block."""
+
+    def write(self, item: Item) -> None:
+        """The first frame is a keyframe."""
+
+    def wants_keyframe(self, time: float) -> bool:
+        """Whether the frame at that time should be a keyframe."""
+
+    def is_backed_up(self) -> bool:
+        """Whether capture must drop frames, because too many wait for this output."""
+
+    def wait_for_start(self, timeout: float) -> bool:
+        """Returns True once the first frame has arrived, or never will."""
+
+    def status(self) -> OutputStatus: ...
+
+    def close(self, discard: bool) -> None: ...
+
+
+class Writer(Protocol):
+    """Puts items on disk, and may block. One thread at a time uses it."""
 
     @property
     def path(self) -> str: ...
@@ -23,10 +67,10 @@ class Sink(Protocol):
     def close(self, discard: bool) -> None: ...
 
 
-class Wrapper:
-    """A sink in front of another."""
+class WriterWrapper:
+    """A writer in front of another."""
 
-    def __init__(self, inner: Sink) -> None:
+    def __init__(self, inner: Writer) -> None:
         self._inner = inner
 
     @property

@@ -1,197 +1,110 @@
-"""A new file on disk: claimed without a race, never left half-made, synced in the background."""
+"""The output that gives a writer a thread and a queue, so that a slow disk holds nobody up."""
 
-import contextlib
-import fcntl
-import itertools
-import os
-import stat
-import tempfile
+import math
+import queue
 import threading
-from collections.abc import Iterator
-from typing import NamedTuple
 
-from recorder.errors import OutputError, OutputExistsError
+from recorder import events
+from recorder.media.packet import Item, is_frame
+from recorder.outputs.base import OutputContext, OutputStatus, Writer
+from recorder.outputs.segments import segment_at
+from recorder.system import liveness
 
-SYNC_INTERVAL = 2.0
-
-
-class Destination(NamedTuple):
-    path: str
-    mode: int
-    if_exists: str  # refuse, replace, or number (for a name that we made up)
+# Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
+MAX_BACKLOG_BYTES = 512 << 20
+_STALLED = "the disk takes nothing, so footage waits in memory"
 
 
-@contextlib.contextmanager
-def writing(path: str) -> Iterator[None]:
-    """Turn the system's errors into ours."""
-    try:
-        yield
-    except OutputError:
-        raise
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+class DiskOutput:
+    def __init__(
+        self, writer: Writer, context: OutputContext, segment: float | None = None
+    ) -> None:
+        """With a `segment` length, it asks for a keyframe at each multiple of that."""
+        self._writer, self._context, self._segment = writer, context, segment
+        self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
+        self._started = threading.Event()
+        self._discard = False
+        self._progress: liveness.Progress | None = None
+        self._stalled = False
+        # The encode thread owns these two.
+        self._queued_bytes = 0
+        self._keyframe_at = 0.0
+        # The writer thread owns the rest.
+        self._written_bytes = 0
+        self._frames, self._duration = 0, 0.0
+        self._ended = False
+        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
+        self._thread.start()
 
+    def write(self, item: Item) -> None:
+        if is_frame(item):
+            self._queued_bytes += len(item.data)
+            if item.keyframe:
+                self._keyframe_at = item.time
+            self._report_stall()
+        self._queue.put(item)
 
-def index_path(video: str) -> str:
-    return video.rstrip("/") + ".jsonl"
+    def _report_stall(self) -> None:
+        stalled = bool(self._progress and self._progress.stall.seconds >= liveness.DISK_WARNING)
+        if stalled and not self._stalled:
+            self._context.warnings.add(_STALLED)
+            self._context.emit(events.OutputStalled(_STALLED))
+        elif self._stalled and not stalled:
+            self._context.warnings.remove(_STALLED)
+        self._stalled = stalled
 
+    def wants_keyframe(self, time: float) -> bool:
+        if not self._segment:
+            return False
+        return segment_at(time, self._segment) > segment_at(self._keyframe_at, self._segment)
 
-def make_folders(folder: str) -> None:
-    with contextlib.suppress(FileExistsError):  # a file in the way is reported by the next open
-        os.makedirs(folder, exist_ok=True)
+    def is_backed_up(self) -> bool:
+        return not self._ended and self._queued_bytes - self._written_bytes > MAX_BACKLOG_BYTES
 
+    def wait_for_start(self, timeout: float) -> bool:
+        return self._started.wait(timeout)
 
-def sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):  # some file systems cannot, and some folders are write-only
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    def status(self) -> OutputStatus:
+        leaves_nothing = self._ended and (self._discard or not self._frames)
+        path = None if leaves_nothing else self._writer.path
+        return OutputStatus(self._frames, self._duration, self._writer.bytes, path)
 
+    def close(self, discard: bool) -> None:
+        self._discard = discard
+        self._queue.put(None)
+        if progress := self._progress:
+            progress.deadline = progress.stall.seconds + liveness.THREAD_DEADLINE
+        self._context.watchdog.join(self._thread)
 
-def _refuse_unless_replaceable(path: str) -> None:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OutputError(f"{path} is not an ordinary file")
-    with open(path, "rb") as existing:
-        try:
-            fcntl.flock(existing, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OutputExistsError(f"{path} is being recorded to right now") from None
+    def _run(self) -> None:
+        with self._context.watchdog.watching("the disk") as progress:
+            self._progress = progress
+            try:
+                while item := self._queue.get():
+                    with progress:
+                        self._write(item, progress)
+            except Exception as error:
+                self._ended = True
+                self._context.fail(error)
+                self._started.set()
+                while self._queue.get():
+                    pass
+            try:
+                with progress:
+                    self._writer.close(self._discard)
+            except Exception as error:
+                self._context.fail(error)
+            self._ended = True
 
-
-class NewFile:
-    """A file that is to be replaced stays whole until `publish` puts this one in its place."""
-
-    def __init__(self, destination: Destination) -> None:
-        self.path = destination.path
-        self._replaces: str | None = None
-        with writing(self.path):
-            make_folders(os.path.dirname(self.path))
-            self._descriptor = self._create(destination)
-        # Either can fail on a foreign file system, which has no use for it.
-        with contextlib.suppress(OSError):
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        with contextlib.suppress(OSError):
-            os.fchmod(self._descriptor, destination.mode)
-        self._closing = threading.Event()
-        self._syncer: threading.Thread | None = None
-        self._sync_error: OSError | None = None
-
-    def _create(self, destination: Destination) -> int:
-        stem, extension = os.path.splitext(destination.path)
-        for number in itertools.count(2):
-            self._on_disk = self.path
-            with contextlib.suppress(FileExistsError):
-                if destination.if_exists == "number" and os.path.lexists(index_path(self.path)):
-                    raise FileExistsError
-                return os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            if destination.if_exists == "refuse":
-                raise OutputExistsError(f"{self.path} exists: choose another name, or --overwrite")
-            if destination.if_exists == "replace":
-                break
-            self.path = f"{stem}_{number}{extension}"
-        self._replaces = os.path.realpath(self.path)
-        _refuse_unless_replaceable(self._replaces)
-        descriptor, self._on_disk = tempfile.mkstemp(
-            prefix=".recorder-", dir=os.path.dirname(self._replaces)
-        )
-        return descriptor
-
-    def publish(self) -> None:
-        if not self._replaces:
+    def _write(self, item: Item, progress: liveness.Progress) -> None:
+        self._writer.write(item)
+        if not is_frame(item):
             return
-        with writing(self.path):
-            with contextlib.suppress(FileNotFoundError):
-                _refuse_unless_replaceable(self._replaces)
-            os.replace(self._on_disk, self._replaces)
-        self._on_disk, self._replaces = self._replaces, None
-
-    def write_at(self, offset: int, data: bytes | bytearray) -> None:
-        with writing(self.path):
-            if self._sync_error:
-                raise self._sync_error
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.pwrite(self._descriptor, rest, offset + len(data) - len(rest)) :]
-
-    def truncate(self, length: int) -> None:
-        with writing(self.path):
-            os.ftruncate(self._descriptor, length)
-
-    def sync(self) -> None:
-        with writing(self.path):
-            os.fdatasync(self._descriptor)
-
-    def keep_synced(self) -> None:
-        """A sync can take seconds, so it has its own thread and writing goes on meanwhile."""
-        self._syncer = threading.Thread(target=self._sync_until_closed, name="sync", daemon=True)
-        self._syncer.start()
-
-    def _sync_until_closed(self) -> None:
-        sync_folder(os.path.dirname(self._on_disk))
-        while not self._closing.wait(SYNC_INTERVAL):
-            try:
-                os.fdatasync(self._descriptor)
-            except OSError as error:
-                self._sync_error = error
-
-    def close(self, discard: bool = False) -> None:
-        self._closing.set()
-        if self._syncer:
-            self._syncer.join()
-        with writing(self.path):
-            try:
-                if discard:
-                    # The name may have been given to another file since.
-                    with contextlib.suppress(FileNotFoundError):
-                        if os.path.samestat(os.lstat(self._on_disk), os.fstat(self._descriptor)):
-                            os.unlink(self._on_disk)
-            finally:
-                os.close(self._descriptor)
-
-
-def write_whole(destination: Destination, content: bytes) -> str:
-    file, done = NewFile(destination), False
-    try:
-        file.write_at(0, content)
-        file.publish()
-        done = True
-    finally:
-        file.close(discard=not done)
-    return file.path
-
-
-def replace_whole(path: str, content: bytes, mode: int) -> None:
-    """For a name of our own making: readers see all of it or none, and no link is followed."""
-    with writing(path):
-        descriptor, unfinished = tempfile.mkstemp(prefix=".recorder-", dir=os.path.dirname(path))
-        try:
-            with open(descriptor, "wb") as file:
-                with contextlib.suppress(OSError):
-                    os.fchmod(descriptor, mode)
-                file.write(content)
-                file.flush()
-                os.fdatasync(descriptor)
-            os.replace(unfinished, path)
-        except BaseException:
-            os.unlink(unfinished)
-            raise
-
-
-class Claim:
-    """Keeps other recordings away from a folder, or from what a lock file stands for."""
-
-    def __init__(self, path: str, if_taken: str) -> None:
-        flags = os.O_RDONLY if os.path.isdir(path) else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-        self._descriptor = os.open(path, flags, 0o600)
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.release()
-            raise OutputExistsError(if_taken) from None
-        except OSError:
-            pass  # a file system without locks
-
-    def release(self) -> None:
-        os.close(self._descriptor)
+        self._written_bytes += len(item.data)
+        self._frames += bool(item.data)
+        self._duration = item.end
+        if not self._started.is_set():
+            # To end the recording would lose what waits in memory, and the disk may come back.
+            # So it has a deadline only while somebody waits for it: at the start and at the close.
+            progress.deadline = math.inf
+            self._started.set()

@@ -1,7 +1,7 @@
 """Makes a stretch out of the middle of a recording look like a recording of its own."""
 
 from recorder.media.packet import Item, Note, Packet, Tracks
-from recorder.outputs.base import Sink, Wrapper
+from recorder.outputs.base import Writer, WriterWrapper
 
 
 def heard_at(packet: Packet, tracks: Tracks) -> float:
@@ -15,8 +15,8 @@ def heard_at(packet: Packet, tracks: Tracks) -> float:
     ).time
 
 
-class Excerpt(Wrapper):
-    def __init__(self, inner: Sink, tracks: Tracks, start: float) -> None:
+class Excerpt(WriterWrapper):
+    def __init__(self, inner: Writer, tracks: Tracks, start: float) -> None:
         super().__init__(inner)
         self._tracks = tracks
         self._start = start

@@ -3,42 +3,41 @@
 import contextlib
 import math
 
-from recorder.config.formats import MP4_LONGEST_TITLE, Container
+from recorder.config.formats import FORMATS
+from recorder.config.spec import FileSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Item, Packet, Tracks
-from recorder.outputs.base import Full
-from recorder.outputs.disk import Destination, NewFile
+from recorder.outputs.base import SizeLimitReached, Writer
+from recorder.outputs.index import IndexWriter
 from recorder.outputs.muxer import Muxer, Staging
+from recorder.outputs.storage import NewFile
 
 # At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
 _INDEX_BYTES_A_PACKET = 48
 _CLOSING_BYTES = 4096
 
 
-class FileSink:
+class FileWriter:
     def __init__(
         self,
-        destination: Destination,
-        container: Container,
+        spec: FileSpec,
         tracks: Tracks,
-        max_size: int | None = None,
-        live: bool = True,
+        live: bool,
     ) -> None:
-        """One that is not `live` is kept, and replaces another, only once it is whole."""
         self.bytes = 0
-        self._container = container
+        self._format = format = FORMATS[spec.format]
         self._tracks = tracks
-        self._max_size = max_size or math.inf
+        self._max_size = spec.max_size or math.inf
         self._live = live
         self._staging = Staging()
-        self._muxer = Muxer(self._staging, container.muxer, container.muxer_options, tracks)
+        self._muxer = Muxer(self._staging, format.muxer, format.muxer_options, tracks)
         self._header_bytes = len(self._staging.appended)
         self._held_bytes = 0  # in the muxer
         self._closing_bytes = _CLOSING_BYTES
         self._marks: list[tuple[float, str]] = []
         self._end: float | None = None  # of the last frame
         self._broken = False
-        self._file = NewFile(destination)
+        self._file = NewFile(spec.destination)
         self.path = self._file.path
 
     def write(self, item: Item) -> None:
@@ -52,13 +51,11 @@ class FileSink:
         closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes
         if closed_size > self._max_size:
             if self._end is not None:
-                raise Full
+                raise SizeLimitReached
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
 
     def _note_mark(self, time: float, label: str) -> None:
-        title = label.encode(errors="replace")
-        if self._container.muxer == "mp4":
-            title = title[:MP4_LONGEST_TITLE]
+        title = label.encode(errors="replace")[: self._format.max_title_bytes]
         self._make_room(0, len(title) + _INDEX_BYTES_A_PACKET)
         self._marks.append((time, title.decode(errors="ignore")))
 
@@ -66,7 +63,7 @@ class FileSink:
         self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
         if packet.track == 0:
             if self._end is None and self._live:
-                self._write_poster(packet)
+                self._write_placeholder(packet)
             self._end = packet.end
         self._muxer.mux(packet)
         staged = len(self._staging.appended)
@@ -75,16 +72,16 @@ class FileSink:
             self._commit()
         self._held_bytes += len(packet.data)
 
-    def _write_poster(self, packet: Packet) -> None:
+    def _write_placeholder(self, packet: Packet) -> None:
         """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
-        poster = Staging()
-        muxer = Muxer(poster, self._container.muxer, {}, Tracks(self._tracks.video))
+        placeholder = Staging()
+        muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video))
         muxer.mux(packet)
         muxer.close()
-        self._file.write_at(0, poster.appended)
+        self._file.write_at(0, placeholder.appended)
         self._file.publish()
         self._file.keep_synced()
-        self.bytes = len(poster.appended)
+        self.bytes = len(placeholder.appended)
 
     def _commit(self) -> None:
         staging = self._staging
@@ -92,7 +89,7 @@ class FileSink:
             return
         end = staging.committed + len(staging.appended)
         try:
-            # Room first: a full disk must leave the poster, or the last whole fragment, as it is.
+            # Room is taken first, so that a full disk leaves the placeholder as it is.
             if not staging.committed and end > self.bytes:
                 self._file.write_at(self.bytes, bytes(end - self.bytes))
             self._file.write_at(staging.committed, staging.appended)
@@ -121,3 +118,8 @@ class FileSink:
                 whole = True
         finally:
             self._file.close(discard or not (self.bytes if self._live else whole))
+
+
+def open_file(spec: FileSpec, tracks: Tracks, live: bool = True) -> Writer:
+    """A file that is not `live` is kept, and replaces another, only once it is whole."""
+    return IndexWriter(FileWriter(spec, tracks, live), spec.destination, spec.index, live)

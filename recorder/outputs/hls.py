@@ -1,11 +1,15 @@
-"""An HLS playlist of the segments that have been closed."""
+"""HLS: a series of MPEG-TS segments, and a playlist of those that have been closed."""
 
 import math
 import os
 from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 
-from recorder.outputs.disk import Destination, NewFile, replace_whole
+from recorder.config.spec import Destination, HlsSpec, SegmentsSpec
+from recorder.outputs.base import OutputContext, Writer
+from recorder.outputs.segments import SegmentWriter
+from recorder.outputs.storage import NewFile, replace_whole
 
 
 class Playlist:
@@ -14,9 +18,9 @@ class Playlist:
         self._target = math.ceil(length - 0.1)
         self._entries: deque[str] = deque()
         self._dropped = 0
-        # This claims the name. One that it replaces stays until there is a segment to list.
-        self._claim: NewFile | None = NewFile(destination)
-        self.path = self._claim.path
+        # This reserves the name. A playlist that it replaces stays until there is a segment.
+        self._reservation: NewFile | None = NewFile(destination)
+        self.path = self._reservation.path
 
     def add(self, path: str, duration: float) -> None:
         self._entries.append(f"#EXTINF:{duration:.6f},\n{os.path.basename(path)}")
@@ -32,14 +36,26 @@ class Playlist:
         header.append(f"#EXT-X-MEDIA-SEQUENCE:{self._dropped}")
         text = "\n".join([*header, *self._entries, *ending, ""])
         replace_whole(self.path, text.encode(), self._mode)
-        if claim := self._claim:
-            self._claim = None
-            claim.close(discard=True)
+        if reservation := self._reservation:
+            self._reservation = None
+            reservation.close(discard=True)
 
     def close(self, discard: bool) -> None:
-        if self._claim:
-            self._claim.close(discard=True)
+        if self._reservation:
+            self._reservation.close(discard=True)
         elif discard:
             Path(self.path).unlink(missing_ok=True)
         else:
             self._write("#EXT-X-ENDLIST")
+
+
+def open_hls(spec: HlsSpec, context: OutputContext) -> Writer:
+    with ExitStack() as undo:
+        playlist = Playlist(spec.destination, spec.length)
+        undo.callback(playlist.close, discard=True)
+        folder, name = os.path.split(os.path.splitext(playlist.path)[0])
+        destination = Destination(folder, spec.destination.mode, spec.destination.if_exists)
+        segments = SegmentsSpec(destination, "m3u8", False, name, spec.length, spec.retention)
+        writer = SegmentWriter(segments, context, playlist)
+        undo.pop_all()
+    return writer

@@ -3,12 +3,12 @@
 import contextlib
 import os
 
+from recorder.config.spec import Destination, IfExists
+from recorder.media.index import FORMAT, VERSION, index_path
 from recorder.media.packet import Item, Note, is_frame
-from recorder.outputs.base import Sink, Wrapper
-from recorder.outputs.disk import Destination, NewFile, index_path
+from recorder.outputs.base import Writer, WriterWrapper
+from recorder.outputs.storage import NewFile
 from recorder.system.channel import to_json
-
-FORMAT, VERSION = "recorder-index", 1
 
 
 def remove_index(video: str) -> None:
@@ -18,18 +18,18 @@ def remove_index(video: str) -> None:
             os.unlink(file.name)
 
 
-class Indexed(Wrapper):
+class IndexWriter(WriterWrapper):
     """Keeps a video and its index in step: an old index goes just when the old video does."""
 
-    def __init__(self, inner: Sink, destination: Destination, wanted: bool, live: bool) -> None:
+    def __init__(self, inner: Writer, destination: Destination, wanted: bool, live: bool) -> None:
         super().__init__(inner)
-        self._replaces = destination.if_exists == "replace"
+        self._replaces = destination.if_exists == IfExists.REPLACE
         self._live = live
         self._file: NewFile | None = None
         self._length = 0
         self._published = False
         if wanted:
-            if_exists = "replace" if self._replaces else "refuse"
+            if_exists = IfExists.REPLACE if self._replaces else IfExists.REFUSE
             try:
                 self._file = NewFile(
                     Destination(index_path(inner.path), destination.mode, if_exists)

@@ -6,9 +6,15 @@ import threading
 from collections import deque
 from dataclasses import dataclass
 
-from recorder.media.packet import Item, Note, Packet, Tracks, is_frame
-from recorder.outputs.excerpt import heard_at
+from recorder.config.spec import ReplaySpec, SaveSpec
+from recorder.media.packet import Item, Note, Packet, is_frame
+from recorder.outputs.base import OutputContext, OutputStatus
+from recorder.outputs.excerpt import Excerpt, heard_at
+from recorder.outputs.file import open_file
+from recorder.results import Saved
 
+_CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
+_CATCH_UP_SECONDS = 2.0
 _BYTES_AN_ITEM = 400  # what Python's objects take beside the data
 _LEAST_GROUPS = 8  # so that trimming one never costs much of the buffer
 _SOUND_SLACK = 0.05  # a sound encoder holds back up to two packets
@@ -27,10 +33,11 @@ def _bytes(item: Item) -> int:
 class ReplayBuffer:
     """Any thread may write or read."""
 
-    def __init__(self, seconds: float, max_bytes: int, tracks: Tracks) -> None:
+    def __init__(self, spec: ReplaySpec, context: OutputContext) -> None:
+        seconds, max_bytes, tracks = spec.seconds, spec.max_bytes, context.tracks
         self.bytes = 0
         self.frames = 0
-        self.cut_short = False  # the limit in bytes has taken what the limit in time would keep
+        self._warnings = context.warnings
         self._seconds, self._max_bytes = seconds, max_bytes
         self._tracks = tracks
         self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
@@ -53,6 +60,19 @@ class ReplayBuffer:
             time - group.frames[0].time >= self._keyframe_interval
             or group.bytes > self._max_bytes / _LEAST_GROUPS
         )
+
+    def is_backed_up(self) -> bool:
+        return False
+
+    def wait_for_start(self, timeout: float) -> bool:
+        return self.wait_for(0, timeout)
+
+    def status(self) -> OutputStatus:
+        held = round(self.seconds_held, 3)
+        return OutputStatus(self.frames, self._ends[0], self.bytes, replay=held)
+
+    def close(self, discard: bool) -> None:
+        pass
 
     def write(self, item: Item) -> None:
         with self._changed:
@@ -78,7 +98,10 @@ class ReplayBuffer:
             expired = start <= self._ends[0] - self._seconds
             if not expired and self.bytes <= self._max_bytes:
                 return
-            self.cut_short = not expired
+            if expired:
+                self._warnings.remove(_CUT_SHORT)
+            else:
+                self._warnings.add(_CUT_SHORT)
             self.bytes -= self._groups.popleft().bytes
             for items in (self._notes, *self._sound):
                 while items and self._time_of(items[0]) < start:
@@ -112,3 +135,18 @@ class ReplayBuffer:
         start, end = frames[0].time, frames[-1].end
         others = [item for item in others if start - 1e-9 <= self._time_of(item) < end]
         return [frames[0], *sorted([*frames[1:], *others], key=lambda item: item.time)]
+
+    def save(self, spec: SaveSpec, until: float) -> Saved:
+        self.wait_for(until, _CATCH_UP_SECONDS)
+        items = self.last(spec.last, until)
+        frames = [item for item in items if is_frame(item)]
+        file = open_file(spec.file, self._tracks, live=False)
+        writer, done = Excerpt(file, self._tracks, frames[0].time), False
+        try:
+            for item in items:
+                writer.write(item)
+            done = True
+        finally:
+            writer.close(discard=not done)
+        duration = round(frames[-1].end - frames[0].time, 3)
+        return Saved(writer.path, duration, len(frames), writer.bytes)

@@ -1,15 +1,20 @@
 """A recording as a row of files of one length, each of which plays alone."""
 
 from collections import deque
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from recorder.media.packet import Item, Packet, Tracks, is_frame
-from recorder.outputs.base import Sink
+from recorder import events
+from recorder.config.spec import Destination, FileSpec, IfExists, SegmentsSpec
+from recorder.media.packet import Item, Packet, is_frame
+from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.excerpt import Excerpt, heard_at
-from recorder.outputs.hls import Playlist
+from recorder.outputs.file import open_file
 from recorder.outputs.series import Series
+
+if TYPE_CHECKING:
+    from recorder.outputs.hls import Playlist
 
 
 def segment_at(time: float, length: float) -> int:
@@ -18,56 +23,56 @@ def segment_at(time: float, length: float) -> int:
 
 @dataclass
 class _Segment:
-    sink: Sink
+    writer: Writer
     start: float
     end: float
 
 
-class SegmentSink:
+class SegmentWriter:
     """The first frame at or after each multiple of `length` must be a keyframe."""
 
     def __init__(
-        self,
-        path: str,
-        series: Series,
-        length: float,
-        tracks: Tracks,
-        open_next: Callable[[], Sink],
-        emit: Callable[..., None],
-        playlist: Playlist | None = None,
+        self, spec: SegmentsSpec, context: OutputContext, playlist: "Playlist | None" = None
     ) -> None:
         """The files of a `playlist` share one clock. Other files each begin at zero."""
-        self.path = path
-        self._series = series
-        self._length = length
-        self._tracks = tracks
-        self._open_next = open_next
-        self._emit = emit
-        self._playlist = playlist
+        self.path = playlist.path if playlist else spec.destination.path
+        self._spec, self._length, self._playlist = spec, spec.length, playlist
+        self._tracks, self._emit = context.tracks, context.emit
+        retention = spec.retention
+        self._series = Series(
+            spec.destination.path, spec.series, retention.keep_size, retention.keep_for
+        )
         self._open: dict[int, _Segment] = {}  # a file stays open until the sound has left it too
-        self._reached = [0] * tracks.total
+        self._reached = [0] * self._tracks.total
         self._early: list[Item] = []  # for a file whose keyframe has not come yet
         self._kept: deque[str] = deque()  # the closed files of this run
         self._closed_bytes = 0
-        series.prune(0)
-        self._begin(0, 0.0)
+        try:
+            self._series.prune(0)
+            self._begin(0, 0.0)
+        except BaseException:
+            self._series.close()
+            raise
 
     @property
     def bytes(self) -> int:
         return self._closed_bytes + self._open_bytes()
 
     def _open_bytes(self) -> int:
-        return sum(segment.sink.bytes for segment in list(self._open.values()))
+        return sum(segment.writer.bytes for segment in list(self._open.values()))
 
     def _begin(self, number: int, start: float) -> None:
-        sink = self._open_next()
+        spec = self._spec
+        path = self._series.next_path("ts" if self._playlist else spec.format)
+        destination = Destination(path, spec.destination.mode, IfExists.NUMBER)
+        writer = open_file(FileSpec(destination, spec.format, spec.index), self._tracks)
         try:
-            self._series.opened(sink.path)
+            self._series.opened(writer.path)
         except BaseException:
-            sink.close(discard=True)
+            writer.close(discard=True)
             raise
-        sink = sink if self._playlist else Excerpt(sink, self._tracks, start)
-        self._open[number] = _Segment(sink, start, start)
+        writer = writer if self._playlist else Excerpt(writer, self._tracks, start)
+        self._open[number] = _Segment(writer, start, start)
 
     def write(self, item: Item) -> None:
         if is_frame(item):
@@ -86,7 +91,7 @@ class SegmentSink:
             self._begin(number, frame.time)
             self._reached[0] = number
         segment = self._open[self._reached[0]]
-        segment.sink.write(frame)
+        segment.writer.write(frame)
         segment.end = frame.end
         early, self._early = self._early, []
         for item in early:
@@ -103,21 +108,21 @@ class SegmentSink:
             before = self._reached[item.track]
             if number > before and not self._playlist:
                 priming = min(item.duration, self._tracks.priming(item.track))
-                self._open[before].sink.write(item._replace(duration=priming))
+                self._open[before].writer.write(item._replace(duration=priming))
             self._reached[item.track] = number = max(number, before)
-        self._open[number].sink.write(item)
+        self._open[number].writer.write(item)
 
     def _finish(self, number: int, discard: bool = False) -> None:
         segment = self._open.pop(number)
-        sink, duration = segment.sink, round(segment.end - segment.start, 6)
-        sink.close(discard)
-        self._closed_bytes += sink.bytes
-        self._series.closed(sink.path)
-        if sink.bytes and not discard:
-            self._kept.append(sink.path)
+        writer, duration = segment.writer, round(segment.end - segment.start, 6)
+        writer.close(discard)
+        self._closed_bytes += writer.bytes
+        self._series.closed(writer.path)
+        if writer.bytes and not discard:
+            self._kept.append(writer.path)
             if self._playlist:
-                self._playlist.add(sink.path, duration)
-            self._emit("segment", output=sink.path, duration=duration)
+                self._playlist.add(writer.path, duration)
+            self._emit(events.Segment(writer.path, duration))
 
     def _prune(self) -> None:
         for path in self._series.prune(self._open_bytes()):
@@ -137,4 +142,4 @@ class SegmentSink:
             for number in reversed(self._open):
                 steps.callback(self._finish, number, discard)
             for item in self._early if self._open else ():
-                self._open[max(self._open)].sink.write(item)
+                self._open[max(self._open)].writer.write(item)

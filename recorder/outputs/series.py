@@ -12,8 +12,9 @@ from pathlib import Path
 import msgspec
 
 from recorder.errors import OutputError
-from recorder.outputs.disk import Claim, index_path, make_folders, replace_whole, writing
+from recorder.media.index import index_path
 from recorder.outputs.index import remove_index
+from recorder.outputs.storage import Lock, make_folders, replace_whole, writing
 
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # UTC, so that the names sort when summer time ends
 
@@ -44,7 +45,7 @@ class Series:
         with writing(folder):
             make_folders(folder)
             busy = f"another recording writes the series {name!r} in {folder}: give this a --name"
-            self._claim = Claim(self._ledger + ".lock", busy)
+            self._claim = Lock(self._ledger + ".lock", busy)
         try:
             self._measure(self._read_ledger())
         except BaseException:

@@ -6,10 +6,14 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
 
+from recorder import events
 from recorder.config.parsers import without_secrets
-from recorder.media.packet import Item, Note, Packet, Tracks
+from recorder.config.spec import StreamSpec
+from recorder.errors import OutputError
+from recorder.media.packet import Item, Note, Packet, is_frame
+from recorder.outputs.base import OutputContext, OutputStatus
+from recorder.results import StreamState, StreamStatus
 
 _KEYFRAME_SECONDS = 2.0  # what viewers wait when they join, and what the large services ask for
 _MOST_LAG_SECONDS = 3.0
@@ -20,14 +24,16 @@ _CLOSING_SECONDS = 0.5
 class LiveStream:
     """The network is left to a relay process: FFmpeg's connections block, and hold the GIL."""
 
-    def __init__(self, url: str, tracks: Tracks, emit: Callable[..., None]) -> None:
-        self.address = without_secrets(url)
-        self.state = "connecting"  # then live or reconnecting
-        self.problem: str | None = None
-        self.tried = threading.Event()
-        self.frames = self.bytes = 0
-        self._job = url, tracks
-        self._emit = emit
+    def __init__(self, spec: StreamSpec, context: OutputContext) -> None:
+        self._address = without_secrets(spec.url)
+        self._job = spec.url, context.tracks
+        self._emit = context.emit
+        self._tried = threading.Event()
+        self._end = 0.0
+        # The stream thread owns these.
+        self._state = StreamState.CONNECTING
+        self._problem: str | None = None
+        self._frames = self._bytes = 0
         self._changed = threading.Condition()  # guards the fields below
         self._queue: deque[Packet] = deque()
         self._joined_at: float | None = None  # the keyframe since which nothing is missing
@@ -39,10 +45,26 @@ class LiveStream:
 
     def wants_keyframe(self, time: float) -> bool:
         due = self._joined_at is None or time - self._keyframe_at >= _KEYFRAME_SECONDS
-        return due and self.state == "live"
+        return due and self._state == StreamState.LIVE
+
+    def is_backed_up(self) -> bool:
+        return False
+
+    def wait_for_start(self, timeout: float) -> bool:
+        """Raises if the first try to connect has failed."""
+        tried = self._tried.wait(timeout)
+        if tried and self._problem:
+            raise OutputError(f"cannot stream to {self._address}: {self._problem}")
+        return tried
+
+    def status(self) -> OutputStatus:
+        stream = StreamStatus(self._address, self._state, self._problem)
+        return OutputStatus(self._frames, self._end, self._bytes, stream=stream)
 
     def write(self, item: Item) -> None:
-        if isinstance(item, Note) or self.state != "live":
+        if is_frame(item):
+            self._end = item.end
+        if isinstance(item, Note) or self._state != StreamState.LIVE:
             return
         with self._changed:
             if self._queue and item.time - self._queue[0].time > _MOST_LAG_SECONDS:
@@ -61,11 +83,11 @@ class LiveStream:
             problem = self._relay_until_lost()
             if self._closing:
                 break
-            failures = 0 if self.state == "live" else failures + 1
-            before, self.state, self.problem = self.state, "reconnecting", problem
-            if before != self.state:
-                self._emit("stream_lost", address=self.address, cause=problem)
-            self.tried.set()
+            failures = 0 if self._state == StreamState.LIVE else failures + 1
+            before, self._state, self._problem = self._state, StreamState.RECONNECTING, problem
+            if before != self._state:
+                self._emit(events.StreamLost(self._address, problem))
+            self._tried.set()
             with self._changed:
                 pause = _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)]
                 self._changed.wait_for(lambda: self._closing, pause)
@@ -88,8 +110,8 @@ class LiveStream:
                 while packet := self._next():
                     pickle.dump(packet, pipe)
                     pipe.flush()
-                    self.frames += packet.track == 0
-                    self.bytes += len(packet.data)
+                    self._frames += packet.track == 0
+                    self._bytes += len(packet.data)
         with relay.stdout:
             said += relay.stdout.read()
         relay.wait()
@@ -98,16 +120,16 @@ class LiveStream:
     def _go_live(self) -> None:
         with self._changed:
             self._queue.clear()
-            self._joined_at, self.state, self.problem = None, "live", None
-        self._emit("stream_live", address=self.address)
-        self.tried.set()
+            self._joined_at, self._state, self._problem = None, StreamState.LIVE, None
+        self._emit(events.StreamLive(self._address))
+        self._tried.set()
 
     def _next(self) -> Packet | None:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closing)
             return self._queue.popleft() if self._queue else None
 
-    def close(self) -> None:
+    def close(self, discard: bool) -> None:
         with self._changed:
             self._closing = True
             self._changed.notify_all()

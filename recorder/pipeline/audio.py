@@ -11,10 +11,11 @@ import numpy as np
 
 from recorder.audio.listener import Listener
 from recorder.audio.mixer import Mixer
-from recorder.config.options import Options
+from recorder.config.spec import AudioSpec
 from recorder.encode.audio import AudioEncoder
+from recorder.events import Emit
 from recorder.media.packet import SAMPLE_RATE, Item
-from recorder.results import SoundLevel
+from recorder.results import AudioLevel
 
 _INTERVAL, _HURRIED_INTERVAL = 0.07, 0.01
 _STALL_SECONDS = 0.4  # a device that is later than this counts as silent
@@ -34,29 +35,33 @@ class _Span:
 class Sound:
     def __init__(
         self,
-        options: Options,
-        encoder: str,
+        spec: AudioSpec,
+        limit: float | None,
         write: Callable[[Item], None],
-        emit: Callable[..., None],
+        emit: Emit,
         on_error: Callable[[Exception], None],
     ) -> None:
-        self._listener = Listener(options.audio, emit)
+        self._listener = Listener(spec.devices, emit)
         inputs = self._listener.inputs
-        groups = [[one] for one in inputs] if options.separate_tracks else [inputs]
+        groups = [[one] for one in inputs] if spec.separate_tracks else [inputs]
         self._tracks = [
-            (group, Mixer(), AudioEncoder(encoder, number, " + ".join(one.name for one in group)))
+            (
+                group,
+                Mixer(),
+                AudioEncoder(spec.encoder, number, " + ".join(one.name for one in group)),
+            )
             for number, group in enumerate(groups, 1)
         ]
         self.tracks = [encoder.track for _, _, encoder in self._tracks]
         self._write, self._on_error = write, on_error
-        self._limit = options.duration or math.inf
+        self._limit = limit or math.inf
         self._spans: deque[_Span] = deque()  # the render thread appends, and ends the last
         self._written = 0
         self._finishing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="sound", daemon=True)
         self._thread.start()
 
-    def levels(self) -> list[SoundLevel]:
+    def levels(self) -> list[AudioLevel]:
         return [one.level() for one in self._listener.inputs]
 
     def resume(self, clock: float, time: float) -> None:

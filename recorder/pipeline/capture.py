@@ -4,11 +4,12 @@ import math
 import sys
 import time
 
+from recorder.config.spec import TimingSpec
 from recorder.convert.converter import Converter
 from recorder.media.clock import Pacer, Timeline
 from recorder.media.geometry import Rect, simplified
+from recorder.outputs.table import Outputs
 from recorder.pipeline.frame_log import FrameLog
-from recorder.pipeline.outputs import Outputs
 from recorder.pipeline.worker import HANG_SECONDS, Worker
 from recorder.sources.base import Source
 from recorder.system.wakeup import Wakeup
@@ -25,7 +26,7 @@ class Capture:
         worker: Worker,
         outputs: Outputs,
         pacer: Pacer,
-        limit: float | None,
+        timing: TimingSpec,
         log: FrameLog | None,
     ) -> None:
         """Submits the first frame. The timeline stands at zero until it is resumed."""
@@ -33,10 +34,11 @@ class Capture:
         self._source = source
         self._converter = converter
         self._worker = worker
-        self._outputs = outputs
+        self.outputs = outputs
         self._pacer = pacer
         self._log = log
-        self._heartbeat, segment = outputs.plan.heartbeat, outputs.plan.segment
+        self._heartbeat, segment = timing.heartbeat or 0.0, timing.segment
+        self._timing, limit = timing, timing.duration
         self._segment_ticks = pacer.tick_at(segment) if segment else sys.maxsize
         self._next_cut = self._segment_ticks
         self._final_tick = pacer.tick_before(limit) if limit else None
@@ -120,7 +122,7 @@ class Capture:
 
     def _submit(self, tick: int, wait: bool = False) -> None:
         """With no free slot the picture stays unsent, so the last change of a burst arrives."""
-        if self._outputs.backed_up and not wait:
+        if self.outputs.is_backed_up() and not wait:
             self._held_up_by = "disk"
             return
         while not self._converter.reserve(0.1 if wait else 0):
@@ -137,8 +139,9 @@ class Capture:
             clock = self._unsent_clock if self._unsent else now - max(0.0, since)
             self._log.add(stamp, clock, self._source.canvas, self._unsent)
         self._converter.submit(self._source.canvas.pixels, self._unsent, stamp)
-        plan = self._outputs.plan
-        self._heartbeat = plan.after_change if self._unsent else plan.heartbeat
+        self._heartbeat = (
+            0.0 if self._unsent and self._timing.repeat_changes else self._timing.heartbeat or 0.0
+        )
         self._unsent = []
 
     def flush(self, look: bool, final: bool = False) -> None:

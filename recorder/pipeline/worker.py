@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from recorder.encode.base import Encoder
 from recorder.errors import OutputError
 from recorder.media.frame import Picture
-from recorder.pipeline.outputs import Outputs
+from recorder.outputs.table import Outputs
 
 # A seek decodes every frame since the keyframe before it, so frames are what count. Keyframes
 # by the clock alone would be most of a still screen's bytes.

@@ -1,4 +1,4 @@
-"""A process with the heavy modules loaded, which forks a child for each job.
+"""The fork server: a process with the heavy modules loaded, which forks a child for each job.
 
 A fork takes milliseconds where the imports take a third of a second, and the children share
 those pages. Run as `python -m recorder.process.forkserver DESCRIPTOR`.
@@ -7,6 +7,7 @@ those pages. Run as `python -m recorder.process.forkserver DESCRIPTOR`.
 import contextlib
 import gc
 import importlib
+import json
 import os
 import signal
 import socket
@@ -16,8 +17,10 @@ from typing import NoReturn
 
 from recorder.convert.converter import has_gpu_device
 from recorder.errors import CaptureError
-from recorder.process.job import Job
-from recorder.system.channel import receive, send
+from recorder.process.job import run_job
+from recorder.process.messages import Exited, Stop, ToChild, decode
+from recorder.results import Reason
+from recorder.system.channel import send, to_json
 from recorder.system.wakeup import Wakeup
 
 # A frame takes the GIL a dozen times, and waits this long for it each time while a replay is saved.
@@ -25,20 +28,23 @@ _GIL_SECONDS = 0.0005
 
 
 def _preload() -> None:
-    # Not glfw: its import settles on X11 or Wayland.
-    for module in ["sources.x11.source", "sources.wayland.source"] + ["gl.ring"] * has_gpu_device():
-        with contextlib.suppress(CaptureError):  # the job that needs it will say so
-            importlib.import_module(f"recorder.{module}")
-    gc.freeze()  # or a child's first collection would copy every shared page
+    # GLFW is not among them, because its import settles on X11 or Wayland.
+    modules = ["recorder.sources.x11.source", "recorder.sources.wayland.source"]
+    if has_gpu_device():
+        modules.append("recorder.gl.ring")
+    for module in modules:
+        with contextlib.suppress(CaptureError):  # The job that needs the module will say why.
+            importlib.import_module(module)
+    # msgspec builds its decoder for a type on first use, which each child would otherwise repeat.
+    decode(json.loads(to_json(Stop(Reason.STOP))), ToChild)
+    gc.freeze()  # A child's first collection would otherwise copy every shared page.
 
 
-def _be_child(channel: socket.socket) -> NoReturn:
+def _be_child(connection: socket.socket) -> NoReturn:
     status = 0
     sys.setswitchinterval(_GIL_SECONDS)
     try:
-        send(channel, pid=os.getpid())
-        if job := receive(channel):
-            Job(channel).run(job)
+        run_job(connection)
     except BaseException:
         traceback.print_exc()
         status = 1
@@ -68,11 +74,13 @@ def main() -> None:
                 _be_child(channel)
             channels[pid] = channel
         while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            with channels.pop(ended[0]) as channel:
-                send(channel, exit=os.waitstatus_to_exitcode(ended[1]))
-    for pid in channels:  # they have seen the supervisor go too, and are closing their files
+            # A supervisor that has had the child's last word no longer listens.
+            with channels.pop(ended[0]) as channel, contextlib.suppress(OSError):
+                channel.setblocking(False)
+                send(channel, Exited(os.waitstatus_to_exitcode(ended[1])))
+    for pid in channels:  # They have seen the supervisor go too, and are closing their files.
         os.waitpid(pid, 0)
-    os._exit(0)  # unloading the modules would only keep the supervisor waiting
+    os._exit(0)  # Unloading the modules would only keep the supervisor waiting.
 
 
 if __name__ == "__main__":

@@ -1,114 +1,193 @@
-"""The process that does one job for a supervisor: a recording, a screenshot, a look around."""
+"""The main program of a process that does one job: a recording, a screenshot or a check."""
 
+import contextlib
+import logging
 import os
+import queue
 import signal
 import socket
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from recorder.config.layers import SESSION_VARIABLES
-from recorder.config.options import Options
-from recorder.errors import explain
+from recorder.errors import RecorderError, StateError
+from recorder.events import Event
 from recorder.pipeline.recording import Recording
-from recorder.system.channel import receive, send
+from recorder.process import messages
+from recorder.process.messages import Done, Failure, Job, Message, Reply, Request, Stop
+from recorder.results import Reason
+from recorder.system import channel, liveness
 from recorder.system.signals import STOP_SIGNALS
 from recorder.tools.doctor import examine
 from recorder.tools.screenshot import screenshot
 from recorder.tools.sources import list_sources
 
-_STUCK_START_SECONDS = 3.0
-
-_ONE_SHOTS: dict[str, Callable[[str | None, Options], object]] = {
-    "screenshot": screenshot,
-    "sources": lambda _, options: list_sources(options),
-    "doctor": lambda _, options: examine(options),
-}
+log = logging.getLogger(__name__)
 
 
-def _described(error: BaseException | None) -> dict[str, str] | None:
-    if error is None:
-        return None
-    known = explain(error)
-    return {"kind": known.kind, "message": str(known)}
+class _Outbox:
+    """Sends on a thread of its own, so that a supervisor that is stopped costs no footage."""
 
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._queue: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
+        self._thread.start()
 
-class Job:
-    """The main thread does the work. Another answers the supervisor, however stuck that is."""
+    def put(self, message: Message) -> None:
+        self._queue.put(message)
 
-    def __init__(self, channel: socket.socket) -> None:
-        self._channel = channel
-        self._recording: Recording | None = None
+    def finish(self, last: Done) -> NoReturn:
+        self.put(last)
+        self._thread.join()
+        os._exit(0)
 
-    def run(self, job: dict[str, Any]) -> None:
-        if job["session"] is not None:
-            for name in SESSION_VARIABLES:
-                os.environ.pop(name, None)
-            os.environ.update(job["session"])
-        result: object = None
-        failure: Exception | None = None
+    def _run(self) -> None:
+        while True:
+            message = self._queue.get()
+            with contextlib.suppress(ConnectionError):  # The supervisor has gone.
+                self._send(message)
+            if isinstance(message, Done):
+                return
+
+    def _send(self, message: Message) -> None:
         try:
-            options = Options.parse(job["options"])
-            if job["kind"] == "record":
-                self._recording = Recording(
-                    job["name"], job["output"], options, self._emit, job["series"], job["numbered"]
-                )
-            for target in (self._listen, self._await_signal):
-                threading.Thread(target=target, daemon=True).start()
-            if self._recording:
-                self._recording.run()
-                result, failure = self._recording.status(), self._recording.error
-            else:
-                result = _ONE_SHOTS[job["kind"]](job["output"], options)
+            channel.send(self._connection, message)
+        except ConnectionError:
+            raise
+        except (OSError, TypeError) as error:
+            failure = Failure.of(RecorderError(f"its answer could not be sent: {error}"))
+            if isinstance(message, Reply):
+                channel.send(self._connection, Reply(message.id, failure=failure))
+            elif isinstance(message, Done):
+                channel.send(self._connection, Done(failure=failure))
+
+
+def _receive(connection: socket.socket) -> messages.ToChild | None:
+    value = channel.receive(connection)
+    return None if value is None else messages.decode(value, messages.ToChild)
+
+
+def _enter_session(session: dict[str, str]) -> None:
+    for name in SESSION_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(session)
+
+
+class _Runner:
+    """The main thread does the task. Others answer the supervisor, however stuck that one is."""
+
+    def __init__(self, connection: socket.socket, task: messages.Task) -> None:
+        self._connection, self._task = connection, task
+        self._outbox = _Outbox(connection)
+        self._recording: Recording | None = None
+        if isinstance(task, messages.Record):
+            self._recording = Recording(task.name, task.spec, self._emit)
+
+    def run(self, early: list[Request | Stop]) -> NoReturn:
+        for message in early:
+            self._handle(message)
+        threading.Thread(target=self._listen, name="listener", daemon=True).start()
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        try:
+            done = self._do_task()
         except Exception as error:
-            failure = error
-        send(self._channel, done=True, result=result, error=_described(failure))
+            done = Done(failure=Failure.of(error))
+        self._outbox.finish(done)
 
-    def _emit(self, event: str, **details: object) -> None:
+    def _do_task(self) -> Done:
+        match self._task:
+            case messages.TakeScreenshot(spec):
+                return Done(screenshot(spec))
+            case messages.ListSources(source):
+                return Done(list_sources(source))
+            case messages.Examine(source):
+                return Done(examine(source))
         assert self._recording
-        send(self._channel, event=event, details=details, status=self._recording.status())
+        self._recording.run()
+        return self._outcome(self._recording)
 
-    def _await_signal(self) -> None:
-        signal.sigwait(STOP_SIGNALS)  # blocked in every thread since before the launcher began
-        self._stop("signal")
+    @staticmethod
+    def _outcome(recording: Recording) -> Done:
+        return Done(recording.status(), Failure.of(recording.error) if recording.error else None)
+
+    def _emit(self, event: Event) -> None:
+        assert self._recording
+        self._outbox.put(messages.Notice(event, self._recording.status()))
+
+    def _watch(self) -> None:
+        # The signals have been blocked in every thread since before the fork server began.
+        while True:
+            if signal.sigtimedwait(STOP_SIGNALS, liveness.PROBE_INTERVAL):
+                self._stop(Stop(Reason.SIGNAL))
+            if self._recording and self._recording.give_up_if_hung():
+                self._outbox.finish(self._outcome(self._recording))
 
     def _listen(self) -> None:
-        while request := receive(self._channel):
-            outcome: Future[Any] = Future()
-            try:
-                result = self._do(request["method"], request["params"])
-                if isinstance(result, Future):
-                    outcome = result
-                else:
-                    outcome.set_result(result)
-            except Exception as error:
-                outcome.set_exception(error)
-            outcome.add_done_callback(partial(self._reply, request["id"]))
-        self._stop("orphaned")
+        while message := _receive(self._connection):
+            assert not isinstance(message, Job)
+            self._handle(message)
+        self._stop(Stop(Reason.ORPHANED))
+
+    def _handle(self, message: Request | Stop) -> None:
+        if isinstance(message, Stop):
+            self._stop(message)
+            return
+        try:
+            result = self._do_command(message.command)
+        except Exception as error:
+            self._outbox.put(Reply(message.id, failure=Failure.of(error)))
+            return
+        if isinstance(result, Future):
+            result.add_done_callback(partial(self._reply, message.id))
+        else:
+            self._outbox.put(Reply(message.id, result))
 
     def _reply(self, request_id: int, outcome: Future[Any]) -> None:
-        error = _described(outcome.exception())
-        send(self._channel, id=request_id, result=None if error else outcome.result(), error=error)
+        if error := outcome.exception():
+            self._outbox.put(Reply(request_id, failure=Failure.of(error)))
+        else:
+            self._outbox.put(Reply(request_id, outcome.result()))
 
-    def _do(self, method: str, params: dict[str, Any]) -> object:
-        if method == "stop":
-            self._stop(**params)
+    def _do_command(self, command: messages.Command) -> object:
+        if not (recording := self._recording):
             return None
-        return getattr(self._recording, method)(**params) if self._recording else None
+        match command:
+            case messages.GetStatus():
+                return recording.status()
+            case messages.Pause():
+                return recording.pause()
+            case messages.Resume():
+                return recording.resume()
+            case messages.AddMark(label):
+                return recording.mark(label)
+            case messages.Save(spec):
+                return recording.save(spec)
 
-    def _stop(self, reason: str, discard: bool = False) -> None:
+    def _stop(self, stop: Stop) -> None:
         if self._recording:
-            self._recording.stop(reason, discard)
-        timer = threading.Timer(_STUCK_START_SECONDS, self._abandon_if_stuck)
+            self._recording.stop(stop.reason, stop.discard)
+        timer = threading.Timer(liveness.START_GRACE, self._give_up_if_not_begun)
         timer.daemon = True
         timer.start()
 
-    def _abandon_if_stuck(self) -> None:
-        """A connection to a frozen server cannot be interrupted. No file exists yet."""
-        status = self._recording.status() if self._recording else None
-        if status is None or (status.state == "starting" and status.output is None):
-            error = {"kind": "state", "message": "it was stopped before it could begin"}
-            send(self._channel, done=True, result=status, error=error)
-            os._exit(0)
+    def _give_up_if_not_begun(self) -> None:
+        """Connecting to a frozen server cannot be interrupted."""
+        if not self._recording or not self._recording.has_outputs:
+            failure = Failure.of(StateError("it was stopped before it could begin"))
+            self._outbox.finish(Done(self._recording and self._recording.status(), failure))
+
+
+def run_job(connection: socket.socket) -> None:
+    """Returns only if the supervisor has given up before it sent the job."""
+    with contextlib.suppress(ConnectionError):
+        channel.send(connection, messages.Ready(os.getpid()))
+    early: list[Request | Stop] = []
+    while message := _receive(connection):
+        if isinstance(message, Job):
+            if message.session is not None:
+                _enter_session(message.session)
+            _Runner(connection, message.task).run(early)
+        early.append(message)

@@ -1,114 +1,92 @@
-"""A recording, as its supervisor sees it."""
+"""A recording's process, as its supervisor sees it."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
 from typing import Any
 
 from msgspec.structs import replace
 
-from recorder.errors import RecorderError, StateError
-from recorder.process.launcher import Launcher
-from recorder.process.supervisor import Child
-from recorder.results import Mark, RecordingStatus, Saved
-from recorder.system.channel import send
+from recorder import events
+from recorder.config.spec import RecordingSpec
+from recorder.errors import StateError
+from recorder.process import messages
+from recorder.process.supervisor import ForkServer, JobProcess
+from recorder.results import Reason, RecordingStatus, State
 
-Listener = Callable[["RecordingProcess", str, dict[str, Any]], None]
-STATUS_PATIENCE = 0.5
+Listener = Callable[["RecordingProcess", events.Event], None]
+_STATUS_TIMEOUT = 0.5
+_MAX_UNANSWERED = 64
 
 
-class RecordingProcess(Child):
+class RecordingProcess(JobProcess[RecordingStatus]):
     def __init__(
         self,
-        launcher: Launcher,
+        fork_server: ForkServer,
         name: str,
-        output: str | None,
-        options: Mapping[str, object],
-        session: Mapping[str, str] | None,
+        spec: RecordingSpec,
+        session: dict[str, str] | None,
         listener: Listener = lambda *_: None,
-        series: str | None = None,
-        numbered: bool = False,
     ) -> None:
-        """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
-        self.is_series = numbered or bool(options.get("segment"))
-        self.is_replay = bool(options.get("replay"))
-        self.name = name
-        self.last = RecordingStatus(name=name)  # the latest word from the process
+        """`listener` is called on the supervisor's thread. Its last event is `Stopped`."""
+        self.name, self.spec = name, spec
+        self.status = RecordingStatus(name=name)  # the latest that the process has sent
         self.began = False
         self.stopping = False
         self._listener = listener
-        self._settled = threading.Event()  # it has begun, or never will
-        super().__init__(
-            launcher,
-            kind="record",
-            name=name,
-            output=output,
-            options=options,
-            session=session,
-            series=series or "segment",
-            numbered=numbered,
-        )
+        self._start_settled = threading.Event()
+        super().__init__(fork_server, messages.Record(name, spec), session)
 
-    def started(self) -> RecordingStatus:
-        self._settled.wait()
+    def wait_until_started(self) -> RecordingStatus:
+        self._start_settled.wait()
         if not self.began:
             self.outcome()
             raise StateError("it was stopped before it could begin")
-        return self.last
+        return self.status
 
-    def refresh(self) -> Future[Any]:
-        """Ask for the status, which then becomes `last`."""
-        answer = self.ask("status")
-        refreshed: Future[None] = Future()
-
-        def keep(answer: Future[Any]) -> None:
-            with contextlib.suppress(RecorderError):
-                self.last = RecordingStatus.of(answer.result())
-            refreshed.set_result(None)
-
-        answer.add_done_callback(keep)
-        return refreshed
-
-    _ping = refresh
-
-    def do(self, method: str, **params: object) -> RecordingStatus:
-        return RecordingStatus.of(self.ask(method, **params).result())
-
-    def mark(self, label: str | None) -> Mark:
-        return Mark(**self.ask("mark", label=label).result())
-
-    def save(self, output: str | None, last: float | None, overwrite: bool) -> Saved:
-        return Saved(**self.ask("save", output=output, last=last, overwrite=overwrite).result())
-
-    def begin_stop(self, reason: str, discard: bool = False) -> None:
+    def begin_stop(self, reason: Reason, discard: bool = False) -> None:
+        self.send_stop(reason, discard)
         self.stopping = True
-        self.ask("stop", reason=reason, discard=discard)
 
-    def stop_from_signal_handler(self) -> None:
-        """Takes no lock, which the interrupted code might hold."""
-        send(self._channel, id=None, method="stop", params={"reason": "signal"})
-
-    def stopped(self) -> RecordingStatus:
+    def wait_until_stopped(self) -> RecordingStatus:
         """Raises if it failed, saying what was kept."""
         self.ended.wait()
         if self.error:
-            kept = f"; what came before is in {self.last.output}" if self.last.output else ""
+            kept = f"; what came before is in {self.status.output}" if self.status.output else ""
             raise type(self.error)(f"{self.error}{kept}")
-        return self.last
+        return self.status
 
-    def _on_message(self, message: dict[str, Any]) -> None:
-        self.last = RecordingStatus.of(message["status"])
-        self._listener(self, message["event"], message["details"])
-        if message["event"] == "started":
+    def ping(self) -> Future[Any]:
+        """The future is done once `status` is up to date."""
+        refreshed: Future[None] = Future()
+
+        def keep(answer: Future[RecordingStatus | None]) -> None:
+            if not answer.exception() and not self.ended.is_set():
+                self.status = answer.result() or self.status
+            refreshed.set_result(None)
+
+        self.ask(messages.GetStatus()).add_done_callback(keep)
+        return refreshed
+
+    def _on_notice(self, notice: messages.Notice) -> None:
+        self.status = notice.status
+        self._listener(self, notice.event)
+        if isinstance(notice.event, events.Started):
             self.began = True
-            self._settled.set()
+            self._start_settled.set()
 
-    def _on_end(self, lost: str | None) -> None:
-        last = RecordingStatus.of(self.result) if self.result else self.last
+    def _on_end(self, result: RecordingStatus | None, lost: Reason | None) -> None:
+        status = replace(result or self.status, pid=None)
         if self.error:
-            reason = lost or last.reason or "error"
-            last = replace(last, state="failed", reason=reason, error=str(self.error))
-        self.last = replace(last, pid=None)
-        self._listener(self, "stopped", {"reason": last.reason})
-        self._settled.set()
+            reason = lost or status.reason or Reason.ERROR
+            status = replace(status, state=State.FAILED, reason=reason, error=str(self.error))
+        self.status = status
+        self._listener(self, events.Stopped(status.reason))
+        self._start_settled.set()
+
+
+def refresh(recordings: Iterable[RecordingProcess]) -> None:
+    """Brings each one's `status` up to date, unless its process is slow to answer."""
+    # Requests must not pile up for a process that is stopped.
+    answers = [one.ping() for one in recordings if one.unanswered < _MAX_UNANSWERED]
+    wait(answers, _STATUS_TIMEOUT)

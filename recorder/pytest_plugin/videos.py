@@ -17,7 +17,7 @@ from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers
 from recorder.config.options import Options
 from recorder.errors import RecorderError
-from recorder.process.launcher import Launcher
+from recorder.process.supervisor import ForkServer
 
 _LONGEST_NAME = 200  # bytes
 # A test's video is one file, whatever the user's config file says.
@@ -53,13 +53,13 @@ class TestVideos:
         self._keep_all = config.getoption("record") == "all"
         self._folder = Path(config.invocation_params.dir, config.getoption("record_dir"))
         self._parts = ExitStack()
-        self._launcher: Launcher | None = None
+        self._fork_server: ForkServer | None = None
         self._problem: str | None = None
         self._kept: dict[str, None] = {}
         self._problems: dict[str, None] = {}
         config.add_cleanup(self._parts.close)
         try:
-            self._given = layers.resolve(
+            self._given = layers.merged(
                 {**_ONE_FILE, "virtual": config.getoption("record_virtual")}
             )
             options = Options.parse(self._given)
@@ -77,7 +77,7 @@ class TestVideos:
             display = self._parts.enter_context(closing(VirtualDisplay(options.virtual)))
             self._parts.enter_context(mock.patch.dict(os.environ, display.env, clear=True))
             self._given["display"] = display.name
-        self._launcher = self._parts.enter_context(closing(Launcher(own_session=True)))
+        self._fork_server = self._parts.enter_context(closing(ForkServer(own_session=True)))
 
     def _path(self, node_id: str) -> Path:
         return self._folder / f"{_file_name(node_id)}.{self._extension}"
@@ -86,8 +86,8 @@ class TestVideos:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         recording, self._problem = None, None
         try:
-            recording = Recording(self._path(item.nodeid), self._given, self._launcher)
-            recording.process.started()
+            recording = Recording(self._path(item.nodeid), self._given, self._fork_server)
+            recording.process.wait_until_started()
             self.current = TestVideo(recording)
         except RecorderError as error:
             self._problem = str(error)

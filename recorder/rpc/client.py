@@ -14,11 +14,16 @@ import zmq
 from recorder.config import layers, parsers, paths
 from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options, parsed
 from recorder.errors import NoDaemonError, StateError, UsageError
-from recorder.results import Check, Event, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
-from recorder.rpc.connection import DaemonLost, Link, Remote
+from recorder.results import Check, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
+from recorder.rpc.connection import Connection, DaemonLost, Remote
 from recorder.rpc.keys import load_keys
 
 PathLike = str | os.PathLike[str]
+Event = dict[str, Any]
+
+
+def _status(reply: object) -> RecordingStatus:
+    return msgspec.convert(reply, RecordingStatus)
 
 
 def _remote(
@@ -64,7 +69,7 @@ class Client:
     ) -> None:
         remote = _remote(connect, server_key, key_file)
         self.is_remote = remote is not None
-        self._link = Link(timeout, remote)
+        self._connection = Connection(timeout, remote)
         self._timeout = timeout
         self._autostart = autostart and not remote
 
@@ -76,29 +81,29 @@ class Client:
 
     def close(self) -> None:
         """Recordings go on."""
-        self._link.close()
+        self._connection.close()
 
     def start(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Returns once the first frame is in the file."""
-        return RecordingStatus.of(self._job("start", options, START_KEYS, output, name=name))
+        return _status(self._job("start", options, START_KEYS, output, name=name))
 
     def toggle(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Stops the recording of this name (default: "toggle"), or else starts it."""
-        return RecordingStatus.of(self._job("toggle", options, START_KEYS, output, name=name))
+        return _status(self._job("toggle", options, START_KEYS, output, name=name))
 
     def stop(self, name: str | None = None, *, discard: bool = False) -> RecordingStatus:
         """Returns once the file is closed."""
-        return RecordingStatus.of(self._call("stop", name=name, discard=discard))
+        return _status(self._call("stop", name=name, discard=discard))
 
     def pause(self, name: str | None = None) -> RecordingStatus:
-        return RecordingStatus.of(self._call("pause", name=name))
+        return _status(self._call("pause", name=name))
 
     def resume(self, name: str | None = None) -> RecordingStatus:
-        return RecordingStatus.of(self._call("resume", name=name))
+        return _status(self._call("resume", name=name))
 
     def mark(self, label: str | None = None, *, name: str | None = None) -> Mark:
         """A chapter at this moment."""
@@ -142,12 +147,12 @@ class Client:
         return self._follow(here["seq"], timeout)
 
     def _follow(self, seen: int, timeout: float | None) -> Iterator[Event]:
-        with self._link.connect(zmq.SUB, "events") as line:
-            line.socket.subscribe(b"")
+        with self._connection.connect(zmq.SUB, "events") as monitored:
+            monitored.socket.subscribe(b"")
             # A subscription takes a moment to arrive, so ask for what was missed meanwhile.
             heard_at, patience = time.monotonic(), 0.02
             while timeout is None or time.monotonic() - heard_at < timeout:
-                frame = line.receive(min(patience, timeout or patience))
+                frame = monitored.receive(min(patience, timeout or patience))
                 events = [json.loads(frame)] if frame else []
                 if not events or events[0]["seq"] > seen + 1:
                     with contextlib.suppress(NoDaemonError):  # its last events are on their way
@@ -163,7 +168,7 @@ class Client:
 
     def _call(self, method: str, **params: object) -> Any:
         given = {key: value for key, value in params.items() if value is not None}
-        return self._link.call(method, given)
+        return self._connection.call(method, given)
 
     def _output(self, output: PathLike | None) -> str | None:
         if output is None:
@@ -182,7 +187,7 @@ class Client:
         if self.is_remote:  # this machine's settings are about another screen
             options = {key: layers.plain(value) for key, value in options.items()}
         else:
-            options = layers.resolve(options, keys, params.get("name"))
+            options = layers.merged(options, keys, params.get("name"))
             Options.parse(options)
             params["session"] = layers.session()
         return self._call_or_start(method, options | params | {"output": self._output(output)})

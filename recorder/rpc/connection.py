@@ -27,7 +27,7 @@ class Remote(NamedTuple):
     keys: tuple[bytes, bytes]
 
 
-class Line:
+class MonitoredSocket:
     """A socket and its monitor. Connecting to nobody succeeds; only the monitor tells."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Line:
         return RecorderError("the daemon hangs up: is the server key what its `keygen` prints?")
 
 
-class Link:
+class Connection:
     def __init__(self, timeout: float, remote: Remote | None) -> None:
         self._timeout = timeout
         self._remote = remote
@@ -68,7 +68,7 @@ class Link:
         self._context = zmq.Context()
 
     @contextlib.contextmanager
-    def connect(self, kind: int, name: str) -> Iterator[Line]:
+    def connect(self, kind: int, name: str) -> Iterator[MonitoredSocket]:
         with self._context.socket(kind) as socket:
             socket.linger = 0  # what was not sent is never sent
             with socket.get_monitor_socket(
@@ -76,7 +76,7 @@ class Link:
             ) as monitor:
                 try:
                     socket.connect(self._prepare(socket, name))
-                    yield Line(socket, monitor, self._remote)
+                    yield MonitoredSocket(socket, monitor, self._remote)
                 finally:
                     if not socket.closed:  # as it is where events are read to the client's end
                         socket.disable_monitor()
@@ -104,9 +104,9 @@ class Link:
         return float(answer["time"] - time.time())
 
     def _exchange(self, request: bytes, patient: bool) -> Any:
-        with self.connect(zmq.DEALER, "control") as line:
-            line.socket.send(request)
-            while (reply := line.receive(self._timeout)) is None:
+        with self.connect(zmq.DEALER, "control") as monitored:
+            monitored.socket.send(request)
+            while (reply := monitored.receive(self._timeout)) is None:
                 if not patient:
                     raise DeadlineError(f"the daemon has not answered for {self._timeout:g} s")
                 with contextlib.suppress(NoDaemonError):  # the monitor will say so

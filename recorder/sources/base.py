@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Rect, bounds
-from recorder.results import Monitor, Sources
+from recorder.results import Monitor, Reason, Sources
 from recorder.sources.canvas import Canvas
 from recorder.system.wakeup import Wakeup
 
@@ -14,14 +14,14 @@ from recorder.system.wakeup import Wakeup
 class SourceEnded(CaptureError):
     """What was being recorded is gone."""
 
-    def __init__(self, reason: str, message: str, *, fault: bool = True) -> None:
+    def __init__(self, reason: Reason, message: str, *, fault: bool = True) -> None:
         super().__init__(message)
         self.reason = reason
         self.fault = fault
 
 
 def display_lost(display: str) -> SourceEnded:
-    return SourceEnded("display_lost", f"display {display} went away")
+    return SourceEnded(Reason.DISPLAY_LOST, f"display {display} went away")
 
 
 class NoDisplay(CaptureError):
@@ -49,7 +49,7 @@ class Opening:
     def wait(self, timeout: float, descriptors: Sequence[int] = ()) -> list[int]:
         readable = self._wakeup.wait(timeout, descriptors)
         if self._cancelled:
-            raise SourceEnded("stop", "it was stopped before it could begin", fault=False)
+            raise SourceEnded(Reason.STOP, "it was stopped before it could begin", fault=False)
         return readable
 
     def cancel(self) -> None:
@@ -126,6 +126,6 @@ def listing(display: str, monitors: Sequence[Screen]) -> Sources:
     )
 
 
-def mask_notes(source: Source, options: Options) -> list[str]:
-    missed = len(source.canvas.masks) < len(options.mask)
+def mask_notes(source: Source, spec: SourceSpec) -> list[str]:
+    missed = len(source.canvas.masks) < len(spec.masks)
     return ["a mask lies outside the picture; masks have --region's coordinates"] * missed

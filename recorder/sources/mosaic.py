@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.media.frame import Pixels
 from recorder.media.geometry import Rect, Size, bounds, clipped
 from recorder.sources.base import Screen, check_region, pick_monitor
@@ -32,19 +32,19 @@ class _Place:
 class Mosaic:
     """The canvas has the scale of the sharpest output, so none loses resolution."""
 
-    def __init__(self, options: Options, screens: list[Screen]) -> None:
+    def __init__(self, spec: SourceSpec, screens: list[Screen]) -> None:
         """Checks the options against `screens`."""
         self.canvas = Canvas()
         self.layouts = -1
-        self._masks = options.mask
-        self._area = options.region
-        self._monitor = pick_monitor(screens, options.monitor) if options.monitor else None
+        self._masks = spec.masks
+        self._area = spec.region
+        self._monitor = pick_monitor(screens, spec.monitor) if spec.monitor else None
         self._tiles: dict[Hashable, Tile] | None = None
         self._places: dict[Hashable, _Place] = {}
-        if options.region:
-            check_region(options.region, bounds(screen.rect for screen in screens))
+        if spec.region:
+            check_region(spec.region, bounds(screen.rect for screen in screens))
         self.description = f" monitor {self._monitor.name}" if self._monitor else ""
-        self.description += f" region {options.region}" if options.region else ""
+        self.description += f" region {spec.region}" if spec.region else ""
 
     def shows(self, key: Hashable) -> bool:
         return key in self._places

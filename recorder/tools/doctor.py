@@ -13,25 +13,26 @@ from recorder.audio.server import list_devices
 from recorder.config import layers, paths
 from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
+from recorder.config.resolve import checked_autostart_names
+from recorder.config.spec import SourceSpec
 from recorder.convert.converter import has_gpu_device
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import check_encoder, hardware_candidates
 from recorder.errors import RecorderError
 from recorder.media.geometry import Size
-from recorder.pipeline.plan import checked_standing_recordings
 from recorder.results import Check
 from recorder.sources import needs_portal, open_source
 from recorder.sources.base import Opening
 
 
 class _Doctor:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, source: SourceSpec) -> None:
+        self._source = source
         self._x_display: str | None = None
 
     def config(self) -> Iterator[Check]:
-        Options.parse(layers.resolve({}))
-        checked_standing_recordings()
+        Options.parse(layers.merged({}))
+        checked_autostart_names()
         path = paths.config_file()
         yield Check("config", "ok", str(path) if path.exists() else f"no {path}: defaults apply")
 
@@ -39,10 +40,10 @@ class _Doctor:
         yield Check("sockets", "ok", str(paths.runtime_folder()))
 
     def display(self) -> Iterator[Check]:
-        if needs_portal(self._options):
+        if needs_portal(self._source):
             yield from self._portal()
             return
-        with closing(open_source(self._options)) as source:
+        with closing(open_source(self._source)) as source:
             source.capture(time.monotonic())
         self._x_display = source.x_display
         yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
@@ -115,8 +116,8 @@ class _Doctor:
         yield Check("virtual", "ok", xvfb)
 
 
-def examine(options: Options) -> list[Check]:
-    doctor = _Doctor(options)
+def examine(source: SourceSpec) -> list[Check]:
+    doctor = _Doctor(source)
     # Each with how bad its failure is, and the remedy where the error does not give one.
     examinations: list[tuple[Callable[[], Iterator[Check]], str, str | None]] = [
         (doctor.config, "fail", None),

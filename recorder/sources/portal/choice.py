@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size, bounds
 from recorder.sources.base import check_region, pick_monitor
@@ -42,22 +42,22 @@ class WrongChoice(CaptureError):
 
 
 class Choice:
-    def __init__(self, desktop: Desktop | None, options: Options) -> None:
+    def __init__(self, desktop: Desktop | None, spec: SourceSpec) -> None:
         """Refuses what is not there before the user is asked."""
-        self._desktop, self._options = desktop, options
+        self._desktop, self._spec = desktop, spec
         self._monitor = None
-        if desktop and options.monitor:
-            self._monitor = pick_monitor(desktop.screens(), options.monitor)
-        if desktop and options.region:
-            check_region(options.region, bounds(screen.rect for screen in desktop.screens()))
-        self.window, self.several = bool(options.window), not (options.window or options.monitor)
-        self.name = f"window {options.window}" if self.window else "desktop"
-        if options.monitor:
-            self.name = f"monitor {self._monitor.name if self._monitor else options.monitor}"
+        if desktop and spec.monitor:
+            self._monitor = pick_monitor(desktop.screens(), spec.monitor)
+        if desktop and spec.region:
+            check_region(spec.region, bounds(screen.rect for screen in desktop.screens()))
+        self.window, self.several = bool(spec.window), not (spec.window or spec.monitor)
+        self.name = f"window {spec.window}" if self.window else "desktop"
+        if spec.monitor:
+            self.name = f"monitor {self._monitor.name if self._monitor else spec.monitor}"
 
     def places(self, shared: list[Shared]) -> list[Rect | None]:
         """Where each is on the desktop, if that is known."""
-        desktop, region = self._desktop, self._options.region
+        desktop, region = self._desktop, self._spec.region
         if not shared:
             raise WrongChoice("nothing was shared")
         if self.window:
@@ -68,7 +68,7 @@ class Choice:
         places = [one[0] if len(one) == 1 else None for one in possible]
         if self._monitor and possible[0] and self._monitor.rect not in possible[0]:
             raise WrongChoice(f"another monitor than {self._monitor.name} was shared")
-        if None in places and (region or self._options.mask):
+        if None in places and (region or self._spec.masks):
             raise CaptureError(
                 "--region and --mask cannot apply: the portal does not say where the monitor is"
             )

@@ -15,6 +15,7 @@ from jeepney.io.blocking import open_dbus_connection
 from recorder.config import paths
 from recorder.errors import CaptureError
 from recorder.media.geometry import Size
+from recorder.results import Reason
 from recorder.sources.base import Opening, SourceEnded
 from recorder.sources.portal.choice import Choice, Shared
 
@@ -29,7 +30,7 @@ INSTALL = "install xdg-desktop-portal and its back end for your desktop (-gnome,
 
 
 def share_ended() -> SourceEnded:
-    return SourceEnded("share_ended", "the desktop has ended the screen sharing", fault=False)
+    return SourceEnded(Reason.SHARE_ENDED, "the desktop has ended the screen sharing", fault=False)
 
 
 def _connect() -> Any:
@@ -82,10 +83,10 @@ class Portal:
         except TimeoutError:
             return None
         except OSError:
-            raise SourceEnded("display_lost", "the session bus went away") from None
+            raise SourceEnded(Reason.DISPLAY_LOST, "the session bus went away") from None
         member = message.header.fields.get(HeaderFields.member)
         if member == "NameOwnerChanged" and message.body[1]:
-            raise SourceEnded("display_lost", "the portal went away")
+            raise SourceEnded(Reason.DISPLAY_LOST, "the portal went away")
         if member == "Closed" and message.header.fields[HeaderFields.path] == self._session:
             raise share_ended()
         return message
@@ -124,7 +125,7 @@ class Portal:
                 self._opening.announce("your consent in the desktop's screen sharing dialog")
         response, results = message.body
         if response == 1:
-            raise SourceEnded("refused", "screen sharing was refused in the desktop's dialog")
+            raise SourceEnded(Reason.REFUSED, "screen sharing was refused in the desktop's dialog")
         if response:
             raise CaptureError(
                 f"the desktop's portal could not share the screen ({method} failed); "

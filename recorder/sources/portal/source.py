@@ -5,9 +5,10 @@ import select
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
-from recorder.config.options import Options
+from msgspec.structs import replace
+
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size
 from recorder.sources.base import Opening, Screen, SourceEnded
@@ -27,17 +28,17 @@ _IN_FLIGHT_SECONDS = 0.1  # a stream cannot be asked; what was just drawn arrive
 class PortalSource:
     x_display: str | None = None
 
-    def __init__(self, desktop: Desktop | None, options: Options, opening: Opening) -> None:
+    def __init__(self, desktop: Desktop | None, spec: SourceSpec, opening: Opening) -> None:
         """`desktop` names the monitors, and tells when the compositor has gone."""
         libpipewire.load()  # before the user is asked anything
         self.notes: list[str] = []
         self._check_at = math.inf
         self._desktop = desktop
-        choice = Choice(desktop, options)
+        choice = Choice(desktop, spec)
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(closing(Wakeup()))
             self._portal = parts.enter_context(closing(Portal(opening)))
-            shared = self._portal.share(choice, options.cursor)
+            shared = self._portal.share(choice, spec.cursor)
             try:
                 places = choice.places(shared)
             except WrongChoice:
@@ -45,7 +46,7 @@ class PortalSource:
                 raise
             self._pipewire = parts.enter_context(closing(PipeWire(self._portal.open_pipewire())))
             self._streams = {
-                Stream(self._pipewire, one.node, options.fps, self._wakeup.set): place
+                Stream(self._pipewire, one.node, spec.fps, self._wakeup.set): place
                 for one, place in zip(shared, places, strict=True)
             }
             self._news = parts.enter_context(select.epoll())
@@ -58,7 +59,7 @@ class PortalSource:
             with self._pipewire:
                 self._measure()
             screens = [Screen(tile.name, tile.logical) for tile in self._tiles.values()]
-            self._mosaic = Mosaic(replace(options, monitor=None), screens)
+            self._mosaic = Mosaic(replace(spec, monitor=None), screens)
             self.canvas = self._mosaic.canvas
             self.description = f"portal {choice.name}{self._mosaic.description}"
             self.capture(time.monotonic())

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.sources.mosaic import Mosaic
 from recorder.sources.wayland.copier import Copier
@@ -28,14 +28,14 @@ def can_copy(desktop: Desktop) -> type[Copier] | None:
 class WaylandSource:
     x_display: str | None = None
 
-    def __init__(self, desktop: Desktop, options: Options) -> None:
+    def __init__(self, desktop: Desktop, spec: SourceSpec) -> None:
         kind = can_copy(desktop)
         assert kind
         self.notes: list[str] = []
-        self._kind, self._desktop, self._cursor = kind, desktop, options.cursor
+        self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
         self._bound = {name: desktop.bind(name, newest) for name, newest in kind.MANAGERS.items()}
-        self._mosaic = Mosaic(options, desktop.screens())
+        self._mosaic = Mosaic(spec, desktop.screens())
         self._copiers: dict[Output, Copier] = {}
         self.canvas = self._mosaic.canvas
         self.description = self._connection.name + self._mosaic.description

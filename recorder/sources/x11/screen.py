@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from xcffib import xproto
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect
 from recorder.sources.base import Screen, check_region, pick_monitor
@@ -49,7 +49,7 @@ def _is_rootless_xwayland(server: Server) -> bool:
 class ScreenTarget:
     EVENTS = frozenset([CONFIGURE_NOTIFY])  # after which to `locate` again
 
-    def __init__(self, server: Server, options: Options) -> None:
+    def __init__(self, server: Server, spec: SourceSpec) -> None:
         if _is_rootless_xwayland(server):
             raise CaptureError(
                 f"display {server.display} is Xwayland, whose screen is all black: record the "
@@ -60,17 +60,17 @@ class ScreenTarget:
         self.visual: int = server.screen.root_visual
         self.description = server.display
         self._monitor: str | None = None
-        self._area = options.region
+        self._area = spec.region
         # A new resolution and a new monitor both reach the root as ConfigureNotify.
         server.core.ChangeWindowAttributes(
             server.root, xproto.CW.EventMask, [xproto.EventMask.StructureNotify]
         )
-        if options.monitor:
-            self._monitor, self._area, _ = pick_monitor(monitors_of(server), options.monitor)
+        if spec.monitor:
+            self._monitor, self._area, _ = pick_monitor(monitors_of(server), spec.monitor)
             self.description += f" monitor {self._monitor}"
-        elif options.region:
-            check_region(options.region, desktop_of(server))
-            self.description += f" region {options.region}"
+        elif spec.region:
+            check_region(spec.region, desktop_of(server))
+            self.description += f" region {spec.region}"
 
     def notice(self, event: int) -> None:
         """`locate` asks afresh."""

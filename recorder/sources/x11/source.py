@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from recorder.config.options import Options
+from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.frame import Pixels
 from recorder.media.geometry import Rect, clipped, simplified
@@ -28,7 +28,7 @@ _ANIMATION_GAP = 0.1
 
 
 class X11Source:
-    def __init__(self, display: str, options: Options) -> None:
+    def __init__(self, display: str, spec: SourceSpec) -> None:
         self.canvas = Canvas()
         self.layouts = 0
         self.x_display: str | None = display
@@ -37,19 +37,17 @@ class X11Source:
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
             self._target = (
-                WindowTarget(server, options.window)
-                if options.window
-                else ScreenTarget(server, options)
+                WindowTarget(server, spec.window) if spec.window else ScreenTarget(server, spec)
             )
             self.description = self._target.description
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
             grabber = Grabber(server, pixel_format)
             self._grabber: Grabber | PixmapGrabber = grabber
             self._damage = Damage(server, window) if server.damage and server.xfixes else None
-            self._pointer = PointerTracker(server, window) if options.cursor else None
+            self._pointer = PointerTracker(server, window) if spec.cursor else None
             self._view = self._target.locate()
             # Masks stay on what they cover when a monitor moves.
-            self._masks = [mask.within(self._view.area) for mask in options.mask]
+            self._masks = [mask.within(self._view.area) for mask in spec.masks]
             self._begin_view()
             undo.pop_all()
         slower_routes = {

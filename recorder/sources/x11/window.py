@@ -13,6 +13,7 @@ from xcffib import xproto
 
 from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Rect, Size, clipped
+from recorder.results import Reason
 from recorder.sources.base import NoWindow, SourceEnded
 from recorder.sources.x11.screen import CONFIGURE_NOTIFY, View, desktop_of
 from recorder.sources.x11.server import Server
@@ -121,7 +122,7 @@ class WindowTarget:
         try:
             yield
         except xcffib.Error:
-            raise SourceEnded("window_closed", "the window was closed", fault=False) from None
+            raise SourceEnded(Reason.WINDOW_CLOSED, "the window was closed", fault=False) from None
         finally:
             self._server.core.UngrabServer()
             self._server.connection.flush()

@@ -1,0 +1,305 @@
+"""Decides what OUT and the options mean together. Nothing is created or changed here."""
+
+import os
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
+
+from recorder.config import layers, paths
+from recorder.config.formats import CODEC_OF, FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
+from recorder.config.options import START_KEYS, Options
+from recorder.config.spec import (
+    AudioSpec,
+    Destination,
+    FileSpec,
+    GifSpec,
+    HlsSpec,
+    IfExists,
+    OutputSpec,
+    RecordingSpec,
+    ReplaySpec,
+    Retention,
+    SaveSpec,
+    ScreenshotSpec,
+    SegmentsSpec,
+    SequenceSpec,
+    SourceSpec,
+    StreamSpec,
+    TimingSpec,
+    VideoSpec,
+)
+from recorder.errors import StateError, UsageError
+from recorder.media.clock import Pacer
+
+_HLS_SEGMENT = 2.0
+_STREAM_HEARTBEAT = 0.1  # Players and servers take a longer silence for a stall.
+_NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
+_RETENTION = ("keep_size", "keep_for")
+
+
+def _is_folder(output: str) -> bool:
+    return output.endswith("/") or os.path.isdir(output)
+
+
+def _extension(output: str | None) -> str:
+    if output is None or _is_folder(output):
+        return ""
+    _, dot, extension = os.path.basename(output).rpartition(".")
+    return extension.lower() if dot else ""
+
+
+def _if_exists(overwrite: bool) -> IfExists:
+    return IfExists.REPLACE if overwrite else IfExists.REFUSE
+
+
+def _file(
+    output: str | None, mode: int, if_exists: IfExists, prefix: str, extension: str
+) -> Destination:
+    """With no OUT, or a folder, the file gets a dated name that begins with `prefix`."""
+    if output is None or _is_folder(output):
+        name = f"{paths.dated_name(prefix)}.{extension}"
+        path = os.path.join(output or paths.recordings_folder(), name)
+        return Destination(path, mode, IfExists.NUMBER)
+    return Destination(output, mode, if_exists)
+
+
+def _format(output: str | None, chosen: str | None, usual: str) -> str:
+    """OUT's extension decides first, then the format that was `chosen`."""
+    extension = _extension(output)
+    if extension in FORMATS:
+        return extension
+    if extension in MEDIA_EXTENSIONS and not chosen:
+        endings = ", ".join(f".{name}" for name in FORMATS)
+        raise UsageError(f"cannot record to .{extension}: end the name in one of {endings}")
+    return chosen or usual
+
+
+def _check_codec(format: str, codec: str) -> None:
+    if codec not in (allowed := FORMATS[format].codecs):
+        raise UsageError(
+            f"{format} cannot hold {codec}: record to .mkv, or use {' or '.join(allowed)}"
+        )
+
+
+def _codec(options: Options, format: str) -> str:
+    made = CODEC_OF[options.encoder] if options.encoder else None
+    codec = options.codec or made or FORMATS[format].codecs[0]
+    if made and made != codec:
+        raise UsageError(f"encoder {options.encoder} makes {made}, not {codec}")
+    _check_codec(format, codec)
+    return codec
+
+
+def _how_to_undo(key: str) -> str:
+    return f"--no-{key.replace('_', '-')} turns off what the config sets"
+
+
+class _Request(NamedTuple):
+    output: str | None
+    options: Options
+    format: str
+    if_exists: IfExists
+    series: str
+
+    def file(self) -> Destination:
+        return _file(self.output, self.options.file_mode, self.if_exists, "recording", self.format)
+
+    def folder(self, key: str, default_name: str) -> Destination:
+        if _extension(self.output) in FORMATS:
+            raise UsageError(
+                f"with {key}, OUT is a folder, not {self.output} ({_how_to_undo(key)})"
+            )
+        path = self.output or os.path.join(paths.recordings_folder(), default_name)
+        return Destination(path, self.options.file_mode, self.if_exists)
+
+    def segments(self, default_length: float = 0) -> tuple[float, Retention]:
+        """The length is rounded to whole ticks, so that a frame can lie on each boundary."""
+        options = self.options
+        length = options.segment or default_length
+        if options.keep_for and options.keep_for < length:
+            raise UsageError(f"keep_for is {options.keep_for:g} s, which is less than one segment")
+        tick = Pacer(options.fps, options.cfr).time_base
+        length = float(max(1, round(length / tick)) * tick)
+        return length, Retention(options.keep_size, options.keep_for)
+
+
+def _plain_file(request: _Request) -> OutputSpec:
+    return FileSpec(request.file(), request.format, request.options.index, request.options.max_size)
+
+
+def _gif(request: _Request) -> OutputSpec:
+    return GifSpec(request.file(), request.options.index, request.options.max_size)
+
+
+def _sequence(request: _Request) -> OutputSpec:
+    folder = request.folder("sequence", paths.dated_name("sequence"))
+    return SequenceSpec(folder, request.options.index, request.options.max_size)
+
+
+def _segments(request: _Request) -> OutputSpec:
+    folder, index = request.folder("segment", ""), request.options.index
+    return SegmentsSpec(folder, request.format, index, request.series, *request.segments())
+
+
+def _hls(request: _Request) -> OutputSpec:
+    if request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
+        request = request._replace(if_exists=IfExists.REPLACE)
+    return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT))
+
+
+class _Kind(NamedTuple):
+    """One thing that OUT can be."""
+
+    description: str
+    applies: Callable[[_Request], object]
+    refused_options: tuple[str, ...]
+    build: Callable[[_Request], OutputSpec] | None
+    codec: str | None = None  # if the options do not choose it
+
+
+# The first that applies is the one.
+_KINDS = (
+    _Kind(
+        "a sequence", lambda r: r.options.sequence, (*_NEED_VIDEO, *_RETENTION), _sequence, "png"
+    ),
+    _Kind("a GIF", lambda r: r.format == "gif", (*_NEED_VIDEO, *_RETENTION), _gif),
+    _Kind("an HLS playlist", lambda r: r.format == "m3u8", ("max_size", "index"), _hls),
+    _Kind(
+        "segments; --keep-size limits those", lambda r: r.options.segment, ("max_size",), _segments
+    ),
+    _Kind(
+        "a recording with no OUT",
+        lambda r: r.output is None and (r.options.replay or r.options.stream),
+        (*_RETENTION, "max_size"),
+        None,
+    ),
+    _Kind("one file; add --segment", lambda _: True, _RETENTION, _plain_file),
+)
+
+
+def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
+    options = request.options
+    for key in kind.refused_options:
+        if getattr(options, key):
+            raise UsageError(f"{key} does not apply to {kind.description} ({_how_to_undo(key)})")
+    outputs = [kind.build(request)] if kind.build else []
+    if options.replay:
+        format = request.format if FORMATS[request.format].is_video_file else "mp4"
+        outputs.append(
+            ReplaySpec(
+                options.replay, options.replay_size, format, options.file_mode, options.index
+            )
+        )
+    if options.stream:
+        outputs.append(StreamSpec(options.stream))
+    return outputs
+
+
+def _timing(options: Options, format: str, first_output: OutputSpec) -> TimingSpec:
+    max_fps = FORMATS[format].max_fps
+    heartbeat = _STREAM_HEARTBEAT if options.stream else FORMATS[format].heartbeat
+    return TimingSpec(
+        fps=min(options.fps, Fraction(max_fps)) if max_fps else options.fps,
+        constant_rate=options.cfr,
+        duration=options.duration,
+        heartbeat=0.0 if options.cfr else heartbeat,
+        # A stream's receiver sees the end of a frame only when the next begins.
+        repeat_changes=bool(options.stream),
+        segment=first_output.length if isinstance(first_output, SegmentsSpec | HlsSpec) else None,
+    )
+
+
+def _audio(options: Options, format: str) -> AudioSpec | None:
+    if not options.audio:
+        return None
+    if options.stream and options.separate_tracks and len(options.audio) > 1:
+        raise UsageError("a stream carries one sound track: leave out separate_tracks")
+    encoder = "aac" if options.stream else FORMATS[format].audio_encoder
+    return AudioSpec(options.audio, options.separate_tracks, encoder)
+
+
+def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
+    """There is a limit only where one file's chapters are all that holds the marks."""
+    if isinstance(first_output, FileSpec) and not (options.index or options.replay):
+        return FORMATS[first_output.format].max_chapters
+    return None
+
+
+def resolve_source(options: Options) -> SourceSpec:
+    return SourceSpec(
+        display=options.display,
+        monitor=options.monitor,
+        region=options.region,
+        window=options.window,
+        masks=options.mask,
+        wait=options.wait,
+        cursor=options.cursor,
+        fps=options.fps,
+        texture=options.capture == "texture",
+    )
+
+
+def resolve_recording(
+    output: str | None, options: Options, series: str | None = None, numbered: bool = False
+) -> RecordingSpec:
+    """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
+    format = _format(output, options.container, options.usual_container)
+    if_exists = IfExists.NUMBER if numbered else _if_exists(options.overwrite)
+    request = _Request(output, options, format, if_exists, series or "segment")
+    kind = next(kind for kind in _KINDS if kind.applies(request))
+    outputs = _outputs(kind, request)
+    codec = kind.codec or _codec(options, format)
+    if options.stream and codec not in ("h264", "hevc"):
+        raise UsageError(f"a stream carries h264 or hevc, not {codec}")
+    convert = "gpu" if options.capture == "texture" else options.convert
+    return RecordingSpec(
+        resolve_source(options),
+        VideoSpec(options.size, convert, codec, options.encoder, options.quality, options.effort),
+        _timing(options, format, outputs[0]),
+        _audio(options, format),
+        tuple(outputs),
+        _max_marks(outputs[0], options),
+    )
+
+
+def resolve_save(
+    name: str, recording: RecordingSpec, output: str | None, last: float | None, overwrite: bool
+) -> SaveSpec:
+    if not (replay := recording.replay):
+        raise StateError(f"recording {name!r} was started without --replay")
+    format = _format(output, None, replay.format)
+    if not FORMATS[format].is_video_file:
+        raise UsageError(f"a replay is saved without re-encoding, so not as .{format}")
+    _check_codec(format, recording.video.codec)
+    if format == "webm" and recording.audio and recording.audio.encoder == "aac":
+        raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
+    destination = _file(output, replay.file_mode, _if_exists(overwrite), "replay", format)
+    return SaveSpec(FileSpec(destination, format, replay.index), last)
+
+
+def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
+    extension = _extension(output)
+    if extension in MEDIA_EXTENSIONS and extension not in STILL_FORMATS:
+        raise UsageError(f"a screenshot cannot be .{extension}: end the name in .png or .jpg")
+    if_exists = _if_exists(options.overwrite)
+    destination = _file(output, options.file_mode, if_exists, "screenshot", "png")
+    format = STILL_FORMATS.get(extension, "png")
+    return ScreenshotSpec(resolve_source(options), options.size, destination, format)
+
+
+def resolve_autostart(name: str) -> RecordingSpec:
+    """The recording that the config file's [recordings.NAME] describes."""
+    options = layers.merged({}, START_KEYS, name)
+    try:
+        output = layers.autostart_outputs().get(name)
+        return resolve_recording(output, Options.parse(options), name, numbered=True)
+    except UsageError as error:
+        raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None
+
+
+def checked_autostart_names() -> list[str]:
+    """A recording that can never start is an error now, so that it does not wait for ever."""
+    names = list(layers.autostart_outputs())
+    for name in names:
+        resolve_autostart(name)
+    return names

@@ -1,0 +1,151 @@
+"""What a job will do, with nothing left to decide. Every rule looks at this, not at the request."""
+
+from enum import StrEnum, auto
+from fractions import Fraction
+from typing import ClassVar
+
+from msgspec import Struct
+
+from recorder.media.geometry import Rect, Size
+
+
+class Spec(Struct, frozen=True, tag=True):
+    """The base of them all. The tag lets a spec cross to another process as its own type."""
+
+
+class IfExists(StrEnum):
+    REFUSE = auto()
+    REPLACE = auto()
+    NUMBER = auto()  # NAME_2, NAME_3 and so on
+
+
+class Destination(Spec, frozen=True):
+    path: str
+    mode: int
+    if_exists: IfExists
+
+
+class SourceSpec(Spec, frozen=True):
+    display: str | None = None
+    monitor: str | None = None
+    region: Rect | None = None
+    window: str | None = None
+    masks: tuple[Rect, ...] = ()
+    wait: float | None = None
+    cursor: bool = True
+    fps: Fraction = Fraction(60)
+    texture: bool = False
+
+
+class VideoSpec(Spec, frozen=True):
+    size: Size | None  # None is the source's
+    convert: str
+    codec: str
+    encoder: str | None
+    quantiser: int
+    effort: str
+
+
+class TimingSpec(Spec, frozen=True):
+    fps: Fraction
+    constant_rate: bool = False
+    duration: float | None = None
+    heartbeat: float | None = None  # the most seconds between two frames
+    repeat_changes: bool = False  # whether a repeat follows each change at once
+    segment: float | None = None  # a whole number of ticks
+
+
+class AudioSpec(Spec, frozen=True):
+    devices: tuple[str, ...]
+    separate_tracks: bool
+    encoder: str
+
+
+class DiskSpec(Spec, frozen=True):
+    destination: Destination
+    # A series may run for weeks, so a discard that was meant for another recording would be dire.
+    is_series: ClassVar[bool] = False
+
+
+class FileSpec(DiskSpec, frozen=True):
+    format: str
+    index: bool
+    max_size: int | None = None
+
+
+class Retention(Spec, frozen=True):
+    keep_size: int | None = None
+    keep_for: float | None = None
+
+
+class SegmentsSpec(DiskSpec, frozen=True):
+    format: str
+    index: bool
+    series: str
+    length: float
+    retention: Retention
+    is_series = True
+
+
+class HlsSpec(DiskSpec, frozen=True):
+    length: float
+    retention: Retention
+    is_series = True
+
+
+class GifSpec(DiskSpec, frozen=True):
+    index: bool
+    max_size: int | None
+
+
+class SequenceSpec(DiskSpec, frozen=True):
+    index: bool
+    max_size: int | None
+
+
+class ReplaySpec(Spec, frozen=True):
+    seconds: float
+    max_bytes: int
+    # These three apply to the files that are saved from it.
+    format: str
+    file_mode: int
+    index: bool
+
+
+class StreamSpec(Spec, frozen=True):
+    url: str
+
+    def __repr__(self) -> str:
+        return "StreamSpec(…)"  # The URL holds a key, and specs are logged.
+
+
+OutputSpec = FileSpec | SegmentsSpec | HlsSpec | GifSpec | SequenceSpec | ReplaySpec | StreamSpec
+
+
+class RecordingSpec(Spec, frozen=True):
+    source: SourceSpec
+    video: VideoSpec
+    timing: TimingSpec
+    audio: AudioSpec | None
+    outputs: tuple[OutputSpec, ...]  # the first is the one whose progress the status shows
+    max_marks: int | None
+
+    @property
+    def on_disk(self) -> list[DiskSpec]:
+        return [output for output in self.outputs if isinstance(output, DiskSpec)]
+
+    @property
+    def replay(self) -> ReplaySpec | None:
+        return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
+
+
+class SaveSpec(Spec, frozen=True):
+    file: FileSpec
+    last: float | None
+
+
+class ScreenshotSpec(Spec, frozen=True):
+    source: SourceSpec
+    size: Size | None
+    destination: Destination
+    format: str

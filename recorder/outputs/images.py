@@ -1,0 +1,126 @@
+"""The outputs whose frames are images: an animated GIF, and a folder of PNG files."""
+
+import contextlib
+import itertools
+import math
+import os
+import re
+import struct
+
+from recorder.config.spec import Destination, GifSpec, IfExists, SequenceSpec
+from recorder.errors import OutputExistsError
+from recorder.media.geometry import Size
+from recorder.media.packet import Item, Tracks, is_frame
+from recorder.outputs.base import SizeLimitReached, Writer
+from recorder.outputs.index import IndexWriter
+from recorder.outputs.storage import Lock, NewFile, make_folders, replace_whole, writing
+
+_FRAME_NAME = re.compile(r"\d{6,}\.png")
+_LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+_TRAILER = b";"
+# One transparent pixel, to go on showing a picture for longer than one delay can say.
+_NOTHING_NEW = b"!\xf9\x04\x05\0\0\0\0,\0\0\0\0\x01\0\x01\0\x80\0\0\0\0\0\0\x02\x02\x44\x01\0"
+_DELAY_OFFSET = 4
+_SHORTEST, _LONGEST = 2, 0xFFFF  # in hundredths; browsers stretch a shorter delay to a tenth
+
+
+class GifWriter:
+    """The GIF is whole after every frame. A frame's delay is patched as time goes by."""
+
+    def __init__(self, file: NewFile, size: Size, max_size: int | None) -> None:
+        self.path = file.path
+        self.bytes = 0
+        self._file = file
+        self._header = b"GIF89a" + struct.pack("<HHBxx", *size, 0x70) + _LOOP_FOR_EVER
+        self._max_size = max_size or math.inf
+        self._last_offset = 0
+        self._last_start = 0
+        self._delay = 0
+
+    def write(self, item: Item) -> None:
+        if not is_frame(item):
+            return
+        if not self.bytes:
+            self._append(item.data)
+            self._file.publish()
+            self._file.keep_synced()
+        elif item.data:
+            self._show_until(item.time)
+            self._append(item.data)
+        self._show_until(item.end)
+
+    def _show_until(self, time: float) -> None:
+        while True:
+            self._delay = min(max(round(time * 100) - self._last_start, _SHORTEST), _LONGEST)
+            self._file.write_at(self._last_offset + _DELAY_OFFSET, struct.pack("<H", self._delay))
+            if self._delay < _LONGEST:
+                return
+            self._append(_NOTHING_NEW)
+
+    def _append(self, frame: bytes) -> None:
+        offset = self.bytes - len(_TRAILER) if self.bytes else len(self._header)
+        if (end := offset + len(frame) + len(_TRAILER)) > self._max_size:
+            raise SizeLimitReached
+        # The old trailer goes last, so a crash or a full disk leaves the file as it was.
+        self._file.write_at(offset + 1, frame[1:] + _TRAILER)
+        if self.bytes:
+            self._file.write_at(offset, frame[:1])
+            self._last_start += self._delay
+        else:
+            self._file.write_at(0, self._header + frame[:1])
+        self._last_offset, self.bytes = offset, end
+
+    def close(self, discard: bool) -> None:
+        self._file.close(discard or not self.bytes)
+
+
+class SequenceWriter:
+    """Writes numbered PNG files. Each appears whole or not at all."""
+
+    def __init__(self, destination: Destination, max_size: int | None) -> None:
+        self.path = destination.path
+        self.bytes = 0
+        self._mode = destination.mode
+        self._max_size = max_size or math.inf
+        self._count = 0
+        numbers = itertools.count(2)
+        while destination.if_exists == IfExists.NUMBER and os.path.lexists(self._name(1)):
+            self.path = f"{destination.path.rstrip('/')}_{next(numbers)}"
+        with writing(self.path):
+            make_folders(self.path)
+            self._old = list(filter(_FRAME_NAME.fullmatch, os.listdir(self.path)))
+            self._lock = Lock(self.path, f"{self.path} is being recorded to right now")
+        if self._old and destination.if_exists != IfExists.REPLACE:
+            self._lock.release()
+            raise OutputExistsError(f"{self.path} holds frames: choose another, or --overwrite")
+
+    def _name(self, number: int) -> str:
+        return os.path.join(self.path, f"{number:06}.png")
+
+    def write(self, item: Item) -> None:
+        if not is_frame(item) or not item.data:
+            return
+        if self.bytes + len(item.data) > self._max_size:
+            raise SizeLimitReached
+        with writing(self.path):
+            while self._old:  # all of them, or a longer old sequence would continue this one
+                os.unlink(os.path.join(self.path, self._old.pop()))
+        replace_whole(self._name(self._count + 1), item.data, self._mode)
+        self._count += 1
+        self.bytes += len(item.data)
+
+    def close(self, discard: bool) -> None:
+        for number in range(1, self._count + 1 if discard else 0):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._name(number))
+        self._lock.release()
+
+
+def open_gif(spec: GifSpec, tracks: Tracks) -> Writer:
+    writer = GifWriter(NewFile(spec.destination), tracks.video.size, spec.max_size)
+    return IndexWriter(writer, spec.destination, spec.index, live=True)
+
+
+def open_sequence(spec: SequenceSpec) -> Writer:
+    writer = SequenceWriter(spec.destination, spec.max_size)
+    return IndexWriter(writer, spec.destination, spec.index, live=True)

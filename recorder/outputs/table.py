@@ -1,0 +1,88 @@
+"""How each kind of output is opened, and the list of them that one recording writes to."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from recorder import events
+from recorder.config import spec
+from recorder.errors import RecorderError, explain
+from recorder.media.packet import Item
+from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached
+from recorder.outputs.disk import DiskOutput
+from recorder.outputs.file import open_file
+from recorder.outputs.hls import open_hls
+from recorder.outputs.images import open_gif, open_sequence
+from recorder.outputs.replay import ReplayBuffer
+from recorder.outputs.segments import SegmentWriter
+from recorder.outputs.stream import LiveStream
+
+log = logging.getLogger(__name__)
+
+OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
+    spec.FileSpec: lambda one, context: DiskOutput(open_file(one, context.tracks), context),
+    spec.GifSpec: lambda one, context: DiskOutput(open_gif(one, context.tracks), context),
+    spec.SequenceSpec: lambda one, context: DiskOutput(open_sequence(one), context),
+    spec.SegmentsSpec: lambda one, context: DiskOutput(
+        SegmentWriter(one, context), context, one.length
+    ),
+    spec.HlsSpec: lambda one, context: DiskOutput(open_hls(one, context), context, one.length),
+    spec.ReplaySpec: ReplayBuffer,
+    spec.StreamSpec: LiveStream,
+}
+
+
+class Outputs:
+    """Passes each item to every output. If one fails, the others go on."""
+
+    def __init__(self, specs: Sequence[spec.OutputSpec], context: OutputContext) -> None:
+        self.members: list[Output] = []
+        self._context = context
+        self._count = len(specs)
+        self._failure: RecorderError | None = None  # of an output that the others have outlived
+        with ExitStack() as undo:
+            for number, one in enumerate(specs):
+                log.info("output: %r", one)
+                own_context = context._replace(fail=partial(self._on_failure, number))
+                self.members.append(output := OUTPUTS[type(one)](one, own_context))
+                undo.callback(output.close, discard=True)
+            undo.pop_all()
+
+    def _on_failure(self, number: int, error: Exception) -> None:
+        had_started = self.members[number].status().frames > 0
+        if self._count == 1 or isinstance(error, SizeLimitReached) or not had_started:
+            self._context.fail(error)
+        elif self._failure is None:
+            self._failure = explain(error)
+            self._context.warnings.add(f"the file has ended early: {self._failure}")
+            self._context.emit(events.OutputFailed(str(self._failure)))
+
+    def write(self, item: Item) -> None:
+        for output in self.members:
+            output.write(item)
+
+    def wants_keyframe(self, time: float) -> bool:
+        return any(output.wants_keyframe(time) for output in self.members)
+
+    def is_backed_up(self) -> bool:
+        return any(output.is_backed_up() for output in self.members)
+
+    def wait_for_start(self, timeout: float) -> bool:
+        """Only the first output counts: a stream beside a file may connect at any time."""
+        return self.members[0].wait_for_start(timeout)
+
+    def status(self) -> OutputStatus:
+        """The first output's status, with the fields that it lacks taken from the others."""
+        fields = zip(*(output.status() for output in self.members), strict=True)
+        return OutputStatus._make(
+            next((value for value in values if value is not None), None) for values in fields
+        )
+
+    def close(self, discard: bool) -> None:
+        with ExitStack() as steps:  # Each is closed, whatever the others raise.
+            for output in reversed(self.members):
+                steps.callback(output.close, discard)
+        if self._failure:
+            self._context.fail(self._failure)

@@ -1,0 +1,178 @@
+"""Tells a thread or a process that hangs from one that is slow or stopped. All deadlines are here.
+
+A deadline counts a task's own time without progress: the time that it sleeps, and the CPU time that
+it uses. Waiting for a core on a crowded machine does not count, nor does being stopped.
+"""
+
+import contextlib
+import logging
+import math
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from glob import glob
+from typing import NamedTuple
+
+from recorder.errors import RecorderError
+
+PROBE_INTERVAL = 2.0
+PROCESS_DEADLINE = 10.0  # to answer its supervisor
+THREAD_DEADLINE = 30.0  # for one step, such as encoding a frame
+DISK_WARNING = 10.0  # A stalled disk is reported after this, and footage waits in memory.
+STOP_GRACE = 1.0  # After a stop, a display that does not answer is cut off this much later.
+START_GRACE = 3.0  # After a stop, a start that cannot be cancelled is given up this much later.
+EXIT_GRACE = 2.0  # for a process to exit, or for a hung recording to close its files
+
+_JOIN_INTERVAL = 0.5
+_RUNNING, _STOPPED = "R", "T"
+_CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
+log = logging.getLogger(__name__)
+
+
+class Hung(RecorderError):
+    """A thread or a process has passed its deadline."""
+
+
+class Sample(NamedTuple):
+    state: str  # as `ps` shows it
+    cpu_seconds: float
+
+    @property
+    def stopped(self) -> bool:
+        return self.state == _STOPPED
+
+
+def _sample(folder: str) -> Sample:
+    """A task that /proc does not show counts as asleep."""
+    try:
+        with open(f"{folder}/stat", "rb") as file:
+            state, *numbers = file.read().rpartition(b")")[2].split()
+        user, system = numbers[10:12]
+    except (OSError, ValueError):
+        return Sample("S", 0.0)
+    return Sample(state.decode(), (int(user) + int(system)) / _CLOCK_TICKS)
+
+
+def sample_process(pid: int) -> Sample:
+    """A process is running if any of its threads is."""
+    whole = _sample(f"/proc/{pid}")
+    running = any(_sample(task).state == _RUNNING for task in glob(f"/proc/{pid}/task/*"))
+    return whole._replace(state=_RUNNING) if running else whole
+
+
+class Stall:
+    """Adds up a task's own time since its last progress. It is pure: samples in, seconds out."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._before: tuple[object, Sample, float] | None = None
+
+    def update(self, progress: object, sample: Sample, now: float) -> float:
+        """`progress` is any value that changes when the task gets somewhere."""
+        before, self._before = self._before, (progress, sample, now)
+        if before is None or before[0] != progress:
+            self.seconds = 0.0
+        elif sample.state == _RUNNING:
+            self.seconds += sample.cpu_seconds - before[1].cpu_seconds
+        elif not sample.stopped:
+            # A longer interval means that the observer was stopped, and the task with it.
+            self.seconds += min(now - before[2], 2 * PROBE_INTERVAL)
+        return self.seconds
+
+
+class Progress:
+    """A thread does each step of its work inside `with progress:`, and waits for work outside."""
+
+    def __init__(self, name: str) -> None:
+        """It belongs to the thread that makes it."""
+        self.name = name
+        self.deadline = THREAD_DEADLINE
+        self.stall = Stall()
+        self._steps = 0
+        self._depth = 0
+        self.thread = threading.get_ident()
+        self._folder = os.path.realpath("/proc/thread-self")
+
+    def __enter__(self) -> None:
+        self._steps += 1
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._steps += 1
+        self._depth -= 1
+
+    def beat(self) -> None:
+        """Counts as progress inside a long step."""
+        self._steps += 1
+
+    def probe(self, now: float) -> float:
+        """Returns for how long the thread has been in its current step."""
+        if not self._depth:
+            self.stall = Stall()
+            return 0.0
+        return self.stall.update(self._steps, _sample(self._folder), now)
+
+    def stack(self) -> str:
+        frame = sys._current_frames().get(self.thread)
+        return "".join(traceback.format_stack(frame)) if frame else ""
+
+
+class Watchdog:
+    """Watches the threads of one recording. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._watched: list[Progress] = []
+        self._probed_at = -math.inf
+        self._hung: str | None = None
+
+    @contextlib.contextmanager
+    def watching(self, name: str) -> Iterator[Progress]:
+        """Watches the calling thread."""
+        progress = Progress(name)
+        with self._lock:
+            self._watched.append(progress)
+        try:
+            yield progress
+        finally:
+            with self._lock:
+                self._watched.remove(progress)
+
+    def check(self) -> None:
+        """Raises Hung once a thread has passed its deadline. It is cheap to call often."""
+        with self._lock:
+            now = time.monotonic()
+            if not self._hung and now - self._probed_at >= PROBE_INTERVAL / 2:
+                self._probed_at = now
+                self._probe(now)
+            if self._hung:
+                raise Hung(self._hung)
+
+    def pulse(self) -> None:
+        """For a thread that waits for another. It is not hung itself, but the other may be."""
+        for progress in list(self._watched):
+            if progress.thread == threading.get_ident():
+                progress.beat()
+        self.check()
+
+    def join(self, thread: threading.Thread) -> None:
+        """Waits for a watched thread to end. Raises Hung if that one hangs."""
+        thread.join(_JOIN_INTERVAL)
+        while thread.is_alive():
+            try:
+                self.pulse()
+            except Hung:
+                thread.join(EXIT_GRACE)  # The one that hangs may be another.
+                if thread.is_alive():
+                    raise
+            thread.join(_JOIN_INTERVAL)
+
+    def _probe(self, now: float) -> None:
+        for progress in self._watched:
+            if progress.probe(now) >= progress.deadline:
+                self._hung = f"{progress.name} made no progress for {progress.stall.seconds:.0f} s"
+                log.error("%s, at:\n%s", self._hung, progress.stack())
+                return
