@@ -22,7 +22,7 @@ from recorder import _native
 from recorder.config.options import Options
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import ENCODERS
-from recorder.media.frame import Picture
+from recorder.media.frame import Damage, Picture
 from recorder.media.geometry import Rect, Size
 from rig import card
 from rig.user import RECORDER, User, family
@@ -88,7 +88,7 @@ def floor(scene):
     spent, start = 0.0, time.monotonic()
     for number, picture in scene.pictures(sheets):
         picture[16:32, 16:272] = card.counter(number)[..., 0] * np.uint32(0x10101)
-        changed = [Rect(*rect) for rect in _native.update(before_it, picture)]
+        changed = Damage(Rect(*rect) for rect in _native.update(before_it, picture))
         _native.to_nv12(nv12, picture, size.rect)
         time.sleep(max(0, start + times[number] - time.monotonic()))
         before = time.process_time()

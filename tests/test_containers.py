@@ -106,7 +106,8 @@ def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
             "new.mp4",
             "i.mp4",
         ):
-            for ask in (far.start, far.save, far.screenshot):
+            has_index = [far.start, far.save]
+            for ask in has_index if output == "i.mp4" else [*has_index, far.screenshot]:
                 with pytest.raises(recorder.UsageError, match="remote client"):
                     ask(output, overwrite=True)
         with pytest.raises(recorder.UsageError, match="remote client"):

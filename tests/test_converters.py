@@ -9,17 +9,29 @@ import numpy as np
 import pytest
 
 from recorder.config.formats import CODECS, VIDEO_CODECS
-from recorder.convert.converter import open_converter
+from recorder.convert.choice import open_converter
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import ENCODERS
+from recorder.filters.fit import FitFilter
 from recorder.media.clock import Pacer
+from recorder.media.frame import Damage, Frame, size_of
 from recorder.media.geometry import Rect, Size
+from recorder.system.logs import Warnings
+
+
+def new_converter(kind, size):
+    return open_converter(kind, "nv12", size, None, Warnings())
+
+
+def frame_of(pixels, *damage):
+    return Frame(pixels, size_of(pixels), Damage(damage), 0)
 
 
 def convert_a_story(kind, frame, sizes):
     """Random edits to sources of each size. Returns what came out, and the same from scratch."""
     chance = np.random.default_rng(5)
-    converter, afresh = open_converter(kind, frame, None, []), []
+    converter, afresh = new_converter(kind, frame), []
+    fit = FitFilter(frame, padded=True)
     with ThreadPoolExecutor() as pool:
         worker = pool.submit(
             lambda: [p._replace(array=p.array.copy()) for p in converter.pictures()]
@@ -31,20 +43,21 @@ def convert_a_story(kind, frame, sizes):
                 edit = Rect(x, y, 9, 7).overlap(size.rect)
                 pixels[edit.slices] = chance.integers(0, 2**32, edit.size[::-1], np.uint32)
                 assert converter.reserve(20)
-                converter.submit(pixels, [edit], len(afresh))
-                reference = open_converter("cpu", frame, None, [])
+                edited = frame_of(pixels, edit)
+                converter.submit(edited if converter.scales else fit.apply(edited), len(afresh))
+                reference = new_converter("cpu", frame)
                 reference.reserve()
-                reference.submit(pixels, [], 0)
+                reference.submit(FitFilter(frame, padded=True).apply(edited), 0)
                 afresh.append(next(reference.pictures()).array.copy())
         converter.finish()
     return worker.result(), afresh
 
 
 def fill_the_ring(kind):
-    converter = open_converter(kind, Size(64, 64), None, [])
+    converter = new_converter(kind, Size(64, 64))
     taken = 0
     while converter.reserve():
-        converter.submit(np.zeros((64, 64), np.uint32), [], taken)
+        converter.submit(frame_of(np.zeros((64, 64), np.uint32)), taken)
         taken += 1
     converter.finish()
     with ThreadPoolExecutor() as pool:
@@ -64,9 +77,9 @@ def test_the_same_pixels_through_edits_and_resizes(convert, frame):
     assert [picture.tick for picture in pictures] == list(range(40))
     for picture, expected in zip(pictures, afresh, strict=True):
         assert np.abs(picture.array.astype(int) - expected).max() <= (convert == "gpu")
-    for before, after in itertools.pairwise(pictures):  # the encoder trusts `changed`
+    for before, after in itertools.pairwise(pictures):  # the encoder trusts the damage
         untold = (before.array != after.array)[: frame.height]
-        for x, y, width, height in after.changed:
+        for x, y, width, height in after.damage:
             untold[y : y + height + (y + height) % 2, x : x + width + (x + width) % 2] = False
         assert not untold.any()
 
@@ -81,11 +94,11 @@ def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
     encoder = ENCODERS[name].open(
         name, EncoderSettings(size, fps, Pacer(fps, False).time_base, 20, "low")
     )
-    converter = open_converter("cpu", size, None, [])
+    converter = new_converter("cpu", size)
     pictures = converter.pictures()
     for tick in range(8):
         assert converter.reserve()
-        converter.submit(np.full((96, 128), tick, np.uint32), [size.rect], tick)
+        converter.submit(frame_of(np.full((96, 128), tick, np.uint32), size.rect), tick)
         (packet,) = encoder.encode(next(pictures), keyframe=tick in (0, 5))
         assert packet.pts == tick and packet.keyframe == (tick in (0, 5) or name == "ffv1")
     assert encoder.close() == []

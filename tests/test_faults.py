@@ -186,10 +186,11 @@ def test_a_start_that_was_reported_as_failed_never_happens(x11):
 
 @pytest.mark.slow
 def test_a_start_that_gets_no_cpu_is_slow_and_not_hung(screen, user, root):
-    core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    process = user.spawn("record", "a.mp4", "--duration", "0.2")
-    (fork_server,) = until(psutil.Process(process.pid).children, interval=0.001)
-    hog = user.spawn("-c", "while True: pass", program="python", prefix=core)
+    # One session, since the kernel may share the CPU evenly between sessions.
+    script = f"taskset -c {min(os.sched_getaffinity(0))} sh -c 'while :; do :; done' & exec \"$@\""
+    process = user.spawn("record", "a.mp4", "--duration", "0.2", prefix=["sh", "-c", script, "-"])
+    until(lambda: len(family(process.pid)) == 3, interval=0.001)
+    _, hog, fork_server = sorted(family(process.pid), key=lambda member: member.pid)
     fork_server.cpu_affinity([min(os.sched_getaffinity(0))])
     os.sched_setscheduler(fork_server.pid, os.SCHED_IDLE, os.sched_param(0))
     with pytest.raises(subprocess.TimeoutExpired):

@@ -115,7 +115,7 @@ def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
     sink = GifWriter(
         NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None
     )
-    for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, [])):
+    for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, ())):
         sink.write(*encoder.encode(picture, False))
     sink.close(discard=False)
     pictures, delays = zip(*gif_frames(sink.path), strict=True)

@@ -11,7 +11,8 @@ from PIL import Image
 
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import channels
-from recorder.sources import open_source
+from recorder.sources.choice import open_source
+from recorder.system.logs import Warnings
 from rig import card
 from rig.stage import Stage
 from rig.video import Video, luma_of, psnr
@@ -186,7 +187,7 @@ def test_a_monitor_is_followed_and_is_black_while_it_is_gone(x11):
 
 def test_the_canvas_equals_the_screen_after_any_drawing(screen, owned):
     chance, truth = np.random.default_rng(1), CARD.copy()
-    source = owned(open_source(SourceSpec(cursor=False)))
+    source = owned(open_source(SourceSpec(cursor=False), Warnings()))
 
     def draw():
         for _ in range(1500):
@@ -201,9 +202,9 @@ def test_the_canvas_equals_the_screen_after_any_drawing(screen, owned):
         drawing, finished = pool.submit(draw), False
         while not finished:
             finished = drawing.done()
-            source.capture(0.1)  # a clock that stands still: no full check mends a miss
-            for rect in source.canvas.take_changes():
-                told[rect.slices] = source.canvas.pixels[rect.slices]
+            frame = source.capture(0.1, 20)  # The clock stands still, so no check mends a miss.
+            for rect in frame.damage:
+                told[rect.slices] = frame.pixels[rect.slices]
     drawing.result()
     assert (channels(told)[..., 2::-1] == truth).all()
 

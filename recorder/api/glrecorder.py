@@ -1,36 +1,57 @@
-"""Records an OpenGL program's own frames, through the ring and the worker."""
+"""Records an OpenGL program's own frames."""
 
-import contextlib
+import logging
 import math
 import os
-import queue
 import time as clock
-from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
-from recorder.config import layers, paths
-from recorder.config.options import ENCODING_KEYS, Options
+from msgspec.structs import replace
+
+from recorder.config import layers, parsers, paths
+from recorder.config.options import ENCODING_KEYS, Options, parsed
 from recorder.config.resolve import resolve_recording
-from recorder.config.spec import FileSpec
-from recorder.encode.base import EncoderSettings
-from recorder.encode.table import open_encoder
-from recorder.errors import CaptureError, RecorderError, StateError, UsageError, explain
-from recorder.gl.readback import Readback
-from recorder.gl.windowing import Context, shared_context
+from recorder.config.spec import FileSpec, TimingSpec
+from recorder.convert.gpu import GpuConverter
+from recorder.errors import CaptureError, RecorderError, StateError, UsageError
+from recorder.gl.driver import Driver
+from recorder.gl.inputs import Inputs
+from recorder.gl.state import StateGuard, forget_errors
+from recorder.gl.windowing import Context, current_context, shared_context
 from recorder.media.clock import Pacer
-from recorder.media.frame import Picture
-from recorder.media.packet import Tracks
-from recorder.outputs.base import OutputContext, SizeLimitReached
-from recorder.outputs.table import Outputs
-from recorder.pipeline.worker import Worker
+from recorder.media.geometry import Size
+from recorder.pipeline.feed import Feed
+from recorder.pipeline.pipeline import Host, Pipeline
+from recorder.pipeline.scheduler import Scheduler
+from recorder.pipeline.state import Lifecycle
+from recorder.sources.pushed import PushedSource
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
 
-_TICKS_A_SECOND = 90_000  # about
-_CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds
-_POLL_SECONDS = 0.002
+_MIN_TICKS_A_SECOND = 90_000  # A caller's own times need finer ticks than the clock's.
+_CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds.
+log = logging.getLogger(__name__)
+
+
+def _encode_context(parts: ExitStack) -> Context | None:
+    """A context for the encode thread, if the driver gives one that another thread can use."""
+
+    def try_it() -> None:
+        context.make_current()
+        context.release()
+
+    try:
+        context = shared_context()
+        parts.callback(context.close)
+        with ThreadPoolExecutor(1) as other_thread:
+            other_thread.submit(try_it).result()
+    except CaptureError as error:
+        log.warning("frames are mapped on the caller's thread: %s", error)
+        return None
+    return context
 
 
 class GLRecorder:
@@ -41,140 +62,104 @@ class GLRecorder:
     ) -> None:
         """Takes `fps` and the options that concern the encoder and the file."""
         chosen = Options.parse(layers.merged(options, ENCODING_KEYS))
-        self.dropped = 0
-        self._ended: Exception | None = None
-        self._closed = False
-        self._pacer = Pacer(chosen.fps, constant=False)
-        # Fine ticks for explicit times, a whole number of which make one of the pacer's.
-        self._fine = math.ceil(_TICKS_A_SECOND * self._pacer.time_base)
-        self._time_base = self._pacer.time_base / self._fine
-        self._zero: float | None = None
-        self._explicit = False
-        self._last_time = -math.inf
-        self._collected: queue.SimpleQueue[Picture | None] = queue.SimpleQueue()
         spec = resolve_recording(paths.output(output), chosen)
         if not isinstance(spec.outputs[0], FileSpec):
             raise UsageError("a GLRecorder writes .mp4, .mkv or .webm")
+        spec = replace(spec, timing=TimingSpec(chosen.fps))  # The caller decides when frames come.
+        frame: Size = parsed("size", size, parsers.size)
+        self.dropped = 0
+        self._closed = False
+        self._zero: float | None = None  # the time of the first frame
+        self._explicit = False  # whether the caller gives the times
+        self._last_time = -math.inf
+        self._lifecycle = Lifecycle()
+        self._source = PushedSource()
+        self._context = current_context()
+        if self._context:
+            forget_errors()
+        driver = Driver.current()
+        self._guard = StateGuard(driver)
+        subdivision = math.ceil(_MIN_TICKS_A_SECOND * Pacer(chosen.fps, False).time_base)
+        host = Host(lambda _: None, Warnings(), Watchdog(), self._lifecycle.end_with)
         with ExitStack() as parts:
-            self._ring = parts.enter_context(Readback(size, "nv12"))
-            frame_ticks = round(1 / chosen.fps / self._time_base)
-            video = EncoderSettings(
-                self._ring.layout.size,
-                *(chosen.fps, self._time_base, chosen.quality, chosen.effort, frame_ticks),
-            )
-            encoder = open_encoder(spec.video.codec, chosen.encoder, video, Warnings())
-            self._outputs = Outputs(
-                spec.outputs,
-                OutputContext(
-                    Tracks(encoder.track), lambda _: None, Warnings(), Watchdog(), self._end
-                ),
-            )
-            parts.callback(self._outputs.close, discard=False)
-            context = None
-            with contextlib.suppress(CaptureError):
-                context = shared_context()
-                parts.callback(context.close)
-            shares: Future[bool] = Future()
-            self._worker = Worker(
-                self._pictures(context, shares), encoder, self._outputs, False, self._end
-            )
-            self.collects_on_worker = shares.result()
+            encode_context = _encode_context(parts)
+            self.collects_on_worker = encode_context is not None
+            with self._guard:
+                self._inputs = Inputs(driver, frame)
+                self._converter = GpuConverter(frame.even, encode_context)
+            parts.callback(self._delete_gl_objects)
+            feed, scheduler = Feed(self._source, []), Scheduler(spec.timing, subdivision)
+            self._pipeline = Pipeline(spec, frame.even, feed, self._converter, scheduler, host)
+            parts.callback(self._pipeline.close)
             self._parts = parts.pop_all()
 
     @property
     def output(self) -> str | None:
-        return self._outputs.status().path
+        return self._pipeline.outputs.status().path
 
     @property
     def frames(self) -> int:
         """How many are in the file so far."""
-        return self._outputs.status().frames
+        return self._pipeline.outputs.status().frames
 
-    def _pictures(self, context: Context | None, shares: Future[bool]) -> Iterator[Picture]:
-        """Runs on the worker thread."""
-        try:
-            if context:
-                context.make_current()
-        except CaptureError:
-            context = None
-        finally:
-            shares.set_result(context is not None)
-        if context is None:
-            yield from iter(self._collected.get, None)
-            return
-        try:
-            for frame in self._ring.collect():
-                yield Picture(frame.array, frame.tag)
-        finally:
-            context.release()
+    def _is_current(self) -> bool:
+        return current_context() == self._context
 
-    def _end(self, cause: Exception) -> None:
-        self._ended = self._ended or cause
-
-    def _failure(self) -> RecorderError | None:
-        return (
-            None
-            if self._ended is None or isinstance(self._ended, SizeLimitReached)
-            else explain(self._ended)
-        )
+    def _raise_failure(self) -> None:
+        if error := self._lifecycle.phase.error:
+            raise error
 
     def capture(self, time: float | None = None, **source: Any) -> bool:
-        """Record the bound read framebuffer, or an input as `Readback.trigger` takes it.
+        """Records the bound read framebuffer, or an input as `Readback.trigger` takes it.
 
         With `time`, in seconds, it waits for the encoder and drops nothing. Without, it stamps
         the frame by the clock, never waits, and returns whether the frame was taken.
         """
         if self._closed:
             raise StateError("this GLRecorder is closed")
-        if failure := self._failure():
-            raise failure
-        now = clock.monotonic() if time is None else float(time)
+        if not self._is_current():
+            raise StateError("the context that made this GLRecorder is not current on this thread")
+        self._raise_failure()
         if self._zero is not None and self._explicit != (time is not None):
             raise UsageError("give a time with every frame or with none")
-        if time is not None and not self._last_time + _CLOSEST_FRAMES * 0.999 <= now < math.inf:
+        if time is not None and not self._last_time + _CLOSEST_FRAMES * 0.999 <= time < math.inf:
             raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
-        elapsed = 0.0 if self._zero is None else now - self._zero
-        if time is not None:
-            taken = self._wait_for_room()
-            tick = round(elapsed / self._time_base)
-        elif elapsed < self._pacer.next_look:
+        if self._lifecycle.phase.reason:
             return False
-        else:
-            self._collect_here(0)
-            taken = (
-                not self._ended and not self._outputs.is_backed_up() and self._ring.wait_for_slot()
-            )
-            self.dropped += not taken
-            self._pacer.look(elapsed)
-            tick = self._pacer.stamp(self._pacer.tick_at(elapsed)) * self._fine
-        if taken:
-            self._ring.trigger(tick, **source)
-            self._last_time = now
-            if self._zero is None:
-                self._zero, self._explicit = now, time is not None
-        elif failure := self._failure():
-            raise failure
+        self._source.read = partial(self._inputs.read, **source)
+        try:
+            return self._offer_now() if time is None else self._offer_at(float(time))
+        except RecorderError:
+            self._raise_failure()  # If another thread has failed, that is the cause.
+            raise
+
+    def _offer_at(self, time: float) -> bool:
+        zero = time if self._zero is None else self._zero
+        with self._guard:
+            self._pipeline.capture.offer_at(time - zero)
+        self._zero, self._explicit, self._last_time = zero, True, time
+        return True
+
+    def _offer_now(self) -> bool:
+        loop, now = self._pipeline.capture, clock.monotonic()
+        if self._zero is None:
+            with self._guard:
+                loop.begin(None)
+            loop.scheduler.timeline.resume(now)
+            self._zero = now
+            return True
+        if not loop.wants_frame(now):
+            return False
+        with self._guard:
+            taken = loop.look(now, has_news=True)
+        self.dropped += not taken
         return taken
 
-    def _collect_here(self, timeout: float | None) -> None:
-        if not self.collects_on_worker:
-            while frame := self._ring.take(timeout):
-                self._collected.put(Picture(frame.array, frame.tag))
-
-    def _wait_for_room(self) -> bool:
-        while not self._ended:
-            self._collect_here(0)
-            if self._outputs.is_backed_up():
-                clock.sleep(_POLL_SECONDS)
-            elif self._ring.wait_for_slot(_POLL_SECONDS):
-                return True
-        return False
-
-    def _show_last_frame_until_now(self) -> None:
-        if self._zero is not None and not self._explicit:
-            tick = self._pacer.tick_at(clock.monotonic() - self._zero)
-            if tick > self._pacer.last_tick and self._wait_for_room():
-                self._ring.repeat(tick * self._fine)
+    def _delete_gl_objects(self) -> None:
+        if self._is_current():  # Otherwise they have gone, or will go, with their context.
+            forget_errors()
+            self._converter.close()
+            self._inputs.close()
 
     def close(self) -> None:
         """Returns once the file is closed. With no frame in it, no file is left."""
@@ -182,16 +167,12 @@ class GLRecorder:
             return
         self._closed = True
         with self._parts:
-            try:
-                if self._ring.is_current:
-                    self._show_last_frame_until_now()
-                    self._collect_here(None)
-            finally:
-                self._ring.finish()
-                self._collected.put(None)
-                self._worker.join()
-        if failure := self._failure():
-            raise failure
+            if self._is_current() and not self._lifecycle.phase.reason:
+                with self._guard:
+                    if self._zero is not None and not self._explicit:
+                        self._pipeline.capture.flush(None, final=True)
+                    self._converter.map_here(math.inf)
+        self._raise_failure()
 
     def __enter__(self) -> Self:
         return self

@@ -1,8 +1,7 @@
 """The screen as numpy frames, for live analysis."""
 
-import math
-import time
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -12,13 +11,18 @@ from recorder import _native
 from recorder.config import layers
 from recorder.config.options import PICTURE_KEYS, Options
 from recorder.config.resolve import resolve_source
-from recorder.filters.fit import Fitter
-from recorder.media.clock import Pacer
-from recorder.media.frame import Bytes
-from recorder.media.geometry import Rect
-from recorder.sources import open_source
-from recorder.sources.base import Source, SourceEnded
-from recorder.system.wakeup import wait_readable
+from recorder.config.spec import SourceSpec, TimingSpec
+from recorder.media.frame import Bytes, Frame, FrameInfo
+from recorder.media.geometry import Rect, Size
+from recorder.pipeline.capture import CaptureLoop
+from recorder.pipeline.feed import screen_feed
+from recorder.pipeline.scheduler import Scheduler
+from recorder.sources.base import SourceEnded
+from recorder.sources.choice import open_source
+from recorder.system.logs import Warnings
+from recorder.system.wakeup import Wakeup
+
+_FIRST_LOOK_TIMEOUT = 1.0
 
 
 class ScreenFrame(NamedTuple):
@@ -33,35 +37,41 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     Takes `fps`, `duration`, and the options that say what to record. Nothing is grabbed while the
     caller is busy, so a slow one always gets the newest picture.
     """
-    return _frames(Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"])))
+    chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"]))
+    timing = TimingSpec(chosen.fps, duration=chosen.duration)
+    return _frames(resolve_source(chosen), chosen.size, timing)
 
 
-def _frames(options: Options) -> Generator[ScreenFrame, None, None]:
-    with closing(open_source(resolve_source(options))) as source:
+class _RgbSink:
+    """Stands where a recording has its converter, and makes arrays for the caller."""
+
+    def __init__(self) -> None:
+        self.ready: deque[ScreenFrame] = deque()
+        self._start: float | None = None
+
+    def reserve(self, timeout: float = 0) -> bool:
+        return True
+
+    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
+        if self._start is None:
+            self._start = frame.clock
+        rgb = np.empty((frame.size.height, frame.size.width, 3), np.uint8)
+        _native.to_rgb(rgb.reshape(len(rgb), -1), frame.pixels)
+        self.ready.append(ScreenFrame(rgb, frame.clock - self._start, list(frame.damage)))
+
+
+def _frames(
+    spec: SourceSpec, size: Size | None, timing: TimingSpec
+) -> Generator[ScreenFrame, None, None]:
+    with closing(open_source(spec, Warnings())) as source, closing(Wakeup()) as never_set:
+        sink = _RgbSink()
+        loop = CaptureLoop(screen_feed(source, size or source.size), Scheduler(timing), sink)
         try:
-            yield from _changes(source, options)
+            loop.begin(_FIRST_LOOK_TIMEOUT)
+            loop.resume(None)
+            while sink.ready or loop.step(never_set):
+                if sink.ready:
+                    yield sink.ready.popleft()
         except SourceEnded as ending:
             if ending.fault:
                 raise
-
-
-def _changes(source: Source, options: Options) -> Iterator[ScreenFrame]:
-    fitter = Fitter(options.size or source.canvas.size)
-    pacer, start = Pacer(options.fps, constant=False), time.monotonic()
-    end, now, first = start + (options.duration or math.inf), start, True
-    while now < end:
-        due, poll_at = start + pacer.next_look, now if first else source.poll(now)
-        if poll_at > now:
-            wait_readable([source.fileno()], min(poll_at, end, now + 60) - now)
-        elif due > now:
-            time.sleep(min(due, end) - now)
-        else:
-            source.capture(now, at_once=first)
-            first = False
-            pacer.look(now - start)
-            if changed := source.canvas.take_changes():
-                pixels, changed = fitter.fit(source.canvas.pixels, changed)
-                rgb = np.empty((*pixels.shape, 3), np.uint8)
-                _native.to_rgb(rgb.reshape(len(rgb), -1), pixels)
-                yield ScreenFrame(rgb, now - start, changed)
-        now = time.monotonic()

@@ -9,34 +9,36 @@ from functools import partial
 import numpy as np
 
 from recorder import _native
-from recorder.filters.fit import Fitter
+from recorder.convert.base import SLOTS
 from recorder.gl.frame import lend
 from recorder.gl.layout import Layout
-from recorder.media.frame import Bytes, Picture, Pixels, channels
+from recorder.media.frame import Bytes, Damage, Frame, FrameInfo, Picture, channels
 from recorder.media.geometry import MAX_RECTS, Rect, Size, clipped, simplified
-
-SLOTS = 3
 
 
 @dataclass(eq=False)
 class _Slot:
     memory: Bytes
     array: Bytes
-    stale: list[Rect] | None = None  # None is all of it. Only the render thread uses it.
+    # What has changed since this slot was filled. None is all of it. The render thread owns it.
+    stale: list[Rect] | None = None
+
+
+_Ready = tuple[_Slot, int, Damage, FrameInfo | None]
 
 
 class CpuConverter:
     kind = "cpu"
+    scales = False
 
-    def __init__(self, frame: Size, format: str = "nv12") -> None:
+    def __init__(self, size: Size, format: str = "nv12") -> None:
         """With the format bgra, the pixels are only copied."""
-        self._layout = Layout.of(format, frame)
-        self._fitter = Fitter(frame, pads=format == "nv12")
+        self._layout = Layout.of(format, size)
         memories = [np.zeros(self._layout.bytes, np.uint8) for _ in range(SLOTS)]
         self._slots = [_Slot(memory, self._layout.array(memory)) for memory in memories]
         # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
         self._free: queue.LifoQueue[_Slot] = queue.LifoQueue()
-        self._ready: queue.SimpleQueue[tuple[_Slot, int, list[Rect]] | None] = queue.SimpleQueue()
+        self._ready: queue.SimpleQueue[_Ready | None] = queue.SimpleQueue()
         self._reserved: _Slot | None = None
         for slot in self._slots:
             self._free.put(slot)
@@ -47,11 +49,10 @@ class CpuConverter:
                 self._reserved = self._free.get(timeout=timeout)
         return self._reserved is not None
 
-    def submit(self, pixels: Pixels, changed: list[Rect], tick: int) -> None:
+    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
         slot, self._reserved = self._reserved, None
         assert slot is not None
-        pixels, changed = self._fitter.fit(pixels, changed)
-        whole = Size(*pixels.shape[::-1]).rect
+        pixels, changed, whole = frame.pixels, list(frame.damage), frame.size.rect
         for other in self._slots:
             if other is not slot and other.stale is not None:
                 # A slot that has long been out of use is converted afresh.
@@ -63,14 +64,14 @@ class CpuConverter:
             else:
                 slot.array[rect.slices] = channels(pixels[rect.slices])
         slot.stale = []
-        self._ready.put((slot, tick, changed))
+        self._ready.put((slot, tick, frame.damage, info))
 
     def finish(self) -> None:
         self._ready.put(None)
 
     def pictures(self) -> Iterator[Picture]:
-        for slot, tick, changed in iter(self._ready.get, None):
-            yield Picture(self._lend(slot), tick, changed)
+        for slot, tick, damage, info in iter(self._ready.get, None):
+            yield Picture(self._lend(slot), tick, damage, info)
 
     def _lend(self, slot: _Slot) -> Bytes:
         memory, give_back = slot.memory, partial(self._free.put, slot)

@@ -2,13 +2,13 @@
 
 import ctypes
 import math
+import queue
 from collections.abc import Iterator
 
 from OpenGL.error import Error as OpenGLError
 from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
-from recorder.convert.contexts import Contexts
-from recorder.convert.cpu import SLOTS
+from recorder.convert.base import SLOTS
 from recorder.errors import CaptureError
 from recorder.gl.calibration import pixel_buffers
 from recorder.gl.driver import GL, Driver
@@ -16,58 +16,92 @@ from recorder.gl.frame import in_turn
 from recorder.gl.layout import Layout
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
-from recorder.gl.surface import Image, allocate, new_texture
-from recorder.media.frame import Picture, Pixels
+from recorder.gl.surface import allocate, new_texture
+from recorder.gl.windowing import Context
+from recorder.media.frame import Damage, Frame, FrameInfo, Picture, Texture
 from recorder.media.geometry import Rect, Size
+
+_PIXELS_A_TEXEL = 4
 
 
 class GpuConverter:
-    kind = "gpu"
+    """Works in the context that is current on the render thread."""
 
-    def __init__(self, frame: Size, contexts: Contexts) -> None:
-        self._contexts = contexts
+    kind = "gpu"
+    scales = True
+
+    def __init__(self, size: Size, encode_context: Context | None) -> None:
+        """`encode_context` shares with the current one. Without it, the render thread maps."""
+        self._encode_context = encode_context
+        self._mapped: queue.SimpleQueue[Picture | None] = queue.SimpleQueue()
+        self._uploaded: Texture | None = None
         self._source_size: Size | None = None
-        driver, layout = Driver.current(), Layout.of("nv12", frame)
+        driver, layout = Driver.current(), Layout.of("nv12", size)
         try:
             GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
             GL.glDisable(GL.GL_DITHER)
             buffers = pixel_buffers(driver, layout.bytes, SLOTS, driver.persistent_mapping)
             self._ring = Ring(layout, buffers)
             self._passes = Passes(driver, layout)
-            self._image = Image(new_texture(), Size(0, 0), top_down=True)
-            # Uploaded as RGBA and swapped when sampled: some drivers reorder BGRA on the CPU.
-            GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_R, GL.GL_BLUE)
-            GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_B, GL.GL_RED)
         except OpenGLError as error:
             raise CaptureError(f"{driver.renderer} fails: {' '.join(str(error).split())}") from None
-        self.reserve = self._ring.reserve
-        self.finish = self._ring.finish
 
-    def submit(self, pixels: Pixels | Image, changed: list[Rect], tick: int) -> None:
-        image = pixels if isinstance(pixels, Image) else self._upload(pixels, changed)
-        resized, self._source_size = image.size != self._source_size, image.size
-        drawn = self._passes.run(image, None if resized else changed)
-        # The luma rows among them, four pixels a texel, are what changed in the frame.
-        self._ring.read((tick, [Rect(4 * x, y, 4 * w, h) for x, y, w, h in drawn]), drawn)
+    def reserve(self, timeout: float = 0) -> bool:
+        self.map_here(0)
+        return self._ring.reserve(timeout)
 
-    def _upload(self, pixels: Pixels, changed: list[Rect]) -> Image:
-        size = Size(*pixels.shape[::-1])
-        GL.glBindTexture(GL.GL_TEXTURE_2D, self._image.texture)
-        if size != self._image.size:
-            allocate(size)
-            GL.glPixelStorei(GL.GL_UNPACK_ROW_LENGTH, size.width)
-            self._image, changed = self._image._replace(size=size), [size.rect]
-        for rect in changed:
-            corner = ctypes.c_void_p(pixels[rect.slices].ctypes.data)
+    def map_here(self, timeout: float) -> None:
+        """Passes on the finished readbacks, if the encode thread has no context to do that in."""
+        if not self._encode_context:
+            while frame := self._ring.take(timeout, wait_for_trigger=False):
+                self._mapped.put(Picture(frame.array, *frame.tag))
+
+    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
+        texture = frame.image if isinstance(frame.image, Texture) else self._upload(frame)
+        resized, self._source_size = frame.size != self._source_size, frame.size
+        drawn = self._passes.run(texture, None if resized else frame.damage)
+        # The rectangles in the chroma rows lie below the picture, so encoders ignore them.
+        damage = Damage(
+            Rect(_PIXELS_A_TEXEL * x, y, _PIXELS_A_TEXEL * width, height)
+            for x, y, width, height in drawn
+        )
+        self._ring.read((tick, damage, info), drawn)
+
+    def _upload(self, frame: Frame) -> Texture:
+        damage = frame.damage
+        if self._uploaded is None:
+            self._uploaded = Texture(new_texture(), Size(0, 0), top_down=True)
+            # Some drivers reorder a BGRA upload on the CPU, so we swap when the shader samples.
+            GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_R, GL.GL_BLUE)
+            GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_B, GL.GL_RED)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self._uploaded.name)
+        if frame.size != self._uploaded.size:
+            allocate(frame.size)
+            GL.glPixelStorei(GL.GL_UNPACK_ROW_LENGTH, frame.size.width)
+            self._uploaded = self._uploaded._replace(size=frame.size)
+            damage = Damage([frame.size.rect])
+        for rect in damage:
+            corner = ctypes.c_void_p(frame.pixels[rect.slices].ctypes.data)
             glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, corner)
-        return self._image
+        return self._uploaded
+
+    def finish(self) -> None:
+        self._ring.finish()
+        self._mapped.put(None)
 
     def pictures(self) -> Iterator[Picture]:
-        self._contexts.enter_worker()
-        for frame in in_turn(lambda: self._ring.take(math.inf)):
-            yield Picture(frame.array, *frame.tag)
+        if not self._encode_context:
+            yield from iter(self._mapped.get, None)
+            return
+        self._encode_context.make_current()
+        try:
+            for frame in in_turn(lambda: self._ring.take(math.inf)):
+                yield Picture(frame.array, *frame.tag)
+        finally:
+            self._encode_context.release()
 
     def close(self) -> None:
         self._ring.close()
         self._passes.close()
-        GL.glDeleteTextures([self._image.texture])
+        if self._uploaded:
+            GL.glDeleteTextures([self._uploaded.name])

@@ -105,6 +105,6 @@ class X264Encoder(FFmpegEncoder):
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         frame = self._frame(picture, keyframe)
-        if self._hint and not keyframe and picture.changed is not None:
-            self._hint(frame, clipped(picture.changed, self.settings.size.rect))
+        if self._hint and not keyframe and picture.damage is not None:
+            self._hint(frame, clipped(picture.damage, self.settings.size.rect))
         return self._packets(frame)

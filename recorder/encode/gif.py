@@ -31,7 +31,7 @@ class GifEncoder(Encoder):
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         whole = self.settings.size.rect
-        changed = clipped([whole] if picture.changed is None else picture.changed, whole)
+        changed = clipped([whole] if picture.damage is None else picture.damage, whole)
         data = self._frame(picture.array, changed) if changed else b""
         return [self._packet(data, picture.tick, True)]
 

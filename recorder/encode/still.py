@@ -6,7 +6,7 @@ import av
 from av.video.reformatter import ColorRange, Colorspace
 
 from recorder.encode.base import Encoder, EncoderSettings, image_track
-from recorder.media.frame import Bytes, Picture
+from recorder.media.frame import NO_DAMAGE, Bytes, Picture
 from recorder.media.packet import Packet
 
 
@@ -37,7 +37,7 @@ class PngEncoder(Encoder):
         self._last = b""
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        if picture.changed != []:
+        if picture.damage != NO_DAMAGE:
             self._last = encode_still(picture.array, "png")
         elif not self.settings.constant_rate:
             self._last = b""

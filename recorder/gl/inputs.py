@@ -13,9 +13,10 @@ from OpenGL.raw.GL.VERSION.GL_3_0 import glGetFramebufferAttachmentParameteriv
 
 from recorder.errors import CaptureError, UsageError
 from recorder.gl.driver import GL, Driver, integer
-from recorder.gl.passes import Passes
-from recorder.gl.surface import RGBA8, Image, Storage, Surface, new_texture
+from recorder.gl.shaders import Shaders
+from recorder.gl.surface import RGBA8, Storage, Surface, new_texture
 from recorder.gl.windowing import window_size
+from recorder.media.frame import Texture
 from recorder.media.geometry import Size
 
 _SRGB = Storage(GL.GL_SRGB8_ALPHA8)
@@ -43,15 +44,40 @@ def _address(handle: Any) -> int | None:
 
 
 class Inputs:
-    def __init__(self, driver: Driver, passes: Passes, usual_size: Size) -> None:
+    def __init__(self, driver: Driver, usual_size: Size) -> None:
         self._driver = driver
-        self._passes = passes
+        self._shaders = Shaders(driver)
         self._usual_size = usual_size
         self._holder = int(GL.glGenFramebuffers(1))  # makes a texture readable
         self._copy: Surface | None = None
         self._encoded: Surface | None = None
 
-    def from_egl_image(self, image: Any, size: Size | None, top_down: bool) -> Image:
+    def read(
+        self,
+        *,
+        framebuffer: int | None = None,
+        texture: int | None = None,
+        egl_image: Any = None,
+        size: tuple[int, int] | None = None,
+        top_down: bool = False,
+    ) -> Texture:
+        """Copies one input, by default the bound read framebuffer."""
+        if sum(input is not None for input in (framebuffer, texture, egl_image)) > 1:
+            raise UsageError("give at most one of framebuffer, texture and egl_image")
+        extent = Size(*size) if size else None
+        try:
+            if egl_image is not None:
+                return self._from_egl_image(egl_image, extent, top_down)
+            if texture is not None:
+                return self._from_texture(texture, extent, top_down)
+            return self._from_framebuffer(framebuffer, extent, top_down)
+        except GLError as error:
+            raise UsageError(
+                f"OpenGL cannot read that input (error {error.err:#x}): it must be a colour "
+                "buffer of this context, in a format that is not an integer one"
+            ) from error
+
+    def _from_egl_image(self, image: Any, size: Size | None, top_down: bool) -> Texture:
         if "GL_OES_EGL_image" not in self._driver.extensions:
             raise CaptureError(f"{self._driver.renderer} cannot open an EGLImage")
         address = PLATFORM.getExtensionProcedure(b"glEGLImageTargetTexture2DOES")
@@ -59,14 +85,14 @@ class Inputs:
         try:
             open_image = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(address)
             open_image(GL.GL_TEXTURE_2D, _address(image))
-            return self.from_texture(texture, size, top_down)
+            return self._from_texture(texture, size, top_down)
         finally:
             GL.glDeleteTextures([texture])
 
-    def from_texture(self, texture: int, size: Size | None, top_down: bool) -> Image:
+    def _from_texture(self, texture: int, size: Size | None, top_down: bool) -> Texture:
         try:
             self._hold(texture)
-            return self.from_framebuffer(self._holder, size, top_down)
+            return self._from_framebuffer(self._holder, size, top_down)
         finally:
             self._hold(0)  # or we would keep it alive after the caller deletes it
 
@@ -78,7 +104,9 @@ class Inputs:
         else:
             GL.glFramebufferTexture(*point, texture, 0)  # multisampled ones too
 
-    def from_framebuffer(self, framebuffer: int | None, size: Size | None, top_down: bool) -> Image:
+    def _from_framebuffer(
+        self, framebuffer: int | None, size: Size | None, top_down: bool
+    ) -> Texture:
         if framebuffer is None:
             framebuffer = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)  # samples are asked of the draw one
@@ -100,10 +128,10 @@ class Inputs:
         copy = self._copy_for(size, self._storage(attachment, multisampled))
         GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, copy.framebuffer)
         GL.glBlitFramebuffer(0, 0, *size, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
-        image = Image(copy.texture, size, top_down)
+        image = Texture(copy.texture, size, top_down)
         if self._encoded:
-            self._passes.draw("SRGB", image, self._encoded, [size.rect])
-            image = image._replace(texture=self._encoded.texture)
+            self._shaders.draw("SRGB", image, self._encoded, [size.rect])
+            image = image._replace(name=self._encoded.texture)
         return image
 
     def _size(self, attachment: int, multisampled: bool) -> Size:
@@ -156,5 +184,6 @@ class Inputs:
         self._copy = self._encoded = None
 
     def close(self) -> None:
+        self._shaders.close()
         self._drop_copies()
         GL.glDeleteFramebuffers(1, [self._holder])

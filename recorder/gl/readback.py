@@ -64,7 +64,7 @@ class Readback:
         self._guard = StateGuard(driver)
         with self._guard:
             self._passes = Passes(driver, self.layout)
-            self._inputs = Inputs(driver, self._passes, asked_size)
+            self._inputs = Inputs(driver, asked_size)
             buffers = self._make_buffers(driver, slots, copy)
         self.copies = isinstance(buffers[0], CopiedBuffer)
         self._ring = Ring(self.layout, buffers)
@@ -128,24 +128,16 @@ class Readback:
         than the ring's is scaled to fit. `top_down` says that row 0 is the top one.
         """
         self._check()
-        if (framebuffer is not None) + (texture is not None) + (egl_image is not None) > 1:
-            raise UsageError("give at most one of framebuffer, texture and egl_image")
         if not self._ring.reserve():
             raise self._ring.full()
-        extent = Size(*size) if size else None
         with self._guard:
-            try:
-                if egl_image is not None:
-                    image = self._inputs.from_egl_image(egl_image, extent, top_down)
-                elif texture is not None:
-                    image = self._inputs.from_texture(texture, extent, top_down)
-                else:
-                    image = self._inputs.from_framebuffer(framebuffer, extent, top_down)
-            except GLError as error:
-                raise UsageError(
-                    f"OpenGL cannot read that input (error {error.err:#x}): it must be a colour "
-                    "buffer of this context, in a format that is not an integer one"
-                ) from error
+            image = self._inputs.read(
+                framebuffer=framebuffer,
+                texture=texture,
+                egl_image=egl_image,
+                size=size,
+                top_down=top_down,
+            )
             self._ring.read(tag, self._passes.run(image))
 
     def repeat(self, tag: Any = None) -> None:

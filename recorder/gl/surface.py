@@ -9,14 +9,6 @@ from recorder.gl.driver import GL, integer
 from recorder.media.geometry import Size
 
 
-class Image(NamedTuple):
-    """A texture that the passes may sample as it is."""
-
-    texture: int
-    size: Size
-    top_down: bool  # OpenGL's own rendering is bottom-up
-
-
 def new_texture() -> int:
     """A texture, left bound, that is complete without mipmaps."""
     texture = int(GL.glGenTextures(1))

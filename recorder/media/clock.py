@@ -1,10 +1,16 @@
-"""Pacing and pauses, as pure objects that are fed timestamps."""
+"""From the monotonic clock to time in the file, and from that to ticks."""
 
 import math
+import time
 from fractions import Fraction
 
-_FINEST_NEEDED = 60  # ticks a second
+_MIN_TICKS_A_SECOND = 60
 _ROUNDING = 1e-6
+
+
+def wall_time(clock: float) -> float:
+    """The Unix time of a reading of the monotonic clock."""
+    return time.time() - (time.monotonic() - clock)
 
 
 class Timeline:
@@ -43,7 +49,9 @@ class Pacer:
     """
 
     def __init__(self, fps: Fraction, constant: bool) -> None:
-        self._ticks_a_slot = 1 if constant else math.ceil(_FINEST_NEEDED / fps - Fraction(1, 100))
+        self._ticks_a_slot = (
+            1 if constant else math.ceil(_MIN_TICKS_A_SECOND / fps - Fraction(1, 100))
+        )
         self.time_base = 1 / fps / self._ticks_a_slot
         self._tick = float(self.time_base)
         self._period = float(1 / fps)
@@ -68,6 +76,3 @@ class Pacer:
     def stamp(self, tick: int) -> int:
         self.last_tick = max(tick, self.last_tick + 1)
         return self.last_tick
-
-    def heartbeat_due(self, interval: float) -> float:
-        return self.time_of(self.last_tick) + interval

@@ -1,24 +1,87 @@
-"""What goes from a source to an encoder."""
+"""What goes from a source, through the filters and a converter, to an encoder."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recorder.media.geometry import Rect
+from recorder.media.geometry import Rect, Size, simplified
 
 Pixels = NDArray[np.uint32]  # (height, width); in memory: blue, green, red, ignored
 Bytes = NDArray[np.uint8]
 
 
-class Picture(NamedTuple):
-    """A picture on loan. Its slot is free again once nothing refers to `array`."""
-
-    array: Bytes  # NV12 as (height * 3 / 2, width), or BGRX as (height, width, 4)
-    tick: int
-    changed: list[Rect] | None = None  # since the picture before; None is all of it
-
-
 def channels(pixels: Pixels) -> Bytes:
     """The same memory as (height, width, 4) bytes."""
     return pixels[..., None].view(np.uint8)
+
+
+def size_of(pixels: Pixels) -> Size:
+    return Size(pixels.shape[1], pixels.shape[0])
+
+
+class Texture(NamedTuple):
+    """An OpenGL texture that a shader may sample as it is."""
+
+    name: int
+    size: Size
+    top_down: bool  # OpenGL's own rendering is bottom-up.
+
+
+class Damage(tuple[Rect, ...]):
+    """A few rectangles that cover all that has changed. It is empty, and false, if nothing has."""
+
+    __slots__ = ()
+
+    def plus(self, rects: Iterable[Rect]) -> "Damage":
+        return Damage(simplified([*self, *rects]))
+
+
+NO_DAMAGE = Damage()
+
+
+class Pointer(NamedTuple):
+    image: Pixels  # The fourth byte is alpha, and the colours are premultiplied.
+    hotspot: tuple[int, int]
+    position: tuple[int, int]  # of the hotspot, in the frame
+
+    @property
+    def rect(self) -> Rect:
+        (x, y), (left, top) = self.position, self.hotspot
+        return Rect(x - left, y - top, *size_of(self.image))
+
+
+class Frame(NamedTuple):
+    """A source's picture, on loan until its next capture."""
+
+    image: Pixels | Texture
+    size: Size
+    damage: Damage  # since the frame before
+    clock: float  # when it was captured, on the monotonic clock
+    pointer: Pointer | None = None  # Sources leave it to a filter to draw this.
+    masks: tuple[Rect, ...] = ()  # These parts are black, and must stay so.
+
+    @property
+    def pixels(self) -> Pixels:
+        assert not isinstance(self.image, Texture)
+        return self.image
+
+
+class FrameInfo(NamedTuple):
+    """What the index says of a frame. It travels with the picture, and then with its packet."""
+
+    wall: float
+    monotonic: float
+    size: Size  # of the picture that the two fields below refer to
+    damage: Damage = NO_DAMAGE
+    pointer: tuple[int, int] | None = None
+
+
+class Picture(NamedTuple):
+    """A converted frame on loan. Its slot is free again once nothing refers to `array`."""
+
+    array: Bytes  # NV12 as (height * 3 / 2, width), or BGRX as (height, width, 4)
+    tick: int
+    damage: Damage | None = None  # since the picture before; None is all of it
+    info: FrameInfo | None = None

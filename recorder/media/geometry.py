@@ -44,6 +44,14 @@ class Rect(NamedTuple):
         return Size(self.width, self.height)
 
     @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    @property
     def area(self) -> int:
         return self.width * self.height
 
@@ -70,6 +78,14 @@ class Rect(NamedTuple):
     def contains(self, other: "Rect") -> bool:
         (x, y, width, height), (left, top, across, down) = self, other
         return x <= left <= x + width - across and y <= top <= y + height - down
+
+    def has_point(self, x: int, y: int) -> bool:
+        return self.x <= x < self.right and self.y <= y < self.bottom
+
+    def fitted(self, picture: Size, frame: Size) -> "Rect":
+        """Where this part of a picture lies once the picture is fitted into the frame."""
+        place = picture.fitted_in(frame)
+        return self.scaled(picture, place.size).moved(place.x, place.y)
 
     def scaled(self, old: Size, new: Size) -> "Rect":
         """Every pixel that this one touches once its picture goes from `old` to `new`."""
@@ -100,3 +116,23 @@ def simplified(rects: list[Rect]) -> list[Rect]:
         rects = [bounds(rects[at : at + step]) for at in range(0, len(rects), step)]
     whole = bounds(rects)
     return [whole] if sum(rect.area for rect in rects) >= whole.area * 0.9 else rects
+
+
+def without(rect: Rect, holes: Iterable[Rect]) -> list[Rect]:
+    """Rectangles that together cover just the part of `rect` that lies in no hole."""
+    parts = [rect]
+    for hole in holes:
+        parts = [piece for part in parts for piece in _around(part, hole)]
+    return parts
+
+
+def _around(rect: Rect, hole: Rect) -> list[Rect]:
+    if not (cut := rect.overlap(hole)):
+        return [rect]
+    pieces = (
+        Rect(rect.x, rect.y, rect.width, cut.y - rect.y),
+        Rect(rect.x, cut.y, cut.x - rect.x, cut.height),
+        Rect(cut.right, cut.y, rect.right - cut.right, cut.height),
+        Rect(rect.x, cut.bottom, rect.width, rect.bottom - cut.bottom),
+    )
+    return [piece for piece in pieces if piece.area]

@@ -1,11 +1,13 @@
 """What goes from the encoders to the outputs."""
 
+from enum import StrEnum, auto
 from fractions import Fraction
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Size
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
@@ -22,6 +24,7 @@ class Packet(NamedTuple):
     duration: int
     time_base: Fraction
     keyframe: bool
+    info: FrameInfo | None = None  # only for video
 
     @property
     def time(self) -> float:
@@ -32,15 +35,23 @@ class Packet(NamedTuple):
         return (self.pts + self.duration) * self.time_base.numerator / self.time_base.denominator
 
 
-class Note(NamedTuple):
-    """What happened at a time in the file: a frame, a mark, a pause or a resume."""
+class AnnotationType(StrEnum):
+    MARK = auto()
+    PAUSE = auto()
+    RESUME = auto()
 
-    kind: str
+
+class Annotation(NamedTuple):
+    """Something other than a frame that happened at a time in the file."""
+
+    type: AnnotationType
     time: float
-    details: dict[str, object]
+    wall: float
+    monotonic: float
+    label: str | None = None
 
 
-Item = Packet | Note
+Item = Packet | Annotation
 
 
 class VideoTrack(NamedTuple):

@@ -1,6 +1,6 @@
 """Makes a stretch out of the middle of a recording look like a recording of its own."""
 
-from recorder.media.packet import Item, Note, Packet, Tracks
+from recorder.media.packet import Annotation, Item, Packet, Tracks
 from recorder.outputs.base import Writer, WriterWrapper
 
 
@@ -23,7 +23,7 @@ class Excerpt(WriterWrapper):
         self._zeros: dict[int, int] = {}
 
     def write(self, item: Item) -> None:
-        if isinstance(item, Note):
+        if isinstance(item, Annotation):
             self._inner.write(item._replace(time=max(0.0, item.time - self._start)))
         else:
             zero = self._zeros.setdefault(item.track, item.pts + self._tracks.priming(item.track))

@@ -6,7 +6,7 @@ import math
 from recorder.config.formats import FORMATS
 from recorder.config.spec import FileSpec
 from recorder.errors import OutputError
-from recorder.media.packet import Item, Packet, Tracks
+from recorder.media.packet import AnnotationType, Item, Packet, Tracks
 from recorder.outputs.base import SizeLimitReached, Writer
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.muxer import Muxer, Staging
@@ -43,8 +43,8 @@ class FileWriter:
     def write(self, item: Item) -> None:
         if isinstance(item, Packet):
             self._write_packet(item)
-        elif item.kind == "mark":
-            self._note_mark(item.time, str(item.details["label"]).replace("\0", " "))
+        elif item.type == AnnotationType.MARK:
+            self._add_chapter(item.time, (item.label or "").replace("\0", " "))
 
     def _make_room(self, now: int, at_the_end: int) -> None:
         self._closing_bytes += at_the_end
@@ -54,7 +54,7 @@ class FileWriter:
                 raise SizeLimitReached
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
 
-    def _note_mark(self, time: float, label: str) -> None:
+    def _add_chapter(self, time: float, label: str) -> None:
         title = label.encode(errors="replace")[: self._format.max_title_bytes]
         self._make_room(0, len(title) + _INDEX_BYTES_A_PACKET)
         self._marks.append((time, title.decode(errors="ignore")))
@@ -122,4 +122,4 @@ class FileWriter:
 
 def open_file(spec: FileSpec, tracks: Tracks, live: bool = True) -> Writer:
     """A file that is not `live` is kept, and replaces another, only once it is whole."""
-    return IndexWriter(FileWriter(spec, tracks, live), spec.destination, spec.index, live)
+    return IndexWriter(FileWriter(spec, tracks, live), spec, tracks, live)

@@ -118,9 +118,9 @@ class SequenceWriter:
 
 def open_gif(spec: GifSpec, tracks: Tracks) -> Writer:
     writer = GifWriter(NewFile(spec.destination), tracks.video.size, spec.max_size)
-    return IndexWriter(writer, spec.destination, spec.index, live=True)
+    return IndexWriter(writer, spec, tracks, live=True)
 
 
-def open_sequence(spec: SequenceSpec) -> Writer:
+def open_sequence(spec: SequenceSpec, tracks: Tracks) -> Writer:
     writer = SequenceWriter(spec.destination, spec.max_size)
-    return IndexWriter(writer, spec.destination, spec.index, live=True)
+    return IndexWriter(writer, spec, tracks, live=True)

@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from recorder.config.spec import ReplaySpec, SaveSpec
-from recorder.media.packet import Item, Note, Packet, is_frame
+from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus
 from recorder.outputs.excerpt import Excerpt, heard_at
 from recorder.outputs.file import open_file
@@ -42,7 +42,7 @@ class ReplayBuffer:
         self._tracks = tracks
         self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
         self._groups: deque[_Group] = deque()
-        self._notes: deque[Item] = deque()
+        self._annotations: deque[Item] = deque()
         self._sound: list[deque[Item]] = [deque() for _ in tracks.audio]
         self._ends = [0.0] * tracks.total
         self._changed = threading.Condition()
@@ -77,8 +77,8 @@ class ReplayBuffer:
     def write(self, item: Item) -> None:
         with self._changed:
             self.bytes += (size := _bytes(item))
-            if isinstance(item, Note):
-                self._notes.append(item)
+            if isinstance(item, Annotation):
+                self._annotations.append(item)
                 return
             self._ends[item.track] = item.end
             if item.track:
@@ -103,12 +103,12 @@ class ReplayBuffer:
             else:
                 self._warnings.add(_CUT_SHORT)
             self.bytes -= self._groups.popleft().bytes
-            for items in (self._notes, *self._sound):
+            for items in (self._annotations, *self._sound):
                 while items and self._time_of(items[0]) < start:
                     self.bytes -= _bytes(items.popleft())
 
     def _time_of(self, item: Item) -> float:
-        if isinstance(item, Note) or is_frame(item):
+        if isinstance(item, Annotation) or is_frame(item):
             return item.time
         return heard_at(item, self._tracks)
 
@@ -130,7 +130,7 @@ class ReplayBuffer:
             first = max(0, bisect.bisect(starts, until - (seconds or self._seconds)) - 1)
             groups = itertools.islice(self._groups, first, None)
             frames = [frame for group in groups for frame in group.frames]
-            others = [item for items in (self._notes, *self._sound) for item in items]
+            others = [item for items in (self._annotations, *self._sound) for item in items]
         frames = [frame for frame in frames if frame.time <= until + 1e-9] or frames[:1]
         start, end = frames[0].time, frames[-1].end
         others = [item for item in others if start - 1e-9 <= self._time_of(item) < end]

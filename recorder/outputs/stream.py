@@ -11,7 +11,7 @@ from recorder import events
 from recorder.config.parsers import without_secrets
 from recorder.config.spec import StreamSpec
 from recorder.errors import OutputError
-from recorder.media.packet import Item, Note, Packet, is_frame
+from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus
 from recorder.results import StreamState, StreamStatus
 
@@ -64,7 +64,7 @@ class LiveStream:
     def write(self, item: Item) -> None:
         if is_frame(item):
             self._end = item.end
-        if isinstance(item, Note) or self._state != StreamState.LIVE:
+        if isinstance(item, Annotation) or self._state != StreamState.LIVE:
             return
         with self._changed:
             if self._queue and item.time - self._queue[0].time > _MOST_LAG_SECONDS:

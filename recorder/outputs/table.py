@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
     spec.FileSpec: lambda one, context: DiskOutput(open_file(one, context.tracks), context),
     spec.GifSpec: lambda one, context: DiskOutput(open_gif(one, context.tracks), context),
-    spec.SequenceSpec: lambda one, context: DiskOutput(open_sequence(one), context),
+    spec.SequenceSpec: lambda one, context: DiskOutput(open_sequence(one, context.tracks), context),
     spec.SegmentsSpec: lambda one, context: DiskOutput(
         SegmentWriter(one, context), context, one.length
     ),

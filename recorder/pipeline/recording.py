@@ -1,5 +1,6 @@
-"""One recording: its state, its commands, and the one way down that every ending takes."""
+"""One recording of a screen: its commands, its status, and the one way down for every ending."""
 
+import logging
 import os
 import queue
 import threading
@@ -8,38 +9,52 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from recorder import events
 from recorder.config.spec import RecordingSpec, SaveSpec
+from recorder.convert.choice import open_converter
+from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
 from recorder.outputs.replay import ReplayBuffer
-from recorder.pipeline.capture import Capture
-from recorder.pipeline.frame_log import stamped
-from recorder.pipeline.parts import Parts
+from recorder.pipeline.feed import screen_feed
+from recorder.pipeline.pipeline import Host, Pipeline
+from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, Saved, State
-from recorder.sources.base import Opening
+from recorder.sources.base import CancelToken, ScreenSource
+from recorder.sources.choice import open_source, open_texture_source
 from recorder.system import liveness
+from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
+
+T = TypeVar("T")
+# How long a command waits for a fresh picture before it makes do with the last one.
+_LOOK_TIMEOUT = 0.5
+log = logging.getLogger(__name__)
 
 
 class Recording:
     """`run` is the render thread. Any thread may call the other public methods."""
 
     def __init__(self, name: str, spec: RecordingSpec, emit: events.Emit) -> None:
-        self._name, self._spec, self._emit = name, spec, emit
+        self._name, self._spec = name, spec
+        self._host = Host(emit, Warnings(), liveness.Watchdog(), self._fail)
         self._lifecycle = Lifecycle()
-        self._parts = Parts(spec, emit, self._fail)
-        self._opening = Opening(self._on_wait)
+        self._token = CancelToken(self._on_wait)
         self._wakeup = Wakeup()
-        self._commands: queue.SimpleQueue[tuple[Callable[[Capture], Any], Future[Any]]]
+        self._finished = threading.Event()
+        self._commands: queue.SimpleQueue[tuple[Callable[[Pipeline], Any], Future[Any]]]
         self._commands = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        self._commands_lock = threading.Lock()  # Nothing may be queued after the last is run.
+        # The thread that takes the supervisor's requests owns these two.
         self._marks = 0
-        self._saving: list[threading.Thread] = []
+        self._saves: list[threading.Thread] = []
+        # The render thread sets these once.
+        self._source: ScreenSource | None = None
+        self._pipeline: Pipeline | None = None
 
     @property
     def error(self) -> RecorderError | None:
@@ -47,18 +62,10 @@ class Recording:
 
     @property
     def has_outputs(self) -> bool:
-        return self._parts.outputs is not None
-
-    def give_up_if_hung(self) -> bool:
-        try:
-            self._parts.watchdog.check()
-        except liveness.Hung as error:
-            self._fail(error)
-            return True
-        return False
+        return self._pipeline is not None
 
     def status(self) -> RecordingStatus:
-        parts, phase = self._parts, self._lifecycle.phase
+        phase, source, pipeline = self._lifecycle.phase, self._source, self._pipeline
         status = RecordingStatus(
             name=self._name,
             pid=os.getpid(),
@@ -66,54 +73,68 @@ class Recording:
             waiting_for=phase.waiting_for,
             reason=phase.reason,
             error=str(phase.error) if phase.error else None,
-            notes=parts.notes
-            + (parts.source.notes if parts.source else [])
-            + parts.warnings.current(),
-            audio=parts.sound.levels() if parts.sound else [],
-            **parts.facts,
+            source=source.description if source else None,
+            notes=self._host.warnings.current(),
         )
-        if parts.outputs and parts.capture and parts.worker:
-            frames, duration, size, path, replay, stream = parts.outputs.status()
-            dropped = dict(parts.capture.dropped)
-            dropped["encoder"] += parts.worker.unfilled
-            if phase.state in (State.RECORDING, State.PAUSED):
-                duration = parts.capture.timeline.at(time.monotonic())
-            status = replace(
-                status,
-                frames=frames,
-                duration=round(duration, 3),
-                bytes=size,
-                output=path,
-                replay=replay,
-                stream=stream,
-                dropped=dropped,
-            )
-        return status
-
-    def _on_wait(self, awaited: str) -> None:
-        self._lifecycle.wait_for(awaited)
-        self._emit(events.Waiting(awaited))
+        if not pipeline:
+            return status
+        outputs, duration = pipeline.outputs.status(), None
+        if phase.state in (State.RECORDING, State.PAUSED):
+            duration = pipeline.scheduler.timeline.at(time.monotonic())
+        dropped = {str(stage): count for stage, count in pipeline.scheduler.dropped.items()}
+        dropped[Stage.ENCODER] += pipeline.encode.unfilled
+        return replace(
+            status,
+            output=outputs.path,
+            duration=round(outputs.duration if duration is None else duration, 3),
+            frames=outputs.frames,
+            bytes=outputs.bytes,
+            replay=outputs.replay,
+            stream=outputs.stream,
+            dropped=dropped,
+            convert=pipeline.converter.kind,
+            encoder=pipeline.encoder.name,
+            width=pipeline.size.width,
+            height=pipeline.size.height,
+            audio=pipeline.audio.levels() if pipeline.audio else [],
+        )
 
     def stop(self, reason: Reason, discard: bool = False) -> None:
         self._lifecycle.request_stop(reason, discard)
         self._wake_to_stop()
 
-    def _fail(self, error: Exception) -> None:
-        self._lifecycle.end_with(error)
+    def _fail(self, cause: Exception) -> None:
+        self._lifecycle.end_with(cause)
         self._wake_to_stop()
 
     def _wake_to_stop(self) -> None:
-        with self._lock:
-            self._parts.discard = self._lifecycle.phase.discard
-        timer = threading.Timer(liveness.STOP_GRACE, self._interrupt)
-        timer.daemon = True
-        timer.start()
-        self._opening.cancel()
+        self._token.cancel()
         self._wakeup.set()
+        if self._source:
+            timer = threading.Timer(liveness.STOP_GRACE, self._source.interrupt)
+            timer.daemon = True
+            timer.start()
 
-    def _interrupt(self) -> None:
-        if self._parts.source:
-            self._parts.source.interrupt()
+    def give_up_if_hung(self) -> bool:
+        """Returns True if a thread has hung so that `run` will never return."""
+        try:
+            self._host.watchdog.check()
+            return False
+        except liveness.Hung as error:
+            self._fail(error)
+        if self._finished.wait(3 * liveness.EXIT_GRACE):
+            return False
+        if self._pipeline:
+            closing = threading.Thread(target=self._close_outputs, name="close", daemon=True)
+            closing.start()
+            closing.join(liveness.EXIT_GRACE)
+        self._lifecycle.finish()
+        return True
+
+    def _close_outputs(self) -> None:
+        assert self._pipeline
+        with self._ending_on_error():
+            self._pipeline.outputs.close(self._lifecycle.phase.discard)
 
     def pause(self) -> Future[RecordingStatus]:
         return self._on_render_thread(self._pause)
@@ -121,140 +142,166 @@ class Recording:
     def resume(self) -> Future[RecordingStatus]:
         return self._on_render_thread(self._resume)
 
-    def mark(self, label: str | None = None) -> Future[Mark]:
+    def mark(self, label: str | None) -> Future[Mark]:
         if self._marks == self._spec.max_marks:
             raise StateError(f"an MP4 holds {self._marks} chapters: for more, use .mkv or --index")
+        marked = self._on_render_thread(partial(self._mark, label or f"Mark {self._marks + 1}"))
         self._marks += 1
-        return self._on_render_thread(partial(self._mark, label or f"Mark {self._marks}"))
+        return marked
 
     def save(self, spec: SaveSpec) -> Future[Saved]:
+        flushed = self._on_render_thread(lambda pipeline: pipeline.capture.flush(_LOOK_TIMEOUT))
         saved: Future[Saved] = Future()
-        flushed = self._on_render_thread(lambda capture: capture.flush(look=True))
-
-        def write() -> None:
-            try:
-                wait([flushed], liveness.STOP_GRACE)
-                if not (capture := self._parts.capture) or not self._parts.outputs:
-                    raise StateError(f"recording {self._name!r} has not begun")
-                (replay,) = (
-                    one for one in self._parts.outputs.members if isinstance(one, ReplayBuffer)
-                )
-                result = replay.save(spec, capture.last_time)
-                self._emit(events.Saved(result.output, result.duration))
-                saved.set_result(result)
-            except Exception as error:
-                saved.set_exception(error)
-
-        (thread := threading.Thread(target=write, name="save")).start()
-        self._saving = [other for other in self._saving if other.is_alive()] + [thread]
+        thread = threading.Thread(target=self._save, args=(spec, flushed, saved), name="save")
+        thread.start()
+        self._saves = [other for other in self._saves if other.is_alive()] + [thread]
         return saved
 
-    def _pause(self, capture: Capture) -> RecordingStatus:
-        if not capture.timeline.paused:
-            capture.flush(look=True)
-            capture.timeline.pause(now := time.monotonic())
-            if self._parts.sound:
-                self._parts.sound.pause(now)
-            capture.outputs.write(stamped("pause", capture.timeline.at(now), now))
-            self._enter(State.PAUSED, events.Paused())
-        return self.status()
+    def _save(self, spec: SaveSpec, flushed: Future[None], saved: Future[Saved]) -> None:
+        try:
+            wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
+            if not (pipeline := self._pipeline):
+                raise StateError(f"recording {self._name!r} has not begun")
+            (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
+            result = buffer.save(spec, pipeline.scheduler.last_time)
+        except Exception as error:
+            saved.set_exception(error)
+        else:
+            self._host.emit(events.Saved(result.output, result.duration))
+            saved.set_result(result)
 
-    def _resume(self, capture: Capture) -> RecordingStatus:
-        if capture.timeline.paused:
-            self._let_sound_run(capture, now := capture.resume())
-            capture.outputs.write(stamped("resume", capture.timeline.at(now), now))
-            self._enter(State.RECORDING, events.Resumed())
-        return self.status()
-
-    def _let_sound_run(self, capture: Capture, now: float) -> None:
-        if self._parts.sound:
-            self._parts.sound.resume(now, capture.timeline.at(now))
-
-    def _mark(self, label: str, capture: Capture) -> Mark:
-        # On a frame of its own, or what is drawn right after it could come before it in the file.
-        capture.flush(look=True)
-        at = (
-            capture.timeline.at(time.monotonic())
-            if self._spec.timing.constant_rate
-            else capture.last_time
-        )
-        capture.outputs.write(stamped("mark", at, time.monotonic(), label=label))
-        self._emit(events.Mark(label, round(at, 6)))
-        return Mark(self._name, label, round(at, 6))
-
-    def _enter(self, state: State, event: events.Event) -> None:
-        self._lifecycle.enter(state)
-        self._emit(event)
-
-    def _on_render_thread(self, command: Callable[[Capture], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
-        with self._lock:
-            if self._lifecycle.phase.reason:
-                raise self._over()
-            if self._lifecycle.phase.waiting_for:
-                raise StateError(
-                    f"{self._name!r} still waits for {self._lifecycle.phase.waiting_for}"
-                )
+    def _on_render_thread(self, command: Callable[[Pipeline], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._commands_lock:
+            phase = self._lifecycle.phase
+            if phase.reason:
+                raise self._has_ended()
+            if phase.waiting_for:
+                raise StateError(f"{self._name!r} still waits for {phase.waiting_for}")
             self._commands.put((command, future))
         self._wakeup.set()
         return future
 
-    def _over(self) -> StateError:
+    def _has_ended(self) -> StateError:
         return StateError(f"recording {self._name!r} has ended ({self._lifecycle.phase.reason})")
 
-    def _run_commands(self) -> None:
-        while not self._commands.empty():
-            command, future = self._commands.get()
-            if self._parts.capture and not self._lifecycle.phase.reason:
-                with self._guard():
-                    future.set_result(command(self._parts.capture))
-            if not future.done():
-                future.set_exception(self._over())
+    # The rest runs on the render thread.
+
+    def run(self) -> None:
+        with (
+            self._ending_on_error(),
+            self._host.watchdog.watching("the render thread") as progress,
+            ExitStack() as parts,
+        ):
+            with self._ending_on_error():
+                source = self._open_source(parts)  # It may wait for a display or a dialog.
+                with progress:
+                    self._record(self._open_pipeline(source, parts), progress)
+            self._lifecycle.enter(State.STOPPING)
+            with self._commands_lock:
+                self._run_commands()
+            with progress:
+                self._write_last_frame()
+                parts.close()
+        for thread in self._saves:
+            thread.join()
+        self._lifecycle.finish()
+        self._finished.set()
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _ending_on_error(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             self._fail(error)
 
-    def run(self) -> None:
-        with self._guard(), ExitStack() as stack:
-            with self._guard():
-                capture = self._parts.open(stack, self._opening)
-                self._lifecycle.wait_for(None)
-                while not capture.outputs.wait_for_start(0.1) and not self.error:
-                    pass
-                if not self.error:
-                    # Only now, or compiling the shaders for the first frame would cost others.
-                    capture.timeline.resume(now := time.monotonic())
-                    self._let_sound_run(capture, now)
-                    self._enter(State.RECORDING, events.Started())
-                self._loop(capture)
-            self._lifecycle.enter(State.STOPPING)
-            self._run_commands()
-            self._flush()
-        for thread in self._saving:
-            thread.join()
-        self._lifecycle.finish()
+    def _on_wait(self, awaited: str) -> None:
+        self._lifecycle.wait_for(awaited)
+        self._host.emit(events.Waiting(awaited))
 
-    def _loop(self, capture: Capture) -> None:
-        source = self._parts.source
+    def _open_source(self, parts: ExitStack) -> ScreenSource:
+        self._source = open_source(self._spec.source, self._host.warnings, self._token)
+        parts.callback(lambda: self._source.close() if self._source else None)
+        self._lifecycle.wait_for(None)
+        return self._source
+
+    def _open_pipeline(self, source: ScreenSource, parts: ExitStack) -> Pipeline:
+        spec, warnings = self._spec, self._host.warnings
+        format = input_format(spec.video.codec)
+        padded = format == "nv12"
+        size = spec.video.size or source.size
+        size = size.even if padded else size
+        converter = open_converter(spec.video.convert, format, size, source.x_display, warnings)
+        parts.callback(converter.close)
+        if spec.source.texture and converter.kind == "gpu":
+            self._source = source = open_texture_source(source, spec.source, warnings)
+        feed = screen_feed(source, None if converter.scales else size, padded)
+        self._token.check()  # This is the last moment at which a stop leaves OUT untouched.
+        self._pipeline = Pipeline(spec, size, feed, converter, Scheduler(spec.timing), self._host)
+        pipeline = self._pipeline
+        parts.callback(lambda: pipeline.close(self._lifecycle.phase.discard))
+        return pipeline
+
+    def _record(self, pipeline: Pipeline, progress: liveness.Progress) -> None:
+        source = self._source
         assert source
+        pipeline.capture.begin(_LOOK_TIMEOUT)
+        while not pipeline.outputs.wait_for_start(0.1) and not self.error:
+            self._host.watchdog.pulse()
+        if self.error:
+            return
+        # The clock starts only now, or compiling the first frame's shaders would cost later frames.
+        pipeline.run_clock()
+        self._enter(State.RECORDING, events.Started())
         layouts = source.layouts
         while not self._lifecycle.phase.reason:
-            if not capture.step(self._wakeup):
+            progress.beat()
+            if not pipeline.capture.step(self._wakeup):
                 self.stop(Reason.DURATION)
             if source.layouts != layouts:
                 layouts = source.layouts
-                self._emit(events.Resized(str(source.canvas.size)))
+                self._host.emit(events.Resized(str(source.size)))
             self._run_commands()
 
-    def _flush(self) -> None:
-        if self._parts.sound:
-            self._parts.sound.pause(time.monotonic())
-        if (capture := self._parts.capture) and not self._parts.discard:
-            with self._guard():
-                capture.flush(look=self.error is None, final=True)
-                return
-            capture.flush(look=False, final=True)  # the last look found the source gone
+    def _run_commands(self) -> None:
+        while not self._commands.empty():
+            command, future = self._commands.get()
+            if self._pipeline and not self._lifecycle.phase.reason:
+                with self._ending_on_error():
+                    future.set_result(command(self._pipeline))
+            if not future.done():
+                future.set_exception(self._has_ended())
+
+    def _enter(self, state: State, event: events.Event) -> None:
+        self._lifecycle.enter(state)
+        self._host.emit(event)
+
+    def _pause(self, pipeline: Pipeline) -> RecordingStatus:
+        if self._lifecycle.phase.state == State.RECORDING:
+            pipeline.pause(_LOOK_TIMEOUT)
+            self._enter(State.PAUSED, events.Paused())
+        return self.status()
+
+    def _resume(self, pipeline: Pipeline) -> RecordingStatus:
+        if self._lifecycle.phase.state == State.PAUSED:
+            pipeline.resume(_LOOK_TIMEOUT)
+            self._enter(State.RECORDING, events.Resumed())
+        return self.status()
+
+    def _mark(self, label: str, pipeline: Pipeline) -> Mark:
+        at = round(pipeline.mark(label, _LOOK_TIMEOUT), 6)
+        self._host.emit(events.Mark(label, at))
+        return Mark(self._name, label, at)
+
+    def _write_last_frame(self) -> None:
+        pipeline = self._pipeline
+        if not pipeline:
+            return
+        if pipeline.audio:
+            pipeline.audio.pause(time.monotonic())
+        if self._lifecycle.phase.discard or pipeline.capture.last_tick < 0:
+            return
+        if not self.error:
+            with self._ending_on_error():
+                pipeline.capture.flush(liveness.STOP_GRACE, final=True)
+        pipeline.capture.flush(None, final=True)  # The look may have found the source gone.

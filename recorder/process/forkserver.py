@@ -15,7 +15,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-from recorder.convert.converter import has_gpu_device
+from recorder.convert.choice import has_gpu_device
 from recorder.errors import CaptureError
 from recorder.process.job import run_job
 from recorder.process.messages import Exited, Stop, ToChild, decode

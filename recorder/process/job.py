@@ -7,6 +7,7 @@ import queue
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NoReturn
@@ -89,8 +90,8 @@ class _Runner:
     def run(self, early: list[Request | Stop]) -> NoReturn:
         for message in early:
             self._handle(message)
-        threading.Thread(target=self._listen, name="listener", daemon=True).start()
-        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        for target in (self._listen, self._await_signal, self._watch):
+            threading.Thread(target=target, name=target.__name__.strip("_"), daemon=True).start()
         try:
             done = self._do_task()
         except Exception as error:
@@ -117,13 +118,16 @@ class _Runner:
         assert self._recording
         self._outbox.put(messages.Notice(event, self._recording.status()))
 
-    def _watch(self) -> None:
+    def _await_signal(self) -> None:
         # The signals have been blocked in every thread since before the fork server began.
-        while True:
-            if signal.sigtimedwait(STOP_SIGNALS, liveness.PROBE_INTERVAL):
-                self._stop(Stop(Reason.SIGNAL))
-            if self._recording and self._recording.give_up_if_hung():
-                self._outbox.finish(self._outcome(self._recording))
+        signal.sigwait(STOP_SIGNALS)
+        self._stop(Stop(Reason.SIGNAL))
+
+    def _watch(self) -> None:
+        if recording := self._recording:
+            while not recording.give_up_if_hung():
+                time.sleep(liveness.PROBE_INTERVAL)
+            self._outbox.finish(self._outcome(recording))
 
     def _listen(self) -> None:
         while message := _receive(self._connection):

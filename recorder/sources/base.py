@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from recorder.config.spec import SourceSpec
+from recorder import results
 from recorder.errors import CaptureError, UsageError
-from recorder.media.geometry import Rect, bounds
-from recorder.results import Monitor, Reason, Sources
-from recorder.sources.canvas import Canvas
+from recorder.media.frame import Frame
+from recorder.media.geometry import Rect, Size, bounds
+from recorder.results import Reason, Sources
 from recorder.system.wakeup import Wakeup
 
 
@@ -25,15 +25,15 @@ def display_lost(display: str) -> SourceEnded:
 
 
 class NoDisplay(CaptureError):
-    """Not yet, perhaps."""
+    """The display does not exist. It may appear later, so callers can retry."""
 
 
 class NoWindow(UsageError):
-    """Not yet, perhaps."""
+    """The window does not exist, or is hidden. It may appear later, so callers can retry."""
 
 
-class Opening:
-    """Lets a source that is slow to open say what it waits for, and be called off."""
+class CancelToken:
+    """Lets a source that is slow to open say what it waits for, and be cancelled."""
 
     def __init__(self, on_wait: Callable[[str], None] = lambda _: None) -> None:
         self._on_wait = on_wait
@@ -47,13 +47,17 @@ class Opening:
             self._on_wait(awaited)
 
     def wait(self, timeout: float, descriptors: Sequence[int] = ()) -> list[int]:
+        """Returns the descriptors that are readable, or raises once it is cancelled."""
         readable = self._wakeup.wait(timeout, descriptors)
-        if self._cancelled:
-            raise SourceEnded(Reason.STOP, "it was stopped before it could begin", fault=False)
+        self.check()
         return readable
 
+    def check(self) -> None:
+        if self._cancelled:
+            raise SourceEnded(Reason.STOP, "it was stopped before it could begin", fault=False)
+
     def cancel(self) -> None:
-        """From any thread."""
+        """Any thread may call this."""
         self._cancelled = True
         self._wakeup.set()
 
@@ -62,42 +66,52 @@ class Opening:
 
 
 class Source(Protocol):
-    """One thread owns a source. Only `interrupt` may be called from another."""
+    """Lends frames. One thread owns it, and none of its calls waits long for a display."""
 
-    canvas: Canvas
+    def fileno(self) -> int:
+        """A descriptor that is readable when `poll` has news."""
+
+    def poll(self, now: float) -> float:
+        """Returns when to poll again at the latest. A time up to `now` asks for a capture."""
+
+    def capture(self, now: float, timeout: float | None = None) -> Frame:
+        """Returns the picture with the news that `poll` has heard of.
+
+        With a `timeout`, it asks the display for the picture as it is now. A display that does not
+        answer in time leaves the picture as it was.
+        """
+
+
+class ScreenSource(Source, Protocol):
+    """A desktop, a part of one, or a window. It has its first picture once it is open."""
+
     description: str
     x_display: str | None  # where GLFW may make its contexts
-    notes: list[str]  # each slower route that it takes
+
+    @property
+    def size(self) -> Size: ...
+
+    @property
+    def masks(self) -> tuple[Rect, ...]:
+        """Those that lie in the picture."""
 
     @property
     def layouts(self) -> int:
         """Counts the changes of resolution or of monitors."""
 
-    def fileno(self) -> int:
-        """Readable when `poll` has news."""
-
-    def poll(self, now: float) -> float:
-        """When to poll again at the latest. A time up to `now` says that a capture is due."""
-
-    def capture(self, now: float, at_once: bool = False) -> None:
-        """Bring the canvas up to date. `at_once`: also with what `poll` has not heard of yet."""
-
-    def while_stalled(self, callback: Callable[[], None]) -> None:
-        """Call that now and then during a long wait for the server, with the canvas whole."""
-
     def interrupt(self) -> None:
-        """Make a call that waits for a frozen server raise SourceEnded."""
+        """From any thread: makes a call that is blocked on a frozen display raise SourceEnded."""
 
     def close(self) -> None: ...
 
 
-class Screen(NamedTuple):
+class Monitor(NamedTuple):
     name: str
     rect: Rect
     primary: bool = False
 
 
-def pick_monitor(monitors: Sequence[Screen], wanted: str) -> Screen:
+def pick_monitor(monitors: Sequence[Monitor], wanted: str) -> Monitor:
     numbered = {str(number): monitor for number, monitor in enumerate(monitors, 1)}
     for found in (
         [monitor for monitor in monitors if monitor.name == wanted],
@@ -115,17 +129,12 @@ def check_region(region: Rect, desktop: Rect) -> None:
         raise UsageError(f"region {region} is not inside the desktop, which is {desktop}")
 
 
-def listing(display: str, monitors: Sequence[Screen]) -> Sources:
+def listing(display: str, monitors: Sequence[Monitor]) -> Sources:
     return Sources(
         display=display,
         size=str(bounds(monitor.rect for monitor in monitors).size),
         monitors=[
-            Monitor(number, monitor.name, str(monitor.rect), monitor.primary)
+            results.Monitor(number, monitor.name, str(monitor.rect), monitor.primary)
             for number, monitor in enumerate(monitors, 1)
         ],
     )
-
-
-def mask_notes(source: Source, spec: SourceSpec) -> list[str]:
-    missed = len(source.canvas.masks) < len(spec.masks)
-    return ["a mask lies outside the picture; masks have --region's coordinates"] * missed

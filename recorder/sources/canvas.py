@@ -1,90 +1,58 @@
-"""The picture as it is to be recorded, and what changed in it."""
+"""A screen source's copy of the picture, and what has really changed in it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from recorder import _native
-from recorder.media.frame import Pixels
-from recorder.media.geometry import Rect, Size, bounds, clipped, simplified
+from recorder.media.frame import Damage, Frame, Pixels, Pointer, Texture
+from recorder.media.geometry import Rect, Size, clipped, simplified, without
 
 
-class Pointer(NamedTuple):
-    image: Pixels  # the fourth byte is alpha, and the colours are premultiplied
-    hotspot: tuple[int, int]
-    position: tuple[int, int]  # of the hotspot, on the canvas
+class Canvas(ABC):
+    """Masks are applied here, before any filter. What lies under one is never read at all.
 
-    @property
-    def rect(self) -> Rect:
-        (x, y), (left, top) = self.position, self.hotspot
-        return Rect(x - left, y - top, self.image.shape[1], self.image.shape[0])
+    So it cannot leak through a later step, and a change under a mask makes no damage.
+    """
 
-
-class Canvas:
     def __init__(self) -> None:
-        self._pointer: Pointer | None = None
-        self._pointer_rect = Rect(0, 0, 0, 0)
         self.reset(Size(1, 1))
 
     def reset(self, size: Size, masks: Iterable[Rect] = ()) -> None:
-        """Begin again, all black. Nothing is ever painted inside `masks`."""
+        """Begins again, all black."""
         self.size = size
-        self.masks = clipped(masks, size.rect)
-        self.pixels = self._blank(size)
+        self.masks = tuple(clipped(masks, size.rect))
+        self._image = self._new_image(size)
         self._changed = [size.rect]
 
-    def _blank(self, size: Size) -> Pixels:
-        return np.zeros((size.height, size.width), np.uint32)
+    def update(self, grab: Any, at: Rect, part: Rect | None = None) -> bool:
+        """Takes in a grab of `at`, or that `part` of it. Returns whether anything differed."""
+        count = len(self._changed)
+        for piece in without(part or at, self.masks):
+            self._changed += self._copy_changes(grab, at, piece)
+        return len(self._changed) > count
 
-    @property
-    def pointer_position(self) -> tuple[int, int] | None:
-        return self._pointer and self._pointer.position
+    def frame(self, clock: float, pointer: Pointer | None = None) -> Frame:
+        """The picture, with its damage since the last call."""
+        damage, self._changed = Damage(simplified(self._changed)), []
+        return Frame(self._image, self.size, damage, clock, pointer, self.masks)
 
-    def paint(self, image: Pixels, at: Rect, expected: Iterable[Rect] | None = None) -> bool:
-        """Take in a fresh grab of `at`, which this scribbles on unless it is read-only.
+    @abstractmethod
+    def _new_image(self, size: Size) -> Pixels | Texture: ...
 
-        Returns whether anything changed outside `expected`.
-        """
-        if not image.flags.writeable:
-            self._paint_read_only(image, at)
-            return False
-        self._draw_pointer(image, at)
-        for mask in clipped(self.masks, at):
-            image[mask.within(at).slices] = 0
-        for rect in expected or ():
-            self._update(image[rect.within(at).slices], rect)
-        return self._update(image, at) and expected is not None
+    @abstractmethod
+    def _copy_changes(self, grab: Any, at: Rect, piece: Rect) -> list[Rect]:
+        """Makes `piece` equal to the grab, and returns where it was not."""
 
-    def _paint_read_only(self, image: Pixels, at: Rect) -> None:
-        """Only the rows that are drawn over are copied."""
-        overlays = clipped(self.masks + [self._pointer_rect] * bool(self._pointer), at)
-        _, top, _, rows = bounds(overlays).within(at) if overlays else (0, 0, 0, 0)
-        for start, stop in ((0, top), (top + rows, at.height)):
-            if start < stop:
-                self._update(image[start:stop], at._replace(y=at.y + start, height=stop - start))
-        if rows:
-            self.paint(image[top : top + rows].copy(), at._replace(y=at.y + top, height=rows))
 
-    def move_pointer(self, new: Pointer | None) -> list[Rect]:
-        """Returns the parts that must be painted again for the move to show."""
-        old = self._pointer
-        if old and new and old.image is new.image and old.position == new.position:
-            return []
-        self._pointer = new
-        self._pointer_rect = new.rect if new else Rect(0, 0, 0, 0)
-        return [pointer.rect for pointer in (old, new) if pointer]
+class MemoryCanvas(Canvas):
+    def _new_image(self, size: Size) -> Pixels:
+        self._pixels: Pixels = np.zeros((size.height, size.width), np.uint32)
+        return self._pixels
 
-    def take_changes(self) -> list[Rect]:
-        changed, self._changed = self._changed, []
-        return simplified(changed)
-
-    def _update(self, image: Pixels, at: Rect) -> bool:
-        changes = _native.update(self.pixels[at.slices], image)
-        self._changed += [Rect(at.x + x, at.y + y, w, h) for x, y, w, h in changes]
-        return bool(changes)
-
-    def _draw_pointer(self, image: Pixels, at: Rect) -> None:
-        if self._pointer and (part := self._pointer_rect.overlap(at)):
-            over = self._pointer.image[part.within(self._pointer_rect).slices]
-            _native.blend(image[part.within(at).slices], over)
+    def _copy_changes(self, grab: Pixels, at: Rect, piece: Rect) -> list[Rect]:
+        fresh = grab if piece is at else grab[piece.within(at).slices]
+        changes = _native.update(self._pixels[piece.slices], fresh)
+        return [Rect(piece.x + x, piece.y + y, width, height) for x, y, width, height in changes]

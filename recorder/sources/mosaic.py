@@ -8,10 +8,10 @@ import numpy as np
 
 from recorder import _native
 from recorder.config.spec import SourceSpec
-from recorder.media.frame import Pixels
+from recorder.media.frame import Pixels, Pointer, size_of
 from recorder.media.geometry import Rect, Size, bounds, clipped
-from recorder.sources.base import Screen, check_region, pick_monitor
-from recorder.sources.canvas import Canvas, Pointer
+from recorder.sources.base import Monitor, check_region, pick_monitor
+from recorder.sources.canvas import MemoryCanvas
 from recorder.sources.pixels import PixelFormat
 
 
@@ -29,20 +29,42 @@ class _Place:
     scaled: Pixels | None = None
 
 
+class MosaicSource:
+    """What the sources that draw on a mosaic have in common."""
+
+    x_display: str | None = None
+    _mosaic: "Mosaic"
+
+    @property
+    def size(self) -> Size:
+        return self._mosaic.canvas.size
+
+    @property
+    def masks(self) -> tuple[Rect, ...]:
+        return self._mosaic.canvas.masks
+
+    @property
+    def layouts(self) -> int:
+        return self._mosaic.layouts
+
+    def interrupt(self) -> None:
+        """None of their calls blocks."""
+
+
 class Mosaic:
     """The canvas has the scale of the sharpest output, so none loses resolution."""
 
-    def __init__(self, spec: SourceSpec, screens: list[Screen]) -> None:
-        """Checks the options against `screens`."""
-        self.canvas = Canvas()
+    def __init__(self, spec: SourceSpec, monitors: list[Monitor]) -> None:
+        """Checks the options against `monitors`."""
+        self.canvas = MemoryCanvas()
         self.layouts = -1
         self._masks = spec.masks
         self._area = spec.region
-        self._monitor = pick_monitor(screens, spec.monitor) if spec.monitor else None
+        self._monitor = pick_monitor(monitors, spec.monitor) if spec.monitor else None
         self._tiles: dict[Hashable, Tile] | None = None
         self._places: dict[Hashable, _Place] = {}
         if spec.region:
-            check_region(spec.region, bounds(screen.rect for screen in screens))
+            check_region(spec.region, bounds(monitor.rect for monitor in monitors))
         self.description = f" monitor {self._monitor.name}" if self._monitor else ""
         self.description += f" region {spec.region}" if spec.region else ""
 
@@ -50,7 +72,7 @@ class Mosaic:
         return key in self._places
 
     def arrange(self, tiles: Mapping[Any, Tile]) -> bool:
-        """Returns whether the layout has changed, and the canvas is black."""
+        """Returns whether the layout has changed, in which case the canvas is black."""
         area, masks = self._area, self._masks
         chosen = {
             key: tile
@@ -66,7 +88,7 @@ class Mosaic:
             self.canvas.reset(self.canvas.size)
             return True
         area = area or bounds(tile.logical for tile in chosen.values())
-        if self._monitor:  # its masks move with it
+        if self._monitor:  # Its masks move with it.
             first = self._monitor.rect
             masks = tuple(mask.within(first).moved(area.x, area.y) for mask in masks)
         sharpest = max(chosen.values(), key=lambda tile: tile.size.width / tile.logical.width)
@@ -76,7 +98,8 @@ class Mosaic:
 
         places = {key: in_pixels(tile.logical) for key, tile in chosen.items()}
         for key, (x, y, width, height) in places.items():
-            size = chosen[key].size  # a logical size is rounded, which is no cause to scale
+            size = chosen[key].size
+            # A logical size is rounded, and that alone is no cause to scale.
             if max(abs(width - size.width), abs(height - size.height)) <= 3:
                 places[key] = Rect(x, y, *size)
         frame = in_pixels(self._area) if self._area else bounds(places.values())
@@ -90,12 +113,12 @@ class Mosaic:
         self, key: Hashable, packed: Pixels, format: PixelFormat, damage: list[Rect] | None
     ) -> None:
         """`packed` is the output's whole upright picture. `damage` None is all of it."""
-        place, size = self._places[key], Size(*packed.shape[::-1])
+        place, size = self._places[key], size_of(packed)
         damage = [size.rect] if damage is None else clipped(damage, size.rect)
         seen = self.canvas.size.rect.within(place.rect)
         if size == place.rect.size:
             for rect in clipped(damage, seen):
-                self.canvas.paint(format.unpack(packed[rect.slices]), rect.moved(*place.rect[:2]))
+                self.canvas.update(format.unpack(packed[rect.slices]), rect.moved(*place.rect[:2]))
             return
         if place.unscaled is None or place.scaled is None or place.unscaled.shape != packed.shape:
             place.unscaled, damage = np.zeros(packed.shape, np.uint32), [size.rect]
@@ -104,15 +127,11 @@ class Mosaic:
             place.unscaled[rect.slices] = format.unpack(packed[rect.slices])
         for rect in clipped((rect.scaled(size, place.rect.size) for rect in damage), seen):
             _native.scale(place.scaled, place.unscaled, rect)
-            self.canvas.paint(place.scaled[rect.slices], rect.moved(*place.rect[:2]))
+            self.canvas.update(place.scaled[rect.slices], rect.moved(*place.rect[:2]))
 
-    def move_pointer(self, key: Hashable, pointer: Pointer | None) -> dict[Hashable, list[Rect]]:
-        """`pointer` is in the pixels of that output. Returns what each must paint again."""
-        if pointer and (place := self._places.get(key)):
-            at = Rect(*pointer.position, 1, 1).scaled(place.tile.size, place.rect.size)
-            pointer = pointer._replace(position=(place.rect.x + at.x, place.rect.y + at.y))
-        moved = self.canvas.move_pointer(pointer if key in self._places else None)
-        return {
-            key: [rect.within(one.rect).scaled(one.rect.size, one.tile.size) for rect in moved]
-            for key, one in self._places.items()
-        }
+    def place_pointer(self, key: Hashable, pointer: Pointer | None) -> Pointer | None:
+        """Moves a pointer from the pixels of that output to those of the canvas."""
+        if not pointer or not (place := self._places.get(key)):
+            return None
+        at = Rect(*pointer.position, 1, 1).scaled(place.tile.size, place.rect.size)
+        return pointer._replace(position=(place.rect.x + at.x, place.rect.y + at.y))

@@ -1,7 +1,6 @@
 """What works on this machine, and how to mend the rest."""
 
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from fractions import Fraction
@@ -15,14 +14,15 @@ from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
 from recorder.config.resolve import checked_autostart_names
 from recorder.config.spec import SourceSpec
-from recorder.convert.converter import has_gpu_device
+from recorder.convert.choice import has_gpu_device
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import check_encoder, hardware_candidates
 from recorder.errors import RecorderError
 from recorder.media.geometry import Size
 from recorder.results import Check
-from recorder.sources import needs_portal, open_source
-from recorder.sources.base import Opening
+from recorder.sources.base import CancelToken
+from recorder.sources.choice import needs_portal, open_source
+from recorder.system.logs import Warnings
 
 
 class _Doctor:
@@ -43,14 +43,14 @@ class _Doctor:
         if needs_portal(self._source):
             yield from self._portal()
             return
-        with closing(open_source(self._source)) as source:
-            source.capture(time.monotonic())
-        self._x_display = source.x_display
-        yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
-        yield from (Check("display", "note", note) for note in source.notes)
+        warnings = Warnings()
+        with closing(open_source(self._source, warnings)) as source:
+            self._x_display = source.x_display
+        yield Check("display", "ok", f"{source.description}, {source.size}")
+        yield from (Check("display", "note", warning) for warning in warnings.current())
 
     def _portal(self) -> Iterator[Check]:
-        """Without asking the user anything."""
+        """Checks the portal without asking the user anything."""
         from recorder.sources.portal import libpipewire
         from recorder.sources.portal.session import Portal
 
@@ -58,7 +58,7 @@ class _Doctor:
             libpipewire.load()
         except RecorderError as error:
             yield Check("display", "fail", str(error))
-        with closing(Opening()) as opening, closing(Portal(opening)) as portal:
+        with closing(CancelToken()) as cancel, closing(Portal(cancel)) as portal:
             portal.require(window=False)
         yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
 
@@ -74,16 +74,17 @@ class _Doctor:
         from recorder.gl.calibration import calibrate
         from recorder.gl.driver import Driver
 
-        open_contexts(self._x_display, has_gpu_device(), True, [])
+        open_contexts(self._x_display, has_gpu_device(), True, Warnings())
         driver = Driver.current()
         path = "cpu, since OpenGL runs in software" if driver.software else "gpu"
         yield Check("opengl", "ok", f"{driver.renderer}; --convert auto takes {path}")
         found = calibrate(driver, driver.persistent_mapping)
         mapping = "persistent" if driver.persistent_mapping else "map and unmap"
+        timing = "asynchronous" if found.asynchronous else "synchronous"
         yield Check(
             "readback",
             "ok" if found.asynchronous else "note",
-            f"PBOs ({mapping}) are {'a' * found.asynchronous}synchronous: "
+            f"PBOs ({mapping}) are {timing}: "
             f"a trigger blocks for {found.trigger_share:.0%} of a plain read",
         )
         use = "one native copy first" if found.copy_first else "the mapped pointer"

@@ -6,7 +6,7 @@ from recorder.audio.server import list_devices
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.results import Sources
-from recorder.sources import describe_display
+from recorder.sources.choice import describe_display
 
 
 def list_sources(source: SourceSpec) -> Sources:

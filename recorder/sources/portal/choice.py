@@ -47,9 +47,9 @@ class Choice:
         self._desktop, self._spec = desktop, spec
         self._monitor = None
         if desktop and spec.monitor:
-            self._monitor = pick_monitor(desktop.screens(), spec.monitor)
+            self._monitor = pick_monitor(desktop.monitors(), spec.monitor)
         if desktop and spec.region:
-            check_region(spec.region, bounds(screen.rect for screen in desktop.screens()))
+            check_region(spec.region, bounds(monitor.rect for monitor in desktop.monitors()))
         self.window, self.several = bool(spec.window), not (spec.window or spec.monitor)
         self.name = f"window {spec.window}" if self.window else "desktop"
         if spec.monitor:

@@ -16,7 +16,7 @@ from recorder.config import paths
 from recorder.errors import CaptureError
 from recorder.media.geometry import Size
 from recorder.results import Reason
-from recorder.sources.base import Opening, SourceEnded
+from recorder.sources.base import CancelToken, SourceEnded
 from recorder.sources.portal.choice import Choice, Shared
 
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
@@ -46,8 +46,8 @@ def _connect() -> Any:
 
 
 class Portal:
-    def __init__(self, opening: Opening) -> None:
-        self._opening = opening
+    def __init__(self, cancel: CancelToken) -> None:
+        self._cancel = cancel
         self._bus = _connect()
         self._signals: list[Any] = []
         self._session: str | None = None
@@ -101,7 +101,7 @@ class Portal:
         give_up = time.monotonic() + _ANSWER_SECONDS
         while time.monotonic() < give_up:
             if not (message := self._receive()):
-                self._opening.wait(1.0, [self.fileno()])
+                self._cancel.wait(1.0, [self.fileno()])
             elif message.header.fields.get(HeaderFields.reply_serial) != serial:
                 self._signals.append(message)
             elif message.header.message_type == MessageType.error:
@@ -121,8 +121,8 @@ class Portal:
             message = self._signals.pop(0) if self._signals else self._receive()
             if message and message.header.fields.get(HeaderFields.path) == request:
                 break
-            if not message and not self._opening.wait(_DIALOG_AFTER_SECONDS, [self.fileno()]):
-                self._opening.announce("your consent in the desktop's screen sharing dialog")
+            if not message and not self._cancel.wait(_DIALOG_AFTER_SECONDS, [self.fileno()]):
+                self._cancel.announce("your consent in the desktop's screen sharing dialog")
         response, results = message.body
         if response == 1:
             raise SourceEnded(Reason.REFUSED, "screen sharing was refused in the desktop's dialog")
@@ -146,8 +146,8 @@ class Portal:
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
-                self._opening.announce("another recording's screen sharing dialog")
-                self._opening.wait(0.05)
+                self._cancel.announce("another recording's screen sharing dialog")
+                self._cancel.wait(0.05)
             yield file
 
     def require(self, window: bool) -> None:

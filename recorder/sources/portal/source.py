@@ -3,16 +3,16 @@
 import math
 import select
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
+from recorder.media.frame import Frame, Pointer
 from recorder.media.geometry import Rect, Size
-from recorder.sources.base import Opening, Screen, SourceEnded
-from recorder.sources.mosaic import Mosaic, Tile
+from recorder.sources.base import CancelToken, Monitor, SourceEnded
+from recorder.sources.mosaic import Mosaic, MosaicSource, Tile
 from recorder.sources.portal import libpipewire
 from recorder.sources.portal.choice import Choice, WrongChoice
 from recorder.sources.portal.session import Portal, share_ended
@@ -21,23 +21,21 @@ from recorder.sources.wayland.desktop import Desktop
 from recorder.system.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
-_CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it
-_IN_FLIGHT_SECONDS = 0.1  # a stream cannot be asked; what was just drawn arrives within this
+_CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it.
+_IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
 
 
-class PortalSource:
-    x_display: str | None = None
-
-    def __init__(self, desktop: Desktop | None, spec: SourceSpec, opening: Opening) -> None:
+class PortalSource(MosaicSource):
+    def __init__(self, desktop: Desktop | None, spec: SourceSpec, cancel: CancelToken) -> None:
         """`desktop` names the monitors, and tells when the compositor has gone."""
-        libpipewire.load()  # before the user is asked anything
-        self.notes: list[str] = []
+        libpipewire.load()  # If it is missing, the user must not be asked first.
+        self._pointer: Pointer | None = None
         self._check_at = math.inf
         self._desktop = desktop
         choice = Choice(desktop, spec)
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(closing(Wakeup()))
-            self._portal = parts.enter_context(closing(Portal(opening)))
+            self._portal = parts.enter_context(closing(Portal(cancel)))
             shared = self._portal.share(choice, spec.cursor)
             try:
                 places = choice.places(shared)
@@ -54,18 +52,17 @@ class PortalSource:
             self._news.register(self._portal, select.EPOLLIN)
             if desktop:
                 self._news.register(desktop.connection, select.EPOLLIN)
-            self._wait_for_pictures(opening)
+            self._wait_for_pictures(cancel)
             self._tiles: dict[Stream, Tile] = {}
             with self._pipewire:
                 self._measure()
-            screens = [Screen(tile.name, tile.logical) for tile in self._tiles.values()]
-            self._mosaic = Mosaic(replace(spec, monitor=None), screens)
-            self.canvas = self._mosaic.canvas
+            monitors = [Monitor(tile.name, tile.logical) for tile in self._tiles.values()]
+            self._mosaic = Mosaic(replace(spec, monitor=None), monitors)
             self.description = f"portal {choice.name}{self._mosaic.description}"
-            self.capture(time.monotonic())
+            self._paint(time.monotonic())
             self._parts = parts.pop_all()
 
-    def _wait_for_pictures(self, opening: Opening) -> None:
+    def _wait_for_pictures(self, cancel: CancelToken) -> None:
         give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
         nudge_at = time.monotonic() + _NUDGE_SECONDS
         while missing := [stream for stream in self._streams if stream.picture is None]:
@@ -77,12 +74,8 @@ class PortalSource:
             if causes or time.monotonic() > give_up:
                 cause = causes[0] if causes else "is wireplumber running?"
                 raise CaptureError(f"PipeWire gives no picture of the screen: {cause}")
-            opening.wait(0.1, [self._wakeup.fileno()])
+            cancel.wait(0.1, [self._wakeup.fileno()])
             self._wakeup.clear()
-
-    @property
-    def layouts(self) -> int:
-        return self._mosaic.layouts
 
     def fileno(self) -> int:
         return self._news.fileno()
@@ -94,7 +87,7 @@ class PortalSource:
             if all(stream.ended for stream in self._streams):
                 raise share_ended()
         except SourceEnded:
-            if self._desktop:  # if it has gone too, that is the reason
+            if self._desktop:  # If the compositor has gone too, that is the reason.
                 self._desktop.connection.round_trip(0.5)
             raise
         if self._desktop:
@@ -117,34 +110,32 @@ class PortalSource:
                     resized = size.rect.scaled(before.size, before.logical.size)
                     self._tiles[stream] = Tile("", resized.moved(*before.logical[:2]), size)
 
-    def capture(self, now: float, at_once: bool = False) -> None:
-        if at_once:
+    def capture(self, now: float, timeout: float | None = None) -> Frame:
+        if timeout is not None:
             self._wakeup.clear()
             self._wakeup.wait(_IN_FLIGHT_SECONDS)
+        self._paint(now)
+        return self._mosaic.canvas.frame(now, self._pointer)
+
+    def _paint(self, now: float) -> None:
         with self._pipewire:
             self._measure()
             if not self._tiles:
                 return
-            rearranged = self._mosaic.arrange(self._tiles)
-            pointed_at = next((stream for stream in self._tiles if stream.pointer), None)
-            moved = self._mosaic.move_pointer(
-                pointed_at, pointed_at.pointer if pointed_at else None
-            )
-            whole = rearranged or now >= self._check_at
-            if whole or any(stream.damage for stream in self._streams):
-                self._check_at = math.inf if whole else min(self._check_at, now + _CHECK_SECONDS)
+            whole = self._mosaic.arrange(self._tiles) or now >= self._check_at
+            if whole:
+                self._check_at = math.inf
+            elif any(stream.damage for stream in self._streams):
+                self._check_at = min(self._check_at, now + _CHECK_SECONDS)
+            self._pointer = None
             for stream in self._streams:
-                stream.damage, stream.news = None if whole else stream.damage, False
+                self._pointer = self._pointer or self._mosaic.place_pointer(stream, stream.pointer)
+                stream.news = False
+                if whole:
+                    stream.damage = None
                 if stream.picture is not None and self._mosaic.shows(stream):
-                    damage = None if stream.damage is None else stream.damage + moved[stream]
-                    self._mosaic.paint(stream, stream.picture, stream.format, damage)
+                    self._mosaic.paint(stream, stream.picture, stream.format, stream.damage)
                     stream.damage = []
-
-    def while_stalled(self, callback: Callable[[], None]) -> None:
-        """No call here waits for long."""
-
-    def interrupt(self) -> None:
-        """Nor is there one to interrupt."""
 
     def close(self) -> None:
         self._parts.close()

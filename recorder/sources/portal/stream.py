@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import CaptureError
-from recorder.media.frame import Pixels
+from recorder.media.frame import Pixels, Pointer
 from recorder.media.geometry import Rect, Size, simplified
-from recorder.sources.canvas import Pointer
 from recorder.sources.pixels import BGRX, RGBX, Transform
 from recorder.sources.portal import libpipewire, pods
 

@@ -46,6 +46,7 @@ def best_format(offered: list[int]) -> int:
 class Copier(ABC):
     """It goes idle → asked → ready, and `take` makes it idle again."""
 
+    PROTOCOL: ClassVar[str]
     MANAGERS: ClassVar[dict[str, int]]  # the globals that it needs, with the newest version known
 
     def __init__(

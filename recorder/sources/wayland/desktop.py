@@ -2,7 +2,7 @@
 
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size
-from recorder.sources.base import NoDisplay, Screen
+from recorder.sources.base import Monitor, NoDisplay
 from recorder.sources.mosaic import Tile
 from recorder.sources.pixels import Transform
 from recorder.sources.wayland.wire import DISPLAY, Connection, Handler, read_string, string, words
@@ -109,10 +109,10 @@ class Desktop:
     def tiles(self) -> dict[Output, Tile]:
         return {output: tile for output in self.outputs.values() if (tile := output.tile)}
 
-    def screens(self) -> list[Screen]:
+    def monitors(self) -> list[Monitor]:
         if not (tiles := self.tiles()):
             raise NoDisplay(f"Wayland display {self.connection.name} has no outputs")
-        return [Screen(tile.name, tile.logical) for tile in tiles.values()]
+        return [Monitor(tile.name, tile.logical) for tile in tiles.values()]
 
     def close(self) -> None:
         self.connection.close()

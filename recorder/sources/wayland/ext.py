@@ -17,6 +17,7 @@ _DESTROY, _ATTACH, _DAMAGE_BUFFER, _CAPTURE = range(4)
 class ExtCopier(Copier):
     """Only a session's first picture comes without a change, so `at_once` begins a new one."""
 
+    PROTOCOL = "ext-image-copy-capture"
     MANAGERS: ClassVar = {"wl_shm": 1, _SOURCES: 1, _MANAGER: 1}
     _session: int | None = None
     _wanted = False

@@ -2,18 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable
 
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
-from recorder.sources.mosaic import Mosaic
+from recorder.media.frame import Frame
+from recorder.sources.mosaic import Mosaic, MosaicSource
 from recorder.sources.wayland.copier import Copier
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.sources.wayland.ext import ExtCopier
 from recorder.sources.wayland.wlr import WlrCopier
 
 _FIRST_PICTURE_SECONDS = 3.0
-_PICTURE_SECONDS = 0.3  # a switched-off or frozen output never answers
+_PICTURE_SECONDS = 0.3  # An output that is switched off or frozen never answers.
 _STALE_SECONDS = 0.04
 
 
@@ -25,29 +25,19 @@ def can_copy(desktop: Desktop) -> type[Copier] | None:
     return None
 
 
-class WaylandSource:
-    x_display: str | None = None
-
-    def __init__(self, desktop: Desktop, spec: SourceSpec) -> None:
-        kind = can_copy(desktop)
-        assert kind
-        self.notes: list[str] = []
+class WaylandSource(MosaicSource):
+    def __init__(self, desktop: Desktop, kind: type[Copier], spec: SourceSpec) -> None:
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
         self._bound = {name: desktop.bind(name, newest) for name, newest in kind.MANAGERS.items()}
-        self._mosaic = Mosaic(spec, desktop.screens())
+        self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
-        self.canvas = self._mosaic.canvas
         self.description = self._connection.name + self._mosaic.description
         self._follow_layout()
         self._wait_for(list(self._copiers.values()), _FIRST_PICTURE_SECONDS)
         if self._copiers and not any(copier.ready for copier in self._copiers.values()):
             raise CaptureError(f"{self._connection.name} gives no picture: is the screen off?")
         self._paint()
-
-    @property
-    def layouts(self) -> int:
-        return self._mosaic.layouts
 
     def fileno(self) -> int:
         return self._connection.fileno()
@@ -59,20 +49,21 @@ class WaylandSource:
             return now
         return min((copier.retry_at for copier in copiers if not copier.asked), default=math.inf)
 
-    def capture(self, now: float, at_once: bool = False) -> None:
+    def capture(self, now: float, timeout: float | None = None) -> Frame:
+        afresh = timeout is not None
         if self._desktop.changed:
-            self._connection.round_trip(_PICTURE_SECONDS)  # for the rest of the news
-            at_once |= self._follow_layout()
+            self._connection.round_trip(_PICTURE_SECONDS)  # The rest of the news is on its way.
+            afresh |= self._follow_layout()
+        copiers = list(self._copiers.values())
         # A picture that has waited for its turn is no longer what the screen shows.
-        wanted = [
-            copier
-            for copier in self._copiers.values()
-            if at_once or (copier.ready and now - copier.shown_at > _STALE_SECONDS)
-        ]
-        if wanted:
+        stale = [one for one in copiers if one.ready and now - one.shown_at > _STALE_SECONDS]
+        if afresh:  # A picture that is ready may be from a pause, so it is not used.
+            self._wait_for(copiers, _PICTURE_SECONDS)
+        elif stale:
             self._paint(ask_again=False)
-            self._wait_for(wanted, _PICTURE_SECONDS)
+            self._wait_for(stale, _PICTURE_SECONDS)
         self._paint()
+        return self._mosaic.canvas.frame(now)
 
     def _wait_for(self, copiers: list[Copier], timeout: float) -> None:
         for copier in copiers:
@@ -82,7 +73,8 @@ class WaylandSource:
     def _paint(self, ask_again: bool = True) -> None:
         now = time.monotonic()
         for output, copier in self._copiers.items():
-            if copier.ready and not self._desktop.changed:  # else it may belong to a new layout
+            # After a change to the outputs, a picture may belong to a layout that we lack yet.
+            if copier.ready and not self._desktop.changed:
                 self._mosaic.paint(output, *copier.take())
             if ask_again and not (copier.asked or copier.ready) and now >= copier.retry_at:
                 copier.ask(at_once=False)
@@ -100,12 +92,6 @@ class WaylandSource:
             if self._mosaic.shows(output)
         }
         return True
-
-    def while_stalled(self, callback: Callable[[], None]) -> None:
-        """No call here waits for long."""
-
-    def interrupt(self) -> None:
-        """Nor is there one to interrupt."""
 
     def close(self) -> None:
         self._desktop.close()

@@ -12,6 +12,7 @@ _BUFFER, _FLAGS, _READY, _FAILED, _DAMAGE = range(5)
 
 
 class WlrCopier(Copier):
+    PROTOCOL = "wlr-screencopy"
     # Version 3 adds only dma-buf.
     MANAGERS: ClassVar = {"wl_shm": 1, _MANAGER: 2}
     _at_once = False

@@ -6,14 +6,20 @@ import xcffib.damage
 
 from recorder.media.geometry import Rect, simplified
 from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import request
+from recorder.sources.x11.wire import (
+    DAMAGE_SUBTRACT,
+    REPLY_HEADER_BYTES,
+    XFIXES_FETCH_REGION,
+    Exchange,
+    request,
+)
 
-_SUBTRACT, _FETCH_REGION = 3, 19
+_EXTENTS = slice(8, 16)  # in the reply to FetchRegion
 _RECT = struct.Struct("=hhHH")
-_MOST_RECTS_TO_READ = 256
+_MAX_RECTS_TO_READ = 256
 
 
-class Damage:
+class DamageTracker:
     """One event wakes us and one reply lists the rectangles, however much a program draws."""
 
     def __init__(self, server: Server, window: int) -> None:
@@ -22,18 +28,20 @@ class Damage:
         server.damage.Create(damage, window, xcffib.damage.ReportLevel.NonEmpty)
         server.xfixes.CreateRegion(region, 0, [])
         self.event: int = server.damage.first_event
-        self._move = request(server.damage.opcode, _SUBTRACT, struct.pack("=3I", damage, 0, region))
-        self._fetch = request(server.xfixes.opcode, _FETCH_REGION, struct.pack("=I", region))
+        self._subtract = request(
+            server.damage.opcode, DAMAGE_SUBTRACT, struct.pack("=3I", damage, 0, region)
+        )
+        self._fetch = request(server.xfixes.opcode, XFIXES_FETCH_REGION, struct.pack("=I", region))
         self._last: tuple[bytearray | None, list[Rect]] = None, []
 
     def request(self) -> int:
-        self._wire.send(self._move, void=True)
+        self._wire.send(self._subtract, void=True)
         return self._wire.send(self._fetch)
 
-    def collect(self, sequence: int) -> list[Rect]:
-        reply = (self._wire.reply(sequence) or bytearray())[8:]  # their bounds, padding, them
-        if reply != self._last[0]:  # an animation gives the same answer every time
-            many = len(reply) > 24 + _RECT.size * _MOST_RECTS_TO_READ
-            rects = _RECT.iter_unpack(reply[: _RECT.size] if many else reply[24:])
-            self._last = reply, simplified(list(map(Rect._make, rects)))
+    def collect(self, sequence: int) -> Exchange[list[Rect]]:
+        reply = (yield from self._wire.reply(sequence)) or bytearray(REPLY_HEADER_BYTES)
+        extents, rects = reply[_EXTENTS], reply[REPLY_HEADER_BYTES:]
+        listed = rects if len(rects) <= _RECT.size * _MAX_RECTS_TO_READ else extents
+        if listed != self._last[0]:  # An animation gives the same answer every time.
+            self._last = listed, simplified(list(map(Rect._make, _RECT.iter_unpack(listed))))
         return self._last[1]

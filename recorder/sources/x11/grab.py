@@ -4,6 +4,7 @@ import mmap
 import os
 import socket
 import struct
+from typing import Any, Protocol
 
 import xcffib
 
@@ -11,16 +12,34 @@ from recorder.media.frame import Pixels
 from recorder.media.geometry import MAX_RECTS, Rect, Size
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, request
+from recorder.sources.x11.wire import (
+    ALL_PLANES,
+    IMAGE_AREA,
+    REPLY_HEADER_BYTES,
+    SHM_GET_IMAGE,
+    Z_PIXMAP,
+    Exchange,
+    Request,
+    request,
+)
 from recorder.system.memfd import new_memfd
 
-_SHM_GET_IMAGE = 4
-_INTO = struct.Struct("=B3xII")
+_INTO = struct.Struct("=B3xII")  # the format, the segment and the offset in it
 _CACHE_LINE = 64
-_REPLY_HEADER = 32
 
 
-class Grabber:
+class Grabber(Protocol):
+    def reserve(self, area: Rect) -> None:
+        """Makes room for any rectangles that `simplified` gives inside `area`."""
+
+    def request(self, drawable: int, rects: list[Rect]) -> list[int]:
+        """Returns the sequence numbers for `collect`."""
+
+    def collect(self, sequences: list[int]) -> Exchange[list[Any] | None]:
+        """One grab a rectangle, valid until the next request. None if the drawable has gone."""
+
+
+class MemoryGrabber:
     def __init__(self, server: Server, pixel_format: PixelFormat) -> None:
         self._server = server
         self._format = pixel_format
@@ -35,7 +54,6 @@ class Grabber:
         return (width * self._format.bytes + 3) & ~3
 
     def reserve(self, area: Rect) -> None:
-        """Make room for any rectangles that `simplified` gives inside `area`."""
         if not self.shared:
             return
         padding = MAX_RECTS * (3 * area.height + _CACHE_LINE)
@@ -49,29 +67,30 @@ class Grabber:
             self._server.wire.attach(os.dup(file.fileno()))
         try:
             self._server.shm.AttachFdChecked(self._segment, False).check()
-        except xcffib.Error:  # a proxy between us and the server dropped the descriptor
+        except xcffib.Error:  # A proxy between us and the server has dropped the descriptor.
             self.shared, self._memory, self._planned = False, None, None
 
     def request(self, drawable: int, rects: list[Rect]) -> list[int]:
         if (drawable, rects) != self._planned:
             self._planned, self._plan, offset = (drawable, rects), [], 0
             for rect in rects:
-                area = AREA.pack(drawable, *rect, ALL_PLANES)
+                area = IMAGE_AREA.pack(drawable, *rect, ALL_PLANES)
                 if self.shared:
                     into = _INTO.pack(Z_PIXMAP, self._segment, offset)
-                    packed = request(self._server.shm.opcode, _SHM_GET_IMAGE, area + into)
+                    packed = request(self._server.shm.opcode, SHM_GET_IMAGE, area + into)
                 else:
-                    packed = request(GET_IMAGE, Z_PIXMAP, area)
+                    packed = request(Request.GET_IMAGE, Z_PIXMAP, area)
                 self._plan.append((packed, rect.size, offset))
                 offset += -(-self._stride(rect.width) * rect.height // _CACHE_LINE) * _CACHE_LINE
         return [self._server.wire.send(packed) for packed, _, _ in self._plan]
 
-    def collect(self, sequences: list[int]) -> list[Pixels] | None:
-        """The images, valid until the next request; None if the drawable has shrunk or gone."""
+    def collect(self, sequences: list[int]) -> Exchange[list[Pixels] | None]:
         images = []
         for sequence, (_, size, offset) in zip(sequences, self._plan, strict=True):
-            if reply := self._server.wire.reply(sequence):
-                memory, start = (self._memory, offset) if self.shared else (reply, _REPLY_HEADER)
+            if reply := (yield from self._server.wire.reply(sequence)):
+                memory, start = (
+                    (self._memory, offset) if self.shared else (reply, REPLY_HEADER_BYTES)
+                )
                 packed = self._format.view(memory, size, self._stride(size.width), start)
                 images.append(self._format.unpack(packed))
         return images if len(images) == len(sequences) else None

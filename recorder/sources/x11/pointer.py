@@ -6,12 +6,19 @@ import numpy as np
 import xcffib.xfixes
 import xcffib.xinput
 
-from recorder.media.frame import Pixels
-from recorder.sources.canvas import Pointer
+from recorder.media.frame import Pixels, Pointer
 from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import request
+from recorder.sources.x11.wire import (
+    REPLY_HEADER_BYTES,
+    XFIXES_GET_CURSOR_IMAGE,
+    Event,
+    Exchange,
+    Request,
+    request,
+)
 
-_QUERY_POINTER, _GENERIC_EVENT = 38, 35
+_XFIXES_CURSOR_NOTIFY = 1  # counted from the extension's first event
+_SHAPE = struct.Struct("=12x4H")  # the size and the hotspot
 _POSITION = struct.Struct("=x?18xhh")  # whether it is on this screen, and where in the window
 
 # A mouse announces its first move. A program's warp, as xdotool's is, announces nothing.
@@ -31,57 +38,59 @@ def _arrow() -> Pixels:
 class PointerTracker:
     def __init__(self, server: Server, window: int) -> None:
         self._server = server
-        self._query = request(_QUERY_POINTER, 0, struct.pack("=I", window))
+        self._query = request(Request.QUERY_POINTER, 0, struct.pack("=I", window))
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._position: tuple[int, int] | None = None
         self._moved_at = -_SETTLES_AFTER
         self._listening = False
         self._new_shape = True
         self.next_query = 0.0
+        self.changed = False  # since `take`
         if server.xfixes:
             display_cursor = xcffib.xfixes.CursorNotifyMask.DisplayCursor
             server.xfixes.SelectCursorInput(server.root, display_cursor)
 
     def notice(self, event: int) -> None:
-        if self._server.xfixes and event == self._server.xfixes.first_event + 1:
+        if self._server.xfixes and event == self._server.xfixes.first_event + _XFIXES_CURSOR_NOTIFY:
             self._new_shape = True
             self.next_query = 0.0
-        elif event == _GENERIC_EVENT:
+        elif event == Event.GENERIC_EVENT:  # The only one that we ask for is RawMotion.
             self.next_query = 0.0
 
     def request(self) -> int:
         return self._server.wire.send(self._query)
 
-    def collect(self, sequence: int, now: float) -> bool:
-        """Returns whether the pointer has moved or changed."""
-        here, x, y = _POSITION.unpack_from(self._server.wire.reply(sequence) or bytes(32))
-        position = (x, y) if here else None
-        changed = self._new_shape or position != self._position
+    def collect(self, sequence: int, now: float) -> Exchange[None]:
+        reply = (yield from self._server.wire.reply(sequence)) or bytes(REPLY_HEADER_BYTES)
+        on_this_screen, x, y = _POSITION.unpack_from(reply)
+        position = (x, y) if on_this_screen else None
         if position != self._position:
-            self._position, self._moved_at = position, now
+            self._position, self._moved_at, self.changed = position, now, True
         if self._new_shape:
-            self._shape, self._new_shape = self._read_shape(), False
+            self._new_shape = False
+            self._shape, self.changed = (yield from self._read_shape()), True
         resting = now - self._moved_at >= _SETTLES_AFTER
         if self._server.xinput and resting != self._listening:
             self._listen(resting)
         self.next_query = now + (_RESTING_INTERVAL if resting else _MOVING_INTERVAL)
-        return changed
 
-    def seen_from(self, x: int, y: int) -> Pointer | None:
+    def take(self, x: int, y: int) -> Pointer | None:
+        """The pointer, in a picture whose corner is at x, y."""
+        self.changed = False
         if self._shape is None or self._position is None:
             return None
         return Pointer(*self._shape, (self._position[0] - x, self._position[1] - y))
 
-    def _read_shape(self) -> tuple[Pixels, tuple[int, int]] | None:
-        if not self._server.xfixes:
+    def _read_shape(self) -> Exchange[tuple[Pixels, tuple[int, int]] | None]:
+        server = self._server
+        if not server.xfixes:
             return _arrow(), (0, 0)
-        try:
-            with self._server.talking():
-                shape = self._server.xfixes.GetCursorImage().reply()
-        except xcffib.Error:  # no cursor is shown, or its owner has gone
-            return None
-        image = np.frombuffer(shape.cursor_image.buf(), np.uint32)
-        return image.reshape(shape.height, shape.width), (shape.xhot, shape.yhot)
+        sequence = server.wire.send(request(server.xfixes.opcode, XFIXES_GET_CURSOR_IMAGE))
+        if not (reply := (yield from server.wire.reply(sequence))):
+            return None  # No cursor is shown, or its owner has gone.
+        width, height, left, top = _SHAPE.unpack_from(reply)
+        image = np.frombuffer(reply, np.uint32, width * height, REPLY_HEADER_BYTES)
+        return image.reshape(height, width), (left, top)
 
     def _listen(self, wanted: bool) -> None:
         """A moving mouse sends up to a thousand events a second, so asking is cheaper then."""

@@ -7,10 +7,9 @@ from xcffib import xproto
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect
-from recorder.sources.base import Screen, check_region, pick_monitor
+from recorder.sources.base import Monitor, check_region, pick_monitor
 from recorder.sources.x11.server import Server
-
-CONFIGURE_NOTIFY = 22
+from recorder.sources.x11.wire import Event
 
 
 class View(NamedTuple):
@@ -18,7 +17,7 @@ class View(NamedTuple):
     area: Rect  # the part of it that the canvas shows
     visible: Rect | None  # the part of `area` that exists now; the rest is black
     border: int = 0  # around a window, in its pixmap
-    held_until: float = 0.0  # the canvas keeps its picture; then `locate` again
+    held_until: float = 0.0  # Until then the canvas keeps its picture.
 
 
 def desktop_of(server: Server) -> Rect:
@@ -26,28 +25,28 @@ def desktop_of(server: Server) -> Rect:
     return Rect(0, 0, root.width, root.height)
 
 
-def monitors_of(server: Server) -> list[Screen]:
+def monitors_of(server: Server) -> list[Monitor]:
     found = server.randr.GetMonitors(server.root, True).reply().monitors if server.randr else []
     return [
-        Screen(
+        Monitor(
             server.core.GetAtomName(monitor.name).reply().name.buf().decode(errors="replace"),
             Rect(monitor.x, monitor.y, monitor.width, monitor.height),
             bool(monitor.primary),
         )
         for monitor in found
-    ] or [Screen("screen", desktop_of(server))]
+    ] or [Monitor("screen", desktop_of(server))]
 
 
 def _is_rootless_xwayland(server: Server) -> bool:
     named = any(monitor.name.startswith("XWAYLAND") for monitor in monitors_of(server))
-    xwayland = named or server.core.QueryExtension(8, "XWAYLAND").reply().present
+    xwayland = named or server.core.QueryExtension(len("XWAYLAND"), "XWAYLAND").reply().present
     return bool(
         xwayland and server.core.GetSelectionOwner(server.atom("_NET_WM_CM_S0")).reply().owner
     )
 
 
 class ScreenTarget:
-    EVENTS = frozenset([CONFIGURE_NOTIFY])  # after which to `locate` again
+    EVENTS = frozenset([Event.CONFIGURE_NOTIFY])  # After these, `locate` is called again.
 
     def __init__(self, server: Server, spec: SourceSpec) -> None:
         if _is_rootless_xwayland(server):
@@ -73,7 +72,7 @@ class ScreenTarget:
             self.description += f" region {spec.region}"
 
     def notice(self, event: int) -> None:
-        """`locate` asks afresh."""
+        """It keeps no state that an event could outdate."""
 
     def locate(self) -> View:
         """A monitor is followed by its name. A region stays where it is."""

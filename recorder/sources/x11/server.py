@@ -19,7 +19,15 @@ from recorder.errors import CaptureError
 from recorder.media.geometry import Rect
 from recorder.sources.base import NoDisplay, display_lost
 from recorder.sources.pixels import PixelFormat
-from recorder.sources.x11.wire import ALL_PLANES, AREA, GET_IMAGE, Z_PIXMAP, Wire, request
+from recorder.sources.x11.wire import (
+    ALL_PLANES,
+    IMAGE_AREA,
+    REPLY_HEADER_BYTES,
+    Z_PIXMAP,
+    Request,
+    Wire,
+    request,
+)
 
 
 class Server:
@@ -58,6 +66,7 @@ class Server:
 
     @contextlib.contextmanager
     def talking(self) -> Iterator[None]:
+        """Turns xcffib's error for a lost connection into ours."""
         try:
             yield
         except xcffib.ConnectionException:
@@ -72,8 +81,9 @@ class Server:
 
     def image(self, drawable: int, rect: Rect) -> bytearray:
         """The raw bytes of one rectangle, for what is seldom done."""
-        asked = request(GET_IMAGE, Z_PIXMAP, AREA.pack(drawable, *rect, ALL_PLANES))
-        return (self.wire.reply(self.wire.send(asked)) or bytearray())[32:]
+        asked = request(Request.GET_IMAGE, Z_PIXMAP, IMAGE_AREA.pack(drawable, *rect, ALL_PLANES))
+        reply = self.wire.finish(self.wire.reply(self.wire.send(asked)))
+        return (reply or bytearray())[REPLY_HEADER_BYTES:]
 
     def pixel_format(self, visual_id: int) -> PixelFormat:
         setup = self.connection.setup

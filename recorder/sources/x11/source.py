@@ -1,37 +1,61 @@
 """Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
 
 import math
+import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from typing import Any, NamedTuple
 
+from recorder import results
 from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError
-from recorder.media.frame import Pixels
-from recorder.media.geometry import Rect, clipped, simplified
-from recorder.sources.canvas import Canvas
+from recorder.media.frame import Frame, Pointer
+from recorder.media.geometry import Rect, Size, clipped, simplified
+from recorder.sources.base import listing
+from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
-from recorder.sources.x11.damage import Damage
-from recorder.sources.x11.grab import Grabber
-from recorder.sources.x11.pixmap import PixmapGrabber
+from recorder.sources.x11.damage import DamageTracker
+from recorder.sources.x11.grab import Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
-from recorder.sources.x11.screen import ScreenTarget
+from recorder.sources.x11.screen import ScreenTarget, View, desktop_of, monitors_of
 from recorder.sources.x11.server import Server
-from recorder.sources.x11.window import WindowTarget
-from recorder.sources.x11.wire import GRAB_SERVER, UNGRAB_SERVER
+from recorder.sources.x11.window import WindowTarget, titled_windows
+from recorder.sources.x11.wire import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange
+from recorder.system.logs import Warnings
+from recorder.system.wakeup import wait_readable
 
 # Damage is only a hint, so the whole picture is compared this often, in seconds.
 _CHECK_INTERVAL = 0.9
 _POLL_AFTER_SURPRISE = 2.0
-_POLLING_NOTE = "polling: the screen changes without damage events"
+_POLLING_WARNING = "polling: the screen changes without damage events"
 _PARTIAL_TRIES = 3
 _ANIMATION_GAP = 0.1
+_USUAL_TIMEOUT = 0.1  # After this, the capture loop goes on while we wait for the server.
+
+Backend = Callable[[Server, View, MemoryGrabber], tuple[Grabber, Canvas]]
+
+
+def _memory_backend(server: Server, view: View, plain: MemoryGrabber) -> tuple[Grabber, Canvas]:
+    return plain, MemoryCanvas()
+
+
+class _Grab(NamedTuple):
+    """What the server showed at one instant."""
+
+    view: View
+    rects: list[Rect]
+    images: list[Any]  # one for each rectangle
+    announced: list[Rect] | None = None  # where damage said that it differs; None if unknown
 
 
 class X11Source:
-    def __init__(self, display: str, spec: SourceSpec) -> None:
-        self.canvas = Canvas()
-        self.layouts = 0
+    """At most one exchange with the server is under way. Only `capture` touches the canvas."""
+
+    def __init__(
+        self, display: str, spec: SourceSpec, warnings: Warnings, backend: Backend = _memory_backend
+    ) -> None:
+        self.layouts = -1  # The first picture is no change.
         self.x_display: str | None = display
+        self._warnings = warnings
         self._server = server = Server(display)
         self._wire = server.wire
         with ExitStack() as undo, server.talking():
@@ -41,85 +65,126 @@ class X11Source:
             )
             self.description = self._target.description
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
-            grabber = Grabber(server, pixel_format)
-            self._grabber: Grabber | PixmapGrabber = grabber
-            self._damage = Damage(server, window) if server.damage and server.xfixes else None
-            self._pointer = PointerTracker(server, window) if spec.cursor else None
+            has_damage = server.damage and server.xfixes
+            self._damage = DamageTracker(server, window) if has_damage else None
+            self._tracker = PointerTracker(server, window) if spec.cursor else None
             self._view = self._target.locate()
-            # Masks stay on what they cover when a monitor moves.
-            self._masks = [mask.within(self._view.area) for mask in spec.masks]
-            self._begin_view()
+            plain = MemoryGrabber(server, pixel_format)
+            plain.reserve(self._view.area)
+            self._grabber, self._canvas = backend(server, self._view, plain)
+            self._begin(spec)
             undo.pop_all()
-        slower_routes = {
-            "no DAMAGE: polling the screen": not server.damage,
-            "no XFIXES: polling the screen, and drawing a plain arrow": not server.xfixes,
-            "no MIT-SHM: pixels come over the socket": not grabber.shared,
-            f"depth {server.screen.root_depth}: pixels are unpacked first": pixel_format != BGRX,
-        }
-        self.notes = [note for note, taken in slower_routes.items() if taken]
+        if not server.damage:
+            warnings.add("no DAMAGE: polling the screen")
+        if not server.xfixes:
+            warnings.add("no XFIXES: polling the screen, and drawing a plain arrow")
+        if not plain.shared:
+            warnings.add("no MIT-SHM: pixels come over the socket")
+        if pixel_format != BGRX:
+            warnings.add(f"depth {server.screen.root_depth}: pixels are unpacked first")
+
+    def _begin(self, spec: SourceSpec) -> None:
+        # Masks stay on what they cover when a monitor moves.
+        self._masks = [mask.within(self._view.area) for mask in spec.masks]
+        self._pointer: Pointer | None = None
+        self._painted: tuple[Rect, Rect | None] | None = None  # the layout that the canvas has
+        self._exchange: Exchange[_Grab | None] | None = None
+        self._silent_since: float | None = None
+        self._grab: _Grab | None = None  # the result of an exchange, until it is painted
+        self._outdated = False  # whether the exchange began before a fresh picture was asked for
+        self._dirty = self._reconfigured = False
         self._polling_until = 0.0 if self._damage else math.inf
-        self._dirty = True
-        self._reconfigured = False
-        self._drawn: list[Rect] = []  # at the last capture
+        self._drawn: list[Rect] = []  # the damage at the last grab
         self._repeats_until = 0.0
+        self._grab_all_next()
+        now = time.monotonic()
+        self._paint(self._wire.finish(self._take_grab(now)), now)
+
+    @property
+    def size(self) -> Size:
+        return self._canvas.size
+
+    @property
+    def masks(self) -> tuple[Rect, ...]:
+        return self._canvas.masks
 
     def fileno(self) -> int:
         return self._server.socket.fileno()
 
     def poll(self, now: float) -> float:
-        pointer = self._pointer
+        tracker = self._tracker
+        if self._exchange and not self._advance(0):
+            return math.inf
         self._read_events()
         if now < self._view.held_until and not self._reconfigured:
             return self._view.held_until
-        self._dirty |= bool(self._view.held_until)
-        if pointer and not self._dirty and now >= pointer.next_query:
-            self._dirty = pointer.collect(pointer.request(), now)
-            self._read_events()  # any that came with the reply are no longer on the socket
-        if self._dirty or now < self._polling_until or now >= self._next_check:
+        if self._grab or self._needs_grab(now):
             return now
-        return min(self._next_check, max(pointer.next_query, now + 1e-4) if pointer else math.inf)
+        if not tracker:
+            return self._next_check
+        if now >= tracker.next_query:
+            self._exchange = tracker.collect(tracker.request(), now)
+            if not self._advance(_USUAL_TIMEOUT):
+                return math.inf
+            self._read_events()  # Those that came with the reply are no longer on the socket.
+        if self._dirty or tracker.changed:
+            return now
+        return min(self._next_check, max(tracker.next_query, now + 1e-4))
 
-    def capture(self, now: float, at_once: bool = False) -> None:
-        if at_once or not self._dirty:  # else `poll` has just read them
-            self._read_events()
-        self._dirty = False
-        if self._reconfigured or self._view.held_until:
-            self._follow_layout()
-        while not self._refresh(now):
-            if not self._follow_layout():  # as while another virtual terminal is in front
-                self._next_check = now + _CHECK_INTERVAL
-                return
-
-    def grab_both_ways(self) -> tuple[PixmapGrabber, Pixels]:
-        """The picture at one instant, in a pixmap and in memory."""
-        drawable, area, visible, *_ = self._view
-        if not isinstance(self._target, ScreenTarget) or visible != area:
-            raise CaptureError("only a screen that is all there goes to a texture")
-        with self._server.talking():
-            grabber = PixmapGrabber(self._server)
-            grabber.reserve(area)
-            self._wire.send(GRAB_SERVER, void=True)
-            copies, plain = (one.request(drawable, [area]) for one in (grabber, self._grabber))
-            self._wire.send(UNGRAB_SERVER, void=True)
-        images = self._grabber.collect(plain)
-        if not (grabber.collect(copies) and images):
-            raise CaptureError("the screen changed its size just then")
-        return grabber, images[0]
-
-    def divert(self, grabber: PixmapGrabber, canvas: Canvas) -> None:
-        """From now on, `canvas` is given that grabber's pixmap in place of pixels."""
-        self._grabber, self.canvas = grabber, canvas
-        with self._server.talking():
-            self._begin_view()
-
-    def while_stalled(self, callback: Callable[[], None]) -> None:
-        self._wire.while_stalled = callback
+    def capture(self, now: float, timeout: float | None = None) -> Frame:
+        afresh = timeout is not None
+        if timeout is None:
+            timeout = _USUAL_TIMEOUT
+        elif self._grab or self._exchange:
+            self._outdated = True
+            if self._advance(timeout):
+                self._drop_outdated_grab()
+        if not self._exchange and not self._grab:
+            if afresh:
+                self._read_events()
+            if afresh or self._needs_grab(now):
+                self._exchange = self._take_grab(now)
+                self._advance(timeout)
+        if self._grab:
+            self._paint(self._grab, now)
+            self._grab = None
+        elif not self._exchange and not self._view.held_until:
+            self._take_pointer()
+        return self._canvas.frame(now, self._pointer)
 
     def interrupt(self) -> None:
         self._server.interrupt()
 
     def close(self) -> None:
         self._server.close()
+
+    def _advance(self, timeout: float) -> bool:
+        """Returns True once the exchange is over, or False if the server stays silent that long."""
+        try:
+            while self._exchange:
+                next(self._exchange)
+                now = time.monotonic()
+                self._silent_since = self._silent_since or now
+                if not wait_readable([self.fileno()], self._silent_since + timeout - now):
+                    return False
+                self._silent_since = None
+        except StopIteration as end:
+            self._exchange, self._grab, self._silent_since = None, end.value, None
+            if self._outdated:
+                self._drop_outdated_grab()
+        return True
+
+    def _drop_outdated_grab(self) -> None:
+        """It may show the screen in a pause, so it is never painted."""
+        self._grab, self._outdated = None, False
+        self._grab_all_next()
+
+    def _grab_all_next(self) -> None:
+        self._next_check, self._damage_is_complete = 0.0, False
+
+    def _needs_grab(self, now: float) -> bool:
+        due = now < self._polling_until or now >= self._next_check
+        return self._dirty or due or bool(self._view.held_until)
 
     def _read_events(self) -> None:
         for event in self._wire.events():
@@ -128,45 +193,48 @@ class X11Source:
             elif event in self._target.EVENTS:
                 self._dirty = self._reconfigured = True
                 self._target.notice(event)
-            elif self._pointer:
-                self._pointer.notice(event)
+            elif self._tracker:
+                self._tracker.notice(event)
 
-    def _follow_layout(self) -> bool:
+    def _take_grab(self, now: float) -> Exchange[_Grab]:
+        self._dirty = False
+        if self._reconfigured or self._view.held_until:
+            yield from self._follow_layout()
+        while self._view.visible and not self._view.held_until:
+            if grab := (yield from self._grab_changes(self._view.visible, now)):
+                return grab
+            if not (yield from self._follow_layout()):
+                break  # Nothing can be grabbed while another virtual terminal is in front.
+        if not self._view.held_until:
+            self._next_check = now + _CHECK_INTERVAL
+        return _Grab(self._view, [], [])
+
+    def _follow_layout(self) -> Exchange[bool]:
+        """The result says whether the view has changed."""
         self._reconfigured = False
+        # xcffib's calls block, so they are made only to a server that has just answered.
+        yield from self._wire.reply(self._wire.send(SYNC))
         with self._server.talking():
             before, self._view = self._view, self._target.locate()
-            if (self._view.area, self._view.visible) != (before.area, before.visible):
-                self.layouts += 1
-                self._begin_view()
-            elif self._view != before:
-                self._blank, self._next_check = True, 0.0
+            if self._view.area != before.area:
+                self._grabber.reserve(self._view.area)
+        if self._view != before:
+            self._grab_all_next()
         return self._view != before
 
-    def _begin_view(self) -> None:
-        self.canvas.reset(self._view.area.size, self._masks)
-        self._grabber.reserve(self._view.area)
-        self._blank = True
-        self._next_check = 0.0
-
-    def _refresh(self, now: float) -> bool:
-        """Grab what may have changed, all at one instant. False if the view no longer exists."""
-        _, area, visible, _, held_until = self._view
-        if held_until:
-            return True
-        if visible is None:
-            self._next_check = now + _CHECK_INTERVAL
-            return True
+    def _grab_changes(self, visible: Rect, now: float) -> Exchange[_Grab | None]:
+        """Grabs what may have changed, all at one instant. None if the view no longer exists."""
         if now >= self._next_check or now < self._polling_until:
             wanted = [visible]
         else:  # An animation redraws the same place, and guessing that saves a round trip.
             wanted = self._drawn if now < self._repeats_until else []
         drawn: list[Rect] = []
         for tries in range(1, _PARTIAL_TRIES + 2):
-            images, news = self._grab(wanted, now, with_pointer=tries == 1)
+            images, news = yield from self._round_trip(wanted, now, with_pointer=tries == 1)
             if images is None:
-                return False
+                return None
             drawn += clipped(news, visible)
-            # Half of a newer drawing would be a torn frame, so go on until all of it is in.
+            # Half of a newer drawing would be a torn frame, so we go on until all of it is in.
             if drawn == wanted or all(any(r.contains(part) for r in wanted) for part in drawn):
                 break
             wanted = simplified(drawn) if tries < _PARTIAL_TRIES else [visible]
@@ -174,49 +242,73 @@ class X11Source:
             drawn = simplified(drawn)
         self._repeats_until = now + _ANIMATION_GAP if drawn == self._drawn else 0.0
         self._drawn = drawn
-
-        assert images is not None
+        announced = None
         if wanted == [visible]:
-            self._paint_whole(images[0], visible, now)
-        else:
-            for image, rect in zip(images, wanted, strict=True):
-                self.canvas.paint(image, rect.within(area))
-        return True
+            if self._damage and self._damage_is_complete and drawn != wanted:
+                announced = drawn
+            self._next_check, self._damage_is_complete = now + _CHECK_INTERVAL, True
+        assert images is not None
+        return _Grab(self._view, wanted, images, announced)
 
-    def _paint_whole(self, image: Pixels, visible: Rect, now: float) -> None:
-        area = self._view.area
-        expected = None
-        if self._damage and not self._blank and self._drawn != [visible]:
-            expected = [rect.within(area) for rect in self._drawn]
-        if self.canvas.paint(image, visible.within(area), expected):
-            self._polling_until = now + _POLL_AFTER_SURPRISE
-        self._blank = False
-        self._next_check = now + _CHECK_INTERVAL
-        polling = self._damage is not None and now + _ANIMATION_GAP < self._polling_until
-        if polling != (_POLLING_NOTE in self.notes):
-            self.notes = [*self.notes, _POLLING_NOTE] if polling else self.notes[:-1]
-
-    def _grab(
+    def _round_trip(
         self, rects: list[Rect], now: float, with_pointer: bool
-    ) -> tuple[list[Pixels] | None, list[Rect]]:
-        """One round trip: the images, and all that was drawn before they were taken."""
-        damage, pointer = self._damage, self._pointer if with_pointer else None
+    ) -> Exchange[tuple[list[Any] | None, list[Rect]]]:
+        """The result is the images, and all that was drawn before they were taken."""
+        damage, tracker = self._damage, self._tracker if with_pointer else None
         # The batch leaves in one write, so the server is never held while we are stopped.
         if hold := bool(rects and damage):
             self._wire.send(GRAB_SERVER, void=True)
         damage_sequence = damage.request() if damage else 0
-        pointer_sequence = pointer.request() if pointer else 0
+        pointer_sequence = tracker.request() if tracker else 0
         if border := self._view.border:
             rects = [rect.moved(border, border) for rect in rects]
         sequences = self._grabber.request(self._view.drawable, rects)
         if hold:
             self._wire.send(UNGRAB_SERVER, void=True)
 
-        images = self._grabber.collect(sequences)
-        drawn = damage.collect(damage_sequence) if damage else []
-        if pointer:
-            pointer.collect(pointer_sequence, now)
-            x, y, _, _ = self._view.area
-            moved = self.canvas.move_pointer(pointer.seen_from(x, y))
-            drawn = drawn + [rect.moved(x, y) for rect in moved]
+        images = yield from self._grabber.collect(sequences)
+        drawn = (yield from damage.collect(damage_sequence)) if damage else []
+        if tracker:
+            yield from tracker.collect(pointer_sequence, now)
         return images, drawn
+
+    def _paint(self, grab: _Grab, now: float) -> None:
+        area, canvas = grab.view.area, self._canvas
+        if (area, grab.view.visible) != self._painted:
+            self._painted = area, grab.view.visible
+            self.layouts += 1
+            canvas.reset(area.size, self._masks)
+            self._pointer = None
+        for image, rect in zip(grab.images, grab.rects, strict=True):
+            at = rect.within(area)
+            for part in grab.announced or ():
+                canvas.update(image, at, part.within(area))
+            differs = canvas.update(image, at)
+            if grab.announced is not None:
+                self._note_check(surprised=differs, now=now)
+        if grab.view.visible and not grab.view.held_until:
+            self._take_pointer(always=self._pointer is None)
+
+    def _take_pointer(self, always: bool = False) -> None:
+        if self._tracker and (always or self._tracker.changed):
+            pointer = self._tracker.take(self._view.area.x, self._view.area.y)
+            self._pointer = pointer if self._view.visible else None
+
+    def _note_check(self, surprised: bool, now: float) -> None:
+        """A change that damage did not announce makes us poll for a while."""
+        if surprised:
+            self._polling_until = now + _POLL_AFTER_SURPRISE
+            self._warnings.add(_POLLING_WARNING)
+        elif now + _ANIMATION_GAP >= self._polling_until:
+            self._warnings.remove(_POLLING_WARNING)
+
+
+def describe(display: str) -> results.Sources:
+    with closing(Server(display)) as server, server.talking():
+        sources = listing(display, monitors_of(server))
+        sources.size = str(desktop_of(server).size)
+        sources.windows = [
+            results.Window(f"{one.id:#x}", one.title, str(one.size))
+            for one in titled_windows(server)
+        ]
+        return sources

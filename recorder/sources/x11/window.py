@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import xcffib
-from xcffib import xproto
+from xcffib import composite, xproto
 
 from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Rect, Size, clipped
 from recorder.results import Reason
 from recorder.sources.base import NoWindow, SourceEnded
-from recorder.sources.x11.screen import CONFIGURE_NOTIFY, View, desktop_of
+from recorder.sources.x11.screen import View, desktop_of
 from recorder.sources.x11.server import Server
+from recorder.sources.x11.wire import Event
 
-_VISIBILITY_NOTIFY, _DESTROY_NOTIFY, _UNMAP_NOTIFY, _MAP_NOTIFY = 15, 17, 18, 19
-_AUTOMATIC = 0
+_MAX_TITLE_WORDS = 1024  # of four bytes
 _REPAINT_SECONDS = 0.15
 _MOST_LISTED = 20
 
@@ -35,7 +35,9 @@ class Titled(NamedTuple):
 
 def _title(server: Server, window: int, atoms: tuple[int, ...]) -> str:
     for atom in atoms:
-        found = server.core.GetProperty(False, window, atom, 0, 0, 1024).reply()
+        found = server.core.GetProperty(
+            False, window, atom, xproto.Atom.Any, 0, _MAX_TITLE_WORDS
+        ).reply()
         if found.value_len:
             encoding = "latin-1" if found.type == xproto.Atom.STRING else "utf-8"
             return str(found.value.buf().decode(encoding, errors="replace"))
@@ -50,7 +52,11 @@ def titled_windows(server: Server) -> list[Titled]:
     def below(parent: int) -> Iterator[Titled]:
         for window in server.core.QueryTree(parent).reply().children:
             with contextlib.suppress(xcffib.Error):  # it has just closed
-                is_client = server.core.GetProperty(False, window, managed, 0, 0, 0).reply().type
+                is_client = (
+                    server.core.GetProperty(False, window, managed, xproto.Atom.Any, 0, 0)
+                    .reply()
+                    .type
+                )
                 inner = [] if is_client else list(below(window))
                 state = server.core.GetWindowAttributes(window).reply().map_state
                 shown = is_client or state == xproto.MapState.Viewable
@@ -89,7 +95,13 @@ def _find(server: Server, wanted: str) -> int:
 
 class WindowTarget:
     EVENTS = frozenset(
-        [_VISIBILITY_NOTIFY, _DESTROY_NOTIFY, _UNMAP_NOTIFY, _MAP_NOTIFY, CONFIGURE_NOTIFY]
+        [
+            Event.VISIBILITY_NOTIFY,
+            Event.DESTROY_NOTIFY,
+            Event.UNMAP_NOTIFY,
+            Event.MAP_NOTIFY,
+            Event.CONFIGURE_NOTIFY,
+        ]
     )
 
     def __init__(self, server: Server, wanted: str) -> None:
@@ -109,7 +121,7 @@ class WindowTarget:
         self._painted_at = 0.0
         with self._server_held():
             hidden = self._hidden_parts()
-            server.composite.RedirectWindow(self.window, _AUTOMATIC)
+            server.composite.RedirectWindow(self.window, composite.Redirect.Automatic)
             self._shown = self._newest = self._name_pixmap()
             for rect in hidden:
                 self._wipe_if_copied(rect)
@@ -128,7 +140,7 @@ class WindowTarget:
             self._server.connection.flush()
 
     def notice(self, event: int) -> None:
-        self._outdated |= event != CONFIGURE_NOTIFY
+        self._outdated |= event != Event.CONFIGURE_NOTIFY
 
     def locate(self) -> View:
         """A new pixmap begins as a copy of the screen there, so the program gets time to draw."""

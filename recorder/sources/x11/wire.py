@@ -6,27 +6,63 @@ GetImage makes a Python int of every byte. Everything that is done seldom goes t
 
 import ctypes
 import struct
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Generator
+from enum import IntEnum
+from typing import Any, TypeVar
 
 import xcffib
 
 from recorder.sources.base import display_lost
 from recorder.system.wakeup import wait_readable
 
+T = TypeVar("T")
+# Work that waits for replies. It yields whenever one has not come yet, so that its caller can
+# decide how long to wait for a server that is frozen, and can go on with it later.
+Exchange = Generator[None, None, T]
+
+
+class Request(IntEnum):
+    """The major opcodes of the core protocol."""
+
+    GRAB_SERVER = 36
+    UNGRAB_SERVER = 37
+    QUERY_POINTER = 38
+    GET_INPUT_FOCUS = 43
+    GET_IMAGE = 73
+
+
+class Event(IntEnum):
+    VISIBILITY_NOTIFY = 15
+    DESTROY_NOTIFY = 17
+    UNMAP_NOTIFY = 18
+    MAP_NOTIFY = 19
+    CONFIGURE_NOTIFY = 22
+    GENERIC_EVENT = 35
+
+
+# The minor opcodes of extensions.
+DAMAGE_SUBTRACT = 3
+SHM_GET_IMAGE = 4
+XFIXES_GET_CURSOR_IMAGE = 4
+XFIXES_FETCH_REGION = 19
+
+Z_PIXMAP, ALL_PLANES = 2, 0xFFFFFFFF
+REPLY_HEADER_BYTES = 32
+IMAGE_AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
+
 _ffi, _lib = xcffib.ffi, xcffib.lib
-_CHECKED, _RAW = 1, 2  # a checked request's error comes in place of its reply, not as an event
-_STALL_SECONDS = 0.1
+_XCB_REQUEST_CHECKED = 1  # An error then comes in place of the reply, not as an event.
+_XCB_REQUEST_RAW = 2
+_EVENT_TYPE_BITS = 0x7F  # The top bit says that another client sent the event.
 _HEADER = struct.Struct("=BBH")
 
 
-def request(major: int, minor: int, body: bytes = b"") -> bytes:
+def request(major: int, minor: int = 0, body: bytes = b"") -> bytes:
     return _HEADER.pack(major, minor, 1 + len(body) // 4) + body
 
 
-GET_IMAGE, Z_PIXMAP, ALL_PLANES = 73, 2, 0xFFFFFFFF
-AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
-GRAB_SERVER, UNGRAB_SERVER = request(36, 0), request(37, 0)
+GRAB_SERVER, UNGRAB_SERVER = request(Request.GRAB_SERVER), request(Request.UNGRAB_SERVER)
+SYNC = request(Request.GET_INPUT_FOCUS)  # Its reply says that all before it has been done.
 
 
 class Wire:
@@ -35,45 +71,53 @@ class Wire:
         self._display = display
         self._descriptor = connection.get_file_descriptor()
         self._answer = _ffi.new("void **")
-        self.while_stalled: Callable[[], None] = lambda: None
-        self._parts = _ffi.new("struct iovec[3]")  # libxcb keeps the first two for itself
+        self._parts = _ffi.new("struct iovec[3]")  # libxcb keeps the first two for itself.
         self._part = self._parts + 2
         self._kinds = [
             _ffi.new("xcb_protocol_request_t *", {"count": 1, "isvoid": void}) for void in (0, 1)
         ]
 
     def send(self, packed: bytes, void: bool = False) -> int:
-        """Queue a request, and return the number by which to get its reply."""
+        """Queues a request, and returns the sequence number by which to get its reply."""
         part = self._part
         part.iov_base, part.iov_len = _ffi.from_buffer(packed), len(packed)
-        flags = _RAW if void else _RAW | _CHECKED
+        flags = _XCB_REQUEST_RAW if void else _XCB_REQUEST_RAW | _XCB_REQUEST_CHECKED
         sequence: int = _lib.xcb_send_request(self._connection, flags, part, self._kinds[void])
         return sequence
 
     def attach(self, descriptor: int) -> None:
-        """Send a descriptor with the next request, which xcffib cannot. libxcb closes it."""
+        """Sends a descriptor with the next request, which xcffib cannot. libxcb closes it."""
         address = ctypes.c_void_p(int(_ffi.cast("uintptr_t", self._connection)))
         ctypes.CDLL("libxcb.so.1").xcb_send_fd(address, descriptor)
 
-    def reply(self, sequence: int) -> bytearray | None:
-        """Sends all that is queued first. None if the server refused the request."""
+    def reply(self, sequence: int) -> Exchange[bytearray | None]:
+        """Sends all that is queued first. The result is None if the server refused the request."""
         _lib.xcb_flush(self._connection)
         while not _lib.xcb_poll_for_reply(self._connection, sequence, self._answer, _ffi.NULL):
-            if not wait_readable([self._descriptor], _STALL_SECONDS):
-                self.while_stalled()
+            yield
         if not (reply := self._answer[0]):
             self._check()
             return None
-        length = 32 + 4 * _ffi.cast("xcb_generic_reply_t *", reply).length
+        length = REPLY_HEADER_BYTES + 4 * _ffi.cast("xcb_generic_reply_t *", reply).length
         data = bytearray(_ffi.buffer(reply, length))
         xcffib.c_free(reply)
         return data
+
+    def finish(self, exchange: Exchange[T]) -> T:
+        """Runs it to its end, however long the server takes."""
+        try:
+            while True:
+                next(exchange)
+                wait_readable([self._descriptor], None)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
     def events(self) -> list[int]:
         """The type of each event that has come."""
         types = []
         while event := _lib.xcb_poll_for_event(self._connection):
-            types.append(event.response_type & 0x7F)
+            types.append(event.response_type & _EVENT_TYPE_BITS)
             xcffib.c_free(event)
         self._check()
         return types

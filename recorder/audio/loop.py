@@ -1,4 +1,4 @@
-"""The sound thread. The clock drives it, not the devices, so a track never stalls."""
+"""The audio thread. The clock drives it, not the devices, so a track never stalls."""
 
 import math
 import threading
@@ -6,20 +6,21 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from recorder.audio.listener import Listener
 from recorder.audio.mixer import Mixer
 from recorder.config.spec import AudioSpec
-from recorder.encode.audio import AudioEncoder
 from recorder.events import Emit
-from recorder.media.packet import SAMPLE_RATE, Item
+from recorder.media.packet import SAMPLE_RATE, AudioTrack, Item, Packet, Samples
 from recorder.results import AudioLevel
+from recorder.system.liveness import Watchdog
 
 _INTERVAL, _HURRIED_INTERVAL = 0.07, 0.01
-_STALL_SECONDS = 0.4  # a device that is later than this counts as silent
-_FADE = SAMPLE_RATE // 500  # at each side of a pause, which would click otherwise
+_STALL_SECONDS = 0.4  # A device that is later than this counts as silent.
+_FADE = SAMPLE_RATE // 500  # Without a fade at each side, a pause would click.
 _BLOCK = SAMPLE_RATE // 10
 
 
@@ -27,38 +28,47 @@ _BLOCK = SAMPLE_RATE // 10
 class _Span:
     """A stretch between pauses."""
 
-    zero: float  # the clock's reading at which, by this span, the file began
-    first: int  # sample
-    end: float = math.inf
+    zero: float  # The clock's reading minus this is the time in the file.
+    first: int  # the number of its first sample
+    end: float = math.inf  # on the clock
 
 
-class Sound:
+class TrackEncoder(Protocol):
+    track: AudioTrack
+
+    def encode(self, samples: Samples) -> list[Packet]: ...
+
+    def close(self) -> list[Packet]: ...
+
+
+class AudioLoop:
     def __init__(
-        self,
-        spec: AudioSpec,
-        limit: float | None,
-        write: Callable[[Item], None],
-        emit: Emit,
-        on_error: Callable[[Exception], None],
+        self, spec: AudioSpec, open_encoder: Callable[[str, int, str], TrackEncoder], emit: Emit
     ) -> None:
+        """Opens the devices. Nothing is encoded until `start` and `resume`."""
         self._listener = Listener(spec.devices, emit)
         inputs = self._listener.inputs
         groups = [[one] for one in inputs] if spec.separate_tracks else [inputs]
-        self._tracks = [
-            (
-                group,
-                Mixer(),
-                AudioEncoder(spec.encoder, number, " + ".join(one.name for one in group)),
-            )
-            for number, group in enumerate(groups, 1)
-        ]
-        self.tracks = [encoder.track for _, _, encoder in self._tracks]
-        self._write, self._on_error = write, on_error
-        self._limit = limit or math.inf
-        self._spans: deque[_Span] = deque()  # the render thread appends, and ends the last
+        self._tracks = []
+        for number, group in enumerate(groups, 1):
+            title = " + ".join(one.name for one in group)
+            self._tracks.append((group, Mixer(), open_encoder(spec.encoder, number, title)))
+        self.tracks = tuple(encoder.track for _, _, encoder in self._tracks)
+        self._spans: deque[_Span] = deque()  # The render thread appends one, and ends the last.
         self._written = 0
         self._finishing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="sound", daemon=True)
+        self._thread: threading.Thread | None = None
+
+    def start(
+        self,
+        write: Callable[[Item], None],
+        limit: float | None,
+        watchdog: Watchdog,
+        fail: Callable[[Exception], None],
+    ) -> None:
+        self._write, self._limit = write, limit or math.inf
+        self._watchdog, self._fail = watchdog, fail
+        self._thread = threading.Thread(target=self._run, name="audio", daemon=True)
         self._thread.start()
 
     def levels(self) -> list[AudioLevel]:
@@ -75,22 +85,28 @@ class Sound:
         """Returns once all that was heard before the last pause has been passed on."""
         self.pause(time.monotonic())
         self._finishing.set()
-        self._thread.join()
+        assert self._thread
+        self._watchdog.join(self._thread)
+
+    def close(self) -> None:
+        if not (self._thread and self._thread.is_alive()):
+            self._listener.close()
 
     def _run(self) -> None:
         try:
-            while self._spans or not self._finishing.is_set():
-                self._listener.poll()
-                self._catch_up()
-                if self._finishing.wait(_INTERVAL) and self._spans:
-                    time.sleep(_HURRIED_INTERVAL)
-            for _, _, encoder in self._tracks if self._written else ():
-                for packet in encoder.close():
-                    self._write(packet)
+            with self._watchdog.watching("the audio thread") as progress:
+                while self._spans or not self._finishing.is_set():
+                    with progress:
+                        self._listener.poll()
+                        self._catch_up()
+                    if self._finishing.wait(_INTERVAL) and self._spans:
+                        time.sleep(_HURRIED_INTERVAL)
+            if self._written:
+                for _, _, encoder in self._tracks:
+                    for packet in encoder.close():
+                        self._write(packet)
         except Exception as error:
-            self._on_error(error)
-        finally:
-            self._listener.close()
+            self._fail(error)
 
     def _catch_up(self) -> None:
         now, inputs = time.monotonic(), self._listener.inputs

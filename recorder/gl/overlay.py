@@ -1,0 +1,68 @@
+"""Blends a small picture onto a texture, and keeps the texels that it covers."""
+
+import ctypes
+
+import numpy as np
+
+from recorder.gl.driver import GL, Driver
+from recorder.gl.shaders import draw_part, link
+from recorder.gl.surface import Surface, new_texture
+from recorder.media.frame import Frame, Pixels, Texture
+from recorder.media.geometry import Rect
+
+_SHADER = """
+uniform sampler2D image;
+uniform ivec2 corner;
+out vec4 result;
+void main() { result = texelFetch(image, ivec2(gl_FragCoord.xy) - corner, 0); }
+"""
+
+
+def _blit(source: int, from_rect: Rect, target: int, to_rect: Rect) -> None:
+    GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source)
+    GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target)
+    corners = [n for rect in (from_rect, to_rect) for n in (*rect[:2], rect.right, rect.bottom)]
+    GL.glBlitFramebuffer(*corners, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+
+
+class TextureOverlay:
+    """For top-down textures, in a context of our own."""
+
+    def __init__(self) -> None:
+        self._program = link(Driver.current(), _SHADER)
+        self._corner = GL.glGetUniformLocation(self._program, "corner")
+        self._vertex_array = GL.glGenVertexArrays(1)
+        self._target = int(GL.glGenFramebuffers(1))
+        self._image = new_texture()
+        self._covered: Surface | None = None
+        self._at = Rect(0, 0, 0, 0)
+
+    def draw(self, frame: Frame, at: Rect, image: Pixels) -> None:
+        assert isinstance(frame.image, Texture)
+        if not self._covered or self._covered.size != at.size:
+            if self._covered:
+                self._covered.close()
+            self._covered = Surface(at.size)
+        self._at = at
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._target)
+        GL.glFramebufferTexture(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, frame.image.name, 0)
+        _blit(self._target, at, self._covered.framebuffer, at.size.rect)
+
+        image = np.ascontiguousarray(image)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self._image)
+        GL.glTexImage2D(
+            *(GL.GL_TEXTURE_2D, 0, GL.GL_RGBA8, *at.size, 0),
+            *(GL.GL_BGRA, GL.GL_UNSIGNED_BYTE, ctypes.c_void_p(image.ctypes.data)),
+        )
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, self._target)
+        GL.glBindVertexArray(self._vertex_array)
+        GL.glUseProgram(self._program)
+        GL.glUniform2i(self._corner, at.x, at.y)
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+        draw_part(at)
+        GL.glDisable(GL.GL_BLEND)
+
+    def erase(self) -> None:
+        assert self._covered
+        _blit(self._covered.framebuffer, self._at.size.rect, self._target, self._at)

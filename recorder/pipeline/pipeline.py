@@ -1,0 +1,122 @@
+"""Joins a feed and a converter to an encoder, the audio and the outputs."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from recorder.audio.loop import AudioLoop
+from recorder.config.spec import RecordingSpec
+from recorder.convert.base import Converter
+from recorder.encode.audio import AudioEncoder
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import open_encoder
+from recorder.errors import OutputError
+from recorder.events import Emit
+from recorder.media.clock import wall_time
+from recorder.media.geometry import Size
+from recorder.media.packet import Annotation, AnnotationType, Tracks
+from recorder.outputs.base import OutputContext
+from recorder.outputs.table import Outputs
+from recorder.pipeline.capture import CaptureLoop
+from recorder.pipeline.encode import EncodeLoop
+from recorder.pipeline.feed import Feed
+from recorder.pipeline.scheduler import Scheduler
+from recorder.system.liveness import Watchdog
+from recorder.system.logs import Warnings
+
+
+class Host(NamedTuple):
+    """How the threads of a pipeline report to whoever runs it."""
+
+    emit: Emit
+    warnings: Warnings
+    watchdog: Watchdog
+    fail: Callable[[Exception], None]
+
+
+class Pipeline:
+    """The thread that makes it is the render thread. Only that one may call its methods."""
+
+    def __init__(
+        self,
+        spec: RecordingSpec,
+        size: Size,
+        feed: Feed,
+        converter: Converter,
+        scheduler: Scheduler,
+        host: Host,
+    ) -> None:
+        self.size, self.converter, self.scheduler = size, converter, scheduler
+        self._host = host
+        self._discard = False
+        video, timing = spec.video, spec.timing
+        settings = EncoderSettings(
+            *(size, timing.fps, scheduler.time_base, video.quantiser, video.effort),
+            frame_ticks=scheduler.frame_ticks,
+            constant_rate=timing.constant_rate,
+        )
+        self.encoder = open_encoder(video.codec, video.encoder, settings, host.warnings)
+        # These close in reverse, so that each part has drained into the next before that closes.
+        with ExitStack() as parts:
+            self.audio = AudioLoop(spec.audio, AudioEncoder, host.emit) if spec.audio else None
+            if self.audio:
+                parts.callback(self.audio.close)
+            tracks = Tracks(self.encoder.track, self.audio.tracks if self.audio else ())
+            self.outputs = Outputs(spec.outputs, OutputContext(tracks, *host))
+            parts.callback(lambda: self.outputs.close(self._discard))
+            if self.audio:
+                self.audio.start(self.outputs.write, timing.duration, host.watchdog, host.fail)
+                parts.callback(self.audio.finish)
+            self.encode = EncodeLoop(
+                converter.pictures(), self.encoder, self.outputs, host.watchdog, host.fail
+            )
+            parts.callback(self.encode.join)
+            parts.callback(converter.finish)
+            self._parts = parts.pop_all()
+        self.capture = CaptureLoop(
+            feed, scheduler, converter, self.outputs.is_backed_up, self._while_waiting
+        )
+
+    def _while_waiting(self) -> None:
+        self._host.watchdog.pulse()
+        if not self.encode.alive:
+            raise OutputError(f"encoder {self.encoder.name} has ended")
+
+    def run_clock(self, timeout: float | None = None) -> float:
+        """Lets time run in the file, and returns the clock's reading."""
+        now = self.capture.resume(timeout)
+        if self.audio:
+            self.audio.resume(now, self.scheduler.timeline.at(now))
+        return now
+
+    def pause(self, timeout: float) -> None:
+        self.capture.flush(timeout)
+        self.scheduler.timeline.pause(now := time.monotonic())
+        if self.audio:
+            self.audio.pause(now)
+        self._annotate(AnnotationType.PAUSE, self.scheduler.timeline.at(now), now)
+
+    def resume(self, timeout: float) -> None:
+        now = self.run_clock(timeout)
+        self._annotate(AnnotationType.RESUME, self.scheduler.timeline.at(now), now)
+
+    def mark(self, label: str, timeout: float) -> float:
+        """Returns the mark's time in the file."""
+        # The mark gets a frame of its own. Else what is drawn right after it could come before it.
+        self.capture.flush(timeout)
+        now = time.monotonic()
+        constant_rate = self.encoder.settings.constant_rate
+        at = self.scheduler.timeline.at(now) if constant_rate else self.scheduler.last_time
+        self._annotate(AnnotationType.MARK, at, now, label)
+        return at
+
+    def _annotate(
+        self, type: AnnotationType, at: float, clock: float, label: str | None = None
+    ) -> None:
+        annotation = Annotation(type, at, wall_time(clock), clock, label)
+        self.encode.annotate(annotation, self.capture.last_tick)
+
+    def close(self, discard: bool = False) -> None:
+        self._discard = discard
+        self._parts.close()

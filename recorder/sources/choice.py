@@ -1,0 +1,138 @@
+"""Chooses the way to a display, and opens the source for it."""
+
+import logging
+import os
+import time
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+from recorder.config.spec import SourceSpec
+from recorder.errors import CaptureError
+from recorder.results import Sources
+from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
+from recorder.system.logs import Warnings
+
+if TYPE_CHECKING:
+    from recorder.sources.wayland.desktop import Desktop
+
+PORTAL = "portal"
+_RETRY_SECONDS = 0.1
+log = logging.getLogger(__name__)
+
+
+def _display(spec: SourceSpec) -> str:
+    # Wayland comes first. Beside it, DISPLAY is Xwayland, whose root window is black.
+    if name := spec.display or os.environ.get("WAYLAND_DISPLAY") or os.environ.get("DISPLAY"):
+        return name
+    raise NoDisplay(
+        "there is no display to record: set WAYLAND_DISPLAY or DISPLAY, give --display, "
+        "or record a private one with `recorder record --virtual 1280x720`"
+    )
+
+
+def _is_x11(display: str) -> bool:
+    return ":" in display.rpartition("/")[2]
+
+
+def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
+    if _is_x11(display := _display(spec)):
+        from recorder.sources.x11.source import X11Source
+
+        log.info("source: X11, because the display is %s", display)
+        return X11Source(display, spec, warnings)
+
+    from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.wayland.source import WaylandSource, can_copy
+
+    with ExitStack() as undo:
+        name = os.environ.get("WAYLAND_DISPLAY") if display == PORTAL else display
+        desktop = undo.enter_context(closing(Desktop(name))) if name else None
+        source: ScreenSource
+        if display == PORTAL or not desktop:
+            source = _open_portal(desktop, spec, cancel, "it was asked for")
+        elif spec.window:
+            source = _open_portal(desktop, spec, cancel, "only it shares a Wayland window")
+        elif copier := can_copy(desktop):
+            log.info("source: %s, because %s offers it", copier.PROTOCOL, display)
+            source = WaylandSource(desktop, copier, spec)
+        else:
+            source = _open_portal(desktop, spec, cancel, f"{display} lets no client copy outputs")
+        undo.pop_all()
+    return source
+
+
+def _open_portal(
+    desktop: "Desktop | None", spec: SourceSpec, cancel: CancelToken, why: str
+) -> ScreenSource:
+    from recorder.sources.portal.source import PortalSource
+
+    log.info("source: the ScreenCast portal, because %s", why)
+    return PortalSource(desktop, spec, cancel)
+
+
+def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
+    give_up = time.monotonic() + (spec.wait or 0)
+    while True:
+        try:
+            return _open(spec, warnings, cancel)
+        except (NoDisplay, NoWindow) as absent:
+            if time.monotonic() >= give_up:
+                raise
+            cancel.announce("the window" if isinstance(absent, NoWindow) else "the display")
+            cancel.wait(_RETRY_SECONDS)
+
+
+def open_source(
+    spec: SourceSpec, warnings: Warnings, cancel: CancelToken | None = None
+) -> ScreenSource:
+    """Waits for the display or the window if the spec says so."""
+    with closing(cancel or CancelToken()) as cancel:
+        source = _open_when_there(spec, warnings, cancel)
+    log.info("source: %s, %s", source.description, source.size)
+    if len(source.masks) < len(spec.masks):
+        warnings.add("a mask lies outside the picture; masks have --region's coordinates")
+    return source
+
+
+def open_texture_source(source: ScreenSource, spec: SourceSpec, warnings: Warnings) -> ScreenSource:
+    """Replaces `source` with one whose frames are textures in the current context, if it can."""
+    try:
+        if not source.x_display:
+            raise CaptureError("only X11 has pixmaps")
+        if spec.window:
+            raise CaptureError("a window cannot go to a texture")
+        from recorder.sources.x11.source import X11Source
+        from recorder.sources.x11.texture import open_texture_backend
+
+        better = X11Source(source.x_display, spec, warnings, open_texture_backend)
+    except CaptureError as error:
+        warnings.add(f"capturing through memory, not to a texture: {error}")
+        return source
+    log.info("source: its frames are textures, because that was asked for")
+    source.close()
+    return better
+
+
+def needs_portal(spec: SourceSpec) -> bool:
+    if (display := _display(spec)) == PORTAL or _is_x11(display):
+        return display == PORTAL
+
+    from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.wayland.source import can_copy
+
+    with closing(Desktop(display)) as desktop:
+        return not can_copy(desktop)
+
+
+def describe_display(spec: SourceSpec) -> Sources:
+    if _is_x11(display := _display(spec)):
+        from recorder.sources.x11.source import describe
+
+        return describe(display)
+    if display == PORTAL:
+        return Sources(display=display, size=None, monitors=[])
+
+    from recorder.sources.wayland.desktop import Desktop
+
+    with closing(Desktop(display)) as desktop:
+        return listing(display, desktop.monitors())
