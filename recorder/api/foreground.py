@@ -15,6 +15,7 @@ from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Mark, Reason, RecordingStatus, Saved
+from recorder.system import logs
 
 
 class Recording:
@@ -33,6 +34,8 @@ class Recording:
     ) -> None:
         """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
         options = Options.parse(layers.merged(given))
+        if options.verbose:
+            logs.be_verbose()
         spec = resolve_recording(paths.output(output), options)
         with ExitStack() as parts:
             if fork_server is None:

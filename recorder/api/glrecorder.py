@@ -28,6 +28,7 @@ from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler
 from recorder.pipeline.state import Lifecycle
 from recorder.sources.pushed import PushedSource
+from recorder.system import logs
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
 
@@ -62,6 +63,8 @@ class GLRecorder:
     ) -> None:
         """Takes `fps` and the options that concern the encoder and the file."""
         chosen = Options.parse(layers.merged(options, ENCODING_KEYS))
+        if chosen.verbose:
+            logs.be_verbose()
         spec = resolve_recording(paths.output(output), chosen)
         if not isinstance(spec.outputs[0], FileSpec):
             raise UsageError("a GLRecorder writes .mp4, .mkv or .webm")

@@ -19,6 +19,7 @@ from recorder.pipeline.feed import screen_feed
 from recorder.pipeline.scheduler import Scheduler
 from recorder.sources.base import SourceEnded
 from recorder.sources.choice import open_source
+from recorder.system import logs
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
@@ -38,6 +39,8 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     caller is busy, so a slow one always gets the newest picture.
     """
     chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"]))
+    if chosen.verbose:
+        logs.be_verbose()
     timing = TimingSpec(chosen.fps, duration=chosen.duration)
     return _frames(resolve_source(chosen), chosen.size, timing)
 

@@ -1,5 +1,6 @@
 """Keeps listening to what was asked for, while devices and servers come and go."""
 
+import logging
 import math
 import time
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from recorder.results import AudioLevel
 _RETRY_SECONDS = 0.5
 _LEVEL_SECONDS = 0.3
 _SILENCE_DB = -100.0
+
+log = logging.getLogger(__name__)
 
 
 class Input:
@@ -105,6 +108,7 @@ class Listener:
     def _report(self, one: Input, device: str | None, cause: str = "") -> None:
         before, one.device = one.device, device
         if device and device != before:
+            log.info("audio: %s is %s", one.name, device)
             event = events.AudioChanged if before else events.AudioBack
             self._emit(event(one.name, device))
         elif before and not device:

@@ -23,6 +23,8 @@ def with_options(keys: Iterable[str]) -> Decorator:
     def decorate(command: click.Command) -> click.Command:
         for key in keys:
             option, flag = _ALL[key], key.replace("_", "-")
+            if option.topic == "any":  # Every command has that flag already.
+                continue
             if option.metavar is None:
                 command.params.append(click.Option([f"--{flag}/--no-{flag}"], help=option.help))
                 continue
@@ -44,8 +46,11 @@ def with_options(keys: Iterable[str]) -> Decorator:
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, of all that `with_options` added."""
-    source_of = click.get_current_context().get_parameter_source
+    context = click.get_current_context()
+    source_of = context.get_parameter_source
     typed = {k: v for k, v in flags.items() if source_of(k) is ParameterSource.COMMANDLINE}
+    if "verbose" in context.meta:
+        typed["verbose"] = context.meta["verbose"]
     turned_off = {key.removeprefix("no_"): False for key in typed if key not in _ALL}
     return turned_off | {key: value for key, value in typed.items() if key in _ALL}
 
@@ -54,7 +59,7 @@ def _anywhere(flag: str, **settings: Any) -> Decorator:
     """A flag that may stand before or after the verb. Its value is in the context's `meta`."""
 
     def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
-        if value is not None and value is not False:
+        if context.get_parameter_source(str(parameter.name)) is ParameterSource.COMMANDLINE:
             context.meta[str(parameter.name)] = value
 
     return click.option(flag, is_eager=True, expose_value=False, callback=remember, **settings)
@@ -70,7 +75,11 @@ def connect_flags(function: Any) -> Any:
     return function
 
 
-json_flag = _anywhere("--json", is_flag=True, help="Print one JSON value.")
+def common_flags(function: Any) -> Any:
+    verbose = _anywhere("--verbose/--no-verbose", default=None, help=OPTIONS["verbose"].help)
+    return _anywhere("--json", is_flag=True, help="Print one JSON value.")(verbose(function))
+
+
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
 output_argument = click.argument(
     "output", metavar="[OUT]", required=False, type=click.Path(readable=False)

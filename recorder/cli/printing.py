@@ -24,10 +24,9 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
-def warn_of_masks(status: RecordingStatus | Screenshot) -> None:
-    for note in status.notes:
-        if note.startswith("a mask"):
-            warn(note)
+def show_warnings(result: RecordingStatus | Screenshot) -> None:
+    for warning in result.notes:
+        warn(warning)
 
 
 def progress(status: RecordingStatus) -> str:

@@ -11,7 +11,8 @@ from typing import Any
 from recorder import events
 from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay, without_desktop
-from recorder.cli.printing import progress, show, wants_json, warn, warn_of_masks
+from recorder.cli.group import begin_log
+from recorder.cli.printing import progress, show, wants_json, warn
 from recorder.config import layers
 from recorder.config.options import Options
 from recorder.errors import RecorderError, UsageError
@@ -33,8 +34,10 @@ def _tell(_: object, event: events.Event) -> None:
     with suppress(OSError):
         if isinstance(event, events.Waiting):
             warn(f"waiting for {event.waiting_for}")
-        elif cause := getattr(event, "cause", None):
-            warn(f"{str(event.__struct_config__.tag).replace('_', ' ')}: {cause}")
+        elif isinstance(event, events.AudioLost):
+            warn(f"audio lost: {event.cause}")
+        elif isinstance(event, events.StreamLost):
+            warn(f"stream lost: {event.cause}")
 
 
 class Foreground:
@@ -46,6 +49,7 @@ class Foreground:
 
     def run(self) -> int:
         options = Options.parse(layers.merged(self._given))
+        begin_log(options.verbose)
         if options.replay:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"
@@ -90,7 +94,7 @@ class Foreground:
         self._recording = Recording(self._output, self._given, fork_server, display, _tell)
         if self._signal:
             self._recording.process.begin_stop(Reason.SIGNAL)
-        warn_of_masks(self._recording.process.wait_until_started())
+        self._recording.process.wait_until_started()
 
     def _on_signal(self, number: int, _: object) -> None:
         self._signal = number

@@ -7,10 +7,10 @@ import click
 
 from recorder.cli import printing
 from recorder.cli.arguments import given, output_argument, with_options
-from recorder.cli.group import client, client_command, command, recorder
-from recorder.cli.printing import show, warn, warn_of_masks
+from recorder.cli.group import begin_log, client, client_command, command, recorder
+from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers, paths
-from recorder.config.options import DAEMON_OPTIONS, SCREENSHOT_KEYS, Options, parsed
+from recorder.config.options import DAEMON_OPTIONS, DISPLAY_KEYS, SCREENSHOT_KEYS, Options, parsed
 
 if TYPE_CHECKING:
     from recorder.config.spec import SourceSpec
@@ -21,7 +21,9 @@ from recorder.rpc.keys import ensure_keys
 def _source(options: dict[str, Any]) -> "SourceSpec":
     from recorder.config.resolve import resolve_source
 
-    return resolve_source(Options.parse(options))
+    chosen = Options.parse(options)
+    begin_log(chosen.verbose, ffmpeg=True)
+    return resolve_source(chosen)
 
 
 @with_options(DAEMON_OPTIONS)
@@ -35,9 +37,9 @@ def daemon(detach: bool, **flags: Any) -> None:
         spawn_daemon(dict(os.environ), layers.for_daemon(given(flags)))
         show({"sockets": str(paths.runtime_folder())}, [])
     else:
-        from recorder.daemon.server import open_server
+        from recorder.daemon.server import Server
 
-        open_server(given(flags)).run()
+        Server(given(flags)).run()
 
 
 @with_options(SCREENSHOT_KEYS)
@@ -47,18 +49,19 @@ def screenshot(output: str | None, **flags: Any) -> None:
     """Save one picture, as PNG or JPEG."""
     if (remote := client()).is_remote:
         saved = remote.screenshot(output, **given(flags))
+        show_warnings(saved)
     else:
         from recorder.config.resolve import resolve_screenshot
         from recorder.tools.screenshot import screenshot
 
         options = Options.parse(layers.merged(given(flags), SCREENSHOT_KEYS))
+        begin_log(options.verbose, ffmpeg=True)
         spec = resolve_screenshot(paths.output(output), options)
         saved = screenshot(spec, lambda what: warn(f"waiting for {what}"))
-    warn_of_masks(saved)
     show(saved, [saved.output])
 
 
-@with_options(["display"])
+@with_options(DISPLAY_KEYS)
 @client_command
 def sources(**flags: Any) -> None:
     """List what can be recorded."""
@@ -67,18 +70,18 @@ def sources(**flags: Any) -> None:
     else:
         from recorder.tools.sources import list_sources
 
-        found = list_sources(_source(layers.merged(given(flags), ["display"])))
+        found = list_sources(_source(layers.merged(given(flags), DISPLAY_KEYS)))
     show(found, printing.source_lines(found))
 
 
-@with_options(["display"])
+@with_options(DISPLAY_KEYS)
 @client_command
 def doctor(**flags: Any) -> int:
     """Say what works here, and how to mend the rest."""
     from recorder.tools.doctor import examine
 
     try:
-        options = layers.merged(given(flags), ["display"])
+        options = layers.merged(given(flags), DISPLAY_KEYS)
     except UsageError:  # a wrong config file is one of the findings
         options = given(flags)
     remote = client()
@@ -94,6 +97,7 @@ def bench(sizes: tuple[str, ...], duration: str) -> None:
     """Measure each readback method on this machine's GPU."""
     from recorder.tools.bench import SIZES, Bench
 
+    begin_log(verbose=False)
     chosen = tuple(parsed("size", size, parsers.size) for size in sizes) or SIZES
     measuring = Bench(parsed("duration", duration, parsers.duration))
     renderer, rows = measuring.driver.renderer, measuring.rows(chosen)

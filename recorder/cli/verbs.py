@@ -11,14 +11,14 @@ import click
 
 from recorder.cli import printing
 from recorder.cli.arguments import (
+    common_flags,
     given,
-    json_flag,
     name_flag,
     output_argument,
     with_options,
 )
 from recorder.cli.group import client, client_command, recorder
-from recorder.cli.printing import show, warn, warn_of_masks
+from recorder.cli.printing import show, show_warnings, warn
 from recorder.config.options import OPTIONS, START_KEYS
 from recorder.errors import RecorderError, UsageError
 from recorder.rpc.client import Client
@@ -43,7 +43,7 @@ class _TakesCommand(click.Command):
 
 @with_options(OPTIONS)
 @recorder.command(cls=_TakesCommand)
-@json_flag
+@common_flags
 @output_argument
 def record(output: str | None, **flags: Any) -> int:
     """Record in the foreground, with no daemon.
@@ -90,7 +90,7 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
     """
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.start(output, name=name, **given(flags))
-    warn_of_masks(status)
+    show_warnings(status)
     if status.replay is not None and not status.output:
         warn(f"{status.name} keeps a replay; nothing is written until `recorder save`")
     show(status, [status.output])
@@ -127,7 +127,7 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
     """For a hotkey: start or stop a recording of its own."""
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.toggle(output, name=name, **given(flags))
-    warn_of_masks(status)
+    show_warnings(status)
     show(status, [f"{status.state} {status.output or ''}"])
 
 

@@ -92,6 +92,7 @@ def _segment(value: object) -> float:
     return seconds
 
 
+_VERBOSE_HELP = "Log each choice and why, and FFmpeg's own lines."
 _CODEC_ALIASES = {"avc": "h264", "x264": "h264", "h265": "hevc", "x265": "hevc"}
 
 
@@ -199,6 +200,7 @@ class Options:
     index: bool = _switch("Write OUT.jsonl: when each frame and mark happened.")
     overwrite: bool = _switch("Replace OUT if it exists.", topic="file")
     file_mode: int = _option(parsers.file_mode, "MODE", "The file's permissions.", "0600", "file")
+    verbose: bool = _switch(_VERBOSE_HELP, topic="any")
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "Options":
@@ -235,6 +237,7 @@ class DaemonOptions:
     allow_stream: tuple[str, ...] = _option(
         parsers.stream_url, "URL", "Remote clients may stream below this. Repeatable.", repeats=True
     )
+    verbose: bool = _switch(_VERBOSE_HELP, topic="any")
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "DaemonOptions":
@@ -256,9 +259,10 @@ def _read(table: Mapping[str, Option], given: Mapping[str, object]) -> dict[str,
 
 
 def _keys(*topics: str) -> list[str]:
-    return [key for key, option in OPTIONS.items() if option.topic in topics]
+    return [key for key, option in OPTIONS.items() if option.topic in (*topics, "any")]
 
 
+DISPLAY_KEYS = ["display", *_keys()]
 PICTURE_KEYS = _keys("picture")
 SCREENSHOT_KEYS = _keys("picture", "file")
 ENCODING_KEYS = _keys("encoding", "file")

@@ -206,6 +206,24 @@ def without_secrets(url: str) -> str:
     return f"{found[1]}{found[2]}{'/…' if found[3] else ''}"
 
 
+def redacted(line: str, url: str) -> str:
+    """Hides each word of `line` that may come from the secret parts of `url`, even in part."""
+    from urllib.parse import unquote, urlsplit
+
+    parts = urlsplit(url)
+    secret = " ".join([parts.netloc.rpartition("@")[0], parts.path, parts.query, parts.fragment])
+    words = set(re.findall(r"\w+", f"{secret} {unquote(secret)}"))
+
+    def hide(found: re.Match[str]) -> str:
+        word = found[0]
+        overlaps = any(
+            len(min(word, one, key=len)) > 3 and (word in one or one in word) for one in words
+        )
+        return "…" if word in words or overlaps else word
+
+    return re.sub(r"\w+", hide, line)
+
+
 def tcp_address(value: object) -> str:
     found = re.fullmatch(r"(?:tcp://)?([\w.*-]+|\[[0-9a-f:]+\]):(\d{1,5})/?", _typed(value))
     if not found or not 0 < int(found[2]) < 65535:

@@ -259,6 +259,7 @@ def resolve_recording(
         _audio(options, format),
         tuple(outputs),
         _max_marks(outputs[0], options),
+        options.verbose,
     )
 
 

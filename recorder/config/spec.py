@@ -129,6 +129,7 @@ class RecordingSpec(Spec, frozen=True):
     audio: AudioSpec | None
     outputs: tuple[OutputSpec, ...]  # the first is the one whose progress the status shows
     max_marks: int | None
+    verbose: bool
 
     @property
     def on_disk(self) -> list[DiskSpec]:

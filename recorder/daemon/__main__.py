@@ -10,10 +10,10 @@ from recorder.errors import explain
 def _main() -> None:
     if os.fork():  # so that the caller has no child to wait for
         os._exit(0)
-    from recorder.daemon.server import open_server
+    from recorder.daemon.server import Server
 
     try:
-        server = open_server(json.load(sys.stdin))
+        server = Server(json.load(sys.stdin))
     except Exception as failure:
         error = explain(failure)
         print(json.dumps([error.kind, str(error)]))

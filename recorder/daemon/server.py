@@ -1,5 +1,6 @@
 """The daemon's main loop. It alone touches the sockets, and it never waits for a request."""
 
+import contextlib
 import logging
 import os
 import queue
@@ -22,18 +23,23 @@ from recorder.errors import StateError, explain
 from recorder.results import Reason
 from recorder.rpc import protocol
 from recorder.rpc.protocol import Request
+from recorder.system import logs
 from recorder.system.channel import to_json
 from recorder.system.signals import STOP_SIGNALS
 from recorder.system.wakeup import Wakeup
+from recorder.version import __version__
 
 _MOST_ENVELOPE_FRAMES = 4
 _LAST_REPLIES_SECONDS = 0.5
+log = logging.getLogger(__name__)
 
 
 class Server:
     def __init__(self, given: Mapping[str, object]) -> None:
         layers.merged({})  # This reports a wrong config file now, not at the first start.
         options = DaemonOptions.parse(layers.for_daemon(given))
+        logs.log_to_stderr(logging.DEBUG if options.verbose else logging.INFO)
+        logs.log_uncaught_exceptions()
         if options.output_folder:
             os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
         self._notifier = Notifier()
@@ -56,6 +62,7 @@ class Server:
             None, (*self._sockets.control, self._sockets.zap_handler, self._wakeup.fileno())
         ):
             poller.register(source, zmq.POLLIN)
+        log.info("recorderd %s listens in %s", __version__, paths.runtime_folder())
         self._notifier.notify("READY=1")
         interval, next_ping = self._notifier.watchdog_interval, 0.0
         while not self._done():
@@ -132,18 +139,20 @@ class Server:
     def _answer(
         self, request: Request, reply: Callable[[bytes], None], must_reply: bool, remote: bool
     ) -> None:
-        try:
-            result = self._service.handle(request.method, request.params, request.deadline, remote)
-            if request.method == "quit":
-                self._call_soon(self._begin_exit)
-            message = protocol.result_reply(request.id, result)
-        except Exception as error:
-            message = protocol.error_reply(request.id, explain(error))
+        # The log names the daemon's files and settings, so a remote client does not get it.
+        with contextlib.ExitStack() as stack:
+            lines = stack.enter_context(logs.capturing()) if request.verbose and not remote else []
+            try:
+                result = self._service.handle(
+                    request.method, request.params, request.deadline, remote
+                )
+                if request.method == "quit":
+                    self._call_soon(self._begin_exit)
+                message = protocol.result_reply(request.id, result, lines)
+            except Exception as failure:
+                error = explain(failure)
+                log.debug("%.40s failed: %s", request.method, error)
+                message = protocol.error_reply(request.id, error, lines)
         # A notification has no reply, but a REQ socket is stuck until it gets one.
         if request.wants_reply or must_reply:
             reply(message)
-
-
-def open_server(given: Mapping[str, object]) -> Server:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    return Server(given)

@@ -1,11 +1,12 @@
 """The daemon's verbs. Each may block, and many threads call them at once."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
 
 from recorder.config import layers, paths
-from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options
+from recorder.config.options import DISPLAY_KEYS, SCREENSHOT_KEYS, START_KEYS, Options, shown
 from recorder.config.resolve import (
     resolve_autostart,
     resolve_recording,
@@ -36,6 +37,7 @@ from recorder.rpc.protocol import UnknownMethod
 from recorder.version import __version__
 
 _TOGGLE_NAME = "toggle"
+log = logging.getLogger(__name__)
 
 
 def _options(request: Request, keys: Sequence[str]) -> Options:
@@ -58,6 +60,8 @@ class Service:
             raise UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
         check_deadline(deadline)
         request = VERBS[method].parse(params, remote)
+        options = {key: shown(key, value) for key, value in request.options.items()}
+        log.debug("%s: %s", method, request._replace(options=options))
         if remote:
             request = self._policy.admit(method, request)
         else:
@@ -171,16 +175,16 @@ class Service:
         return self._run(messages.TakeScreenshot(spec), request)
 
     def _display(self, request: Request) -> SourceSpec:
-        source = resolve_source(_options(request, ["display"]))
+        source = resolve_source(_options(request, DISPLAY_KEYS))
         if request.remote:
             self._policy.check_display(source)
         return source
 
-    @verb("session", options=["display"])
+    @verb("session", options=DISPLAY_KEYS)
     def sources(self, request: Request) -> Sources:
         return self._run(messages.ListSources(self._display(request)), request)
 
-    @verb("session", options=["display"])
+    @verb("session", options=DISPLAY_KEYS)
     def doctor(self, request: Request) -> list[Check]:
         return self._run(messages.Examine(self._display(request)), request)
 

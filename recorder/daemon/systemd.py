@@ -1,6 +1,7 @@
 """The user unit, and the notifications that it expects."""
 
 import contextlib
+import logging
 import os
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from recorder.config import layers, paths
 from recorder.errors import RecorderError
 
 UNIT = "recorder.service"
+log = logging.getLogger(__name__)
 
 
 class Notifier:
@@ -69,7 +71,8 @@ def login_session() -> dict[str, str] | None:
     try:
         command = ["systemctl", "--user", "show-environment"]
         listed = os.fsdecode(subprocess.run(command, capture_output=True, timeout=5).stdout)
-    except (OSError, subprocess.TimeoutExpired):
+    except (OSError, subprocess.TimeoutExpired) as error:
+        log.warning("systemd does not name the desktop, so our own variables apply: %s", error)
         return None
     found = layers.session(dict(line.partition("=")[::2] for line in listed.splitlines()))
     return found or None

@@ -1,5 +1,6 @@
 """Two things that only a measurement tells about a driver's PBOs."""
 
+import logging
 import time
 from collections.abc import Callable
 from functools import cache
@@ -16,6 +17,8 @@ from recorder.media.geometry import Size
 
 _SIDE = 512
 _ROUNDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class Calibration(NamedTuple):
@@ -75,6 +78,12 @@ def pixel_buffers(
 ) -> list[Buffer]:
     """PBOs whose frames are quick to read. With `copy` None, the calibration decides."""
     buffers = [pixel_buffer(length, driver, persistent) for _ in range(count)]
-    if calibrate(driver, persistent).copy_first if copy is None else copy:
+    if copy is None:
+        copy = calibrate(driver, persistent).copy_first
+    mapping = "mapped once" if persistent else "mapped for each frame"
+    log.info(
+        "readback: PBOs that are %s, and read %s", mapping, "by a copy" if copy else "in place"
+    )
+    if copy:
         return [CopiedBuffer(np.zeros(length, np.uint8), buffer) for buffer in buffers]
     return buffers

@@ -1,6 +1,6 @@
 """The ring and the shader, for a context that somebody else made."""
 
-import contextlib
+import logging
 import math
 from collections.abc import Iterator
 from typing import Any, Self
@@ -26,6 +26,8 @@ from recorder.media.geometry import Size
 
 METHODS = ("sync", "pbo", "shared")
 MAX_SLOTS = 64
+
+log = logging.getLogger(__name__)
 
 
 class Readback:
@@ -72,8 +74,10 @@ class Readback:
         # Mapped memory dies with the last context of its group. This one outlives the caller's.
         self._anchor: Context | None = None
         if self.method == "pbo" and not self.copies:
-            with contextlib.suppress(CaptureError):
+            try:
                 self._anchor = shared_context()
+            except CaptureError as error:
+                log.warning("arrays of frames must not outlive this context: %s", error)
 
     def _make_buffers(self, driver: Driver, slots: int, copy: bool | None) -> list[Buffer]:
         length = self.layout.bytes
@@ -84,8 +88,10 @@ class Readback:
         self._shared = SharedMemory(slots * self.slot_bytes)
         memories = self._shared.bytes.reshape(slots, -1)
         if driver.pinned_memory and not copy:
-            with contextlib.suppress(GLError):  # some drivers pin only anonymous memory
+            try:
                 return [PinnedBuffer(memory) for memory in memories]
+            except GLError:  # Some drivers pin only anonymous memory.
+                log.info("readback: the driver refuses to pin shared memory, so frames are copied")
         return [
             CopiedBuffer(memory[:length], pixel_buffer(length, driver, self.persistent))
             for memory in memories

@@ -1,7 +1,7 @@
 """The other direction: from shared memory into a texture."""
 
-import contextlib
 import ctypes
+import logging
 from typing import Self
 
 from OpenGL.error import GLError
@@ -15,6 +15,8 @@ from recorder.gl.memory import SharedMemory, whole_pages
 from recorder.gl.state import UNPACKING, StateGuard
 from recorder.gl.surface import allocate, new_texture
 from recorder.media.geometry import Size
+
+log = logging.getLogger(__name__)
 
 
 class SharedTexture:
@@ -32,8 +34,10 @@ class SharedTexture:
             self.texture = new_texture()
             allocate(self.size)
             if driver.pinned_memory:
-                with contextlib.suppress(GLError):
+                try:
                     self._buffer = pin(self._memory.bytes)
+                except GLError:
+                    log.info("upload: the driver refuses to pin shared memory, so it is copied")
         self.copies = not self._buffer
 
     def upload(self) -> None:

@@ -1,6 +1,7 @@
 """The process that sends a live stream. It prints an empty line once connected, or what failed."""
 
 import io
+import logging
 import pickle
 import signal
 import sys
@@ -10,6 +11,8 @@ import av
 
 from recorder.media.packet import Packet
 from recorder.outputs.muxer import Muxer
+from recorder.system import logs
+from recorder.system.ffmpeg_log import log_ffmpeg
 
 _PATIENCE_SECONDS = 5
 _MUXERS = {
@@ -24,12 +27,15 @@ _UDP_PAYLOAD = 1316  # seven transport packets, which fit an Ethernet frame
 
 def _relay() -> None:
     pipe = io.BufferedReader(io.FileIO(sys.stdin.fileno()))
-    url, tracks = pickle.load(pipe)
+    url, tracks, verbose = pickle.load(pipe)
+    logs.log.addHandler(logging.StreamHandler())
+    logs.log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log_ffmpeg()
     parts = urlsplit(url)
     if parts.scheme == "udp" and "pkt_size=" not in parts.query:
         url += f"{'&' if parts.query else '?'}pkt_size={_UDP_PAYLOAD}"
     format, options = _MUXERS[parts.scheme]
-    signal.alarm(_PATIENCE_SECONDS)  # which ends this process, whatever call it is stuck in
+    signal.alarm(_PATIENCE_SECONDS)  # This ends the process, whatever call it is stuck in.
     # The picture does not wait for the sound, which is always a little later.
     muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)
     print(flush=True)
@@ -49,4 +55,4 @@ if __name__ == "__main__":
     try:
         _relay()
     except av.FFmpegError as error:
-        print(error.strerror)  # the whole message would hold the address
+        print(error.strerror)  # The whole message would hold the address.

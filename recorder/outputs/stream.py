@@ -1,24 +1,28 @@
 """A live stream. Whatever its server does, `write` returns at once and nothing fails."""
 
 import contextlib
+import logging
 import pickle
 import subprocess
 import sys
 import threading
 from collections import deque
+from typing import IO
 
 from recorder import events
-from recorder.config.parsers import without_secrets
+from recorder.config.parsers import redacted, without_secrets
 from recorder.config.spec import StreamSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus
 from recorder.results import StreamState, StreamStatus
+from recorder.system import logs
 
 _KEYFRAME_SECONDS = 2.0  # what viewers wait when they join, and what the large services ask for
 _MOST_LAG_SECONDS = 3.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
 _CLOSING_SECONDS = 0.5
+log = logging.getLogger(__name__)
 
 
 class LiveStream:
@@ -26,7 +30,7 @@ class LiveStream:
 
     def __init__(self, spec: StreamSpec, context: OutputContext) -> None:
         self._address = without_secrets(spec.url)
-        self._job = spec.url, context.tracks
+        self._job = spec.url, context.tracks, logs.is_verbose()
         self._emit = context.emit
         self._tried = threading.Event()
         self._end = 0.0
@@ -68,7 +72,7 @@ class LiveStream:
             return
         with self._changed:
             if self._queue and item.time - self._queue[0].time > _MOST_LAG_SECONDS:
-                self._queue.clear()  # a slow line skips ahead
+                self._queue.clear()  # A slow connection skips ahead.
                 self._joined_at = None
             if item.track == 0 and item.keyframe:
                 self._keyframe_at = item.time
@@ -93,14 +97,16 @@ class LiveStream:
                 self._changed.wait_for(lambda: self._closing, pause)
 
     def _relay_until_lost(self) -> str:
-        # The address goes through the pipe, where `ps` does not show it. FFmpeg's log might.
+        # The address goes through the pipe, where `ps` does not show it.
         self._relay = relay = subprocess.Popen(
             [sys.executable, "-P", "-m", "recorder.outputs.relay"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
         )
         assert relay.stdin and relay.stdout
+        reader = threading.Thread(target=self._log_lines, args=(relay.stderr,), daemon=True)
+        reader.start()
         said = b""
         with contextlib.suppress(BrokenPipeError), relay.stdin as pipe:
             pickle.dump(self._job, pipe)
@@ -115,7 +121,18 @@ class LiveStream:
         with relay.stdout:
             said += relay.stdout.read()
         relay.wait()
+        reader.join()
+        if relay.returncode > 0:
+            return "the relay process failed; the log says why"
         return said.decode(errors="replace").strip() or "the server does not answer"
+
+    def _log_lines(self, stderr: IO[bytes]) -> None:
+        """The relay's log holds FFmpeg's lines and the server's, and either may quote the key."""
+        with stderr:
+            for line in stderr:
+                text = redacted(line.decode(errors="replace").rstrip(), self._job[0])
+                retrying = self._state == StreamState.RECONNECTING  # Each try says the same.
+                log.log(logging.DEBUG if retrying else logging.INFO, "%s", text)
 
     def _go_live(self) -> None:
         with self._changed:

@@ -1,11 +1,13 @@
 """The main program of a process that does one job: a recording, a screenshot or a check."""
 
 import contextlib
+import faulthandler
 import logging
 import os
 import queue
 import signal
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -19,9 +21,10 @@ from recorder.pipeline.recording import Recording
 from recorder.process import messages
 from recorder.process.messages import Done, Failure, Job, Message, Reply, Request, Stop
 from recorder.results import Reason
-from recorder.system import channel, liveness
+from recorder.system import channel, liveness, logs
+from recorder.system.ffmpeg_log import log_ffmpeg
 from recorder.system.signals import STOP_SIGNALS
-from recorder.tools.doctor import examine
+from recorder.tools.doctor import examine, versions
 from recorder.tools.screenshot import screenshot
 from recorder.tools.sources import list_sources
 
@@ -48,8 +51,12 @@ class _Outbox:
     def _run(self) -> None:
         while True:
             message = self._queue.get()
-            with contextlib.suppress(ConnectionError):  # The supervisor has gone.
+            try:
                 self._send(message)
+            except ConnectionError:  # The supervisor has gone, so only our stderr is left.
+                if isinstance(message, messages.LogLine) and message.level >= logging.WARNING:
+                    with contextlib.suppress(OSError):
+                        print(f"recorder: {message.text}", file=sys.stderr)
             if isinstance(message, Done):
                 return
 
@@ -66,6 +73,25 @@ class _Outbox:
                 channel.send(self._connection, Done(failure=failure))
 
 
+class _LogToSupervisor(logging.Handler):
+    def __init__(self, outbox: _Outbox) -> None:
+        super().__init__()
+        self._outbox = outbox
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._outbox.put(messages.LogLine(record.levelno, record.name, self.format(record)))
+
+
+def _begin_log(outbox: _Outbox, verbose: bool) -> None:
+    logs.log.addHandler(_LogToSupervisor(outbox))
+    logs.log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    logs.log_uncaught_exceptions()
+    log_ffmpeg()
+    if sys.stderr:
+        faulthandler.enable()
+    log.debug("%s", versions())
+
+
 def _receive(connection: socket.socket) -> messages.ToChild | None:
     value = channel.receive(connection)
     return None if value is None else messages.decode(value, messages.ToChild)
@@ -80,9 +106,12 @@ def _enter_session(session: dict[str, str]) -> None:
 class _Runner:
     """The main thread does the task. Others answer the supervisor, however stuck that one is."""
 
-    def __init__(self, connection: socket.socket, task: messages.Task) -> None:
-        self._connection, self._task = connection, task
+    def __init__(self, connection: socket.socket, job: Job) -> None:
+        self._connection = connection
+        self._task = task = job.task
         self._outbox = _Outbox(connection)
+        _begin_log(self._outbox, job.verbose)
+        log.debug("%r", task)
         self._recording: Recording | None = None
         if isinstance(task, messages.Record):
             self._recording = Recording(task.name, task.spec, self._emit)
@@ -193,5 +222,5 @@ def run_job(connection: socket.socket) -> None:
         if isinstance(message, Job):
             if message.session is not None:
                 _enter_session(message.session)
-            _Runner(connection, message.task).run(early)
+            _Runner(connection, message).run(early)
         early.append(message)

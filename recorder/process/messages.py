@@ -113,6 +113,7 @@ Command = GetStatus | Pause | Resume | AddMark | Save
 class Job(Message, frozen=True):
     task: Task
     session: dict[str, str] | None  # the caller's desktop; None keeps the supervisor's
+    verbose: bool
 
 
 class Request(Message, frozen=True):
@@ -152,6 +153,12 @@ class Notice(Message, frozen=True):
     status: RecordingStatus
 
 
+class LogLine(Message, frozen=True):
+    level: int
+    logger: str
+    text: str
+
+
 class Done(Message, frozen=True):
     result: Any = None
     failure: Failure | None = None
@@ -163,4 +170,4 @@ class Exited(Message, frozen=True):
     status: int
 
 
-ToSupervisor = Ready | Reply | Notice | Done | Exited
+ToSupervisor = Ready | Reply | Notice | LogLine | Done | Exited

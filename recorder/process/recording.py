@@ -1,5 +1,6 @@
 """A recording's process, as its supervisor sees it."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
@@ -17,6 +18,7 @@ from recorder.results import Reason, RecordingStatus, State
 Listener = Callable[["RecordingProcess", events.Event], None]
 _STATUS_TIMEOUT = 0.5
 _MAX_UNANSWERED = 64
+log = logging.getLogger(__name__)
 
 
 class RecordingProcess(JobProcess[RecordingStatus]):
@@ -35,7 +37,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.stopping = False
         self._listener = listener
         self._start_settled = threading.Event()
-        super().__init__(fork_server, messages.Record(name, spec), session)
+        super().__init__(fork_server, messages.Record(name, spec), session, spec.verbose)
 
     def wait_until_started(self) -> RecordingStatus:
         self._start_settled.wait()
@@ -70,6 +72,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
 
     def _on_notice(self, notice: messages.Notice) -> None:
         self.status = notice.status
+        log.info("[%s] %s: %s", self.status.pid, self.name, notice.event)
         self._listener(self, notice.event)
         if isinstance(notice.event, events.Started):
             self.began = True

@@ -1,6 +1,7 @@
 """Starts a job's process, asks it things, hears its events, and kills it if it hangs."""
 
 import contextlib
+import contextvars
 import itertools
 import logging
 import os
@@ -11,13 +12,14 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from recorder.errors import RecorderError, StateError, explain
 from recorder.process import messages
 from recorder.process.messages import Call
 from recorder.results import Reason
-from recorder.system import channel, liveness
+from recorder.system import channel, liveness, logs
 from recorder.system.signals import STOP_SIGNALS
 
 R = TypeVar("R")
@@ -104,13 +106,17 @@ class JobProcess(Generic[R]):
     """Any thread may use it. A thread of its own listens to the process."""
 
     def __init__(
-        self, fork_server: ForkServer, task: Call[R], session: dict[str, str] | None
+        self,
+        fork_server: ForkServer,
+        task: Call[R],
+        session: dict[str, str] | None,
+        verbose: bool = False,
     ) -> None:
         self.ended = threading.Event()
         self.error: RecorderError | None = None
         self._result: R | None = None
         self._fork_server, self._task = fork_server, task
-        self._job = messages.Job(cast(messages.Task, task), session)
+        self._job = messages.Job(cast(messages.Task, task), session, verbose or logs.is_verbose())
         self._pid: int | None = None
         self._ids = itertools.count(1)
         self._lock = threading.Lock()  # guards the two fields below
@@ -118,7 +124,9 @@ class JobProcess(Generic[R]):
         self._over = False
         self._connection, self._parent_pid = fork_server.fork()
         self._connection.settimeout(liveness.PROBE_INTERVAL)
-        threading.Thread(target=self._listen, name="supervisor", daemon=True).start()
+        # In a copy of the context, the job's log lines reach the request that caused them.
+        listen = partial(contextvars.copy_context().run, self._listen)
+        threading.Thread(target=listen, name="supervisor", daemon=True).start()
 
     @property
     def unanswered(self) -> int:
@@ -201,6 +209,8 @@ class JobProcess(Generic[R]):
                     self._send(self._job)
                 case messages.Reply():
                     self._settle(message)
+                case messages.LogLine():
+                    self._log(message)
                 case messages.Notice():
                     self._on_notice(message)
                 case messages.Done(result, failure):
@@ -210,6 +220,13 @@ class JobProcess(Generic[R]):
                 case _:
                     self.error = _crash(message.status if message else None)
                     return Reason.CRASHED
+
+    def _log(self, line: messages.LogLine) -> None:
+        logger = logging.getLogger(line.logger)
+        if self._job.verbose or logger.isEnabledFor(line.level):
+            # With several jobs in one log, the id tells them apart.
+            text = f"[{self._pid}] {line.text}" if logger.isEnabledFor(logging.INFO) else line.text
+            logger.handle(logging.LogRecord(line.logger, line.level, "", 0, text, None, None))
 
     def _next_message(self) -> messages.ToSupervisor | None:
         """None means that the process has gone. Raises Hung if it stays silent."""

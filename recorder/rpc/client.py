@@ -12,7 +12,7 @@ import msgspec
 import zmq
 
 from recorder.config import layers, parsers, paths
-from recorder.config.options import SCREENSHOT_KEYS, START_KEYS, Options, parsed
+from recorder.config.options import DISPLAY_KEYS, SCREENSHOT_KEYS, START_KEYS, Options, parsed
 from recorder.errors import NoDaemonError, StateError, UsageError
 from recorder.results import Check, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
 from recorder.rpc.connection import Connection, DaemonLost, Remote
@@ -56,6 +56,7 @@ class Client:
     With `autostart`, a verb that needs a daemon starts one if none runs.
     `connect`, `server_key` and `key_file` reach a daemon over TCP; each defaults to its
     RECORDER_ variable.
+    With `verbose`, what the daemon logs about each request is printed to standard error.
     """
 
     def __init__(
@@ -66,7 +67,9 @@ class Client:
         connect: str | None = None,
         server_key: str | None = None,
         key_file: PathLike | None = None,
+        verbose: bool = False,
     ) -> None:
+        self._verbose = verbose
         remote = _remote(connect, server_key, key_file)
         self.is_remote = remote is not None
         self._connection = Connection(timeout, remote)
@@ -131,11 +134,15 @@ class Client:
     def screenshot(self, output: PathLike | None = None, **options: Any) -> Screenshot:
         return Screenshot(**self._job("screenshot", options, SCREENSHOT_KEYS, output))
 
-    def sources(self, display: str | None = None) -> Sources:
-        return msgspec.convert(self._job("sources", {"display": display}, ["display"]), Sources)
+    def sources(self, display: str | None = None, **options: Any) -> Sources:
+        return msgspec.convert(
+            self._job("sources", {"display": display, **options}, DISPLAY_KEYS), Sources
+        )
 
-    def doctor(self, display: str | None = None) -> list[Check]:
-        return msgspec.convert(self._job("doctor", {"display": display}, ["display"]), list[Check])
+    def doctor(self, display: str | None = None, **options: Any) -> list[Check]:
+        return msgspec.convert(
+            self._job("doctor", {"display": display, **options}, DISPLAY_KEYS), list[Check]
+        )
 
     def config(self) -> dict[str, Any]:
         """The daemon's settings, and where each came from."""
@@ -155,7 +162,7 @@ class Client:
                 frame = monitored.receive(min(patience, timeout or patience))
                 events = [json.loads(frame)] if frame else []
                 if not events or events[0]["seq"] > seen + 1:
-                    with contextlib.suppress(NoDaemonError):  # its last events are on their way
+                    with contextlib.suppress(NoDaemonError):  # Its last events are on their way.
                         events = self._call("events", after=seen)["events"]
                 patience = min(2 * patience, 60.0)
                 for event in events:
@@ -168,6 +175,8 @@ class Client:
 
     def _call(self, method: str, **params: object) -> Any:
         given = {key: value for key, value in params.items() if value is not None}
+        if parsed("verbose", given.pop("verbose", False), parsers.switch) or self._verbose:
+            given["verbose"] = True
         return self._connection.call(method, given)
 
     def _output(self, output: PathLike | None) -> str | None:
@@ -184,7 +193,7 @@ class Client:
         **params: object,
     ) -> Any:
         """A request that carries the caller's settings, folder and desktop session."""
-        if self.is_remote:  # this machine's settings are about another screen
+        if self.is_remote:  # This machine's settings are about another screen.
             options = {key: layers.plain(value) for key, value in options.items()}
         else:
             options = layers.merged(options, keys, params.get("name"))
@@ -205,5 +214,5 @@ class Client:
 
             # This caller's RECORDER_ variables must not become every later caller's defaults.
             inherited = {k: v for k, v in os.environ.items() if not k.startswith("RECORDER_")}
-            with contextlib.suppress(StateError):  # another is just starting, or just quitting
+            with contextlib.suppress(StateError):  # Another daemon is starting or quitting.
                 spawn_daemon(inherited, {})

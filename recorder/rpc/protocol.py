@@ -2,6 +2,8 @@
 
 import json
 import math
+import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from recorder.errors import RecorderError, UsageError, rebuild
@@ -28,6 +30,7 @@ class Request(NamedTuple):
     method: str
     params: dict[str, object]
     deadline: object
+    verbose: bool
 
 
 def events_address(control: str) -> str:
@@ -65,16 +68,22 @@ def parse_request(frames: list[bytes]) -> Request | bytes:
     if not isinstance(params, dict):
         return error_reply(request_id, UsageError("params is an object, of parameters by name"))
     deadline = params.pop("deadline", message.get("deadline"))
-    return Request(request_id, "id" in message, method, params, deadline)
+    return Request(
+        request_id, "id" in message, method, params, deadline, params.pop("verbose", False) is True
+    )
 
 
-def result_reply(request_id: object, result: object) -> bytes:
-    return to_json({"jsonrpc": "2.0", "id": request_id, "result": result})
+def _reply(request_id: object, log: Sequence[str], **outcome: object) -> bytes:
+    return to_json({"jsonrpc": "2.0", "id": request_id, **outcome, **({"log": log} if log else {})})
 
 
-def error_reply(request_id: object, error: RecorderError) -> bytes:
+def result_reply(request_id: object, result: object, log: Sequence[str] = ()) -> bytes:
+    return _reply(request_id, log, result=result)
+
+
+def error_reply(request_id: object, error: RecorderError, log: Sequence[str] = ()) -> bytes:
     described = {"code": error.code, "message": str(error), "data": {"kind": error.kind}}
-    return to_json({"jsonrpc": "2.0", "id": request_id, "error": described})
+    return _reply(request_id, log, error=described)
 
 
 def build_request(method: str, params: dict[str, object]) -> bytes:
@@ -89,6 +98,8 @@ def build_request(method: str, params: dict[str, object]) -> bytes:
 
 def read_reply(frame: bytes) -> Any:
     reply = json.loads(frame)
+    for line in reply.get("log", ()):  # There are none unless the request was verbose.
+        print(f"daemon: {line}", file=sys.stderr)
     if "error" in reply:
         raise rebuild(reply["error"]["data"]["kind"], reply["error"]["message"])
     return reply["result"]

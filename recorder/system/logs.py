@@ -1,27 +1,97 @@
 """Logs, and the warnings that a status shows."""
 
+import contextlib
 import logging
+import sys
 import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 log = logging.getLogger("recorder")
+_DETAILED = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+_MAX_CAPTURED = 1000
+_captured: ContextVar["Captured | None"] = ContextVar("captured", default=None)
+
+
+class _Stderr(logging.Handler):
+    """It looks `sys.stderr` up each time, and does not mind a terminal that has gone."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
+_stderr = _Stderr()
+
+
+def log_to_stderr(level: int) -> None:
+    """Warnings alone read like a command's other messages. More than that is a detailed log."""
+    brief = logging.Formatter("recorder: %(message)s")
+    _stderr.setFormatter(brief if level >= logging.WARNING else _DETAILED)
+    log.addHandler(_stderr)
+    log.setLevel(level)
+
+
+def be_verbose() -> None:
+    log_to_stderr(logging.DEBUG)
+
+
+def is_verbose() -> bool:
+    return log.isEnabledFor(logging.DEBUG) or _captured.get() is not None
+
+
+def log_uncaught_exceptions() -> None:
+    """For our own processes. It covers threads, finalizers and the callbacks of C libraries."""
+
+    def report(where: object, error: BaseException | None) -> None:
+        log.error("uncaught exception in %s", where, exc_info=error)
+
+    threading.excepthook = lambda it: report(it.thread and it.thread.name, it.exc_value)
+    sys.unraisablehook = lambda it: report(it.object, it.exc_value)
+
+
+class Captured(logging.Handler):
+    """Collects what is logged in one context, and in the copies that are made of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if _captured.get() is self and len(self.lines) < _MAX_CAPTURED:
+            self.lines.append(_DETAILED.format(record))
+
+
+@contextlib.contextmanager
+def capturing() -> Iterator[list[str]]:
+    token = _captured.set(handler := Captured())
+    log.addHandler(handler)
+    try:
+        yield handler.lines
+    finally:
+        log.removeHandler(handler)
+        _captured.reset(token)
 
 
 class Warnings:
     """What users should know about a recording, such as a fallback. Any thread may use it.
 
-    Each is logged when it is added, and stays in the status until it is removed.
+    Each is logged when it is first added, and stays in the status until it is removed.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._current: list[str] = []
+        self._logged: set[str] = set()
 
     def add(self, warning: str) -> None:
         with self._lock:
             if warning in self._current:
                 return
             self._current.append(warning)
-        log.warning("%s", warning)
+            level = logging.DEBUG if warning in self._logged else logging.WARNING
+            self._logged.add(warning)
+        log.log(level, "%s", warning)
 
     def remove(self, warning: str) -> None:
         with self._lock:

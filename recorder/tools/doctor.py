@@ -1,6 +1,8 @@
 """What works on this machine, and how to mend the rest."""
 
+import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from fractions import Fraction
@@ -23,6 +25,15 @@ from recorder.results import Check
 from recorder.sources.base import CancelToken
 from recorder.sources.choice import needs_portal, open_source
 from recorder.system.logs import Warnings
+from recorder.version import __version__
+
+
+def versions() -> str:
+    """What a bug report needs to say."""
+    return (
+        f"recorderd {__version__}, Python {sys.version.split()[0]}, PyAV {av.__version__}, "
+        f"FFmpeg {av.ffmpeg_version_info}, {os.uname().machine} with {_native.KERNELS} kernels"
+    )
 
 
 class _Doctor:

@@ -1,6 +1,6 @@
 """What can be recorded here."""
 
-import contextlib
+import logging
 
 from recorder.audio.server import list_devices
 from recorder.config.spec import SourceSpec
@@ -8,9 +8,13 @@ from recorder.errors import CaptureError
 from recorder.results import Sources
 from recorder.sources.choice import describe_display
 
+log = logging.getLogger(__name__)
+
 
 def list_sources(source: SourceSpec) -> Sources:
     sources = describe_display(source)
-    with contextlib.suppress(CaptureError):  # `doctor` says why there are none
+    try:
         sources.audio = list_devices().listed
+    except CaptureError as error:
+        log.info("no audio devices are listed: %s", error)
     return sources

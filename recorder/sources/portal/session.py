@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import secrets
 import time
 from collections.abc import Iterator
+from enum import IntFlag
 from typing import IO, Any
 
 from jeepney import DBusAddress, HeaderFields, MatchRule, MessageType, message_bus, new_method_call
@@ -22,11 +24,19 @@ from recorder.sources.portal.choice import Choice, Shared
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
 _SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
 _MONITOR, _WINDOW = 1, 2
-_HIDDEN, _EMBEDDED, _METADATA = 1, 2, 4
+_CANCELLED_BY_USER = 1  # a request's response
 _UNTIL_REVOKED = 2
-_ANSWER_SECONDS = 30.0  # starting a portal on demand can take most of this
+_ANSWER_SECONDS = 30.0  # Starting a portal on demand can take most of this.
 _DIALOG_AFTER_SECONDS = 0.3
 INSTALL = "install xdg-desktop-portal and its back end for your desktop (-gnome, -kde or -wlr)"
+
+log = logging.getLogger(__name__)
+
+
+class _CursorMode(IntFlag):
+    HIDDEN = 1
+    EMBEDDED = 2
+    METADATA = 4
 
 
 def share_ended() -> SourceEnded:
@@ -124,7 +134,7 @@ class Portal:
             if not message and not self._cancel.wait(_DIALOG_AFTER_SECONDS, [self.fileno()]):
                 self._cancel.announce("your consent in the desktop's screen sharing dialog")
         response, results = message.body
-        if response == 1:
+        if response == _CANCELLED_BY_USER:
             raise SourceEnded(Reason.REFUSED, "screen sharing was refused in the desktop's dialog")
         if response:
             raise CaptureError(
@@ -161,23 +171,27 @@ class Portal:
 
     def share(self, choice: Choice, cursor: bool) -> list[Shared]:
         """The user's answer is remembered under the choice's name."""
-        kind, modes = (
-            _WINDOW if choice.window else _MONITOR,
-            self._offers.get("AvailableCursorModes", 0),
-        )
+        kind = _WINDOW if choice.window else _MONITOR
+        modes = self._offers.get("AvailableCursorModes", 0)
         self.require(choice.window)
         token = "s", f"recorder{secrets.token_hex(8)}"
         self._session = self._request("CreateSession", "", session_handle_token=token)[
             "session_handle"
         ]
         wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", choice.several)}
-        if usable := [m for m in ((_METADATA, _EMBEDDED) if cursor else (_HIDDEN,)) if modes & m]:
-            wishes["cursor_mode"] = "u", usable[0]
+        preferred = (
+            (_CursorMode.METADATA, _CursorMode.EMBEDDED) if cursor else (_CursorMode.HIDDEN,)
+        )
+        if usable := [mode for mode in preferred if modes & mode]:
+            log.info("portal: cursor mode %s, the best of %#x", usable[0].name, modes)
+            wishes["cursor_mode"] = "u", int(usable[0])
+        elif cursor:
+            log.warning("the portal offers no way to show the pointer")
         with self._token_file(choice.name) as file:
             wishes["persist_mode"] = "u", _UNTIL_REVOKED
             if remembered := file.read().strip():
                 wishes["restore_token"] = "s", remembered
-            file.truncate(file.seek(0))  # used up, and perhaps the cause of a failure
+            file.truncate(file.seek(0))  # It is used up now, and may be what makes this fail.
             self._request("SelectSources", "o", self._session, **wishes)
             results = self._request("Start", "os", self._session, "")
             file.write(results.get("restore_token", ""))

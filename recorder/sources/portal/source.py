@@ -1,5 +1,6 @@
 """Keeps a canvas equal to what the user has agreed to share."""
 
+import logging
 import math
 import select
 import time
@@ -23,6 +24,8 @@ from recorder.system.wakeup import Wakeup
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
 _CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it.
 _IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
+
+log = logging.getLogger(__name__)
 
 
 class PortalSource(MosaicSource):
@@ -68,8 +71,10 @@ class PortalSource(MosaicSource):
         while missing := [stream for stream in self._streams if stream.picture is None]:
             if time.monotonic() > nudge_at:
                 nudge_at += _NUDGE_SECONDS
+                log.info("PipeWire has sent no first picture, so the stream is restarted")
                 for stream in missing:
                     self._pipewire.restart(stream)
+            self._raise_failures()
             causes = [stream.ended for stream in self._streams if stream.ended]
             if causes or time.monotonic() > give_up:
                 cause = causes[0] if causes else "is wireplumber running?"
@@ -77,11 +82,17 @@ class PortalSource(MosaicSource):
             cancel.wait(0.1, [self._wakeup.fileno()])
             self._wakeup.clear()
 
+    def _raise_failures(self) -> None:
+        for stream in self._streams:
+            if stream.failure:
+                raise stream.failure
+
     def fileno(self) -> int:
         return self._news.fileno()
 
     def poll(self, now: float) -> float:
         self._wakeup.clear()
+        self._raise_failures()
         try:
             self._portal.check()
             if all(stream.ended for stream in self._streams):

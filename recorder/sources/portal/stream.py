@@ -1,6 +1,7 @@
 """PipeWire's thread, and one video stream on it."""
 
 import ctypes
+import logging
 import mmap
 import struct
 import time
@@ -20,6 +21,8 @@ _PROPERTIES = b"media.type=Video media.category=Capture media.role=Screen"
 _RESTART_SECONDS = 0.1  # for the change to reach the compositor
 _REGION = struct.Struct("=iiII")
 _CURSOR, _BITMAP = struct.Struct("=I4x4iI"), struct.Struct("=3IiI")
+
+log = logging.getLogger(__name__)
 
 
 def _memory(address: int, length: int) -> memoryview:
@@ -76,6 +79,7 @@ class Stream:
         self.pointer: Pointer | None = None
         self.news = False
         self.ended: str | None = None
+        self.failure: Exception | None = None
         self._pw, self._wake = pipewire.pw, wake
         self._size = Size(0, 0)
         self._geometry: tuple[Rect, Transform] | None = None
@@ -84,10 +88,10 @@ class Stream:
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._hook = (ctypes.c_void_p * 16)()
         self._events = libpipewire.StreamEvents(
-            state_changed=libpipewire.OnState(self._on_state),
-            param_changed=libpipewire.OnParameter(self._on_parameter),
-            remove_buffer=libpipewire.OnBuffer(self._on_removal),
-            process=libpipewire.OnProcess(self._on_process),
+            state_changed=libpipewire.OnState(self._guarded(self._on_state)),
+            param_changed=libpipewire.OnParameter(self._guarded(self._on_parameter)),
+            remove_buffer=libpipewire.OnBuffer(self._guarded(self._on_removal)),
+            process=libpipewire.OnProcess(self._guarded(self._on_process)),
         )
         pw, flags = self._pw, libpipewire.AUTOCONNECT
         flags |= libpipewire.DONT_RECONNECT  # or a camera might take the screen's place
@@ -101,6 +105,18 @@ class Stream:
             if pw.stream_connect(self.handle, libpipewire.INPUT, node, flags, *formats) < 0:
                 self.ended = "it cannot be connected"
 
+    def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
+        """An exception cannot pass through libpipewire, so the source raises it later."""
+
+        def call(*arguments: object) -> None:
+            try:
+                callback(*arguments)
+            except Exception as error:
+                self.failure = self.failure or error
+                self._wake()
+
+        return call
+
     def _on_state(self, _: object, __: int, state: int, error: bytes | None) -> None:
         if state <= libpipewire.UNCONNECTED:
             self.ended = (error or b"it was disconnected").decode(errors="replace")
@@ -110,6 +126,7 @@ class Stream:
         if role == pods.FORMAT and address:
             length = 8 + ctypes.c_uint32.from_address(address).value
             code, self._size = pods.read_format(ctypes.string_at(address, length))
+            log.info("PipeWire: %s in SPA video format %d", self._size, code)
             self.format, self.picture = pods.VIDEO_FORMATS[code], None
             self._pw.stream_update_params(self.handle, *_list(pods.wanted_buffers()))
 

@@ -1,5 +1,6 @@
 """What both ways of copying an output share: the memory, and the state of one request."""
 
+import logging
 import mmap
 import time
 from abc import ABC, abstractmethod
@@ -31,6 +32,8 @@ FORMATS = {0: BGRX, 1: BGRX} | {
     for names, layout in _LAYOUTS.items()
     for name in names.split()
 }
+
+log = logging.getLogger(__name__)
 
 
 def best_format(offered: list[int]) -> int:
@@ -82,6 +85,7 @@ class Copier(ABC):
 
     def _buffer_for(self, code: int, size: Size, stride: int) -> int:
         if self._buffer is None or self._shape != (code, size, stride):
+            log.info("%s: %s in wl_shm format %#x", self._output.name, size, code)
             self._drop_buffer()
             connection, length = self._connection, stride * size.height
             with open(new_memfd(length), "r+b") as file:
