@@ -131,7 +131,7 @@ class AudioDevice(Struct):
 
 class Sources(Struct, kw_only=True):
     display: str
-    size: str | None  # the portal tells nothing until the user has agreed
+    size: str | None  # The portal tells nothing until the user has agreed.
     monitors: list[Monitor]
     windows: list[Window] = []
     audio: list[AudioDevice] = []

@@ -11,12 +11,41 @@ import threading
 import numpy as np
 
 from recorder.sources.wayland.desktop import Desktop
+from recorder.sources.wayland.protocol import (
+    WL_BUFFER,
+    WL_CALLBACK,
+    WL_SHM,
+    WL_SHM_FORMAT_ARGB8888,
+    WL_SHM_FORMAT_XRGB8888,
+    WL_SHM_POOL,
+    Interface,
+)
 from recorder.sources.wayland.wire import words
 from recorder.system.memfd import new_memfd
 from rig import card
 from rig.servers import Servers
 
 _BUFFERS = 4
+COMPOSITOR = Interface("wl_compositor", "create_surface")
+SURFACE = Interface(
+    "wl_surface",
+    "destroy attach damage frame set_opaque_region set_input_region commit "
+    "set_buffer_transform set_buffer_scale damage_buffer",
+)
+SEAT = Interface("wl_seat", "get_pointer")
+POINTER = Interface("wl_pointer", "set_cursor", "enter")
+VIEWPORTER = Interface("wp_viewporter", "destroy get_viewport")
+VIEWPORT = Interface("wp_viewport", "destroy set_source set_destination")
+WM_BASE = Interface("xdg_wm_base", "destroy create_positioner get_xdg_surface pong", "ping")
+XDG_SURFACE = Interface(
+    "xdg_surface", "destroy get_toplevel get_popup set_window_geometry ack_configure", "configure"
+)
+TOPLEVEL = Interface(
+    "xdg_toplevel",
+    "destroy set_parent set_title set_app_id show_window_menu move resize set_max_size "
+    "set_min_size set_maximized unset_maximized set_fullscreen",
+    "configure",
+)
 
 
 class WaylandPainter(card.Drawing):
@@ -30,39 +59,57 @@ class WaylandPainter(card.Drawing):
         self._wire = wire = desktop.connection
         self._picture = np.zeros(size[::-1], np.uint32)
         self._drawn, self._configured = [], False
-        shell = desktop.bind("xdg_wm_base", 1, lambda _, serial: wire.send(shell, 3, serial))
-        wire.send(desktop.bind("wl_compositor", 4), 0, surface := wire.new())
+        shell = desktop.bind(WM_BASE, 1, lambda _, serial: wire.send(shell, "pong", serial))
+        wire.send(desktop.bind(COMPOSITOR, 4), "create_surface", surface := wire.new(SURFACE))
         self._surface = surface
-        wire.send(desktop.bind("wp_viewporter", 1), 1, viewport := wire.new(), surface)
+        wire.send(
+            desktop.bind(VIEWPORTER, 1), "get_viewport", viewport := wire.new(VIEWPORT), surface
+        )
 
         def on_configure(_, serial):
-            wire.send(window, 4, serial)
+            wire.send(window, "ack_configure", serial)
             self._configured = True
 
-        def on_size(event, body):  # whatever the output's scale, a pixel of ours is one of its
-            if event == 0 and min(words(body)[:2]) > 0:
-                wire.send(viewport, 2, *words(body)[:2])
+        def on_size(_, body):  # whatever the output's scale, a pixel of ours is one of its
+            if min(words(body)[:2]) > 0:
+                wire.send(viewport, "set_destination", *words(body)[:2])
 
-        wire.send(shell, 2, window := wire.new(on_configure), surface)
-        wire.send(window, 1, top := wire.new(on_size))
+        wire.send(shell, "get_xdg_surface", window := wire.new(XDG_SURFACE, on_configure), surface)
+        wire.send(window, "get_toplevel", top := wire.new(TOPLEVEL, on_size))
         for output in desktop.outputs.values():
             if output.name == fullscreen_on:
-                wire.send(top, 11, output.object)
-        self._make_buffers(desktop.bind("wl_shm", 1))
-        wire.send(surface, 6)
+                wire.send(top, "set_fullscreen", output.object)
+        self._make_buffers(desktop.bind(WL_SHM, 1))
+        wire.send(surface, "commit")
         assert wire.wait_until(lambda: self._configured, 20)
 
     def _make_buffers(self, shm):
         wire, length = self._wire, self._picture.nbytes
         with open(new_memfd(_BUFFERS * length), "r+b") as file:
             memory = np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint32)
-            wire.send(shm, 0, pool := wire.new(), _BUFFERS * length, fd=file.fileno())
+            wire.send(
+                shm,
+                "create_pool",
+                pool := wire.new(WL_SHM_POOL),
+                _BUFFERS * length,
+                fd=file.fileno(),
+            )
         self._free, self._stale = [], {}
         for index, pixels in enumerate(memory.reshape(_BUFFERS, self.height, self.width)):
             buffer = []
-            buffer += [wire.new(lambda *_, buffer=buffer: self._free.append(buffer)), pixels]
+            buffer += [
+                wire.new(WL_BUFFER, lambda *_, buffer=buffer: self._free.append(buffer)),
+                pixels,
+            ]
             wire.send(
-                pool, 0, buffer[0], index * length, self.width, self.height, 4 * self.width, 1
+                pool,
+                "create_buffer",
+                buffer[0],
+                index * length,
+                self.width,
+                self.height,
+                4 * self.width,
+                WL_SHM_FORMAT_XRGB8888,
             )
             self._free.append(buffer)
             self._stale[buffer[0]] = set()
@@ -91,13 +138,15 @@ class WaylandPainter(card.Drawing):
         for x, y, width, height in self._stale[name]:
             pixels[y : y + height, x : x + width] = self._picture[y : y + height, x : x + width]
         self._stale[name].clear()
-        wire.send(self._surface, 1, name, 0, 0)
+        wire.send(self._surface, "attach", name, 0, 0)
         while self._drawn:
-            wire.send(self._surface, 9, *self._drawn.pop())
+            wire.send(self._surface, "damage_buffer", *self._drawn.pop())
         wire.send(
-            self._surface, 3, wire.new(lambda _, at: (shown.append(at), self.repaints.add(at)))
+            self._surface,
+            "frame",
+            wire.new(WL_CALLBACK, lambda _, at: (shown.append(at), self.repaints.add(at))),
         )
-        wire.send(self._surface, 6)
+        wire.send(self._surface, "commit")
         assert wire.wait_until(lambda: shown or not self.waits_until_shown, 20)
 
     def draw_card(self, number=0):
@@ -107,18 +156,33 @@ class WaylandPainter(card.Drawing):
     def set_cursor(self):
         """An orange square of 8 pixels with its hotspot at 2, 3. The pointer must be here."""
         wire, desktop, entered = self._wire, self._desktop, []
-        pointer = wire.new(lambda event, body: event == 0 and entered.append(words(body)[0]))
-        wire.send(desktop.bind("wl_seat", 1), 0, pointer)
+        pointer = wire.new(POINTER, lambda _, body: entered.append(words(body)[0]))
+        wire.send(desktop.bind(SEAT, 1), "get_pointer", pointer)
         assert wire.wait_until(lambda: entered, 20)
         with open(new_memfd(256), "r+b", buffering=0) as file:
             file.write(np.full(64, 0xFFFF8000, np.uint32))
-            wire.send(desktop.bind("wl_shm", 1), 0, pool := wire.new(), 256, fd=file.fileno())
-        wire.send(pool, 0, buffer := wire.new(), 0, 8, 8, 32, 0)
-        wire.send(desktop.bind("wl_compositor", 4), 0, surface := wire.new())
-        wire.send(pointer, 0, entered[0], surface, 2, 3)
-        wire.send(surface, 1, buffer, 0, 0)
-        wire.send(surface, 9, 0, 0, 8, 8)
-        wire.send(surface, 6)
+            wire.send(
+                desktop.bind(WL_SHM, 1),
+                "create_pool",
+                pool := wire.new(WL_SHM_POOL),
+                256,
+                fd=file.fileno(),
+            )
+        wire.send(
+            pool,
+            "create_buffer",
+            buffer := wire.new(WL_BUFFER),
+            0,
+            8,
+            8,
+            32,
+            WL_SHM_FORMAT_ARGB8888,
+        )
+        wire.send(desktop.bind(COMPOSITOR, 4), "create_surface", surface := wire.new(SURFACE))
+        wire.send(pointer, "set_cursor", entered[0], surface, 2, 3)
+        wire.send(surface, "attach", buffer, 0, 0)
+        wire.send(surface, "damage_buffer", 0, 0, 8, 8)
+        wire.send(surface, "commit")
         assert wire.round_trip(20)
 
     def close(self):

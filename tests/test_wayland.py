@@ -184,7 +184,7 @@ def test_a_buffer_that_is_upside_down(sway, monkeypatch):
     handle = WlrCopier._on_event
 
     def as_a_gpu_gives_it(copier, event, body):
-        if event == 1:
+        if event == "flags":
             body = (1).to_bytes(4, "little")
         handle(copier, event, body)
 

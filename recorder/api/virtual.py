@@ -23,7 +23,8 @@ def without_desktop() -> dict[str, str]:
 
 
 def _authority(cookie: bytes) -> bytes:
-    fields = (b"", b"", _SCHEME, cookie)  # no address and no number: it fits any display
+    # With no address and no number, the entry fits any display.
+    fields = (b"", b"", _SCHEME, cookie)
     return struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields)
 
 
@@ -51,7 +52,8 @@ class VirtualDisplay:
                         stdin=subprocess.DEVNULL,
                         stdout=subprocess.PIPE,
                         stderr=errors,
-                        start_new_session=True,  # it must outlast a Ctrl-C until the file is closed
+                        # It must outlast a Ctrl-C until the file is closed.
+                        start_new_session=True,
                     )
             except FileNotFoundError:
                 raise CaptureError("--virtual needs Xvfb: sudo apt install xvfb") from None

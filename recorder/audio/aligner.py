@@ -14,11 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from recorder.media.packet import SAMPLE_RATE, Samples
 
 _TAPS, _PHASES = 16, 1024
-_BREAK = 0.03  # timestamps that stay further off than this, in seconds, mean lost samples
-_DOUBTS = 3
+# Samples were lost if this many timestamps in a row are this many seconds off.
+_OUTLIERS, _BREAK = 3, 0.03
 _ESTIMATES = 41
 _CATCH_UP_SECONDS, _SMOOTHING_SECONDS = 8.0, 2.0
-_MOST_STRETCH = 0.005
+_MAX_STRETCH = 0.005
 
 
 def _kernels() -> Samples:
@@ -38,8 +38,10 @@ class Aligner:
         self._chunks: deque[tuple[int, Samples]] = deque()  # each with its place in the row
         self._end = 0
         self._origin: float | None = None  # when the row's sample 0 is played
-        self._estimates: deque[float] = deque(maxlen=_ESTIMATES)  # of when it was heard
-        self._doubted: list[tuple[Samples, float]] = []
+        self._estimates: deque[float] = deque(
+            maxlen=_ESTIMATES
+        )  # of `_origin`, one from each chunk
+        self._unplaced: list[tuple[Samples, float]] = []
         self._stretch = 0.0
         self._reading = False
 
@@ -52,38 +54,38 @@ class Aligner:
 
     def add(self, samples: Samples, clock: float) -> None:
         """`clock` is when the first of them was heard, give or take."""
-        self._doubted.append((samples, clock))
+        self._unplaced.append((samples, clock))
         origins, place = [], self._end
-        for chunk, heard in self._doubted:
+        for chunk, heard in self._unplaced:
             origins.append(heard - place / self._rate)
             place += chunk.shape[1]
         if not self._estimates or abs(origins[-1] - statistics.median(self._estimates)) > _BREAK:
-            if len(self._doubted) < _DOUBTS:
+            if len(self._unplaced) < _OUTLIERS:
                 return
-            self._break_off(statistics.median(origins))
+            self._resynchronise(statistics.median(origins))
         else:
             self._estimates.append(origins[-1])
             if not self._reading:
                 self._origin = statistics.median(self._estimates)
-        for chunk, _ in self._doubted:
+        for chunk, _ in self._unplaced:
             self._chunks.append((self._end, chunk))
             self._end += chunk.shape[1]
-        self._doubted.clear()
+        self._unplaced.clear()
 
-    def _break_off(self, origin: float) -> None:
+    def _resynchronise(self, origin: float) -> None:
         """Leave a gap in the row, or overlap it, so that what follows is at its time."""
         self._origin = origin if self._origin is None else self._origin
         self._end += round((origin - self._origin) * self._rate)
         self._estimates.clear()
-        self._estimates.extend([self._origin] * _DOUBTS)
+        self._estimates.extend([self._origin] * _OUTLIERS)
 
     def restart(self) -> None:
         """What comes next does not continue what came before."""
         self._estimates.clear()
-        self._doubted.clear()
+        self._unplaced.clear()
 
     def forget_before(self, clock: float) -> None:
-        """For a stretch that is not read."""
+        """Drops the samples of a stretch that will never be read, such as a pause."""
         self._reading = False
         self._drop_before((clock - (self._origin or 0)) * self._rate)
 
@@ -97,7 +99,7 @@ class Aligner:
             return np.zeros((2, count), np.float32)
         self._reading, seconds = True, count / self._rate
         behind = statistics.median(self._estimates) - self._origin if self._estimates else 0.0
-        wanted = min(max(behind / _CATCH_UP_SECONDS, -_MOST_STRETCH), _MOST_STRETCH)
+        wanted = min(max(behind / _CATCH_UP_SECONDS, -_MAX_STRETCH), _MAX_STRETCH)
         self._stretch += (wanted - self._stretch) * min(1.0, seconds / _SMOOTHING_SECONDS)
         places = (clock - self._origin) * self._rate + np.arange(count) * (1 - self._stretch)
         self._origin += self._stretch * seconds

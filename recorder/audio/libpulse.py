@@ -22,6 +22,12 @@ class SampleSpec(ctypes.Structure):
     _fields_ = (("format", c_int), ("rate", c_uint32), ("channels", c_uint8))
 
 
+class BufferAttr(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_uint32) for name in ("maxlength", "tlength", "prebuf", "minreq", "fragsize")
+    )
+
+
 class ServerInfo(ctypes.Structure):
     _fields_ = (
         *((name, c_char_p) for name in ("user", "host", "version", "name")),
@@ -42,7 +48,7 @@ class SourceInfo(ctypes.Structure):
         ("volume", c_uint32 * 33),
         ("mute", c_int),
         ("sink_index", c_uint32),
-        ("sink", c_char_p),  # that it is the monitor of
+        ("sink", c_char_p),  # This names the sink whose monitor it is.
     )
 
 
@@ -97,7 +103,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @cache
 def load() -> Any:
-    """Its functions, without their `pa_`. None of those that we call waits for the server."""
+    """Returns the library, whose functions are named without their `pa_`. None of them waits."""
     try:
         library = ctypes.PyDLL("libpulse.so.0")
     except OSError:

@@ -43,7 +43,7 @@ class Input:
         decibels = max(_SILENCE_DB, 20 * math.log10(peak or 1e-9))
         return AudioLevel(self.name, self.device, round(decibels, 1))
 
-    def let_go(self) -> None:
+    def disconnect(self) -> None:
         if self.tap:
             self.tap.close()
         self.tap = None
@@ -83,7 +83,7 @@ class Listener:
         now = time.monotonic()
         if not self._server.pump():
             for one in self.inputs:
-                one.let_go()
+                one.disconnect()
                 self._report(one, None, "the sound server went away")
             if now >= self._retry_at:
                 self._server.close()
@@ -92,14 +92,15 @@ class Listener:
             for one in self.inputs:
                 self._follow(one, devices.by_name.get(one.name), now)
                 one.read(now)
-            self._server.pump()  # sends the questions that reading asks
+            self._server.pump()  # This sends the timing requests that reading has queued.
 
     def _follow(self, one: Input, wanted: str | None, now: float) -> None:
         if one.tap and (one.tap.lost or one.tap.device != wanted):
             if one.tap.lost or not wanted:
                 self._report(one, None, "the device went away")
-            one.retry_at = now + _RETRY_SECONDS * (one.tap.device == wanted)
-            one.let_go()
+            # Another device can be tried at once. The same one would fail again.
+            one.retry_at = now + _RETRY_SECONDS if one.tap.device == wanted else now
+            one.disconnect()
         if wanted and not one.tap and now >= one.retry_at:
             one.tap = Tap(self._server, wanted)
         if one.tap and one.tap.ready:
@@ -116,5 +117,5 @@ class Listener:
 
     def close(self) -> None:
         for one in self.inputs:
-            one.let_go()
+            one.disconnect()
         self._server.close()

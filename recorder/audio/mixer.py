@@ -1,4 +1,4 @@
-"""Adds sounds together, and turns the sum down for just as long as it would clip."""
+"""Adds signals together, and turns the sum down for just as long as it would clip."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from recorder.media.packet import SAMPLE_RATE, Samples
 
-_CEILING = 0.9  # lossy coding overshoots a little
+_CEILING = 0.9  # Lossy coding overshoots a little.
 _ATTACK, _RELEASE = 1 / (0.005 * SAMPLE_RATE), 1 / (1.5 * SAMPLE_RATE)  # gain a sample
 
 
@@ -14,10 +14,10 @@ class Mixer:
     def __init__(self) -> None:
         self._gain = 1.0
 
-    def mix(self, sounds: Sequence[Samples]) -> Samples:
-        if len(sounds) == 1:
-            return sounds[0]
-        total: Samples = np.sum(sounds, axis=0)
+    def mix(self, signals: Sequence[Samples]) -> Samples:
+        if len(signals) == 1:
+            return signals[0]
+        total: Samples = np.sum(signals, axis=0)
         peaks = np.abs(total).max(axis=0)
         if self._gain == 1 and peaks.max() <= _CEILING:
             return total

@@ -23,7 +23,7 @@ def _text(value: bytes | None) -> str:
 
 
 class AudioServer:
-    """Nothing happens but in `pump`, and `pump` never waits."""
+    """The connection makes progress only in `pump`, which never waits."""
 
     def __init__(self) -> None:
         self.pa = pa = libpulse.load()
@@ -43,7 +43,7 @@ class AudioServer:
         return _text(self.pa.strerror(self.pa.context_errno(self.context)))
 
     def pump(self) -> bool:
-        """False once the connection has failed."""
+        """Handles what has come. Returns False once the connection has failed."""
         pa, context = self.pa, self.context
         while pa.mainloop_iterate(self._loop, 0, None) > 0:
             pass
@@ -77,7 +77,8 @@ class AudioServer:
             )
             return
         server, default_sink, default_source = self._about
-        by_name = {sink: name for name, _, sink in self._sources if sink}  # a sink is its monitor
+        # A sink's name stands for its monitor.
+        by_name = {sink: name for name, _, sink in self._sources if sink}
         by_name |= {name: name for name, _, _ in self._sources}
         defaults = {"system": by_name.get(default_sink), "mic": by_name.get(default_source)}
         by_name |= {role: name for role, name in defaults.items() if name}

@@ -11,8 +11,8 @@ from recorder.audio.server import AudioServer
 from recorder.media.packet import SAMPLE_RATE, Samples
 
 _BYTES_A_SECOND = SAMPLE_RATE * 2 * 4
-_FRAGMENT_SECONDS = 0.025  # left to the server, data would come two seconds late
-_RUNNING = 0
+_FRAGMENT_SECONDS = 0.025  # By the server's default, data would come two seconds late.
+_OPERATION_RUNNING = 0
 
 
 class Tap:
@@ -24,12 +24,12 @@ class Tap:
         spec = libpulse.SampleSpec(libpulse.FLOAT32LE, SAMPLE_RATE, 2)
         self._stream = pa.stream_new(server.context, b"screen recording", spec, None)
         fragment = int(_FRAGMENT_SECONDS * _BYTES_A_SECOND)
-        buffering = (ctypes.c_uint32 * 5)(*[libpulse.SERVER_DEFAULT] * 4, fragment)
+        buffering = libpulse.BufferAttr(fragsize=fragment, maxlength=libpulse.SERVER_DEFAULT)
         flags = libpulse.DONT_MOVE | libpulse.ADJUST_LATENCY
         self._refused = not self._stream or pa.stream_connect_record(
-            self._stream, os.fsencode(device), buffering, flags
+            self._stream, os.fsencode(device), ctypes.byref(buffering), flags
         )
-        self._question: int | None = None
+        self._timing_update: int | None = None
         self._linked: bytes | None = None
 
     @property
@@ -48,23 +48,24 @@ class Tap:
         return self._refused or self._pa.stream_get_state(self._stream) >= libpulse.STREAM_FAILED
 
     def read(self) -> tuple[Samples, float] | None:
-        """What has come, and the monotonic time of its first sample. After a `pump`."""
+        """Returns what the last `pump` brought, and the monotonic time of its first sample."""
         pa = self._pa
         if not self.ready or (
-            self._question and pa.operation_get_state(self._question) == _RUNNING
+            self._timing_update
+            and pa.operation_get_state(self._timing_update) == _OPERATION_RUNNING
         ):
             return None
         heard = None
-        if self._question:
-            pa.operation_unref(self._question)
+        if self._timing_update:
+            pa.operation_unref(self._timing_update)
             clock = self._clock_of_next_sample()
             if (data := self._drain()) and clock is not None:
                 heard = np.nan_to_num(np.frombuffer(data, "<f4")).reshape(-1, 2).T, clock
-        self._question = pa.stream_update_timing_info(self._stream, None, None)
+        self._timing_update = pa.stream_update_timing_info(self._stream, None, None)
         return heard
 
     def _clock_of_next_sample(self) -> float | None:
-        """From the server's own account, so it does not matter how late we come to read it."""
+        """It uses the server's own timing, so it does not matter how late we come to read."""
         found = self._pa.stream_get_timing_info(self._stream)
         if not found or found.contents.read_index_corrupt or found.contents.write_index_corrupt:
             return None
@@ -83,8 +84,8 @@ class Tap:
         return b"".join(parts)
 
     def close(self) -> None:
-        if self._question:
-            self._pa.operation_unref(self._question)
+        if self._timing_update:
+            self._pa.operation_unref(self._timing_update)
         if self._stream:
             self._pa.stream_disconnect(self._stream)
             self._pa.stream_unref(self._stream)

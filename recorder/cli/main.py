@@ -19,7 +19,7 @@ def main() -> None:
     if os.getpid() == 1:
         leave_process_1()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")  # a path is printed byte for byte
+        sys.stdout.reconfigure(errors="surrogateescape")  # A path is printed byte for byte.
     error: RecorderError
     try:
         sys.exit(recorder.main(prog_name="recorder", standalone_mode=False) or 0)

@@ -54,11 +54,12 @@ class Foreground:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"
             )
-        if self._command and not shutil.which(program := self._command[0]):  # before OUT is touched
+        # A mistyped command must not cost the file that OUT replaces.
+        if self._command and not shutil.which(program := self._command[0]):
             warn(f"cannot run {program}: it is not found, or not executable")
             return 126 if os.sep in program and os.path.exists(program) else 127
         for number in STOP_SIGNALS:
-            # nohup means it. A shell that ignores SIGINT for a job in the background does not.
+            # nohup's ignored SIGHUP stays so. The SIGINT that a shell ignores for `&` does not.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
         environment = without_desktop() if options.virtual else dict(os.environ)
@@ -84,11 +85,13 @@ class Foreground:
             except RecorderError as error:
                 failure = error
         status = self._recording.process.status
-        with suppress(OSError):  # after a hang-up there is no terminal to print to
+        with suppress(OSError):  # After a hang-up there is no terminal to print to.
             show(status, [status.output])
             if failure:
                 warn(failure)
-        return exit_status or (0 if not failure else RECORDING_FAILED if self._command else 1)
+        if exit_status or not failure:
+            return exit_status
+        return RECORDING_FAILED if self._command else 1
 
     def _start(self, fork_server: ForkServer, display: VirtualDisplay | None) -> None:
         self._recording = Recording(self._output, self._given, fork_server, display, _tell)

@@ -82,7 +82,7 @@ def doctor(**flags: Any) -> int:
 
     try:
         options = layers.merged(given(flags), DISPLAY_KEYS)
-    except UsageError:  # a wrong config file is one of the findings
+    except UsageError:  # A wrong config file is one of the findings.
         options = given(flags)
     remote = client()
     checks = remote.doctor(**given(flags)) if remote.is_remote else examine(_source(options))

@@ -54,7 +54,7 @@ def plain(value: object) -> Any:
         return os.fspath(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, Fraction | time):  # TOML reads a bare 01:30:00 as a time of day
+    if isinstance(value, Fraction | time):  # TOML reads a bare 01:30:00 as a time of day.
         return str(value)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
@@ -137,7 +137,9 @@ def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
 
 
 def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is False else [value]
+    if value is False:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def in_force(
@@ -166,7 +168,8 @@ def in_force(
             found = {key: setting for key, setting in found.items() if key not in TARGETS}
         masks = [_listed(one["mask"].value) for one in (found, layer) if "mask" in one]
         found |= layer
-        if len(masks) == 2 and layer["mask"].value is not False:  # one more never lifts the others
+        # A mask in a stronger layer never lifts the others.
+        if len(masks) == 2 and layer["mask"].value is not False:
             added = [mask for mask in masks[1] if mask not in masks[0]]
             found["mask"] = layer["mask"]._replace(value=masks[0] + added)
     return found

@@ -81,7 +81,7 @@ def _encoder(value: object) -> str:
 
 
 def _age(value: object) -> float:
-    if re.search(r"\d\s*M\b", str(value)):  # a wrong guess would delete footage
+    if re.search(r"\d\s*M\b", str(value)):  # A wrong guess would delete footage.
         raise ValueError("M could be minutes or months: write min, or count in days, as 30d")
     return parsers.duration(value)
 
@@ -177,7 +177,7 @@ class Options:
         "encoding",
     )
     audio: tuple[str, ...] = _option(
-        parsers.sound_device, "system|mic|NAME", "Record this sound. Repeatable.", repeats=True
+        parsers.audio_device, "system|mic|NAME", "Record this sound. Repeatable.", repeats=True
     )
     separate_tracks: bool = _switch("One track for each --audio, in place of a mix.")
     duration: float | None = _option(parsers.duration, "DURATION", "End after this much footage.")

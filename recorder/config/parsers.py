@@ -178,7 +178,7 @@ def quality(value: object) -> int:
     raise ValueError(f"expected {', '.join(named)}, or a quantiser from 1 (best) to 51")
 
 
-def sound_device(value: object) -> str:
+def audio_device(value: object) -> str:
     given = name(value)
     return {"system": "system", "mic": "mic", "microphone": "mic"}.get(given.lower(), given)
 
@@ -191,7 +191,7 @@ def stream_url(value: object) -> str:
     try:
         parts = urlsplit(url)
         reachable = parts.hostname and (parts.port or parts.scheme != "udp")
-    except ValueError:  # its message may hold the key
+    except ValueError:  # Its message may hold the key.
         reachable = False
     if not reachable or parts.scheme not in STREAM_SCHEMES or not re.fullmatch(r"[!-~]+", url):
         raise ValueError("expected rtmp://HOST/APP/KEY, rtsp://HOST/PATH or udp://HOST:PORT")
@@ -201,7 +201,8 @@ def stream_url(value: object) -> str:
 def without_secrets(url: str) -> str:
     """The scheme and the host. A password or a key may be anywhere else."""
     found = re.match(r"\s*(\w{1,8}://)(?:[^/]*@)?([^/?#@\s]*)(\S?)", url)
-    if not found or "@" in url[found.end(2) :]:  # then the "host" may be half a password
+    # After a later "@", what looks like the host may be half a password.
+    if not found or "@" in url[found.end(2) :]:
         return f"{found[1] if found else ''}…"
     return f"{found[1]}{found[2]}{'/…' if found[3] else ''}"
 

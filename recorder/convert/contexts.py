@@ -52,7 +52,7 @@ class _GlfwContexts:
         """Xlib exits the process when a driver touches a dead display, with our file still open."""
         xlib = ctypes.CDLL("libX11.so.6")
         xlib.XSetIOErrorHandler(_ignore_io_error)
-        if hasattr(xlib, "XSetIOErrorExitHandler"):  # libX11 1.7
+        if hasattr(xlib, "XSetIOErrorExitHandler"):  # libX11 has this from version 1.7.
             xlib.XSetIOErrorExitHandler(ctypes.c_void_p(display), _ignore_io_error, None)
 
     def make_current(self) -> None:

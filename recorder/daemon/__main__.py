@@ -8,7 +8,7 @@ from recorder.errors import explain
 
 
 def _main() -> None:
-    if os.fork():  # so that the caller has no child to wait for
+    if os.fork():  # The parent exits, so that the caller has no child to wait for.
         os._exit(0)
     from recorder.daemon.server import Server
 

@@ -29,7 +29,7 @@ from recorder.system.signals import STOP_SIGNALS
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
 
-_MOST_ENVELOPE_FRAMES = 4
+_MAX_ENVELOPE_FRAMES = 4
 _LAST_REPLIES_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
@@ -116,10 +116,10 @@ class Server:
         frames = [socket.recv()]
         while socket.rcvmore:
             frame = socket.recv()
-            if len(frames) < _MOST_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
+            if len(frames) < _MAX_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
                 frames.append(frame)
         # REQ ends its envelope with an empty frame. DEALER need not.
-        front = frames[: min(_MOST_ENVELOPE_FRAMES, len(frames) - 1)]
+        front = frames[: min(_MAX_ENVELOPE_FRAMES, len(frames) - 1)]
         split = front.index(b"") + 1 if b"" in front else 1
         envelope = frames[:split]
 

@@ -19,7 +19,7 @@ class Sockets:
     def __init__(self, options: DaemonOptions) -> None:
         keys = load_keys(options.key_file) if options.listen else None
         self._folder = paths.runtime_folder()
-        # First the lock: binding deletes whatever is at the path, even a live daemon's socket.
+        # The lock comes first, because binding would delete even a live daemon's socket.
         self._lock: int | None = os.open(self._folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -60,7 +60,8 @@ class Sockets:
             socket.curve_publickey, socket.curve_secretkey = keys
             socket.curve_server, socket.zap_domain = True, b"recorder"
             socket.ipv6 = "[" in address
-            address = address.replace("//localhost:", "//127.0.0.1:")  # binding looks no name up
+            # Binding does not look names up.
+            address = address.replace("//localhost:", "//127.0.0.1:")
         try:
             socket.bind(address)
         except zmq.ZMQError as error:

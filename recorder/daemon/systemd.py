@@ -56,7 +56,7 @@ def unit_path() -> Path:
 
 
 def _systemctl(*arguments: str) -> str | None:
-    """What went wrong, if anything did."""
+    """Returns what went wrong, if anything did."""
     try:
         done = subprocess.run(["systemctl", "--user", *arguments], capture_output=True, text=True)
     except OSError as error:

@@ -41,7 +41,7 @@ def _rows(path: str) -> Iterator[dict[str, Any]]:
 
 
 def _time_in(video: str, wall: float) -> float | None:
-    """None if the video does not show that moment."""
+    """Returns the time in the file, or None if the video does not show that moment."""
     last, paused = None, False
     for row in _rows(index_path(video)):
         if row["wall"] > wall:
@@ -59,7 +59,7 @@ def _time_in(video: str, wall: float) -> float | None:
 
 
 def _segments_at(folder: str, wall: float) -> list[str]:
-    """Of each series, the last that began by then."""
+    """Returns the last segment of each series that had begun by then."""
     found: dict[str, str] = {}
     for index in sorted(Path(folder).glob("*.jsonl"), reverse=True):
         series = re.sub(r"-[-\d]{10}_[-\d]{8}Z.*", "", index.name)

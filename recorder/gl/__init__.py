@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from recorder.gl.sharing import FrameSender, receive_frames
     from recorder.gl.upload import SharedTexture
     from recorder.gl.windowing import shared_context
-else:  # a process that only reads frames loads no OpenGL
+else:  # A process that only reads frames loads no OpenGL.
     __getattr__ = on_first_use(
         __name__,
         Frame="frame",

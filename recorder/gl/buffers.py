@@ -15,12 +15,13 @@ from recorder.gl.driver import GL, Driver, integer
 from recorder.media.frame import Bytes
 
 PINNED_MEMORY_TARGET = 0x9160  # GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD
-_LONGEST_WAIT = 10.0  # seconds; a GPU that takes longer over one frame has hung
+_LONGEST_WAIT = 10.0  # A GPU that takes more seconds than this over one frame has hung.
 
 
 def new_fence() -> Any:
     fence = GL.glFenceSync(GL.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
-    GL.glFlush()  # or another context could wait for ever on a fence that was never sent
+    # Without a flush, another context could wait for ever on a fence that was never sent.
+    GL.glFlush()
     return fence
 
 
@@ -70,7 +71,7 @@ class Buffer:
         return self._memory
 
     def unmap(self) -> None:
-        """Only where `must_unmap`, and in the context that mapped."""
+        """Call this only if `must_unmap` is set, and in the context that mapped."""
 
     def close(self) -> None:
         if self.name:
@@ -118,7 +119,8 @@ class MappedBuffer(Buffer):
     def unmap(self) -> None:
         with self._bound():
             GL.glUnmapBuffer(GL.GL_PIXEL_PACK_BUFFER)
-        GL.glFlush()  # or the other context may write to a buffer that it still sees as mapped
+        # Without a flush, the other context may still see the buffer as mapped when it writes.
+        GL.glFlush()
 
 
 class PersistentBuffer(MappedBuffer):

@@ -22,7 +22,7 @@ def _version(es: bool) -> list[int]:
 
 
 def _devices() -> list[Any]:
-    """Hardware first."""
+    """Returns EGL's devices, with the hardware ones first."""
     devices, count = (EGL.EGLDeviceEXT * 16)(), EGL.EGLint()
     eglQueryDevicesEXT(len(devices), devices, ctypes.byref(count))
     return sorted(

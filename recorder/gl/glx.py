@@ -78,7 +78,8 @@ def _current_config(*attributes: int, red_bits: int | None = None) -> int | None
     screen = _ask("QueryContext", display, current(), _SCREEN)
     found = _glx("ChooseFBConfig")(display, screen, _attributes(*attributes), ctypes.byref(count))
     configs = found[: count.value] if found else []
-    if red_bits:  # as an attribute it is only a least value, and the deepest colour comes first
+    # As an attribute, the red size is only a minimum, and the deepest colour comes first.
+    if red_bits:
         configs = [
             c for c in configs if _ask("GetFBConfigAttrib", display, c, _RED_SIZE) == red_bits
         ]
@@ -102,16 +103,8 @@ class GlxContext:
 
     def __init__(self, es: bool) -> None:
         self._display = display = _glx("GetCurrentDisplay")()
-        version = _attributes(
-            *(
-                _MAJOR_VERSION,
-                3,
-                _MINOR_VERSION,
-                0 if es else 3,
-                _PROFILE_MASK,
-                _ES if es else _CORE,
-            )
-        )
+        minor, profile = (0, _ES) if es else (3, _CORE)
+        version = _attributes(_MAJOR_VERSION, 3, _MINOR_VERSION, minor, _PROFILE_MASK, profile)
         with _surviving_errors(display):
             same = _ask("QueryContext", display, current(), _FBCONFIG_ID)
             config = _current_config(_FBCONFIG_ID, same) or _current_config()
@@ -151,12 +144,13 @@ class BoundPixmap:
             raise CaptureError("the display has no GLX_EXT_texture_from_pixmap")
         self.top_down = bool(_ask("GetFBConfigAttrib", display, config, _Y_INVERTED))
         kind = _attributes(_TEXTURE_TARGET, _TEXTURE_2D, _TEXTURE_FORMAT, _FORMAT_RGB)
-        _xlib().XSetErrorHandler(_ignore_error)  # for good: a wrong picture is caught by its check
+        # Errors stay ignored. The caller's check of the picture catches what they break.
+        _xlib().XSetErrorHandler(_ignore_error)
         self._pixmap = _glx("CreatePixmap")(display, config, pixmap, kind)
 
     @contextlib.contextmanager
     def bound(self) -> Iterator[None]:
-        """To the bound texture. What X has drawn shows only after a new binding."""
+        """Binds it to the bound texture. What X has drawn shows only after a new binding."""
         _glx("BindTexImageEXT")(self._display, self._pixmap, _FRONT_LEFT, None)
         try:
             yield

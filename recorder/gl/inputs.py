@@ -48,7 +48,7 @@ class Inputs:
         self._driver = driver
         self._shaders = Shaders(driver)
         self._usual_size = usual_size
-        self._holder = int(GL.glGenFramebuffers(1))  # makes a texture readable
+        self._texture_framebuffer = int(GL.glGenFramebuffers(1))
         self._copy: Surface | None = None
         self._encoded: Surface | None = None
 
@@ -91,25 +91,27 @@ class Inputs:
 
     def _from_texture(self, texture: int, size: Size | None, top_down: bool) -> Texture:
         try:
-            self._hold(texture)
-            return self._from_framebuffer(self._holder, size, top_down)
+            self._attach(texture)
+            return self._from_framebuffer(self._texture_framebuffer, size, top_down)
         finally:
-            self._hold(0)  # or we would keep it alive after the caller deletes it
+            self._attach(0)  # An attached texture would stay alive after the caller deletes it.
 
-    def _hold(self, texture: int) -> None:
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._holder)
+    def _attach(self, texture: int) -> None:
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._texture_framebuffer)
         point = GL.GL_READ_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0
         if self._driver.es:
             GL.glFramebufferTexture2D(*point, GL.GL_TEXTURE_2D, texture, 0)
         else:
-            GL.glFramebufferTexture(*point, texture, 0)  # multisampled ones too
+            # Unlike the 2D call, this also takes a multisampled texture.
+            GL.glFramebufferTexture(*point, texture, 0)
 
     def _from_framebuffer(
         self, framebuffer: int | None, size: Size | None, top_down: bool
     ) -> Texture:
         if framebuffer is None:
             framebuffer = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
-        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)  # samples are asked of the draw one
+        # It is bound for drawing too, since the sample count is the draw framebuffer's.
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)
         attachment = integer(GL.GL_READ_BUFFER)
         complete = GL.glCheckFramebufferStatus(GL.GL_READ_FRAMEBUFFER) == GL.GL_FRAMEBUFFER_COMPLETE
         if not (complete and attachment):
@@ -145,7 +147,7 @@ class Inputs:
             GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, before)
             return Size(width[0], height[0])
         if self._driver.es and self._driver.version < (3, 1):
-            return self._usual_size  # it has no call that tells a texture's size
+            return self._usual_size  # OpenGL ES 3.0 has no call that tells a texture's size.
         level = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL)
         target, binding = GL.GL_TEXTURE_2D, GL.GL_TEXTURE_BINDING_2D
         if multisampled:
@@ -186,4 +188,4 @@ class Inputs:
     def close(self) -> None:
         self._shaders.close()
         self._drop_copies()
-        GL.glDeleteFramebuffers(1, [self._holder])
+        GL.glDeleteFramebuffers(1, [self._texture_framebuffer])

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
         elif format in ("nv12", "i420"):
             size = size.even
         if format == "i420" and row_alignment % 8:
-            row_alignment *= 2  # chroma rows are half as long, and are whole texels too
+            row_alignment *= 2  # Chroma rows are half as long, and must be whole texels too.
         row = size.width * _BYTES_A_PIXEL[format]
         return cls(format, size, -(-row // row_alignment) * row_alignment)
 

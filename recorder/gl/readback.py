@@ -180,13 +180,13 @@ class Readback:
         self._ring.finish()
 
     def close(self) -> None:
-        """After the worker has ended. Arrays that are still held stay valid."""
+        """Call this after the worker has ended. Arrays that are still held stay valid."""
         if self._closed:
             return
         self._closed = True
         if self._shared:
             self._shared.close()
-        if self.is_current:  # else its objects have gone, or will go, with their context
+        if self.is_current:  # Otherwise its objects have gone, or will go, with their context.
             forget_errors()
             pinned = self._ring.close()
             self._inputs.close()

@@ -44,19 +44,19 @@ class Ring:
             for index, buffer in enumerate(buffers)
         ]
         self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
-        self._pending: queue.SimpleQueue[Slot | None] = queue.SimpleQueue()  # None only wakes
+        self._pending: queue.SimpleQueue[Slot | None] = queue.SimpleQueue()  # None wakes it.
         self._to_unmap: queue.SimpleQueue[Slot] = queue.SimpleQueue()
         for slot in self._slots:
             self._free.put(slot)
-        self._reserved: Slot | None = None  # the render thread's
-        self._oldest: Slot | None = None  # the taker's, while its fence has not signalled
-        self._taker: int | None = None
+        self._reserved: Slot | None = None  # The render thread owns it.
+        self._oldest: Slot | None = None  # The collector keeps it here until its fence signals.
+        self._collector: int | None = None
         self._finished = False
 
     def reserve(self, timeout: float = 0) -> bool:
         """Make sure of a slot for the next `read`."""
         if self._reserved is None:
-            if self._taker == threading.get_ident():
+            if self._collector == threading.get_ident():
                 self._unmap_returned()
             with contextlib.suppress(queue.Empty):
                 self._reserved = self._free.get(timeout=timeout)
@@ -90,7 +90,7 @@ class Ring:
 
     def take(self, timeout: float, wait_for_trigger: bool = True) -> Frame | None:
         """The oldest frame, or None if it is not ready in time or none will come."""
-        self._taker = threading.get_ident()
+        self._collector = threading.get_ident()
         deadline = time.monotonic() + timeout
         self._unmap_returned()
         while self._oldest is None:
@@ -111,7 +111,7 @@ class Ring:
         return Frame(lent, self.layout, tag, slot.index)
 
     def finish(self) -> None:
-        """No more frames will come: let the taker stop waiting for them."""
+        """No more frames will come: the collector may stop waiting for them."""
         self._finished = True
         self._pending.put(None)
 
@@ -141,7 +141,7 @@ class Ring:
         pinned = [slot for slot in self._slots if slot.lent]
         for slot in self._slots:
             if slot.fence:
-                self._signalled(slot, math.inf)  # the GPU may be writing to memory of ours
+                self._signalled(slot, math.inf)  # The GPU may still be writing to memory of ours.
             if slot not in pinned:
                 slot.buffer.close()
         return pinned

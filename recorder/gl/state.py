@@ -8,7 +8,7 @@ from OpenGL.raw.GL.VERSION.GL_1_1 import glGetError
 
 from recorder.gl.driver import GL, Driver, integer, integers
 
-_MOST_STALE_ERRORS = 8
+_MAX_STALE_ERRORS = 8
 PACKING = {
     GL.GL_PACK_ALIGNMENT: 1,
     GL.GL_PACK_ROW_LENGTH: 0,
@@ -27,7 +27,7 @@ Setter = Callable[..., object]
 
 def forget_errors() -> None:
     """An error that the caller left behind would be raised as one of ours."""
-    for _ in range(_MOST_STALE_ERRORS):
+    for _ in range(_MAX_STALE_ERRORS):
         if not glGetError():
             return
 
@@ -51,9 +51,13 @@ class StateGuard:
         # Only draw buffer 0 is ours. The plain calls would overwrite the others' settings.
         indexed = not driver.es or driver.version >= (3, 2)
         self._color_mask: Setter = partial(GL.glColorMaski, 0) if indexed else GL.glColorMask
-        blend = (GL.glDisablei, GL.glEnablei, 0) if indexed else (GL.glDisable, GL.glEnable)
-        self._switches = [(name, GL.glDisable, GL.glEnable, (name,)) for name in _switches(driver)]
-        self._switches.append((GL.GL_BLEND, blend[0], blend[1], (GL.GL_BLEND, *blend[2:])))
+        self._switches: list[tuple[int, Setter, Setter, tuple[int, ...]]] = [
+            (name, GL.glDisable, GL.glEnable, (name,)) for name in _switches(driver)
+        ]
+        if indexed:
+            self._switches.append((GL.GL_BLEND, GL.glDisablei, GL.glEnablei, (GL.GL_BLEND, 0)))
+        else:
+            self._switches.append((GL.GL_BLEND, GL.glDisable, GL.glEnable, (GL.GL_BLEND,)))
         # What must have a certain value. The texture unit comes first: the sampler depends on it.
         self._required: list[tuple[int, Setter, int]] = [
             (GL.GL_ACTIVE_TEXTURE, GL.glActiveTexture, GL.GL_TEXTURE0),
@@ -99,7 +103,7 @@ class StateGuard:
             undo.append((GL.glPolygonMode, (GL.GL_FRONT_AND_BACK, mode)))
 
     def __exit__(self, raised: object, *_: object) -> None:
-        if raised:  # the caller's next call must not be blamed for it
+        if raised:  # The caller's next call must not be blamed for our error.
             forget_errors()
         for setter, arguments in reversed(self._undo):
             setter(*arguments)

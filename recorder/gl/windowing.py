@@ -12,10 +12,10 @@ from recorder.media.geometry import Size
 
 class Context(Protocol):
     def make_current(self) -> None:
-        """On the calling thread."""
+        """Makes it current on the calling thread."""
 
     def release(self) -> None:
-        """On the thread where it is current."""
+        """Call this on the thread where it is current."""
 
     def close(self) -> None: ...
 

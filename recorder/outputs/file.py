@@ -95,7 +95,8 @@ class FileWriter:
             self._file.write_at(staging.committed, staging.appended)
         except OutputError:
             self._broken = True
-            staging.appended = staging.appended.copy()  # the error still holds a view of it
+            # The error still holds a view of the old array, so that cannot be resized.
+            staging.appended = staging.appended.copy()
             with contextlib.suppress(OutputError):
                 self._file.truncate(self.bytes)
             raise

@@ -21,7 +21,8 @@ _TRAILER = b";"
 # One transparent pixel, to go on showing a picture for longer than one delay can say.
 _NOTHING_NEW = b"!\xf9\x04\x05\0\0\0\0,\0\0\0\0\x01\0\x01\0\x80\0\0\0\0\0\0\x02\x02\x44\x01\0"
 _DELAY_OFFSET = 4
-_SHORTEST, _LONGEST = 2, 0xFFFF  # in hundredths; browsers stretch a shorter delay to a tenth
+# Delays are in hundredths of a second. Browsers stretch a shorter one to a tenth.
+_SHORTEST, _LONGEST = 2, 0xFFFF
 
 
 class GifWriter:
@@ -103,7 +104,8 @@ class SequenceWriter:
         if self.bytes + len(item.data) > self._max_size:
             raise SizeLimitReached
         with writing(self.path):
-            while self._old:  # all of them, or a longer old sequence would continue this one
+            # All old frames go, or a longer old sequence would seem to continue this one.
+            while self._old:
                 os.unlink(os.path.join(self.path, self._old.pop()))
         replace_whole(self._name(self._count + 1), item.data, self._mode)
         self._count += 1

@@ -14,7 +14,7 @@ from recorder.outputs.muxer import Muxer
 from recorder.system import logs
 from recorder.system.ffmpeg_log import log_ffmpeg
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _MUXERS = {
     "rtmp": ("flv", {"flvflags": "no_duration_filesize"}),
     "rtmps": ("flv", {"flvflags": "no_duration_filesize"}),
@@ -35,7 +35,7 @@ def _relay() -> None:
     if parts.scheme == "udp" and "pkt_size=" not in parts.query:
         url += f"{'&' if parts.query else '?'}pkt_size={_UDP_PAYLOAD}"
     format, options = _MUXERS[parts.scheme]
-    signal.alarm(_PATIENCE_SECONDS)  # This ends the process, whatever call it is stuck in.
+    signal.alarm(_TIMEOUT_SECONDS)  # This ends the process, whatever call it is stuck in.
     # The picture does not wait for the sound, which is always a little later.
     muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)
     print(flush=True)
@@ -43,7 +43,7 @@ def _relay() -> None:
     while True:
         signal.alarm(0)
         more = pipe.peek(1)
-        signal.alarm(_PATIENCE_SECONDS)
+        signal.alarm(_TIMEOUT_SECONDS)
         if not more:
             return muxer.close()
         packet: Packet = pickle.load(pipe)

@@ -16,8 +16,8 @@ from recorder.results import Saved
 _CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
 _CATCH_UP_SECONDS = 2.0
 _BYTES_AN_ITEM = 400  # what Python's objects take beside the data
-_LEAST_GROUPS = 8  # so that trimming one never costs much of the buffer
-_SOUND_SLACK = 0.05  # a sound encoder holds back up to two packets
+_MIN_GROUPS = 8  # With this many GOPs, trimming one never costs much of the buffer.
+_AUDIO_SLACK = 0.05  # An audio encoder holds back up to two packets.
 
 
 @dataclass
@@ -43,7 +43,7 @@ class ReplayBuffer:
         self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
         self._groups: deque[_Group] = deque()
         self._annotations: deque[Item] = deque()
-        self._sound: list[deque[Item]] = [deque() for _ in tracks.audio]
+        self._audio: list[deque[Item]] = [deque() for _ in tracks.audio]
         self._ends = [0.0] * tracks.total
         self._changed = threading.Condition()
 
@@ -58,7 +58,7 @@ class ReplayBuffer:
         group = self._groups[-1]
         return (
             time - group.frames[0].time >= self._keyframe_interval
-            or group.bytes > self._max_bytes / _LEAST_GROUPS
+            or group.bytes > self._max_bytes / _MIN_GROUPS
         )
 
     def is_backed_up(self) -> bool:
@@ -82,7 +82,7 @@ class ReplayBuffer:
                 return
             self._ends[item.track] = item.end
             if item.track:
-                self._sound[item.track - 1].append(item)
+                self._audio[item.track - 1].append(item)
             else:
                 if item.keyframe:
                     self._groups.append(_Group([]))
@@ -103,7 +103,7 @@ class ReplayBuffer:
             else:
                 self._warnings.add(_CUT_SHORT)
             self.bytes -= self._groups.popleft().bytes
-            for items in (self._annotations, *self._sound):
+            for items in (self._annotations, *self._audio):
                 while items and self._time_of(items[0]) < start:
                     self.bytes -= _bytes(items.popleft())
 
@@ -113,24 +113,24 @@ class ReplayBuffer:
         return heard_at(item, self._tracks)
 
     def wait_for(self, time: float, timeout: float | None) -> bool:
-        """Until every track has come past `time`."""
+        """Waits until every track has come past `time`."""
         with self._changed:
             return self._changed.wait_for(
                 lambda: (
                     self._ends[0] > time
-                    and all(end > time - _SOUND_SLACK for end in self._ends[1:])
+                    and all(end > time - _AUDIO_SLACK for end in self._ends[1:])
                 ),
                 timeout,
             )
 
     def last(self, seconds: float | None, until: float) -> list[Item]:
-        """In order of time, from a keyframe to the frame at `until`."""
+        """Returns the items in order of time, from a keyframe to the frame at `until`."""
         with self._changed:
             starts = [group.frames[0].time for group in self._groups]
             first = max(0, bisect.bisect(starts, until - (seconds or self._seconds)) - 1)
             groups = itertools.islice(self._groups, first, None)
             frames = [frame for group in groups for frame in group.frames]
-            others = [item for items in (self._annotations, *self._sound) for item in items]
+            others = [item for items in (self._annotations, *self._audio) for item in items]
         frames = [frame for frame in frames if frame.time <= until + 1e-9] or frames[:1]
         start, end = frames[0].time, frames[-1].end
         others = [item for item in others if start - 1e-9 <= self._time_of(item) < end]

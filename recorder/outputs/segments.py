@@ -42,9 +42,11 @@ class SegmentWriter:
         self._series = Series(
             spec.destination.path, spec.series, retention.keep_size, retention.keep_for
         )
-        self._open: dict[int, _Segment] = {}  # a file stays open until the sound has left it too
+        # A file stays open until the audio has passed its end too.
+        self._open: dict[int, _Segment] = {}
         self._reached = [0] * self._tracks.total
-        self._early: list[Item] = []  # for a file whose keyframe has not come yet
+        # These items belong to a file whose keyframe has not come yet.
+        self._early: list[Item] = []
         self._kept: deque[str] = deque()  # the closed files of this run
         self._closed_bytes = 0
         try:
@@ -132,7 +134,8 @@ class SegmentWriter:
                     self._playlist.drop_oldest()
 
     def close(self, discard: bool) -> None:
-        with ExitStack() as steps:  # last first, and each whatever the others raise
+        # These steps run last first, and each runs whatever the others raise.
+        with ExitStack() as steps:
             steps.callback(self._series.close)
             if self._playlist:
                 steps.callback(self._playlist.close, discard)

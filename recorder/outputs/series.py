@@ -16,7 +16,8 @@ from recorder.media.index import index_path
 from recorder.outputs.index import remove_index
 from recorder.outputs.storage import Lock, make_folders, replace_whole, writing
 
-_STAMP = "%Y-%m-%d_%H-%M-%SZ"  # UTC, so that the names sort when summer time ends
+# The names are in UTC, so that they still sort when summer time ends.
+_STAMP = "%Y-%m-%d_%H-%M-%SZ"
 
 
 class _Ledger(msgspec.Struct):
@@ -79,7 +80,7 @@ class Series:
         return _size(self._at(name)) + _size(index_path(self._at(name)))
 
     def next_path(self, extension: str) -> str:
-        """Later than every name before, even if the clock has gone back."""
+        """Returns a name that sorts after all earlier ones, even if the clock has gone back."""
         self._last_stamp = max(int(time.time()), self._last_stamp + 1)
         stamp = time.strftime(_STAMP, time.gmtime(self._last_stamp))
         return self._at(f"{self._prefix}-{stamp}.{extension}")
@@ -105,13 +106,12 @@ class Series:
 
     def prune(self, open_bytes: int) -> list[str]:
         """Delete the oldest until the rest fits. The newest file always stays."""
-        if self.over_size(open_bytes):  # the user may have moved some away
+        if self.over_size(open_bytes):  # The user may have moved some files away.
             self._measure([name for name, _ in self._closed])
         gone = []
         with writing(self._folder):
-            while len(self._closed) > (not self._open) and (
-                self.over_size(open_bytes) or self._too_old()
-            ):
+            must_stay = 0 if self._open else 1
+            while len(self._closed) > must_stay and (self.over_size(open_bytes) or self._too_old()):
                 name, size = self._closed.popleft()
                 self._closed_bytes -= size
                 gone.append(self._delete(name))

@@ -28,12 +28,13 @@ def writing(path: str) -> Iterator[None]:
 
 
 def make_folders(folder: str) -> None:
-    with contextlib.suppress(FileExistsError):  # a file in the way is reported by the next open
+    with contextlib.suppress(FileExistsError):  # If a file is in the way, the next open reports it.
         os.makedirs(folder, exist_ok=True)
 
 
 def sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):  # some file systems cannot, and some folders are write-only
+    # Some file systems cannot sync a folder, and some folders cannot be opened.
+    with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -184,7 +185,7 @@ class Lock:
             self.release()
             raise OutputExistsError(if_taken) from None
         except OSError:
-            pass  # a file system without locks
+            pass  # This file system has no locks.
 
     def release(self) -> None:
         os.close(self._descriptor)

@@ -18,8 +18,8 @@ from recorder.outputs.base import OutputContext, OutputStatus
 from recorder.results import StreamState, StreamStatus
 from recorder.system import logs
 
-_KEYFRAME_SECONDS = 2.0  # what viewers wait when they join, and what the large services ask for
-_MOST_LAG_SECONDS = 3.0
+_KEYFRAME_SECONDS = 2.0  # A viewer who joins waits this long. The large services ask for it.
+_MAX_LAG_SECONDS = 3.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
 _CLOSING_SECONDS = 0.5
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class LiveStream:
         if isinstance(item, Annotation) or self._state != StreamState.LIVE:
             return
         with self._changed:
-            if self._queue and item.time - self._queue[0].time > _MOST_LAG_SECONDS:
+            if self._queue and item.time - self._queue[0].time > _MAX_LAG_SECONDS:
                 self._queue.clear()  # A slow connection skips ahead.
                 self._joined_at = None
             if item.track == 0 and item.keyframe:

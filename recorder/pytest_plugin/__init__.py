@@ -32,7 +32,7 @@ class _NotRecorded:
     output = None
 
     def mark(self, label: str | None = None) -> None:
-        """So that a test runs the same with and without --record."""
+        """Does nothing, so that a test runs the same with and without --record."""
 
 
 @pytest.fixture

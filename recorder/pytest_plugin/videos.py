@@ -27,7 +27,7 @@ _ONE_FILE = dict.fromkeys(
 
 
 def _file_name(node_id: str) -> str:
-    """Readable and safe in any archive. Where that loses something, a hash keeps names apart."""
+    """The name is safe in any archive. If that loses something, a hash keeps names apart."""
     plain = node_id.replace("::", "--").replace("/", ".")
     name = re.sub(r"[^\w.\-\[\]]", "_", plain).lstrip(".-")
     name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
@@ -43,7 +43,7 @@ class TestVideo:
         self._recording = recording
 
     def mark(self, label: str | None = None) -> None:
-        with contextlib.suppress(RecorderError):  # a recording never fails a test
+        with contextlib.suppress(RecorderError):  # A recording never fails a test.
             self._recording.mark(label)
 
 
@@ -91,7 +91,7 @@ class TestVideos:
             self.current = TestVideo(recording)
         except RecorderError as error:
             self._problem = str(error)
-        keep = True  # a run that is interrupted keeps the video of the test that hung
+        keep = True  # A run that is interrupted keeps the video of the test that hung.
         try:
             outcome = yield
             keep = self._keep_all or (self.current is not None and self.current.failed)

@@ -157,14 +157,14 @@ class Client:
         with self._connection.connect(zmq.SUB, "events") as monitored:
             monitored.socket.subscribe(b"")
             # A subscription takes a moment to arrive, so ask for what was missed meanwhile.
-            heard_at, patience = time.monotonic(), 0.02
+            heard_at, poll_interval = time.monotonic(), 0.02
             while timeout is None or time.monotonic() - heard_at < timeout:
-                frame = monitored.receive(min(patience, timeout or patience))
+                frame = monitored.receive(min(poll_interval, timeout or poll_interval))
                 events = [json.loads(frame)] if frame else []
                 if not events or events[0]["seq"] > seen + 1:
                     with contextlib.suppress(NoDaemonError):  # Its last events are on their way.
                         events = self._call("events", after=seen)["events"]
-                patience = min(2 * patience, 60.0)
+                poll_interval = min(2 * poll_interval, 60.0)
                 for event in events:
                     if event["seq"] > seen:
                         seen = event["seq"]

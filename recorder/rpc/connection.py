@@ -12,9 +12,9 @@ from recorder.errors import DeadlineError, NoDaemonError, RecorderError
 from recorder.rpc import protocol
 
 _REFUSED = zmq.EVENT_CONNECT_RETRIED
-_TURNED_AWAY = zmq.EVENT_HANDSHAKE_FAILED_AUTH
-_GREETED = zmq.EVENT_HANDSHAKE_SUCCEEDED
-_LAST_WORDS_MS = 100
+_KEY_REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
+_HANDSHAKE_DONE = zmq.EVENT_HANDSHAKE_SUCCEEDED
+_LATE_REPLY_MS = 100
 
 
 class DaemonLost(NoDaemonError):
@@ -34,18 +34,18 @@ class MonitoredSocket:
         self, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], remote: Remote | None
     ) -> None:
         self.socket, self._monitor, self._remote = socket, monitor, remote
-        self._greeted = False
+        self._connected = False
 
     def receive(self, timeout: float) -> bytes | None:
         while readable := zmq.select([self.socket, self._monitor], [], [], timeout)[0]:
             if self.socket in readable:
                 return self.socket.recv()
             event = int.from_bytes(self._monitor.recv_multipart()[0][:2], "little")
-            if event == _GREETED:
-                self._greeted = True
-            elif not self._greeted:
+            if event == _HANDSHAKE_DONE:
+                self._connected = True
+            elif not self._connected:
                 raise self._why_unreachable(event)
-            elif not self.socket.poll(_LAST_WORDS_MS):
+            elif not self.socket.poll(_LATE_REPLY_MS):
                 raise DaemonLost("the daemon went away before it answered")
         return None
 
@@ -54,7 +54,7 @@ class MonitoredSocket:
             return NoDaemonError("no daemon is running; `recorder start` starts one")
         if event == _REFUSED:
             return NoDaemonError(f"no daemon listens at {self._remote.address}")
-        if event == _TURNED_AWAY:
+        if event == _KEY_REFUSED:
             key = self._remote.keys[0].decode()
             return RecorderError(f"the daemon does not know our key; it needs --allow '{key}'")
         return RecorderError("the daemon hangs up: is the server key what its `keygen` prints?")
@@ -64,7 +64,7 @@ class Connection:
     def __init__(self, timeout: float, remote: Remote | None) -> None:
         self._timeout = timeout
         self._remote = remote
-        self._clock_ahead: float | None = None if remote else 0.0  # the daemon's, of ours
+        self._clock_ahead: float | None = None if remote else 0.0  # how far the daemon's is
         self._context = zmq.Context()
 
     @contextlib.contextmanager
@@ -72,13 +72,14 @@ class Connection:
         with self._context.socket(kind) as socket:
             socket.linger = 0  # what was not sent is never sent
             with socket.get_monitor_socket(
-                _REFUSED | _TURNED_AWAY | _GREETED | zmq.EVENT_DISCONNECTED
+                _REFUSED | _KEY_REFUSED | _HANDSHAKE_DONE | zmq.EVENT_DISCONNECTED
             ) as monitor:
                 try:
                     socket.connect(self._prepare(socket, name))
                     yield MonitoredSocket(socket, monitor, self._remote)
                 finally:
-                    if not socket.closed:  # as it is where events are read to the client's end
+                    # The client may have been closed while it was reading events.
+                    if not socket.closed:
                         socket.disable_monitor()
 
     def _prepare(self, socket: zmq.Socket[bytes], name: str) -> str:
@@ -89,28 +90,29 @@ class Connection:
         socket.ipv6 = "[" in address
         return address if name == "control" else protocol.events_address(address)
 
-    def call(self, method: str, params: dict[str, object], patient: bool = True) -> Any:
+    def call(self, method: str, params: dict[str, object], may_take_long: bool = True) -> Any:
         """A request that has begun may take as long as it needs, while the daemon answers."""
         if self._clock_ahead is None:
-            self._clock_ahead = self._greet()
+            self._clock_ahead = self._ask_clock()
         deadline = time.time() + self._clock_ahead + self._timeout
         return self._exchange(
-            protocol.build_request(method, params | {"deadline": deadline}), patient
+            protocol.build_request(method, params | {"deadline": deadline}), may_take_long
         )
 
-    def _greet(self) -> float:
+    def _ask_clock(self) -> float:
         """A deadline is on the daemon's clock, which need not agree with ours."""
-        answer = self._exchange(protocol.build_request("events", {}), patient=False)
+        answer = self._exchange(protocol.build_request("events", {}), may_take_long=False)
         return float(answer["time"] - time.time())
 
-    def _exchange(self, request: bytes, patient: bool) -> Any:
+    def _exchange(self, request: bytes, may_take_long: bool) -> Any:
         with self.connect(zmq.DEALER, "control") as monitored:
             monitored.socket.send(request)
             while (reply := monitored.receive(self._timeout)) is None:
-                if not patient:
+                if not may_take_long:
                     raise DeadlineError(f"the daemon has not answered for {self._timeout:g} s")
-                with contextlib.suppress(NoDaemonError):  # the monitor will say so
-                    self.call("events", {}, patient=False)
+                # If the daemon has gone, the socket's monitor reports that.
+                with contextlib.suppress(NoDaemonError):
+                    self.call("events", {}, may_take_long=False)
             return protocol.read_reply(reply)
 
     def close(self) -> None:

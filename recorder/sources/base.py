@@ -93,7 +93,7 @@ class ScreenSource(Source, Protocol):
 
     @property
     def masks(self) -> tuple[Rect, ...]:
-        """Those that lie in the picture."""
+        """The masks that lie in the picture, in its coordinates."""
 
     @property
     def layouts(self) -> int:

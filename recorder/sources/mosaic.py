@@ -55,7 +55,7 @@ class Mosaic:
     """The canvas has the scale of the sharpest output, so none loses resolution."""
 
     def __init__(self, spec: SourceSpec, monitors: list[Monitor]) -> None:
-        """Checks the options against `monitors`."""
+        """Refuses a monitor or a region that is not among `monitors`."""
         self.canvas = MemoryCanvas()
         self.layouts = -1
         self._masks = spec.masks

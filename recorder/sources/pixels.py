@@ -31,7 +31,7 @@ class PixelFormat(NamedTuple):
             channels(packed)[..., :3] = three
         else:
             packed = np.array(packed, np.uint32, order="C")
-        if self[1:] == RGBX[1:]:  # what GPUs mostly give
+        if self[1:] == RGBX[1:]:  # GPUs mostly give this layout, so it has a quick way.
             packed.byteswap(inplace=True)
             packed >>= 8
         if self[1:] in (BGRX[1:], RGBX[1:]):

@@ -11,7 +11,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def new_memfd(length: int) -> int:
-    """Nobody can shrink it, which would crash every reader."""
+    """The memory is sealed against shrinking, which would crash every reader."""
     descriptor: int = _libc.memfd_create(b"recorder", _CLOEXEC | _ALLOW_SEALING)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

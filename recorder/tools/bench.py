@@ -29,7 +29,7 @@ Row = dict[str, Any]
 SIZES = (Size(1280, 720), Size(1920, 1080), Size(3840, 2160))
 _UNALIGNED = Size(1366, 768)
 _TINY = Size(16, 16)
-_BITS, _LEAST_FRAMES = 16, 5
+_BITS, _MIN_FRAMES = 16, 5
 # The top 16 pixels of the first row carry the frame's number. The rest is work for the GPU.
 _LOAD = """
 uniform ivec3 job;  // the number, the top row, how many steps of work
@@ -52,7 +52,7 @@ def _verify(top_row: Bytes, number: int) -> None:
 
 class Bench:
     def __init__(self, seconds: float) -> None:
-        """`seconds` is for each row."""
+        """Each row is measured for that many `seconds`."""
         EglContext.headless().make_current()
         self.driver = Driver.current()
         self._seconds = seconds
@@ -81,7 +81,7 @@ class Bench:
     def _numbers(self) -> Iterator[int]:
         end = time.perf_counter() + self._seconds
         return itertools.takewhile(
-            lambda number: number < _LEAST_FRAMES or time.perf_counter() < end, itertools.count()
+            lambda number: number < _MIN_FRAMES or time.perf_counter() < end, itertools.count()
         )
 
     def _measure(
@@ -108,7 +108,7 @@ class Bench:
                 work(number)
                 blocked.append(time.perf_counter() - began)
                 GL.glEndQuery(GL.GL_TIME_ELAPSED)
-                if number == 0:  # it compiled the shaders
+                if number == 0:  # The first frame compiles the shaders, so it is not timed.
                     GL.glFinish()
                     start = time.perf_counter()
             GL.glFinish()
@@ -158,11 +158,12 @@ class Bench:
             finally:
                 ring.finish()
             collecting.result()
-        name += ", copied" * ring.copies
+        if ring.copies:
+            name += ", copied"
         return {"what": name, "format": ring.layout.format, "bytes": ring.layout.bytes} | measured
 
     def _copies(self, size: Size) -> Iterator[Row]:
-        """Out of a mapped PBO."""
+        """Times the ways to copy a frame out of a mapped PBO."""
         target = np.zeros(4 * size.rect.area, np.uint8)
         with closing(pixel_buffer(target.size, self.driver, self.driver.persistent_mapping)) as pbo:
             mapped = pbo.map()
@@ -177,7 +178,8 @@ class Bench:
         pixels = np.ones(4 * size.rect.area, np.uint8)
         address, pbo = ctypes.c_void_p(pixels.ctypes.data), GL.glGenBuffers(1)
 
-        def upload(start: ctypes.c_void_p) -> None:  # into the surface that `_measure` has bound
+        # It goes into the surface that `_measure` has bound.
+        def upload(start: ctypes.c_void_p) -> None:
             glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *size.rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, start)
 
         def through_pbo(_: int) -> None:

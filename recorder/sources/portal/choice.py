@@ -56,7 +56,7 @@ class Choice:
             self.name = f"monitor {self._monitor.name if self._monitor else spec.monitor}"
 
     def places(self, shared: list[Shared]) -> list[Rect | None]:
-        """Where each is on the desktop, if that is known."""
+        """Returns where each shared stream is on the desktop, if that is known."""
         desktop, region = self._desktop, self._spec.region
         if not shared:
             raise WrongChoice("nothing was shared")

@@ -9,11 +9,10 @@ from typing import Any
 from recorder.errors import CaptureError
 from recorder.system.loading import declare
 
-INPUT = 0
-AUTOCONNECT, DONT_RECONNECT = 1, 1 << 7
-MEMFD = 2
-UNCONNECTED = 0  # an error is below it
-CORRUPTED = 1
+DIRECTION_INPUT = 0
+STREAM_FLAG_AUTOCONNECT, STREAM_FLAG_DONT_RECONNECT = 1, 1 << 7
+STREAM_STATE_UNCONNECTED = 0  # The state of an error is below this one.
+CHUNK_FLAG_CORRUPTED = 1
 
 
 class Meta(ctypes.Structure):
@@ -89,7 +88,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @cache
 def load() -> Any:
-    """Its functions, without their `pw_`."""
+    """Returns the library, whose functions are named without their `pw_`."""
     try:
         library = ctypes.CDLL("libpipewire-0.3.so.0")
     except OSError:

@@ -87,7 +87,7 @@ class Portal:
         return int(self._bus.sock.fileno())
 
     def _receive(self) -> Any:
-        """None if nothing has come."""
+        """Returns the next message, or None if nothing has come."""
         try:
             message = self._bus.receive(timeout=0)
         except TimeoutError:
@@ -145,7 +145,7 @@ class Portal:
 
     @contextlib.contextmanager
     def _token_file(self, choice: str) -> Iterator[IO[str]]:
-        """Locked, because a token works once and the next start needs the one that we are given."""
+        """The file is locked, since a token works once and the next start needs our new one."""
         folder = paths.state_home() / "recorder"
         folder.mkdir(0o700, parents=True, exist_ok=True)
         self._token_path = str(

@@ -18,10 +18,7 @@ from recorder.sources.pixels import BGRX, RGBX, Transform
 from recorder.sources.portal import libpipewire, pods
 
 _PROPERTIES = b"media.type=Video media.category=Capture media.role=Screen"
-_RESTART_SECONDS = 0.1  # for the change to reach the compositor
-_REGION = struct.Struct("=iiII")
-_CURSOR, _BITMAP = struct.Struct("=I4x4iI"), struct.Struct("=3IiI")
-
+_RESTART_SECONDS = 0.1  # A change of state takes this long to reach the compositor.
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +31,7 @@ def _list(parameters: list[bytes]) -> tuple[Any, int]:
 
 
 class PipeWire:
-    """As a context manager, it holds the thread still."""
+    """Inside `with pipewire:`, its thread runs no callback."""
 
     def __init__(self, descriptor: int) -> None:
         self.pw = pw = libpipewire.load()
@@ -70,7 +67,7 @@ class PipeWire:
 
 class Stream:
     """Keeps the newest buffer and gives the others back at once: a compositor that runs out of
-    buffers skips frames, perhaps the last. Use its fields only while the thread is held."""
+    buffers skips frames, perhaps the last. Use its fields only inside `with pipewire:`."""
 
     def __init__(self, pipewire: PipeWire, node: int, fps: Fraction, wake: Callable[[], None]):
         self.picture: Pixels | None = None  # upright, in the buffer that is kept
@@ -93,8 +90,9 @@ class Stream:
             remove_buffer=libpipewire.OnBuffer(self._guarded(self._on_removal)),
             process=libpipewire.OnProcess(self._guarded(self._on_process)),
         )
-        pw, flags = self._pw, libpipewire.AUTOCONNECT
-        flags |= libpipewire.DONT_RECONNECT  # or a camera might take the screen's place
+        pw, flags = self._pw, libpipewire.STREAM_FLAG_AUTOCONNECT
+        # With reconnecting, a camera might take the screen's place.
+        flags |= libpipewire.STREAM_FLAG_DONT_RECONNECT
         with pipewire:
             self.handle = pw.stream_new(
                 pipewire.core, b"recorder", pw.properties_new_string(_PROPERTIES)
@@ -102,7 +100,10 @@ class Stream:
             pipewire.streams.append(self)
             pw.stream_add_listener(self.handle, self._hook, self._events, None)
             formats = _list([pods.wanted_format(fps)])
-            if pw.stream_connect(self.handle, libpipewire.INPUT, node, flags, *formats) < 0:
+            if (
+                pw.stream_connect(self.handle, libpipewire.DIRECTION_INPUT, node, flags, *formats)
+                < 0
+            ):
                 self.ended = "it cannot be connected"
 
     def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
@@ -118,15 +119,15 @@ class Stream:
         return call
 
     def _on_state(self, _: object, __: int, state: int, error: bytes | None) -> None:
-        if state <= libpipewire.UNCONNECTED:
+        if state <= libpipewire.STREAM_STATE_UNCONNECTED:
             self.ended = (error or b"it was disconnected").decode(errors="replace")
             self._wake()
 
-    def _on_parameter(self, _: object, role: int, address: int | None) -> None:
-        if role == pods.FORMAT and address:
-            length = 8 + ctypes.c_uint32.from_address(address).value
+    def _on_parameter(self, _: object, param: int, address: int | None) -> None:
+        if param == pods.Param.FORMAT and address:
+            length = pods.HEADER.size + ctypes.c_uint32.from_address(address).value
             code, self._size = pods.read_format(ctypes.string_at(address, length))
-            log.info("PipeWire: %s in SPA video format %d", self._size, code)
+            log.info("PipeWire: %s in %s", self._size, code.name)
             self.format, self.picture = pods.VIDEO_FORMATS[code], None
             self._pw.stream_update_params(self.handle, *_list(pods.wanted_buffers()))
 
@@ -143,8 +144,8 @@ class Stream:
                 self._pixels(loan, buffer.datas[0]), buffer.datas[0].chunk[0], metas
             ):
                 loan, self._kept = self._kept, loan
-            if pods.CURSOR in metas:
-                self._read_pointer(metas[pods.CURSOR])
+            if pods.Meta.CURSOR in metas:
+                self._read_pointer(metas[pods.Meta.CURSOR])
             if loan:
                 self._pw.stream_queue_buffer(self.handle, loan)
             self.news = True
@@ -152,7 +153,7 @@ class Stream:
 
     def _pixels(self, loan: int, data: Any) -> memoryview:
         # PipeWire's own mapping cannot be read if the producer has left a flag out, as some do.
-        if data.type != libpipewire.MEMFD:
+        if data.type != pods.Data.MEM_FD:
             return _memory(data.data, data.length) if data.data else memoryview(b"")
         if loan not in self._mapped:
             memory = mmap.mmap(data.fd, data.map_offset + data.length, prot=mmap.PROT_READ)
@@ -160,32 +161,36 @@ class Stream:
         return self._mapped[loan]
 
     def _read_picture(self, memory: memoryview, chunk: Any, metas: dict[int, memoryview]) -> bool:
-        """False for a buffer that only tells of the pointer."""
+        """Returns False for a buffer that only tells of the pointer."""
         size, row = self._size, self._size.width * self.format.bytes
         stride = chunk.stride or row
         fits = row <= stride and chunk.offset + stride * size.height <= len(memory)
-        if not (chunk.size and fits) or chunk.flags & libpipewire.CORRUPTED:
+        if not (chunk.size and fits) or chunk.flags & libpipewire.CHUNK_FLAG_CORRUPTED:
             return False
         crop = size.rect
-        if pods.CROP in metas:
-            crop = crop.overlap(Rect(*_REGION.unpack_from(metas[pods.CROP]))) or crop
-        transform = Transform(*struct.unpack_from("=I", metas.get(pods.TRANSFORM, bytes(4))))
+        if pods.Meta.VIDEO_CROP in metas:
+            crop = crop.overlap(Rect(*pods.REGION.unpack_from(metas[pods.Meta.VIDEO_CROP]))) or crop
+        transform = Transform(
+            *struct.unpack_from("=I", metas.get(pods.Meta.VIDEO_TRANSFORM, bytes(4)))
+        )
         damage = []
-        for region in _REGION.iter_unpack(metas.get(pods.DAMAGE, b"")):
+        for region in pods.REGION.iter_unpack(metas.get(pods.Meta.VIDEO_DAMAGE, b"")):
             if not all(region[2:]):
                 break
             damage.append(transform.rect(Rect(*region).within(crop), crop.size))
         follows = self.picture is not None and self._geometry == (crop, transform)
-        known = follows and damage and self.damage is not None
-        self.damage = simplified([*(self.damage or ()), *damage]) if known else None
+        if follows and damage and self.damage is not None:
+            self.damage = simplified(self.damage + damage)
+        else:
+            self.damage = None
         packed = self.format.view(memory, size, stride, chunk.offset)
         self.picture, self._geometry = transform.upright(packed[crop.slices]), (crop, transform)
         return True
 
     def _read_pointer(self, meta: memoryview) -> None:
-        valid, x, y, left, top, offset = _CURSOR.unpack_from(meta)
-        if valid and _CURSOR.size <= offset <= len(meta) - _BITMAP.size:
-            code, width, height, stride, start = _BITMAP.unpack_from(meta, offset)
+        valid, x, y, left, top, offset = pods.CURSOR.unpack_from(meta)
+        if valid and pods.CURSOR.size <= offset <= len(meta) - pods.BITMAP.size:
+            code, width, height, stride, start = pods.BITMAP.unpack_from(meta, offset)
             format, start, self._shape = pods.VIDEO_FORMATS.get(code), offset + start, None
             if (
                 format

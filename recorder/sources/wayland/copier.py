@@ -10,6 +10,7 @@ from recorder.errors import CaptureError
 from recorder.media.frame import Pixels
 from recorder.media.geometry import Rect, Size, simplified
 from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelFormat, Transform
+from recorder.sources.wayland import protocol
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.system.memfd import new_memfd
 
@@ -27,7 +28,7 @@ _LAYOUTS = {
     "RG16": PixelFormat("<u2", 0xF800, 0x7E0, 0x1F),
     "BG16": PixelFormat("<u2", 0x1F, 0x7E0, 0xF800),
 }
-FORMATS = {0: BGRX, 1: BGRX} | {
+FORMATS = {protocol.WL_SHM_FORMAT_ARGB8888: BGRX, protocol.WL_SHM_FORMAT_XRGB8888: BGRX} | {
     int.from_bytes(name.encode(), "little"): layout
     for names, layout in _LAYOUTS.items()
     for name in names.split()
@@ -50,10 +51,10 @@ class Copier(ABC):
     """It goes idle → asked → ready, and `take` makes it idle again."""
 
     PROTOCOL: ClassVar[str]
-    MANAGERS: ClassVar[dict[str, int]]  # the globals that it needs, with the newest version known
+    MANAGERS: ClassVar[dict[protocol.Interface, int]]  # the globals that it needs, by version
 
     def __init__(
-        self, desktop: Desktop, bound: dict[str, int], output: Output, cursor: bool
+        self, desktop: Desktop, bound: dict[protocol.Interface, int], output: Output, cursor: bool
     ) -> None:
         self.ready = False
         self.retry_at = 0.0
@@ -64,7 +65,7 @@ class Copier(ABC):
         self._cursor = cursor
         self._frame: int | None = None
         self._damage: list[Rect] | None = None
-        self._whole = True  # what the taker has is not the picture before this one
+        self._whole = True  # Damage is useless unless the caller has the picture before.
         self._upside_down = False
         self._transform = Transform(0)
         self._buffer: int | None = None
@@ -78,7 +79,7 @@ class Copier(ABC):
 
     @abstractmethod
     def ask(self, at_once: bool) -> None:
-        """For the next picture that differs; or, `at_once`, for the picture as it is."""
+        """Asks for the next picture that differs or, `at_once`, for the picture as it is."""
 
     @abstractmethod
     def _end_frame(self) -> None: ...
@@ -89,19 +90,24 @@ class Copier(ABC):
             self._drop_buffer()
             connection, length = self._connection, stride * size.height
             with open(new_memfd(length), "r+b") as file:
-                memory, pool = mmap.mmap(file.fileno(), length), connection.new()
-                connection.send(self._bound["wl_shm"], 0, pool, length, fd=file.fileno())
-            self._buffer, self._shape = connection.new(), (code, size, stride)
-            connection.send(pool, 0, self._buffer, 0, *size, stride, code)
-            connection.destroy(pool, 1)
+                memory, pool = (
+                    mmap.mmap(file.fileno(), length),
+                    connection.new(protocol.WL_SHM_POOL),
+                )
+                connection.send(
+                    self._bound[protocol.WL_SHM], "create_pool", pool, length, fd=file.fileno()
+                )
+            self._buffer, self._shape = connection.new(protocol.WL_BUFFER), (code, size, stride)
+            connection.send(pool, "create_buffer", self._buffer, 0, *size, stride, code)
+            connection.destroy(pool)
             self._format, self._whole = FORMATS[code], True
             self._packed = self._format.view(memory, size, stride)
-            self._packed.flags.writeable = False  # a compositor may redraw only what has changed
+            self._packed.flags.writeable = False  # A compositor may copy only what has changed.
         return self._buffer
 
     def _drop_buffer(self) -> None:
         if self._buffer is not None:
-            self._connection.destroy(self._buffer, 0)
+            self._connection.destroy(self._buffer)
         self._buffer = None
 
     def _succeed(self) -> None:
@@ -109,7 +115,7 @@ class Copier(ABC):
         self.ready = True
 
     def _fail(self) -> None:
-        """As it does while the output is switched off."""
+        """A copy fails while its output is switched off, so it is tried again later."""
         self._end_frame()
         self._whole, self.retry_at = True, time.monotonic() + _RETRY_SECONDS
 

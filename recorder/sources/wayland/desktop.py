@@ -5,9 +5,9 @@ from recorder.media.geometry import Rect, Size
 from recorder.sources.base import Monitor, NoDisplay
 from recorder.sources.mosaic import Tile
 from recorder.sources.pixels import Transform
+from recorder.sources.wayland import protocol
 from recorder.sources.wayland.wire import DISPLAY, Connection, Handler, read_string, string, words
 
-_XDG_OUTPUTS = "zxdg_output_manager_v1"
 _ANSWER_SECONDS = 5.0
 
 
@@ -21,12 +21,15 @@ class Output:
         self._position = (0, 0)
         self._logical_size: Size | None = None
         self._followed = False
-        self.object = desktop.bind_global(number, "wl_output", min(version, 4), self._on_event)
+        self.object = desktop.bind_global(
+            number, protocol.WL_OUTPUT, min(version, 4), self._on_event
+        )
 
     def follow(self, xdg_outputs: int) -> None:
         if not self._followed:
             connection, self._followed = self._desktop.connection, True
-            connection.send(xdg_outputs, 1, connection.new(self._on_xdg_event), self.object)
+            xdg_output = connection.new(protocol.XDG_OUTPUT, self._on_xdg_event)
+            connection.send(xdg_outputs, "get_xdg_output", xdg_output, self.object)
 
     @property
     def tile(self) -> Tile | None:
@@ -36,25 +39,29 @@ class Output:
             Tile(self.name, Rect(*self._position, *logical), size) if min(*size, *logical) else None
         )
 
-    def _on_event(self, event: int, body: bytes) -> None:
+    def _on_event(self, event: str, body: bytes) -> None:
         self._desktop.changed = True
-        if event == 0:
-            self.transform = Transform(words(body)[-1])
-            self._position = self._position if self._logical_size else words(body)[:2]
-        elif event == 1 and words(body)[0] & 1:  # the current mode
-            self._mode = Size(*words(body)[1:3])
-        elif event == 3:
-            self._scale = max(1, words(body)[0])
-        elif event == 4:
+        if event == "geometry":
+            x, y, *_, transform = words(body)
+            self.transform = Transform(transform)
+            if not self._logical_size:  # xdg-output's position is the better one.
+                self._position = x, y
+        elif event == "mode":
+            flags, width, height, _refresh = words(body)
+            if flags & protocol.WL_OUTPUT_MODE_CURRENT:
+                self._mode = Size(width, height)
+        elif event == "scale":
+            self._scale = max(1, *words(body))
+        elif event == "name":
             self.name = read_string(body)
 
-    def _on_xdg_event(self, event: int, body: bytes) -> None:
+    def _on_xdg_event(self, event: str, body: bytes) -> None:
         self._desktop.changed = True
-        if event == 0:
+        if event == "logical_position":
             self._position = words(body)
-        elif event == 1:
+        elif event == "logical_size":
             self._logical_size = Size(*words(body))
-        elif event == 3:
+        elif event == "name":
             self.name = read_string(body)
 
 
@@ -62,12 +69,13 @@ class Desktop:
     def __init__(self, name: str) -> None:
         self.connection = connection = Connection(name)
         self.outputs: dict[int, Output] = {}
-        self.changed = False  # something about the outputs, since this was last cleared
+        self.changed = False  # Each event about an output sets this. Its reader clears it.
         self._globals: dict[str, tuple[int, int]] = {}
         self._xdg_outputs: int | None = None
-        self._registry = connection.new(self._on_registry)
-        connection.send(DISPLAY, 1, self._registry)
+        self._registry = connection.new(protocol.WL_REGISTRY, self._on_registry)
+        connection.send(DISPLAY, "get_registry", self._registry)
         try:
+            # The first round trip brings the globals, and the second the outputs' events.
             if not (
                 connection.round_trip(_ANSWER_SECONDS) and connection.round_trip(_ANSWER_SECONDS)
             ):
@@ -76,32 +84,38 @@ class Desktop:
             connection.close()
             raise
 
-    def version(self, interface: str) -> int:
-        """0 if the compositor lacks it."""
-        return self._globals.get(interface, (0, 0))[1]
+    def version(self, interface: protocol.Interface) -> int:
+        """Returns 0 if the compositor lacks the interface."""
+        return self._globals.get(interface.name, (0, 0))[1]
 
-    def bind(self, interface: str, newest: int, handler: Handler | None = None) -> int:
-        number, version = self._globals[interface]
+    def bind(
+        self, interface: protocol.Interface, newest: int, handler: Handler | None = None
+    ) -> int:
+        number, version = self._globals[interface.name]
         return self.bind_global(number, interface, min(version, newest), handler)
 
     def bind_global(
-        self, number: int, interface: str, version: int, handler: Handler | None = None
+        self,
+        number: int,
+        interface: protocol.Interface,
+        version: int,
+        handler: Handler | None = None,
     ) -> int:
-        bound = self.connection.new(handler)
-        self.connection.send(self._registry, 0, number, string(interface), version, bound)
+        bound = self.connection.new(interface, handler)
+        self.connection.send(self._registry, "bind", number, string(interface.name), version, bound)
         return bound
 
-    def _on_registry(self, event: int, body: bytes) -> None:
+    def _on_registry(self, event: str, body: bytes) -> None:
         number = words(body)[0]
-        if event == 1:
+        if event == "global_remove":
             self.changed |= self.outputs.pop(number, None) is not None
             return
         interface, version = read_string(body, 4), words(body)[-1]
         self._globals[interface] = number, version
-        if interface == "wl_output":
+        if interface == protocol.WL_OUTPUT.name:
             self.outputs[number] = Output(self, number, version)
-        elif interface == _XDG_OUTPUTS:
-            self._xdg_outputs = self.bind(_XDG_OUTPUTS, 2)
+        elif interface == protocol.XDG_OUTPUT_MANAGER.name:
+            self._xdg_outputs = self.bind(protocol.XDG_OUTPUT_MANAGER, 2)
         for output in self.outputs.values():
             if self._xdg_outputs:
                 output.follow(self._xdg_outputs)

@@ -20,7 +20,9 @@ _STALE_SECONDS = 0.04
 def can_copy(desktop: Desktop) -> type[Copier] | None:
     """wlr-screencopy comes first: it can ask for the picture as it is without a new session."""
     for kind in (WlrCopier, ExtCopier):
-        if all(desktop.version(name) >= version for name, version in kind.MANAGERS.items()):
+        if all(
+            desktop.version(interface) >= version for interface, version in kind.MANAGERS.items()
+        ):
             return kind
     return None
 
@@ -29,7 +31,7 @@ class WaylandSource(MosaicSource):
     def __init__(self, desktop: Desktop, kind: type[Copier], spec: SourceSpec) -> None:
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
-        self._bound = {name: desktop.bind(name, newest) for name, newest in kind.MANAGERS.items()}
+        self._bound = {one: desktop.bind(one, newest) for one, newest in kind.MANAGERS.items()}
         self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
         self.description = self._connection.name + self._mosaic.description

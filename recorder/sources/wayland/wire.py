@@ -14,10 +14,11 @@ from typing import Any
 
 from recorder.errors import CaptureError
 from recorder.sources.base import NoDisplay, display_lost
+from recorder.sources.wayland import protocol
 from recorder.system.wakeup import wait_readable
 
-Handler = Callable[[int, bytes], object]  # takes an event's number and its arguments
-DISPLAY = 1
+Handler = Callable[[str, bytes], object]  # It takes an event's name and its packed arguments.
+DISPLAY = 1  # the id of the wl_display object
 _HEADER = struct.Struct("=IHH")
 
 
@@ -48,6 +49,7 @@ class Connection:
                 "check XDG_RUNTIME_DIR, or name an X display, such as --display :0"
             ) from None
         self._handlers: dict[int, Handler | None] = {DISPLAY: self._on_display}
+        self._interfaces = {DISPLAY: protocol.WL_DISPLAY}
         self._free: list[int] = []
         self._incoming = b""
         self._outgoing = bytearray()
@@ -55,29 +57,31 @@ class Connection:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def new(self, handler: Handler | None = None) -> int:
-        """An object's number, for the next request that makes one."""
+    def new(self, interface: protocol.Interface, handler: Handler | None = None) -> int:
+        """Returns an id, for the request that makes the object."""
         number = self._free.pop() if self._free else len(self._handlers) + 1
-        self._handlers[number] = handler
+        self._handlers[number], self._interfaces[number] = handler, interface
         return number
 
-    def send(self, target: int, request: int, *arguments: int | bytes, fd: int = -1) -> None:
-        """Queued until `flush`."""
+    def send(self, target: int, request: str, *arguments: int | bytes, fd: int = -1) -> None:
+        """The request is queued until `flush`."""
         body = b"".join(
             one if isinstance(one, bytes) else struct.pack("=I", one & 0xFFFFFFFF)
             for one in arguments
         )
-        self._outgoing += _HEADER.pack(target, request, _HEADER.size + len(body)) + body
+        opcode = self._interfaces[target].opcodes[request]
+        self._outgoing += _HEADER.pack(target, opcode, _HEADER.size + len(body)) + body
         if fd >= 0:
             self.flush([fd])
 
-    def destroy(self, target: int, request: int) -> None:
+    def destroy(self, target: int) -> None:
         self._handlers[target] = None
-        self.send(target, request)
+        self.send(target, "destroy")
 
     def flush(self, descriptors: list[int] | None = None) -> None:
         data, self._outgoing = self._outgoing, bytearray()
-        with contextlib.suppress(ConnectionError):  # reading tells why
+        # If the connection has failed, the next read tells why.
+        with contextlib.suppress(ConnectionError):
             if descriptors:
                 del data[: socket.send_fds(self._socket, [data], descriptors, socket.MSG_NOSIGNAL)]
             if data:
@@ -95,11 +99,12 @@ class Connection:
             raise display_lost(self.name)
         data, at = self._incoming + data, 0
         while len(data) - at >= _HEADER.size:
-            target, event, length = _HEADER.unpack_from(data, at)
+            target, opcode, length = _HEADER.unpack_from(data, at)
             if at + length > len(data):
                 break
-            if handler := self._handlers.get(target):
-                handler(event, data[at + _HEADER.size : at + length])
+            handler = self._handlers.get(target)
+            if handler and opcode < len(events := self._interfaces[target].events):
+                handler(events[opcode], data[at + _HEADER.size : at + length])
             at += max(length, _HEADER.size)
         self._incoming = data[at:]
         return self.flush()
@@ -115,11 +120,11 @@ class Connection:
 
     def round_trip(self, timeout: float) -> bool:
         done: list[object] = []
-        self.send(DISPLAY, 0, self.new(lambda *_: done.append(True)))
+        self.send(DISPLAY, "sync", self.new(protocol.WL_CALLBACK, lambda *_: done.append(True)))
         return self.wait_until(lambda: done, timeout)
 
-    def _on_display(self, event: int, body: bytes) -> None:
-        if event == 0:
+    def _on_display(self, event: str, body: bytes) -> None:
+        if event == "error":
             raise CaptureError(f"the compositor refuses a request: {read_string(body, 8)}")
         (number,) = words(body)
         self._handlers[number] = None

@@ -28,7 +28,7 @@ _SETTLES_AFTER = 0.25
 
 
 def _arrow() -> Pixels:
-    """For a server that cannot say what its pointer looks like."""
+    """Returns a plain arrow, for a server that cannot say what its pointer looks like."""
     y, x = np.mgrid[:16, :12]
     shape = (x <= y) & (x + 3 * y <= 45)
     inside = (x > 0) & (x < y) & (x + 3 * y <= 42)

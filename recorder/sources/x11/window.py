@@ -21,7 +21,7 @@ from recorder.sources.x11.wire import Event
 
 _MAX_TITLE_WORDS = 1024  # of four bytes
 _REPAINT_SECONDS = 0.15
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 class Titled(NamedTuple):
@@ -51,7 +51,7 @@ def titled_windows(server: Server) -> list[Titled]:
 
     def below(parent: int) -> Iterator[Titled]:
         for window in server.core.QueryTree(parent).reply().children:
-            with contextlib.suppress(xcffib.Error):  # it has just closed
+            with contextlib.suppress(xcffib.Error):  # The window may have just closed.
                 is_client = (
                     server.core.GetProperty(False, window, managed, xproto.Atom.Any, 0, 0)
                     .reply()
@@ -62,7 +62,8 @@ def titled_windows(server: Server) -> list[Titled]:
                 shown = is_client or state == xproto.MapState.Viewable
                 if shown and (title := _title(server, window, atoms)) and not inner:
                     geometry = server.core.GetGeometry(window).reply()
-                    if min(size := Size(geometry.width, geometry.height)) > 1:  # not a helper
+                    # Toolkits keep hidden helper windows of one pixel.
+                    if min(size := Size(geometry.width, geometry.height)) > 1:
                         yield Titled(window, title, size)
                 yield from inner
 
@@ -87,7 +88,7 @@ def _find(server: Server, wanted: str) -> int:
         found = [one for one in windows if _folded(wanted) in _folded(one.title)]
     if len(found) == 1:
         return found[0].id
-    listed = ", ".join(map(str, (found or windows)[:_MOST_LISTED])) or "none"
+    listed = ", ".join(map(str, (found or windows)[:_MAX_LISTED])) or "none"
     if found:
         raise UsageError(f"several windows match {wanted!r}; give the id of one: {listed}")
     raise NoWindow(f"there is no window {wanted!r}; there are: {listed}")
@@ -117,7 +118,7 @@ class WindowTarget:
         # VisibilityNotify is all that tells when only the frame around it is shown again.
         events = xproto.EventMask.StructureNotify | xproto.EventMask.VisibilityChange
         server.core.ChangeWindowAttributes(self.window, xproto.CW.EventMask, [events])
-        self._outdated = False  # the server has given the window another pixmap
+        self._outdated = False  # This is set when the server has given the window another pixmap.
         self._painted_at = 0.0
         with self._server_held():
             hidden = self._hidden_parts()

@@ -1,0 +1,48 @@
+"""The Wayland interfaces that we use, with their messages named and ordered as in their XML.
+
+A message's opcode is its place in its list. A list may end before the messages that we never use.
+"""
+
+
+class Interface:
+    def __init__(self, name: str, requests: str = "", events: str = "") -> None:
+        self.name = name
+        self.opcodes = {request: opcode for opcode, request in enumerate(requests.split())}
+        self.events = events.split()
+
+
+WL_DISPLAY = Interface("wl_display", "sync get_registry", "error delete_id")
+WL_REGISTRY = Interface("wl_registry", "bind", "global global_remove")
+WL_CALLBACK = Interface("wl_callback", events="done")
+WL_SHM = Interface("wl_shm", "create_pool")
+WL_SHM_POOL = Interface("wl_shm_pool", "create_buffer destroy")
+WL_BUFFER = Interface("wl_buffer", "destroy", "release")
+WL_OUTPUT = Interface("wl_output", events="geometry mode done scale name description")
+
+XDG_OUTPUT_MANAGER = Interface("zxdg_output_manager_v1", "destroy get_xdg_output")
+XDG_OUTPUT = Interface(
+    "zxdg_output_v1", events="logical_position logical_size done name description"
+)
+
+WLR_MANAGER = Interface("zwlr_screencopy_manager_v1", "capture_output")
+WLR_FRAME = Interface(
+    "zwlr_screencopy_frame_v1", "copy destroy copy_with_damage", "buffer flags ready failed damage"
+)
+
+EXT_SOURCE_MANAGER = Interface("ext_output_image_capture_source_manager_v1", "create_source")
+EXT_SOURCE = Interface("ext_image_capture_source_v1", "destroy")
+EXT_MANAGER = Interface("ext_image_copy_capture_manager_v1", "create_session")
+EXT_SESSION = Interface(
+    "ext_image_copy_capture_session_v1",
+    "create_frame destroy",
+    "buffer_size shm_format dmabuf_device dmabuf_format done stopped",
+)
+EXT_FRAME = Interface(
+    "ext_image_copy_capture_frame_v1",
+    "destroy attach_buffer damage_buffer capture",
+    "transform damage presentation_time ready failed",
+)
+
+WL_OUTPUT_MODE_CURRENT = 1
+WL_SHM_FORMAT_ARGB8888, WL_SHM_FORMAT_XRGB8888 = 0, 1  # The other formats have DRM's codes.
+WLR_FRAME_FLAG_Y_INVERT = 1
