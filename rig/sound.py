@@ -10,8 +10,7 @@ from unittest import mock
 import av
 import numpy as np
 
-from recorder.audio.libpulse import FLOAT32LE, SampleSpec
-from recorder.audio.server import AudioServer
+from recorder.audio.pulse import FLOAT32LE, AudioServer, SampleSpec
 from rig.servers import URGENT, Servers
 from rig.waiting import until
 

@@ -68,8 +68,8 @@ def start_wedgeable(stage, target, how="time.sleep(1000)"):
 @pytest.mark.parametrize(
     ("target", "how", "words"),
     [
-        ("pipeline.feed.Feed.poll", "time.sleep(1000)", "the render thread"),
-        ("pipeline.feed.Feed.poll", "while True: pass", "the render thread"),
+        ("pipeline.capture.Feed.poll", "time.sleep(1000)", "the render thread"),
+        ("pipeline.capture.Feed.poll", "while True: pass", "the render thread"),
         ("pipeline.encode.EncodeLoop._encode", "time.sleep(1000)", "encoder"),
     ],
     ids=["render asleep", "render spinning", "encoder"],

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from recorder.audio.aligner import Aligner
-from recorder.audio.mixer import Mixer
+from recorder.audio.loop import Mixer
 from rig.sound import TONE, PipeWirePulse, Player, PulseAudio, Sound, pitch_of, worst_click
 from rig.user import family
 from rig.video import Video, probe

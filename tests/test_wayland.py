@@ -12,8 +12,7 @@ from PIL import Image
 import recorder
 from recorder.media.geometry import Size
 from recorder.sources.portal.stream import PipeWire, Stream
-from recorder.sources.wayland.copier import FORMATS
-from recorder.sources.wayland.wlr import WlrCopier
+from recorder.sources.wayland.copiers import FORMATS, WlrCopier
 from rig import card
 from rig.portal import Gnome
 from rig.stage import Stage

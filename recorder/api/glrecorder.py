@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import time as clock
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -22,12 +23,12 @@ from recorder.gl.inputs import Inputs
 from recorder.gl.state import StateGuard, forget_errors
 from recorder.gl.windowing import Context, current_context, shared_context
 from recorder.media.clock import Pacer
+from recorder.media.frame import Damage, Frame, Texture
 from recorder.media.geometry import Size
-from recorder.pipeline.feed import Feed
+from recorder.pipeline.capture import Feed
 from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler
 from recorder.pipeline.state import Lifecycle
-from recorder.sources.pushed import PushedSource
 from recorder.system import logs
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
@@ -55,6 +56,22 @@ def _encode_context(parts: ExitStack) -> Context | None:
     return context
 
 
+class _CallerSource:
+    """Its owner sets `read`, and then offers the frame to the capture loop."""
+
+    read: Callable[[], Texture]
+
+    def fileno(self) -> int:
+        return -1
+
+    def poll(self, now: float) -> float:
+        return math.inf
+
+    def capture(self, now: float, timeout: float | None = None) -> Frame:
+        texture = self.read()
+        return Frame(texture, texture.size, Damage([texture.size.rect]), now)
+
+
 class GLRecorder:
     """Make it, call `capture` and close it while the program's context is current."""
 
@@ -76,7 +93,7 @@ class GLRecorder:
         self._explicit = False  # whether the caller gives the times
         self._last_time = -math.inf
         self._lifecycle = Lifecycle()
-        self._source = PushedSource()
+        self._source = _CallerSource()
         self._context = current_context()
         if self._context:
             forget_errors()

@@ -14,8 +14,7 @@ from recorder.config.resolve import resolve_source
 from recorder.config.spec import SourceSpec, TimingSpec
 from recorder.media.frame import Bytes, Frame, FrameInfo
 from recorder.media.geometry import Rect, Size
-from recorder.pipeline.capture import CaptureLoop
-from recorder.pipeline.feed import screen_feed
+from recorder.pipeline.capture import CaptureLoop, screen_feed
 from recorder.pipeline.scheduler import Scheduler
 from recorder.sources.base import SourceEnded
 from recorder.sources.choice import open_source

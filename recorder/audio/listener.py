@@ -9,8 +9,7 @@ import numpy as np
 
 from recorder import events
 from recorder.audio.aligner import Aligner
-from recorder.audio.server import ANSWER_SECONDS, AudioServer
-from recorder.audio.tap import Tap
+from recorder.audio.pulse import ANSWER_SECONDS, AudioServer, Tap
 from recorder.errors import CaptureError, UsageError
 from recorder.events import Emit
 from recorder.results import AudioLevel

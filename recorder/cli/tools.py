@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recorder.cli import printing
-from recorder.cli.arguments import given, output_argument, with_options
-from recorder.cli.group import begin_log, client, client_command, command, recorder
+from recorder.cli.group import (
+    begin_log,
+    client,
+    client_command,
+    command,
+    given,
+    output_argument,
+    recorder,
+    with_options,
+)
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers, paths
 from recorder.config.options import DAEMON_OPTIONS, DISPLAY_KEYS, SCREENSHOT_KEYS, Options, parsed

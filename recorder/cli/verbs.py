@@ -10,14 +10,16 @@ from typing import Any
 import click
 
 from recorder.cli import printing
-from recorder.cli.arguments import (
+from recorder.cli.group import (
+    client,
+    client_command,
     common_flags,
     given,
     name_flag,
     output_argument,
+    recorder,
     with_options,
 )
-from recorder.cli.group import client, client_command, recorder
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config.options import OPTIONS, START_KEYS
 from recorder.errors import RecorderError, UsageError

@@ -79,3 +79,7 @@ def output(given: str | os.PathLike[str] | None) -> str | None:
 def packaged(name: str) -> str:
     """The text of a file that ships inside the package."""
     return (Path(__file__).parents[1] / "data" / name).read_text()
+
+
+def index_path(video: str) -> str:
+    return video.rstrip("/") + ".jsonl"

@@ -10,8 +10,7 @@ import numpy as np
 
 from recorder import _native
 from recorder.convert.base import SLOTS
-from recorder.gl.frame import lend
-from recorder.gl.layout import Layout
+from recorder.gl.frame import Layout, lend
 from recorder.media.frame import Bytes, Damage, Frame, FrameInfo, Picture, channels
 from recorder.media.geometry import MAX_RECTS, Rect, Size, clipped, simplified
 

@@ -10,10 +10,9 @@ from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 from recorder.convert.base import SLOTS
 from recorder.errors import CaptureError
-from recorder.gl.calibration import pixel_buffers
+from recorder.gl.buffers import pixel_buffers
 from recorder.gl.driver import GL, Driver
-from recorder.gl.frame import in_turn
-from recorder.gl.layout import Layout
+from recorder.gl.frame import Layout, in_turn
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
 from recorder.gl.surface import allocate, new_texture

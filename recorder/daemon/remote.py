@@ -6,10 +6,10 @@ from typing import Any
 
 from recorder.config import layers, paths, spec
 from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
+from recorder.config.paths import index_path
 from recorder.config.resolve import resolve_source
 from recorder.daemon.verbs import Request
 from recorder.errors import UsageError
-from recorder.media.index import index_path
 
 _OPEN_VERBS = {
     *("start", "toggle", "stop", "pause", "resume", "mark", "save"),

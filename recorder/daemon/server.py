@@ -7,14 +7,14 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 import zmq
 
 from recorder.config import layers, paths
 from recorder.config.options import DaemonOptions
-from recorder.daemon.dispatch import Dispatcher
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.service import Service
 from recorder.daemon.sockets import Sockets
@@ -28,6 +28,40 @@ from recorder.system.channel import to_json
 from recorder.system.signals import STOP_SIGNALS
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
+
+MAX_WAITING = 256
+
+
+class Dispatcher:
+    """Runs requests: each client's in the order sent, and different clients' side by side."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lines: dict[Hashable, deque[Callable[[], None]]] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not self._lines
+
+    def submit(self, client: Hashable, work: Callable[[], None]) -> None:
+        with self._lock:
+            if sum(map(len, self._lines.values())) >= MAX_WAITING:
+                raise StateError(f"the daemon is busy with {MAX_WAITING} requests; try again")
+            line = self._lines.setdefault(client, deque())
+            line.append(work)
+            if len(line) == 1:
+                threading.Thread(target=self._work_through, args=(client,), daemon=True).start()
+
+    def _work_through(self, client: Hashable) -> None:
+        line = self._lines[client]
+        while True:
+            line[0]()
+            with self._lock:
+                line.popleft()
+                if not line:
+                    del self._lines[client]
+                    return
+
 
 _MAX_ENVELOPE_FRAMES = 4
 _LAST_REPLIES_SECONDS = 0.5

@@ -13,9 +13,10 @@ from typing import Any
 import av
 import numpy as np
 
+from recorder.config.paths import index_path
 from recorder.errors import OutputError, UsageError
 from recorder.media.frame import Bytes
-from recorder.media.index import FORMAT, VERSION, index_path
+from recorder.media.packet import INDEX_FORMAT, INDEX_VERSION
 
 _ROUNDING = 0.001  # Matroska counts in milliseconds
 _SLACK = 0.05  # between a grab and the stamps around it
@@ -27,9 +28,9 @@ def _rows(path: str) -> Iterator[dict[str, Any]]:
             # A crash may have cut the last line short.
             rows = (json.loads(line) for line in file if line.rstrip().endswith(b"}"))
             header: dict[str, Any] = next(rows, {})
-            if header.get("format") != FORMAT:
+            if header.get("format") != INDEX_FORMAT:
                 raise UsageError(f"{path} is not an index of a recording")
-            if header["version"] > VERSION:
+            if header["version"] > INDEX_VERSION:
                 raise UsageError(f"{path} has index version {header['version']}: upgrade recorderd")
             yield from rows
     except FileNotFoundError:

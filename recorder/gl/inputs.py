@@ -13,7 +13,7 @@ from OpenGL.raw.GL.VERSION.GL_3_0 import glGetFramebufferAttachmentParameteriv
 
 from recorder.errors import CaptureError, UsageError
 from recorder.gl.driver import GL, Driver, integer
-from recorder.gl.shaders import Shaders
+from recorder.gl.passes import Shaders
 from recorder.gl.surface import RGBA8, Storage, Surface, new_texture
 from recorder.gl.windowing import window_size
 from recorder.media.frame import Texture

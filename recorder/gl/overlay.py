@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from recorder.gl.driver import GL, Driver
-from recorder.gl.shaders import draw_part, link
+from recorder.gl.passes import draw_part, link
 from recorder.gl.surface import Surface, new_texture
 from recorder.media.frame import Frame, Pixels, Texture
 from recorder.media.geometry import Rect

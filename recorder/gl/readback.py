@@ -11,13 +11,10 @@ from OpenGL.error import GLError
 from recorder.config import parsers
 from recorder.config.options import parsed
 from recorder.errors import CaptureError, StateError, UsageError
-from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer
-from recorder.gl.calibration import pixel_buffers
+from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer, pixel_buffers
 from recorder.gl.driver import Driver
-from recorder.gl.frame import Frame, in_turn
+from recorder.gl.frame import ROW_ALIGNMENT, Frame, Layout, SharedMemory, in_turn, whole_pages
 from recorder.gl.inputs import Inputs
-from recorder.gl.layout import ROW_ALIGNMENT, Layout
-from recorder.gl.memory import SharedMemory, whole_pages
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
 from recorder.gl.state import StateGuard, forget_errors

@@ -13,8 +13,7 @@ import numpy as np
 
 from recorder.errors import StateError
 from recorder.gl.buffers import Buffer, new_fence, wait_for_fence
-from recorder.gl.frame import Frame, lend
-from recorder.gl.layout import Layout
+from recorder.gl.frame import Frame, Layout, lend
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Rect
 

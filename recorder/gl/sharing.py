@@ -9,9 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from recorder.errors import StateError
-from recorder.gl.frame import Frame, lend
-from recorder.gl.layout import Layout
-from recorder.gl.memory import SharedMemory
+from recorder.gl.frame import Frame, Layout, SharedMemory, lend
 from recorder.media.geometry import Size
 from recorder.system.channel import receive, send, to_json
 

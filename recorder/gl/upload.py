@@ -11,7 +11,7 @@ from recorder.config import parsers
 from recorder.config.options import parsed
 from recorder.gl.buffers import new_fence, pin, wait_for_fence
 from recorder.gl.driver import GL, Driver
-from recorder.gl.memory import SharedMemory, whole_pages
+from recorder.gl.frame import SharedMemory, whole_pages
 from recorder.gl.state import UNPACKING, StateGuard
 from recorder.gl.surface import allocate, new_texture
 from recorder.media.geometry import Size

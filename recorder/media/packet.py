@@ -11,6 +11,7 @@ from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Size
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
+INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
 SAMPLE_RATE = 48000
 AUDIO_TIME_BASE = Fraction(1, SAMPLE_RATE)
 

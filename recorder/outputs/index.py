@@ -3,11 +3,11 @@
 import contextlib
 import os
 
+from recorder.config.paths import index_path
 from recorder.config.spec import Destination, FileSpec, GifSpec, IfExists, SequenceSpec
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size
-from recorder.media.index import FORMAT, VERSION, index_path
-from recorder.media.packet import Annotation, Item, Tracks, is_frame
+from recorder.media.packet import INDEX_FORMAT, INDEX_VERSION, Annotation, Item, Tracks, is_frame
 from recorder.outputs.base import Writer, WriterWrapper
 from recorder.outputs.storage import NewFile
 from recorder.system.channel import to_json
@@ -16,7 +16,7 @@ from recorder.system.channel import to_json
 def remove_index(video: str) -> None:
     """Leaves a file of that name alone unless it is one of our indexes."""
     with contextlib.suppress(OSError), open(index_path(video), "rb") as file:
-        if file.read(64).startswith(to_json({"format": FORMAT})[:-1]):
+        if file.read(64).startswith(to_json({"format": INDEX_FORMAT})[:-1]):
             os.unlink(file.name)
 
 
@@ -72,7 +72,7 @@ class IndexWriter(WriterWrapper):
     def write(self, item: Item) -> None:
         self._inner.write(item)
         if self._file and not self._length:
-            self._append(self._file, format=FORMAT, version=VERSION)
+            self._append(self._file, format=INDEX_FORMAT, version=INDEX_VERSION)
         if self._file and (row := row_of(item, self._frame)):
             self._append(self._file, **row)
         if self._live and not self._published and is_frame(item):

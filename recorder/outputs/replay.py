@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from recorder.config.spec import ReplaySpec, SaveSpec
 from recorder.media.packet import Annotation, Item, Packet, is_frame
-from recorder.outputs.base import OutputContext, OutputStatus
-from recorder.outputs.excerpt import Excerpt, heard_at
+from recorder.outputs.base import Excerpt, OutputContext, OutputStatus, heard_at
 from recorder.outputs.file import open_file
 from recorder.results import Saved
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from recorder import events
 from recorder.config.spec import Destination, FileSpec, IfExists, SegmentsSpec
 from recorder.media.packet import Item, Packet, is_frame
-from recorder.outputs.base import OutputContext, Writer
-from recorder.outputs.excerpt import Excerpt, heard_at
+from recorder.outputs.base import Excerpt, OutputContext, Writer, heard_at
 from recorder.outputs.file import open_file
 from recorder.outputs.series import Series
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
+from recorder.config.paths import index_path
 from recorder.errors import OutputError
-from recorder.media.index import index_path
 from recorder.outputs.index import remove_index
 from recorder.outputs.storage import Lock, make_folders, replace_whole, writing
 

@@ -9,9 +9,9 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
+from recorder.config.paths import index_path
 from recorder.config.spec import Destination, IfExists
 from recorder.errors import OutputError, OutputExistsError
-from recorder.media.index import index_path
 
 SYNC_INTERVAL = 2.0
 

@@ -18,9 +18,8 @@ from recorder.media.geometry import Size
 from recorder.media.packet import Annotation, AnnotationType, Tracks
 from recorder.outputs.base import OutputContext
 from recorder.outputs.table import Outputs
-from recorder.pipeline.capture import CaptureLoop
+from recorder.pipeline.capture import CaptureLoop, Feed
 from recorder.pipeline.encode import EncodeLoop
-from recorder.pipeline.feed import Feed
 from recorder.pipeline.scheduler import Scheduler
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings

@@ -19,7 +19,7 @@ from recorder.convert.choice import open_converter
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
 from recorder.outputs.replay import ReplayBuffer
-from recorder.pipeline.feed import screen_feed
+from recorder.pipeline.capture import screen_feed
 from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle

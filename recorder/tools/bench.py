@@ -17,9 +17,9 @@ from recorder.errors import CaptureError
 from recorder.gl.buffers import Buffer, pixel_buffer
 from recorder.gl.driver import GL, Driver
 from recorder.gl.egl import EglContext
-from recorder.gl.layout import FORMATS
+from recorder.gl.frame import FORMATS
+from recorder.gl.passes import link
 from recorder.gl.readback import Readback
-from recorder.gl.shaders import link
 from recorder.gl.surface import Surface
 from recorder.gl.windowing import shared_context
 from recorder.media.frame import Bytes

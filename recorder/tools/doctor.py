@@ -10,7 +10,7 @@ from fractions import Fraction
 import av
 
 from recorder import _native
-from recorder.audio.server import list_devices
+from recorder.audio.pulse import list_devices
 from recorder.config import layers, paths
 from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
@@ -62,11 +62,11 @@ class _Doctor:
 
     def _portal(self) -> Iterator[Check]:
         """Checks the portal without asking the user anything."""
-        from recorder.sources.portal import libpipewire
         from recorder.sources.portal.session import Portal
+        from recorder.sources.portal.stream import load_libpipewire
 
         try:
-            libpipewire.load()
+            load_libpipewire()
         except RecorderError as error:
             yield Check("display", "fail", str(error))
         with closing(CancelToken()) as cancel, closing(Portal(cancel)) as portal:
@@ -82,7 +82,7 @@ class _Doctor:
 
     def opengl(self) -> Iterator[Check]:
         from recorder.convert.contexts import open_contexts
-        from recorder.gl.calibration import calibrate
+        from recorder.gl.buffers import calibrate
         from recorder.gl.driver import Driver
 
         open_contexts(self._x_display, has_gpu_device(), True, Warnings())

@@ -8,7 +8,7 @@ from recorder.config.spec import ScreenshotSpec
 from recorder.encode.still import encode_still
 from recorder.media.frame import channels
 from recorder.outputs.storage import write_whole
-from recorder.pipeline.feed import screen_feed
+from recorder.pipeline.capture import screen_feed
 from recorder.results import Screenshot
 from recorder.sources.base import CancelToken
 from recorder.sources.choice import open_source

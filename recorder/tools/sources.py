@@ -2,7 +2,7 @@
 
 import logging
 
-from recorder.audio.server import list_devices
+from recorder.audio.pulse import list_devices
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.results import Sources

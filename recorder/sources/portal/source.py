@@ -14,10 +14,8 @@ from recorder.media.frame import Frame, Pointer
 from recorder.media.geometry import Rect, Size
 from recorder.sources.base import CancelToken, Monitor, SourceEnded
 from recorder.sources.mosaic import Mosaic, MosaicSource, Tile
-from recorder.sources.portal import libpipewire
-from recorder.sources.portal.choice import Choice, WrongChoice
-from recorder.sources.portal.session import Portal, share_ended
-from recorder.sources.portal.stream import PipeWire, Stream
+from recorder.sources.portal.session import Choice, Portal, WrongChoice, share_ended
+from recorder.sources.portal.stream import PipeWire, Stream, load_libpipewire
 from recorder.sources.wayland.desktop import Desktop
 from recorder.system.wakeup import Wakeup
 
@@ -31,7 +29,7 @@ log = logging.getLogger(__name__)
 class PortalSource(MosaicSource):
     def __init__(self, desktop: Desktop | None, spec: SourceSpec, cancel: CancelToken) -> None:
         """`desktop` names the monitors, and tells when the compositor has gone."""
-        libpipewire.load()  # If it is missing, the user must not be asked first.
+        load_libpipewire()  # If it is missing, the user must not be asked first.
         self._pointer: Pointer | None = None
         self._check_at = math.inf
         self._desktop = desktop

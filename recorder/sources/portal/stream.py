@@ -1,4 +1,4 @@
-"""PipeWire's thread, and one video stream on it."""
+"""Reads a video stream through libpipewire, which is loaded on first use."""
 
 import ctypes
 import logging
@@ -6,7 +6,10 @@ import mmap
 import struct
 import time
 from collections.abc import Callable
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32
+from ctypes import c_void_p as handle
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,99 @@ from recorder.errors import CaptureError
 from recorder.media.frame import Pixels, Pointer
 from recorder.media.geometry import Rect, Size, simplified
 from recorder.sources.pixels import BGRX, RGBX, Transform
-from recorder.sources.portal import libpipewire, pods
+from recorder.sources.portal import pods
+from recorder.system.loading import declare
+
+DIRECTION_INPUT = 0
+STREAM_FLAG_AUTOCONNECT, STREAM_FLAG_DONT_RECONNECT = 1, 1 << 7
+STREAM_STATE_UNCONNECTED = 0  # The state of an error is below this one.
+CHUNK_FLAG_CORRUPTED = 1
+
+
+class Meta(ctypes.Structure):
+    _fields_ = (("type", c_uint32), ("size", c_uint32), ("data", handle))
+
+
+class Chunk(ctypes.Structure):
+    _fields_ = (("offset", c_uint32), ("size", c_uint32), ("stride", c_int32), ("flags", c_int32))
+
+
+class Data(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint32),
+        ("flags", c_uint32),
+        ("fd", c_int64),
+        ("map_offset", c_uint32),
+        ("length", c_uint32),
+        ("data", handle),
+        ("chunk", POINTER(Chunk)),
+    )
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = (
+        ("meta_count", c_uint32),
+        ("data_count", c_uint32),
+        ("metas", POINTER(Meta)),
+        ("datas", POINTER(Data)),
+    )
+
+
+OnState = CFUNCTYPE(None, handle, c_int, c_int, c_char_p)
+OnParameter = CFUNCTYPE(None, handle, c_uint32, handle)
+OnBuffer = CFUNCTYPE(None, handle, handle)
+OnProcess = CFUNCTYPE(None, handle)
+
+
+class StreamEvents(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32),
+        ("destroy", handle),
+        ("state_changed", OnState),
+        ("control_info", handle),
+        ("io_changed", handle),
+        ("param_changed", OnParameter),
+        ("add_buffer", handle),
+        ("remove_buffer", OnBuffer),
+        ("process", OnProcess),
+        ("drained", handle),
+    )
+
+
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "init": (None, handle, handle),
+    "thread_loop_new": (handle, c_char_p, handle),
+    "thread_loop_get_loop": (handle, handle),
+    "thread_loop_start": (c_int, handle),
+    **{f"thread_loop_{verb}": (None, handle) for verb in ("lock", "unlock", "stop", "destroy")},
+    "context_new": (handle, handle, handle, c_size_t),
+    "context_connect_fd": (handle, handle, c_int, handle, c_size_t),
+    "context_destroy": (None, handle),
+    "properties_new_string": (handle, c_char_p),
+    "stream_new": (handle, handle, c_char_p, handle),
+    "stream_add_listener": (None, handle, handle, POINTER(StreamEvents), handle),
+    "stream_connect": (c_int, handle, c_int, c_uint32, c_int, handle, c_uint32),
+    "stream_update_params": (c_int, handle, handle, c_uint32),
+    "stream_set_active": (c_int, handle, ctypes.c_bool),
+    "stream_dequeue_buffer": (handle, handle),
+    "stream_queue_buffer": (c_int, handle, handle),
+    "stream_destroy": (None, handle),
+}
+
+
+@cache
+def load_libpipewire() -> Any:
+    """Returns the library, whose functions are named without their `pw_`."""
+    try:
+        library = ctypes.CDLL("libpipewire-0.3.so.0")
+    except OSError:
+        raise CaptureError(
+            "recording through the portal needs libpipewire: sudo apt install pipewire"
+        ) from None
+    declare(library, "pw_", _SIGNATURES)
+    library.init(None, None)
+    return library
+
 
 _PROPERTIES = b"media.type=Video media.category=Capture media.role=Screen"
 _RESTART_SECONDS = 0.1  # A change of state takes this long to reach the compositor.
@@ -34,7 +129,7 @@ class PipeWire:
     """Inside `with pipewire:`, its thread runs no callback."""
 
     def __init__(self, descriptor: int) -> None:
-        self.pw = pw = libpipewire.load()
+        self.pw = pw = load_libpipewire()
         self.streams: list[Stream] = []
         self._loop = pw.thread_loop_new(b"pipewire", None)
         self._context = pw.context_new(pw.thread_loop_get_loop(self._loop), None, 0)
@@ -84,15 +179,15 @@ class Stream:
         self._mapped: dict[int, memoryview] = {}
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._hook = (ctypes.c_void_p * 16)()
-        self._events = libpipewire.StreamEvents(
-            state_changed=libpipewire.OnState(self._guarded(self._on_state)),
-            param_changed=libpipewire.OnParameter(self._guarded(self._on_parameter)),
-            remove_buffer=libpipewire.OnBuffer(self._guarded(self._on_removal)),
-            process=libpipewire.OnProcess(self._guarded(self._on_process)),
+        self._events = StreamEvents(
+            state_changed=OnState(self._guarded(self._on_state)),
+            param_changed=OnParameter(self._guarded(self._on_parameter)),
+            remove_buffer=OnBuffer(self._guarded(self._on_removal)),
+            process=OnProcess(self._guarded(self._on_process)),
         )
-        pw, flags = self._pw, libpipewire.STREAM_FLAG_AUTOCONNECT
+        pw, flags = self._pw, STREAM_FLAG_AUTOCONNECT
         # With reconnecting, a camera might take the screen's place.
-        flags |= libpipewire.STREAM_FLAG_DONT_RECONNECT
+        flags |= STREAM_FLAG_DONT_RECONNECT
         with pipewire:
             self.handle = pw.stream_new(
                 pipewire.core, b"recorder", pw.properties_new_string(_PROPERTIES)
@@ -100,10 +195,7 @@ class Stream:
             pipewire.streams.append(self)
             pw.stream_add_listener(self.handle, self._hook, self._events, None)
             formats = _list([pods.wanted_format(fps)])
-            if (
-                pw.stream_connect(self.handle, libpipewire.DIRECTION_INPUT, node, flags, *formats)
-                < 0
-            ):
+            if pw.stream_connect(self.handle, DIRECTION_INPUT, node, flags, *formats) < 0:
                 self.ended = "it cannot be connected"
 
     def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
@@ -119,7 +211,7 @@ class Stream:
         return call
 
     def _on_state(self, _: object, __: int, state: int, error: bytes | None) -> None:
-        if state <= libpipewire.STREAM_STATE_UNCONNECTED:
+        if state <= STREAM_STATE_UNCONNECTED:
             self.ended = (error or b"it was disconnected").decode(errors="replace")
             self._wake()
 
@@ -138,7 +230,7 @@ class Stream:
 
     def _on_process(self, _: object) -> None:
         while loan := self._pw.stream_dequeue_buffer(self.handle):
-            buffer = ctypes.POINTER(libpipewire.Buffer).from_address(loan).contents
+            buffer = ctypes.POINTER(Buffer).from_address(loan).contents
             metas = {m.type: _memory(m.data, m.size) for m in buffer.metas[: buffer.meta_count]}
             if self._read_picture(
                 self._pixels(loan, buffer.datas[0]), buffer.datas[0].chunk[0], metas
@@ -165,7 +257,7 @@ class Stream:
         size, row = self._size, self._size.width * self.format.bytes
         stride = chunk.stride or row
         fits = row <= stride and chunk.offset + stride * size.height <= len(memory)
-        if not (chunk.size and fits) or chunk.flags & libpipewire.CHUNK_FLAG_CORRUPTED:
+        if not (chunk.size and fits) or chunk.flags & CHUNK_FLAG_CORRUPTED:
             return False
         crop = size.rect
         if pods.Meta.VIDEO_CROP in metas:

@@ -7,10 +7,8 @@ from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.frame import Frame
 from recorder.sources.mosaic import Mosaic, MosaicSource
-from recorder.sources.wayland.copier import Copier
+from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
-from recorder.sources.wayland.ext import ExtCopier
-from recorder.sources.wayland.wlr import WlrCopier
 
 _FIRST_PICTURE_SECONDS = 3.0
 _PICTURE_SECONDS = 0.3  # An output that is switched off or frozen never answers.

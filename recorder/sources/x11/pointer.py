@@ -7,13 +7,13 @@ import xcffib.xfixes
 import xcffib.xinput
 
 from recorder.media.frame import Pixels, Pointer
-from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import (
+from recorder.sources.x11.server import (
     REPLY_HEADER_BYTES,
     XFIXES_GET_CURSOR_IMAGE,
     Event,
     Exchange,
     Request,
+    Server,
     request,
 )
 

@@ -13,13 +13,17 @@ from recorder.media.geometry import Rect, Size, clipped, simplified
 from recorder.sources.base import listing
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
-from recorder.sources.x11.damage import DamageTracker
-from recorder.sources.x11.grab import Grabber, MemoryGrabber
+from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
-from recorder.sources.x11.screen import ScreenTarget, View, desktop_of, monitors_of
-from recorder.sources.x11.server import Server
-from recorder.sources.x11.window import WindowTarget, titled_windows
-from recorder.sources.x11.wire import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange
+from recorder.sources.x11.server import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange, Server
+from recorder.sources.x11.targets import (
+    ScreenTarget,
+    View,
+    WindowTarget,
+    desktop_of,
+    monitors_of,
+    titled_windows,
+)
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import wait_readable
 

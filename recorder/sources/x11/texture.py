@@ -13,15 +13,14 @@ from recorder.errors import CaptureError
 from recorder.gl.buffers import Buffer
 from recorder.gl.driver import GL, Driver
 from recorder.gl.glx import BoundPixmap
-from recorder.gl.shaders import draw_part, link
+from recorder.gl.passes import draw_part, link
 from recorder.gl.surface import Surface, new_texture
 from recorder.media.frame import Pixels, Texture, channels
 from recorder.media.geometry import Rect, Size
 from recorder.sources.canvas import Canvas
 from recorder.sources.x11.grab import Grabber, MemoryGrabber
-from recorder.sources.x11.screen import View
-from recorder.sources.x11.server import Server
-from recorder.sources.x11.wire import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange
+from recorder.sources.x11.server import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange, Server
+from recorder.sources.x11.targets import View
 
 _DEPTH = 24
 _SCREEN_UNIT, _BEFORE_UNIT = 0, 1

@@ -1,0 +1,300 @@
+"""PulseAudio's and PipeWire's devices, through libpulse, which is loaded on first use."""
+
+import ctypes
+import os
+import time
+from contextlib import closing
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_uint32, c_uint64
+from ctypes import c_void_p as handle
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recorder.errors import CaptureError
+from recorder.media.packet import SAMPLE_RATE, Samples
+from recorder.results import AudioDevice
+from recorder.system.loading import declare
+
+NO_AUTOSPAWN = 1
+CONTEXT_READY, CONTEXT_FAILED = 4, 5
+STREAM_READY, STREAM_FAILED = 2, 3
+DONT_MOVE, ADJUST_LATENCY = 0x200, 0x2000
+SOURCE_EVENTS, SERVER_EVENTS = 0x2, 0x80
+FLOAT32LE = 5
+SERVER_DEFAULT = 0xFFFFFFFF
+
+
+class SampleSpec(ctypes.Structure):
+    _fields_ = (("format", c_int), ("rate", c_uint32), ("channels", c_uint8))
+
+
+class BufferAttr(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_uint32) for name in ("maxlength", "tlength", "prebuf", "minreq", "fragsize")
+    )
+
+
+class ServerInfo(ctypes.Structure):
+    _fields_ = (
+        *((name, c_char_p) for name in ("user", "host", "version", "name")),
+        ("spec", SampleSpec),
+        ("default_sink", c_char_p),
+        ("default_source", c_char_p),
+    )
+
+
+class SourceInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("index", c_uint32),
+        ("description", c_char_p),
+        ("spec", SampleSpec),
+        ("channel_map", c_int * 33),
+        ("owner", c_uint32),
+        ("volume", c_uint32 * 33),
+        ("mute", c_int),
+        ("sink_index", c_uint32),
+        ("sink", c_char_p),  # This names the sink whose monitor it is.
+    )
+
+
+class TimingInfo(ctypes.Structure):
+    _fields_ = (
+        ("seconds", ctypes.c_long),
+        ("microseconds", ctypes.c_long),
+        ("clocks_agree", c_int),
+        *((name, c_uint64) for name in ("sink_usec", "source_usec", "transport_usec")),
+        ("playing", c_int),
+        ("write_index_corrupt", c_int),
+        ("write_index", c_int64),
+        ("read_index_corrupt", c_int),
+        ("read_index", c_int64),
+    )
+
+
+OnServerInfo = ctypes.CFUNCTYPE(None, handle, POINTER(ServerInfo), handle)
+OnSourceInfo = ctypes.CFUNCTYPE(None, handle, POINTER(SourceInfo), c_int, handle)
+OnEvent = ctypes.CFUNCTYPE(None, handle, c_int, c_uint32, handle)
+
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "strerror": (c_char_p, c_int),
+    "mainloop_new": (handle,),
+    "mainloop_get_api": (handle, handle),
+    "mainloop_iterate": (c_int, handle, c_int, handle),
+    "mainloop_free": (None, handle),
+    "operation_get_state": (c_int, handle),
+    "operation_unref": (None, handle),
+    "context_new": (handle, handle, c_char_p),
+    "context_connect": (c_int, handle, c_char_p, c_int, handle),
+    "context_get_state": (c_int, handle),
+    "context_errno": (c_int, handle),
+    "context_get_server_info": (handle, handle, OnServerInfo, handle),
+    "context_get_source_info_list": (handle, handle, OnSourceInfo, handle),
+    "context_set_subscribe_callback": (None, handle, OnEvent, handle),
+    "context_subscribe": (handle, handle, c_int, handle, handle),
+    "context_disconnect": (None, handle),
+    "context_unref": (None, handle),
+    "stream_new": (handle, handle, c_char_p, POINTER(SampleSpec), handle),
+    "stream_connect_record": (c_int, handle, c_char_p, handle, c_int),
+    "stream_get_state": (c_int, handle),
+    "stream_get_device_name": (c_char_p, handle),
+    "stream_update_timing_info": (handle, handle, handle, handle),
+    "stream_get_timing_info": (POINTER(TimingInfo), handle),
+    "stream_peek": (c_int, handle, POINTER(handle), POINTER(c_size_t)),
+    "stream_drop": (c_int, handle),
+    "stream_disconnect": (c_int, handle),
+    "stream_unref": (None, handle),
+}
+
+
+@cache
+def load() -> Any:
+    """Returns the library, whose functions are named without their `pa_`. None of them waits."""
+    try:
+        library = ctypes.PyDLL("libpulse.so.0")
+    except OSError:
+        raise CaptureError("recording sound needs libpulse: sudo apt install libpulse0") from None
+    declare(library, "pa_", _SIGNATURES)
+    return library
+
+
+ANSWER_SECONDS = 3.0
+
+
+class Devices(NamedTuple):
+    server: str
+    listed: list[AudioDevice]
+    by_name: dict[str, str]  # from each name that a user may give, to the source
+
+
+def _text(value: bytes | None) -> str:
+    return os.fsdecode(value or b"")
+
+
+class AudioServer:
+    """The connection makes progress only in `pump`, which never waits."""
+
+    def __init__(self) -> None:
+        self.pa = pa = load()
+        self.devices: Devices | None = None
+        self._loop = pa.mainloop_new()
+        self.context = pa.context_new(pa.mainloop_get_api(self._loop), b"recorder")
+        self._outdated, self._asking, self._subscribed = True, False, False
+        self._about = "", "", ""
+        self._sources: list[tuple[str, str, str]] = []
+        self._on_event = OnEvent(lambda *_: setattr(self, "_outdated", True))
+        self._on_server = OnServerInfo(self._take_server)
+        self._on_source = OnSourceInfo(self._take_source)
+        self._refused = pa.context_connect(self.context, None, NO_AUTOSPAWN, None) < 0
+
+    @property
+    def problem(self) -> str:
+        return _text(self.pa.strerror(self.pa.context_errno(self.context)))
+
+    def pump(self) -> bool:
+        """Handles what has come. Returns False once the connection has failed."""
+        pa, context = self.pa, self.context
+        while pa.mainloop_iterate(self._loop, 0, None) > 0:
+            pass
+        state = pa.context_get_state(context)
+        if state == CONTEXT_READY and self._outdated and not self._asking:
+            if not self._subscribed:
+                pa.context_set_subscribe_callback(context, self._on_event, None)
+                events = SOURCE_EVENTS | SERVER_EVENTS
+                self._forget(pa.context_subscribe(context, events, None, None))
+            self._outdated, self._asking, self._subscribed, self._sources = False, True, True, []
+            self._forget(pa.context_get_server_info(context, self._on_server, None))
+            self._forget(pa.context_get_source_info_list(context, self._on_source, None))
+            return self.pump()
+        return not self._refused and state < CONTEXT_FAILED
+
+    def _forget(self, operation: int | None) -> None:
+        if operation:
+            self.pa.operation_unref(operation)
+
+    def _take_server(self, _: object, info: Any, __: object) -> None:
+        if info:
+            about = info.contents
+            name = f"{_text(about.name)} {_text(about.version)}"
+            self._about = name, _text(about.default_sink), _text(about.default_source)
+
+    def _take_source(self, _: object, info: Any, end: int, __: object) -> None:
+        if not end:
+            source = info.contents
+            self._sources.append(
+                (_text(source.name), _text(source.description), _text(source.sink))
+            )
+            return
+        server, default_sink, default_source = self._about
+        # A sink's name stands for its monitor.
+        by_name = {sink: name for name, _, sink in self._sources if sink}
+        by_name |= {name: name for name, _, _ in self._sources}
+        defaults = {"system": by_name.get(default_sink), "mic": by_name.get(default_source)}
+        by_name |= {role: name for role, name in defaults.items() if name}
+        listed = [
+            AudioDevice(name, description, [role for role in defaults if defaults[role] == name])
+            for name, description, _ in self._sources
+        ]
+        self.devices, self._asking = Devices(server, listed, by_name), False
+
+    def wait_for_devices(self) -> Devices:
+        give_up = time.monotonic() + ANSWER_SECONDS
+        while self.pump() and not self.devices and time.monotonic() < give_up:
+            time.sleep(0.001)
+        if self.devices:
+            return self.devices
+        cause = "it does not answer" if self.pump() else self.problem
+        raise CaptureError(f"no sound server ({cause}): start PulseAudio or pipewire-pulse")
+
+    def close(self) -> None:
+        self.pa.context_disconnect(self.context)
+        self.pa.context_unref(self.context)
+        self.pa.mainloop_free(self._loop)
+
+
+def list_devices() -> Devices:
+    with closing(AudioServer()) as server:
+        return server.wait_for_devices()
+
+
+_BYTES_A_SECOND = SAMPLE_RATE * 2 * 4
+_FRAGMENT_SECONDS = 0.025  # By the server's default, data would come two seconds late.
+_OPERATION_RUNNING = 0
+
+
+class Tap:
+    """Reads one device, and says when each stretch of it was heard.
+
+    The server converts to our rate and to stereo, and may not move us to another device.
+    """
+
+    def __init__(self, server: AudioServer, device: str) -> None:
+        self.device = device
+        self._pa = pa = server.pa
+        spec = SampleSpec(FLOAT32LE, SAMPLE_RATE, 2)
+        self._stream = pa.stream_new(server.context, b"screen recording", spec, None)
+        fragment = int(_FRAGMENT_SECONDS * _BYTES_A_SECOND)
+        buffering = BufferAttr(fragsize=fragment, maxlength=SERVER_DEFAULT)
+        flags = DONT_MOVE | ADJUST_LATENCY
+        self._refused = not self._stream or pa.stream_connect_record(
+            self._stream, os.fsencode(device), ctypes.byref(buffering), flags
+        )
+        self._timing_update: int | None = None
+        self._linked: bytes | None = None
+
+    @property
+    def ready(self) -> bool:
+        return not self._refused and self._pa.stream_get_state(self._stream) == STREAM_READY
+
+    @property
+    def lost(self) -> bool:
+        if self.ready:
+            # Not `device` itself: PipeWire names the filter that it has put in front of one.
+            linked = self._pa.stream_get_device_name(self._stream)
+            self._linked = self._linked or linked
+            return bool(linked != self._linked)
+        return self._refused or self._pa.stream_get_state(self._stream) >= STREAM_FAILED
+
+    def read(self) -> tuple[Samples, float] | None:
+        """Returns what the last `pump` brought, and the monotonic time of its first sample."""
+        pa = self._pa
+        if not self.ready or (
+            self._timing_update
+            and pa.operation_get_state(self._timing_update) == _OPERATION_RUNNING
+        ):
+            return None
+        heard = None
+        if self._timing_update:
+            pa.operation_unref(self._timing_update)
+            clock = self._clock_of_next_sample()
+            if (data := self._drain()) and clock is not None:
+                heard = np.nan_to_num(np.frombuffer(data, "<f4")).reshape(-1, 2).T, clock
+        self._timing_update = pa.stream_update_timing_info(self._stream, None, None)
+        return heard
+
+    def _clock_of_next_sample(self) -> float | None:
+        """It uses the server's own timing, so it does not matter how late we come to read."""
+        found = self._pa.stream_get_timing_info(self._stream)
+        if not found or found.contents.read_index_corrupt or found.contents.write_index_corrupt:
+            return None
+        info = found.contents
+        # A monitor has the sound before its sink plays it.
+        wall = info.seconds + (info.microseconds - info.source_usec + info.sink_usec) / 1e6
+        unread = (info.write_index - info.read_index) / _BYTES_A_SECOND
+        return float(wall - time.time() + time.monotonic() - unread)
+
+    def _drain(self) -> bytes:
+        parts, address, length = [], ctypes.c_void_p(), ctypes.c_size_t()
+        while self._pa.stream_peek(self._stream, address, length) == 0 and length.value:
+            hole = not address.value
+            parts.append(bytes(length.value) if hole else ctypes.string_at(address, length.value))
+            self._pa.stream_drop(self._stream)
+        return b"".join(parts)
+
+    def close(self) -> None:
+        if self._timing_update:
+            self._pa.operation_unref(self._timing_update)
+        if self._stream:
+            self._pa.stream_disconnect(self._stream)
+            self._pa.stream_unref(self._stream)
