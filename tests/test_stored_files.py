@@ -1,0 +1,45 @@
+"""What users have stored with a release opens whole. That release made the files in `data`."""
+
+import json
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+import recorder
+from rig import card
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("data").iterdir()), ids=lambda p: p.name)
+def stored(request, user):
+    shutil.copytree(request.param, user.home, dirs_exist_ok=True)
+
+
+def marks(index):
+    rows = map(json.loads, index.read_text().splitlines())
+    return [row for row in rows if row.get("type") == "mark"]
+
+
+def test_the_config_file(stored, user):
+    path = user.write_config(Path("config.toml").read_text())
+    assert user.json("config")["settings"]["quality"] == {"value": "high", "origin": str(path)}
+
+
+def test_the_key_file(stored, user):
+    assert user.run("keygen", "--key-file=secret.key").stdout == Path("public.key").read_text()
+
+
+@pytest.mark.parametrize(("source", "indexes"), [("a.mp4", "*.jsonl"), ("kiosk", "kiosk/*.jsonl")])
+def test_recordings_and_their_indexes(stored, source, indexes):
+    found = [row for index in sorted(Path().glob(indexes)) for row in marks(index)]
+    pictures = [recorder.frame_at(source, datetime.fromtimestamp(row["wall"])) for row in found]
+    assert [card.read_counter(rgb[..., 1]) for rgb in pictures] == [1, 2, 3]
+
+
+def test_retention_goes_on_with_the_ledger(stored, x11):
+    old = set(Path("kiosk").glob("lobby-*"))
+    x11.start("kiosk", "--name=lobby", "--segment=1", "--keep-size=10k")
+    x11.run_for(2.2)
+    x11.client.stop()
+    assert len(old) >= 4 and not any(path.exists() for path in old)
