@@ -1,9 +1,13 @@
-"""`make soak`: shows whether memory, descriptors, threads and processes level off."""
+"""`make soak`: shows whether memory, descriptors, threads and processes level off.
+
+Each part exits with status 1 if what it shows is wrong.
+"""
 
 import argparse
 import itertools
 import time
 from contextlib import closing
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -19,43 +23,71 @@ from rig.waiting import until
 from rig.x11 import Xvfb
 
 
+class Held(NamedTuple):
+    megabytes: float
+    descriptors: int
+    threads: int
+    processes: int
+    shared_mappings: int
+
+    def __str__(self):
+        return ", ".join(f"{value:.0f} {name}" for name, value in self._asdict().items())
+
+
 def held(pid, screen):
     members = family(pid)
     server = psutil.Process(screen.process.pid)
-    shared = sum(
-        "memfd" in area.path for one in (*members, server) for area in one.memory_maps(False)
+    maps = [area.path for one in (*members, server) for area in one.memory_maps(False)]
+    return Held(
+        pss_mb(members),
+        sum(one.num_fds() for one in members),
+        sum(one.num_threads() for one in members),
+        len(members),
+        sum("memfd" in path for path in maps),
     )
-    return (
-        f"{pss_mb(members):.1f} MB, {sum(one.num_fds() for one in members)} descriptors, "
-        f"{sum(one.num_threads() for one in members)} threads, {len(members)} processes, "
-        f"{shared} shared mappings"
-    )
+
+
+def require(condition, fault):
+    if not condition:
+        raise SystemExit(f"FAILED: {fault}")
+
+
+def require_level(samples):
+    """From the middle to the end. A request that is under way may hold a few more of each."""
+    middle, last = samples[len(samples) // 2 - 1], samples[-1]
+    require(last.megabytes <= 1.1 * middle.megabytes + 5, "memory grows")
+    for name in Held._fields[1:]:
+        require(getattr(last, name) <= getattr(middle, name) + 4, f"{name} grow")
 
 
 def cycles(_):
     with playing("idle", FULL_HD) as (_, screen, _), daemon(screen) as (user, client):
-        pid = client.status().pid
+        pid, samples = client.status().pid, []
         for count in range(1, 601):
             client.start(user.home / "a.mp4", overwrite=True)
             client.stop()
             if count in (20, 200, 400, 600):
                 until(lambda: len(family(pid)) == 2)
-                print(f"after {count} starts and stops: {held(pid, screen)}", flush=True)
+                samples.append(held(pid, screen))
+                print(f"after {count} starts and stops: {samples[-1]}", flush=True)
+    require_level(samples)
 
 
 def _long(size, scene, minutes):
     with playing(scene, size, 5) as (_, screen, player), daemon(screen) as (user, client):
         client.start(user.home / "a.mp4")
-        pid, start = client.status().pid, time.monotonic()
-        for share in (0.1, 0.5, 1):
+        pid, start, samples = client.status().pid, time.monotonic(), []
+        for share in (0.1, 0.5, 0.75, 1):
             while time.monotonic() - start < 60 * minutes * share:
                 player.play()
             (status,) = client.status().recordings
+            samples.append(held(pid, screen))
             print(
                 f"{scene} at {size[0]}x{size[1]} after {status.duration:.0f} s, "
-                f"{status.frames} frames: {held(pid, screen)}",
+                f"{status.frames} frames: {samples[-1]}",
                 flush=True,
             )
+    require_level(samples)
 
 
 def long(minutes):
@@ -101,6 +133,7 @@ def always_on(minutes, segment="1m"):
                 1000 * (beep + late[n] - times[n]) for n, beep in zip(late, beeps, strict=True)
             ]
             print(f"beep after flash at {times[count + 1] / 60:.0f} min: {summary(offsets, 0)} ms")
+            require(abs(np.median(offsets)) <= 40, "sound and picture are apart")
 
 
 def boundaries(minutes):
@@ -120,10 +153,12 @@ def _judge_segments(paths, frames, last):
     samples = sum(len(Sound(path).samples) for path in paths)
     seconds = sum(float(probe(path)["streams"][0]["duration"]) for path in paths)
     print(
-        f"{len(paths)} segments: {len(numbers)} of {frames} frames, counter "
-        f"{'unbroken' if runs == list(range(last + 1)) else f'BROKEN, {len(runs)} of {last + 1}'}, "
-        f"sound {samples / RATE:.3f} s and picture {seconds:.3f} s"
+        f"{len(paths)} segments: {len(numbers)} of {frames} frames, {len(runs)} of {last + 1} "
+        f"changes, sound {samples / RATE:.3f} s and picture {seconds:.3f} s"
     )
+    require(len(numbers) == frames, "frames are missing")
+    require(runs == list(range(last + 1)), "changes are missing")
+    require(abs(samples / RATE - seconds) <= 0.04, "sound is missing")
 
 
 PARTS = {part.__name__: part for part in (cycles, long, large, always_on, boundaries)}

@@ -33,12 +33,15 @@ def main(folder=Path("demo")):
                 for number in paced(range(1, CHANGES + 1), RATE):
                     screen.show(number)
                 done = call(socket, "stop")
+                kept = len(Video(path).numbers) - 1
                 print(
                     f"{path}\n  convert {done['convert']}, {done['encoder']}, "
                     f"{done['duration']:.2f} s, {done['frames']} frames, "
                     f"{sum(done['dropped'].values())} dropped, {done['bytes'] / 1000:.0f} kB; "
-                    f"{len(Video(path).numbers) - 1} of {CHANGES} changes decoded"
+                    f"{kept} of {CHANGES} changes decoded"
                 )
+                if kept < 0.9 * CHANGES:
+                    raise SystemExit("too many changes are missing")
 
 
 if __name__ == "__main__":

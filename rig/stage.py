@@ -19,7 +19,7 @@ class Stage:
         return status
 
     def play(self, numbers, rate=12, name=None):
-        """Show each number, at a pace that the machine holds however busy it is."""
+        """Shows each number, and waits for a frame after each. So it does not test speed."""
         for number in paced(numbers, rate):
             frames = self.status(name).frames
             self.desktop.show(number)

@@ -7,7 +7,9 @@ from hypothesis import settings
 
 import recorder
 from rig.portal import Gnome
+from rig.sound import PipeWirePulse
 from rig.stage import Stage
+from rig.stalls import MachineStalled, StallWitness
 from rig.user import User
 from rig.wayland import Sway
 from rig.x11 import Xvfb
@@ -16,12 +18,31 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def goes_through_pipewire(item):
+    parameters = getattr(item, "callspec", None) and item.callspec.params.values()
+    through = any(one is Gnome or one is PipeWirePulse for one in parameters or ())
+    return through or "gnome" in item.fixturenames or item.get_closest_marker("pipewire")
+
+
 def pytest_collection_modifyitems(items):
-    """PipeWire works in real time: when the whole machine stalls, it drops sound and frames
-    before we see them. Tests that go through it get more tries."""
-    for item in items:
-        if "gnome" in item.fixturenames or "pipewire" in item.name or "portal" in item.name:
-            item.add_marker(pytest.mark.flaky(reruns=3))
+    """PipeWire works in real time: when the machine stalls, it drops data before we see it."""
+    for item in filter(goes_through_pipewire, items):
+        item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=[MachineStalled.__name__]))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if not goes_through_pipewire(item):
+        return (yield)
+    witness = StallWitness()
+    try:
+        result = yield
+    except BaseException as error:
+        if (stalls := witness.stop()) and isinstance(error, Exception):
+            raise MachineStalled(f"for {stalls} s") from error
+        raise
+    witness.stop()
+    return result
 
 
 @pytest.fixture

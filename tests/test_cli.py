@@ -226,5 +226,5 @@ def test_record_reports_a_failure_at_the_end_of_the_block(screen):
 def test_the_client_s_other_verbs(screen, client):
     assert client.screenshot(Path("a.png"), region="10x20+0+0").height == 20
     assert client.sources().monitors[0].region == "640x360+0+0"
-    assert {check.verdict for check in client.doctor()} <= {"ok", "note"}
+    assert {check.verdict for check in client.doctor()} - {"note"} == {"ok"}
     assert client.config()["settings"]["fps"]["value"] == 60

@@ -10,7 +10,8 @@ from recorder.config import layers
 from recorder.config.options import DAEMON_OPTIONS, OPTIONS
 from recorder.config.resolve import checked_autostart_names
 from recorder.daemon.service import VERBS
-from recorder.results import RecordingStatus
+from recorder.events import Event
+from recorder.results import Reason, RecordingStatus, State
 from rig.receivers import free_port
 from rig.sound import PulseAudio
 
@@ -42,8 +43,13 @@ def test_an_example_runs(screen, user, log_in, language, text):
 
 @pytest.mark.parametrize("path", PAGES.values(), ids=PAGES)
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\(([^)#]+)", path.read_text())
-    assert [target for target in targets if not (path.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            slugs = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in slugs
 
 
 @pytest.mark.parametrize(
@@ -51,9 +57,12 @@ def test_links_lead_somewhere(path):
     [
         ("configuration.md", [f"--{key}".replace("_", "-") for key in OPTIONS]),
         ("containers.md", [f"--{key}".replace("_", "-") for key in DAEMON_OPTIONS]),
+        ("protocol.md", [event.__struct_config__.tag for event in Event.__subclasses__()]),
+        ("protocol.md", [*State, *Reason]),
         ("usage.md", list(commands.commands)),
         ("protocol.md", [*VERBS, *RecordingStatus.__struct_fields__, *layers.SESSION_VARIABLES]),
     ],
 )
 def test_a_page_lists_everything(page, names):
-    assert [name for name in names if f"`{name}" not in PAGES[page].read_text()] == []
+    listed = re.findall(r"`([\w-]+)[^`]*`", PAGES[page].read_text())
+    assert set(names) - set(listed) == set()

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import zmq
 
 import recorder
 from rig.stage import Stage
@@ -356,14 +357,20 @@ def test_two_starts_that_race_for_one_file(x11):
 def test_a_request_that_waited_past_its_deadline_starts_nothing(x11):
     x11.user.run("daemon", "--detach")
     daemon = psutil.Process(x11.client.status().pid)
-    daemon.suspend()
-    try:
-        with recorder.Client(timeout=0.3) as hasty, pytest.raises(TimeoutError):
-            hasty.start("late.mp4")
-    finally:
-        daemon.resume()
-    x11.start("a.mp4")
-    assert [os.path.basename(r.output) for r in x11.client.status().recordings] == ["a.mp4"]
+    with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        socket.connect(f"ipc://{x11.user.sockets}/control")
+        socket.send_json({"jsonrpc": "2.0", "id": 1, "method": "status"})
+        socket.recv()  # With the connection made, the next request really waits for the daemon.
+        daemon.suspend()
+        try:
+            params = {"deadline": time.time() + 0.2}
+            socket.send_json({"jsonrpc": "2.0", "id": 2, "method": "start", "params": params})
+            with recorder.Client(timeout=0.3) as hasty, pytest.raises(TimeoutError):
+                hasty.start("late.mp4")
+        finally:
+            daemon.resume()
+        assert socket.recv_json()["error"]["data"]["kind"] == "deadline"
+    assert x11.client.status().recordings == []
 
 
 @pytest.mark.slow
@@ -375,7 +382,7 @@ def test_starts_and_stops_leave_nothing_behind(x11):
             counts = [(member.num_fds(), member.num_threads()) for member in members[:2]]
         except psutil.NoSuchProcess:
             return None
-        return len(members), counts, sum("memfd" in path for path in shared)
+        return [len(members), sum("memfd" in path for path in shared), *itertools.chain(*counts)]
 
     def cycle(times):
         for convert in itertools.islice(itertools.cycle(["cpu"] * 19 + ["gpu"]), times):
@@ -386,6 +393,6 @@ def test_starts_and_stops_leave_nothing_behind(x11):
     until(lambda: len(family(x11.client.status().pid)) == 2)
     before = held()
     cycle(60)
-    until(lambda: held() and held() <= before)
-    assert before[0] == 3 and before[2] == 0
+    until(lambda: (now := held()) and all(a <= b for a, b in zip(now, before, strict=True)))
+    assert before[:2] == [3, 0]
     assert [name for name in os.listdir() if name != "run"] == ["a.mp4"]

@@ -34,6 +34,16 @@ def test_every_change_is_there_in_order_and_untorn(stage, convert):
     assert_shows_card(video.last, video.size, 15)
 
 
+def test_it_keeps_up_with_a_screen_that_does_not_wait_for_it(stage):
+    """The pace leaves a tenth of a second for each change, which a noisy machine may spoil."""
+    stage = stage()
+    stage.start("a.mp4")
+    for number in paced(range(1, 41), 10):
+        stage.desktop.show(number)
+    numbers = stage.stop().numbers
+    assert numbers == sorted(numbers) and len(numbers) >= 37 and numbers[-1] == 40
+
+
 def test_a_burst_is_never_torn_and_its_end_arrives(stage):
     stage = stage()
     stage.start("a.mp4")

@@ -250,6 +250,7 @@ def test_the_desktop_ends_the_share(gnome, user, client):
     assert Video("a.mp4").numbers == [0, 1]
 
 
+@pytest.mark.pipewire
 def test_the_portal_with_two_monitors(log_in, user, owned):
     gnome = log_in(Gnome(more_monitors=[(400, 200)]))
     owned(WaylandPainter(gnome.name, (400, 200), "Meta-1")).draw_card(2)
@@ -286,6 +287,7 @@ def test_the_pointer_comes_as_metadata(gnome):
 
 
 @pytest.mark.parametrize("second", [(400, 200), (640, 360)], ids=["unlike", "alike"])
+@pytest.mark.pipewire
 def test_a_portal_that_does_not_say_where_a_monitor_is(log_in, user, owned, second):
     gnome = log_in(Gnome(more_monitors=[second]))
     gnome.dialog.monitors, gnome.dialog.tells_places = ["Meta-1"], False
