@@ -109,7 +109,10 @@ class Connection:
             monitored.socket.send(request)
             while (reply := monitored.receive(self._timeout)) is None:
                 if not may_take_long:
-                    raise DeadlineError(f"the daemon has not answered for {self._timeout:g} s")
+                    raise DeadlineError(
+                        f"the daemon has not answered for {self._timeout:g} s. It will not begin "
+                        "the request now; if it had, `recorder status` shows how that went"
+                    )
                 # If the daemon has gone, the socket's monitor reports that.
                 with contextlib.suppress(NoDaemonError):
                     self.call("events", {}, may_take_long=False)
