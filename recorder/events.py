@@ -66,6 +66,10 @@ class OutputFailed(Event, frozen=True):
     cause: str
 
 
+class OutputRestored(Event, frozen=True):
+    output: str
+
+
 class OutputStalled(Event, frozen=True):
     cause: str
 

@@ -1,6 +1,5 @@
 """Runs what is in examples/, and has a real browser play our files."""
 
-import os
 import shutil
 from pathlib import Path
 from urllib.request import urlopen
@@ -8,9 +7,9 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 from PIL import Image
-from selenium import webdriver
 
 from rig import card
+from rig.browser import Browser
 from rig.video import Video, probe
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -87,14 +86,7 @@ def test_chromium_plays_and_seeks_our_defaults(x11):
     x11.play([1, 2, 3], rate=2, name="a.mp4")
     x11.run_for(0.5, "a.mp4")
     x11.client.quit()
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = ["--headless", "--allow-file-access-from-files", "--disable-background-networking"]
-    for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(shutil.which("chromedriver"))
-    ) as browser:
+    with Browser() as browser:
         for name in ("a.mp4", "a.webm"):
             video = Video(name)
             Path("page.html").write_text(f'<video muted src="{name}"></video>')

@@ -99,7 +99,7 @@ def test_stop_spares_the_replay_and_save_finds_it(x11):
 
 def test_the_buffer_is_bounded_in_time_and_in_bytes():
     for size, seconds in ((100, (60, 66.1)), (50_000, (2.5, 3.4))):
-        context = OutputContext(Tracks(None), None, Warnings(), None, None)
+        context = OutputContext(Tracks(None), None, Warnings(), None, None, None)
         buffer = ReplayBuffer(ReplaySpec(60, 10_000_000, "mp4", 0o600, False), context)
         for tick in range(12_000):
             keyframe = buffer.wants_keyframe(tick / 60)

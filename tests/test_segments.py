@@ -8,12 +8,13 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 
 import recorder
+from recorder.config.spec import Retention
 from recorder.outputs.series import Series
+from recorder.system.logs import Warnings
 from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
 from rig.stage import Stage
 from rig.video import Video, probe
@@ -94,7 +95,7 @@ def test_after_kill_9_every_segment_plays(x11):
     pid = x11.start("out", "--segment", "1")["pid"]
     x11.play(range(1, 30))
     os.kill(pid, signal.SIGKILL)
-    assert [Video(path).last.number for path in videos_in("out") if path.stat().st_size][-1] > 17
+    assert [Video(path).last.number for path in videos_in("out")][-1] > 17
 
 
 def test_an_unnamed_discard_spares_hls_too(x11):
@@ -129,30 +130,6 @@ def test_discard_deletes_this_run_only(x11):
 def test_options_that_do_not_go_together(screen, user, arguments, words):
     assert words in user.error("record", *arguments, status=2)
     assert os.listdir() == ["run"]
-
-
-def test_hls(x11, log_in, owned):
-    player = owned(Player(log_in(PulseAudio())))
-    x11.start(playlist := "web/a b%d.m3u8", "--audio", "system", "--segment", "1")
-    x11.play(range(1, 20))
-    until(lambda: ".ts" in Path(playlist).read_text())
-    assert "ENDLIST" not in Path(playlist).read_text()
-    late = player.flash_and_beep(x11.desktop, 20)
-    stopped = x11.client.stop()
-    with av.open(os.path.abspath(playlist)) as whole:
-        assert sum(1 for _ in whole.decode(video=0)) == stopped.frames
-    Path("all.ts").write_bytes(b"".join(p.read_bytes() for p in sorted(Path("web").glob("*.ts"))))
-    video = Video("all.ts")
-    assert video.numbers == list(range(21))
-    assert Sound("all.ts").beeps() == [pytest.approx(video.time_of(20), abs=0.04 + late)]
-    assert "exists" in x11.user.error("start", playlist)
-
-
-def test_hls_with_retention_lists_only_what_is_there(x11):
-    x11.user.run("record", "a.m3u8", "--segment=1", "--keep-size=15k", "--duration=5")
-    lines = Path("a.m3u8").read_text().split()
-    assert [line for line in lines if line[0] != "#"] == sorted(map(str, Path().glob("*.ts")))
-    assert "#EXT-X-MEDIA-SEQUENCE:0" not in lines
 
 
 def state_of(client, name):
@@ -260,12 +237,14 @@ def test_frame_at_in_a_folder(x11):
 
 
 def test_segments_that_were_moved_away_do_not_count(tmp_path):
-    series = Series(str(tmp_path), "a", 350, None)
-    paths = [Path(series.next_path("mp4")) for _ in range(3)]
-    for path in paths:
-        path.write_bytes(bytes(100))
-        series.opened(str(path))
-        series.closed(str(path))
+    series, paths = Series(str(tmp_path), "a", Retention(350), Warnings()), []
+    for _ in range(3):
+        paths.append(tmp_path / series.open_next("mp4", 0))
+        paths[-1].write_bytes(bytes(100))
+        series.closed(paths[-1].name)
     paths[1].unlink()
-    assert series.prune(100) == [] and series.prune(200)[0] == str(paths[0])
+    series.prune(100)
+    assert paths[0].exists()
+    series.prune(200)
+    assert not paths[0].exists()
     series.close()

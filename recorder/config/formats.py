@@ -36,8 +36,8 @@ class Format(NamedTuple):
 # With delay_moov the header is written after the first packets, so that it can tell players to
 # skip the audio's priming.
 _MP4 = {"movflags": "hybrid_fragmented+frag_keyframe+delay_moov", "frag_duration": "200000"}
-# The offset keeps the priming's time above zero. Below, it would shift only the first segment.
-_HLS = {"mpegts_copyts": "1", "output_ts_offset": "1", "mpegts_flags": "initial_discontinuity"}
+# The offset keeps the priming's time above zero. Audio packets are not gathered up.
+_HLS = {"mpegts_copyts": "1", "output_ts_offset": "1", "pes_payload_size": "0"}
 _MATROSKA = {"cluster_time_limit": "80"}
 
 # MP4 stores how long its last frame lasts. The others do not, and so need a quicker heartbeat.

@@ -32,6 +32,8 @@ from recorder.errors import StateError, UsageError
 from recorder.media.clock import Pacer
 
 _HLS_SEGMENT = 2.0
+# Chromium's parser holds several frames back, and its player fails if a segment then gives none.
+_HLS_MIN_FRAMES = 12
 _STREAM_HEARTBEAT = 0.1  # Players and servers take a longer silence for a stall.
 _NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
 _RETENTION = ("keep_size", "keep_for")
@@ -142,9 +144,10 @@ def _segments(request: _Request) -> OutputSpec:
 
 
 def _hls(request: _Request) -> OutputSpec:
-    if request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
+    if resumes := request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
         request = request._replace(if_exists=IfExists.REPLACE)
-    return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT))
+    length = max(_HLS_SEGMENT, float(_HLS_MIN_FRAMES / request.options.fps))
+    return HlsSpec(request.file(), *request.segments(length), resumes)
 
 
 class _Kind(NamedTuple):
@@ -198,6 +201,8 @@ def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
 def _timing(options: Options, format: str, first_output: OutputSpec) -> TimingSpec:
     max_fps = FORMATS[format].max_fps
     heartbeat = _STREAM_HEARTBEAT if options.stream else FORMATS[format].heartbeat
+    if isinstance(first_output, HlsSpec):
+        heartbeat = min(heartbeat, first_output.length / _HLS_MIN_FRAMES)
     return TimingSpec(
         fps=min(options.fps, Fraction(max_fps)) if max_fps else options.fps,
         constant_rate=options.cfr,

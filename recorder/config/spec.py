@@ -90,6 +90,7 @@ class SegmentsSpec(DiskSpec, frozen=True):
 class HlsSpec(DiskSpec, frozen=True):
     length: float
     retention: Retention
+    resumes: bool  # whether it goes on in the same playlist after a fault
     is_series = True
 
 

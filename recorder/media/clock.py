@@ -2,6 +2,7 @@
 
 import math
 import time
+from datetime import UTC, datetime
 from fractions import Fraction
 
 _MIN_TICKS_A_SECOND = 60
@@ -11,6 +12,10 @@ _ROUNDING = 1e-6
 def wall_time(clock: float) -> float:
     """The Unix time of a reading of the monotonic clock."""
     return time.time() - (time.monotonic() - clock)
+
+
+def iso_time(wall: float) -> str:
+    return datetime.fromtimestamp(wall, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 class Timeline:

@@ -1,5 +1,6 @@
 """What goes from the encoders to the outputs."""
 
+from collections.abc import Callable
 from enum import StrEnum, auto
 from fractions import Fraction
 from typing import NamedTuple, TypeGuard
@@ -12,6 +13,7 @@ from recorder.media.geometry import Size
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
 INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
+START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
 SAMPLE_RATE = 48000
 AUDIO_TIME_BASE = Fraction(1, SAMPLE_RATE)
 
@@ -50,6 +52,7 @@ class Annotation(NamedTuple):
     wall: float
     monotonic: float
     label: str | None = None
+    on_disk: Callable[[], object] | None = None  # The writer calls this once it has written it.
 
 
 Item = Packet | Annotation

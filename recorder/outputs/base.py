@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from recorder.events import Emit
+from recorder.events import Emit, OutputRestored
 from recorder.media.packet import Annotation, Item, Packet, Tracks
+from recorder.outputs.storage import Hooks
 from recorder.results import StreamStatus
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
@@ -22,6 +23,14 @@ class OutputContext(NamedTuple):
     warnings: Warnings
     watchdog: Watchdog
     fail: Callable[[Exception], None]  # tells the recording that this output has ended
+    has_failed: Callable[[], bool]  # whether the recording is ending by a fault
+
+    def hooks(self, make_room: Callable[[], bool] = lambda: False) -> Hooks:
+        def restored(path: str) -> None:
+            self.warnings.add(f"the file was deleted, so its footage was saved anew in {path}")
+            self.emit(OutputRestored(path))
+
+        return Hooks(make_room, restored)
 
 
 class OutputStatus(NamedTuple):

@@ -3,32 +3,69 @@
 import math
 import queue
 import threading
+from fractions import Fraction
 
 from recorder import events
-from recorder.media.packet import Item, is_frame
+from recorder.config.formats import FORMATS
+from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus, Writer
 from recorder.outputs.segments import segment_at
 from recorder.system import liveness
 
 # Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
 MAX_BACKLOG_BYTES = 512 << 20
+_MAX_HIDDEN_SECONDS = 10
+_LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
 _STALLED = "the disk takes nothing, so footage waits in memory"
+
+
+class KeyframeAtBoundary:
+    """For segments. They are an archive, so they need no other keyframes."""
+
+    def __init__(self, length: float) -> None:
+        self._length = length
+        self._keyframe_at = 0.0
+
+    def note(self, frame: Packet) -> None:
+        if frame.keyframe:
+            self._keyframe_at = frame.time
+
+    def is_due(self, time: float) -> bool:
+        return segment_at(time, self._length) > segment_at(self._keyframe_at, self._length)
+
+
+class KeyframeAfterChange:
+    """A cut that copies packets carries all since the keyframe before it, hidden but readable."""
+
+    def __init__(self, fps: Fraction) -> None:
+        # The keyframe must be asked for at the last frame before the time is up.
+        self._delay = _MAX_HIDDEN_SECONDS - max(_LONGEST_HEARTBEAT, float(1 / fps)) - 0.1
+        self._due_at = math.inf
+
+    def note(self, frame: Packet) -> None:
+        if frame.keyframe:
+            self._due_at = math.inf
+        elif frame.info and frame.info.damage:
+            self._due_at = min(self._due_at, frame.time + self._delay)
+
+    def is_due(self, time: float) -> bool:
+        return time >= self._due_at
 
 
 class DiskOutput:
     def __init__(
-        self, writer: Writer, context: OutputContext, segment: float | None = None
+        self,
+        writer: Writer,
+        context: OutputContext,
+        keyframes: KeyframeAtBoundary | KeyframeAfterChange | None = None,
     ) -> None:
-        """With a `segment` length, it asks for a keyframe at each multiple of that."""
-        self._writer, self._context, self._segment = writer, context, segment
+        self._writer, self._context, self._keyframes = writer, context, keyframes
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._started = threading.Event()
         self._discard = False
         self._progress: liveness.Progress | None = None
         self._stalled = False
-        # The encode thread owns these two.
-        self._queued_bytes = 0
-        self._keyframe_at = 0.0
+        self._queued_bytes = 0  # The encode thread owns this.
         # The writer thread owns the rest.
         self._written_bytes = 0
         self._frames, self._duration = 0, 0.0
@@ -39,8 +76,8 @@ class DiskOutput:
     def write(self, item: Item) -> None:
         if is_frame(item):
             self._queued_bytes += len(item.data)
-            if item.keyframe:
-                self._keyframe_at = item.time
+            if self._keyframes:
+                self._keyframes.note(item)
             self._report_stall()
         self._queue.put(item)
 
@@ -54,9 +91,7 @@ class DiskOutput:
         self._stalled = stalled
 
     def wants_keyframe(self, time: float) -> bool:
-        if not self._segment:
-            return False
-        return segment_at(time, self._segment) > segment_at(self._keyframe_at, self._segment)
+        return self._keyframes is not None and self._keyframes.is_due(time)
 
     def is_backed_up(self) -> bool:
         return not self._ended and self._queued_bytes - self._written_bytes > MAX_BACKLOG_BYTES
@@ -98,6 +133,8 @@ class DiskOutput:
 
     def _write(self, item: Item, progress: liveness.Progress) -> None:
         self._writer.write(item)
+        if isinstance(item, Annotation) and item.on_disk:
+            item.on_disk()
         if not is_frame(item):
             return
         self._written_bytes += len(item.data)

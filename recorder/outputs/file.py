@@ -6,11 +6,12 @@ import math
 from recorder.config.formats import FORMATS
 from recorder.config.spec import FileSpec
 from recorder.errors import OutputError
+from recorder.media.clock import iso_time
 from recorder.media.packet import AnnotationType, Item, Packet, Tracks
 from recorder.outputs.base import SizeLimitReached, Writer
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.muxer import Muxer, Staging
-from recorder.outputs.storage import NewFile
+from recorder.outputs.storage import NO_HOOKS, Hooks, NewFile
 
 # At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
 _INDEX_BYTES_A_PACKET = 48
@@ -18,27 +19,25 @@ _CLOSING_BYTES = 4096
 
 
 class FileWriter:
-    def __init__(
-        self,
-        spec: FileSpec,
-        tracks: Tracks,
-        live: bool,
-    ) -> None:
+    def __init__(self, spec: FileSpec, tracks: Tracks, live: bool, hooks: Hooks) -> None:
         self.bytes = 0
-        self._format = format = FORMATS[spec.format]
-        self._tracks = tracks
+        self.holds_all_marks = False  # as chapters, once it is closed
+        self._format = FORMATS[spec.format]
+        self._tracks, self._live = tracks, live
         self._max_size = spec.max_size or math.inf
-        self._live = live
         self._staging = Staging()
-        self._muxer = Muxer(self._staging, format.muxer, format.muxer_options, tracks)
-        self._header_bytes = len(self._staging.appended)
+        self._muxer: Muxer | None = None  # Its header needs the first frame's time.
+        self._header_bytes = 0
         self._held_bytes = 0  # in the muxer
         self._closing_bytes = _CLOSING_BYTES
         self._marks: list[tuple[float, str]] = []
         self._end: float | None = None  # of the last frame
         self._broken = False
-        self._file = NewFile(spec.destination)
-        self.path = self._file.path
+        self._file = NewFile(spec.destination, hooks)
+
+    @property
+    def path(self) -> str:
+        return self._file.path
 
     def write(self, item: Item) -> None:
         if isinstance(item, Packet):
@@ -61,10 +60,11 @@ class FileWriter:
 
     def _write_packet(self, packet: Packet) -> None:
         self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
+        if self._muxer is None:
+            self._muxer = self._begin(packet)
         if packet.track == 0:
-            if self._end is None and self._live:
-                self._write_placeholder(packet)
             self._end = packet.end
+            self._file.follow_now_and_then()
         self._muxer.mux(packet)
         staged = len(self._staging.appended)
         if staged > (self._header_bytes if not self._staging.committed else 0):
@@ -72,10 +72,18 @@ class FileWriter:
             self._commit()
         self._held_bytes += len(packet.data)
 
-    def _write_placeholder(self, packet: Packet) -> None:
+    def _begin(self, first: Packet) -> Muxer:
+        format, start = self._format, iso_time(first.info.wall) if first.info else None
+        muxer = Muxer(self._staging, format.muxer, format.muxer_options, self._tracks, start)
+        self._header_bytes = len(self._staging.appended)
+        if self._live:
+            self._write_placeholder(first, start)
+        return muxer
+
+    def _write_placeholder(self, packet: Packet, start: str | None) -> None:
         """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
         placeholder = Staging()
-        muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video))
+        muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video), start)
         muxer.mux(packet)
         muxer.close()
         self._file.write_at(0, placeholder.appended)
@@ -106,21 +114,22 @@ class FileWriter:
         staging.appended = bytearray()
 
     def close(self, discard: bool) -> None:
-        discard, whole = discard or self._end is None, False
         try:
-            self._muxer.close(self._marks, self._end or 0)
-            if not discard and not self._broken:
+            if self._muxer:
+                self._muxer.close(self._marks, self._end or 0)
+            if self._muxer and not discard and not self._broken:
                 self._commit()
                 if self._live:  # The patches make players read the index: it must be there first.
                     self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
                 self._file.publish()
-                whole = True
+                self.holds_all_marks = len(self._marks) <= (self._format.max_chapters or math.inf)
         finally:
-            self._file.close(discard or not (self.bytes if self._live else whole))
+            self._file.close(discard)
 
 
-def open_file(spec: FileSpec, tracks: Tracks, live: bool = True) -> Writer:
-    """A file that is not `live` is kept, and replaces another, only once it is whole."""
-    return IndexWriter(FileWriter(spec, tracks, live), spec, tracks, live)
+def open_file(spec: FileSpec, tracks: Tracks, hooks: Hooks = NO_HOOKS, live: bool = True) -> Writer:
+    """A file that is not `live` gets its name, and replaces another, only once it is whole."""
+    video = FileWriter(spec, tracks, live, hooks)
+    return IndexWriter(video, spec, tracks, hooks, live, lambda: video.holds_all_marks)

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import struct
+from pathlib import Path
 
 from recorder.config.spec import Destination, GifSpec, IfExists, SequenceSpec
 from recorder.errors import OutputExistsError
@@ -13,7 +14,15 @@ from recorder.media.geometry import Size
 from recorder.media.packet import Item, Tracks, is_frame
 from recorder.outputs.base import SizeLimitReached, Writer
 from recorder.outputs.index import IndexWriter
-from recorder.outputs.storage import Lock, NewFile, make_folders, replace_whole, writing
+from recorder.outputs.storage import (
+    Hooks,
+    Lock,
+    NewFile,
+    locate,
+    make_folders,
+    replace_whole,
+    writing,
+)
 
 _FRAME_NAME = re.compile(r"\d{6,}\.png")
 _LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
@@ -29,7 +38,6 @@ class GifWriter:
     """The GIF is whole after every frame. A frame's delay is patched as time goes by."""
 
     def __init__(self, file: NewFile, size: Size, max_size: int | None) -> None:
-        self.path = file.path
         self.bytes = 0
         self._file = file
         self._header = b"GIF89a" + struct.pack("<HHBxx", *size, 0x70) + _LOOP_FOR_EVER
@@ -38,9 +46,14 @@ class GifWriter:
         self._last_start = 0
         self._delay = 0
 
+    @property
+    def path(self) -> str:
+        return self._file.path
+
     def write(self, item: Item) -> None:
         if not is_frame(item):
             return
+        self._file.follow_now_and_then()
         if not self.bytes:
             self._append(item.data)
             self._file.publish()
@@ -72,7 +85,7 @@ class GifWriter:
         self._last_offset, self.bytes = offset, end
 
     def close(self, discard: bool) -> None:
-        self._file.close(discard or not self.bytes)
+        self._file.close(discard)
 
 
 class SequenceWriter:
@@ -95,6 +108,12 @@ class SequenceWriter:
             self._lock.release()
             raise OutputExistsError(f"{self.path} holds frames: choose another, or --overwrite")
 
+    def _follow(self) -> None:
+        """A folder that was deleted is made anew. Its closed files cannot be brought back."""
+        self.path = locate(self._lock.descriptor, self.path) or self.path
+        with writing(self.path):
+            make_folders(self.path)
+
     def _name(self, number: int) -> str:
         return os.path.join(self.path, f"{number:06}.png")
 
@@ -103,6 +122,7 @@ class SequenceWriter:
             return
         if self.bytes + len(item.data) > self._max_size:
             raise SizeLimitReached
+        self._follow()
         with writing(self.path):
             # All old frames go, or a longer old sequence would seem to continue this one.
             while self._old:
@@ -112,17 +132,18 @@ class SequenceWriter:
         self.bytes += len(item.data)
 
     def close(self, discard: bool) -> None:
-        for number in range(1, self._count + 1 if discard else 0):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._name(number))
-        self._lock.release()
+        with contextlib.ExitStack() as steps:
+            steps.callback(self._lock.release)
+            self._follow()
+            for number in range(1, self._count + 1) if discard else ():
+                Path(self._name(number)).unlink(missing_ok=True)
 
 
-def open_gif(spec: GifSpec, tracks: Tracks) -> Writer:
-    writer = GifWriter(NewFile(spec.destination), tracks.video.size, spec.max_size)
-    return IndexWriter(writer, spec, tracks, live=True)
+def open_gif(spec: GifSpec, tracks: Tracks, hooks: Hooks) -> Writer:
+    writer = GifWriter(NewFile(spec.destination, hooks), tracks.video.size, spec.max_size)
+    return IndexWriter(writer, spec, tracks, hooks)
 
 
-def open_sequence(spec: SequenceSpec, tracks: Tracks) -> Writer:
+def open_sequence(spec: SequenceSpec, tracks: Tracks, hooks: Hooks) -> Writer:
     writer = SequenceWriter(spec.destination, spec.max_size)
-    return IndexWriter(writer, spec, tracks, live=True)
+    return IndexWriter(writer, spec, tracks, hooks)

@@ -2,22 +2,35 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 
 from recorder.config.paths import index_path
 from recorder.config.spec import Destination, FileSpec, GifSpec, IfExists, SequenceSpec
+from recorder.media.clock import iso_time
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size
-from recorder.media.packet import INDEX_FORMAT, INDEX_VERSION, Annotation, Item, Tracks, is_frame
+from recorder.media.packet import (
+    INDEX_FORMAT,
+    INDEX_VERSION,
+    START_TAG,
+    Annotation,
+    AnnotationType,
+    Item,
+    Packet,
+    Tracks,
+    is_frame,
+)
 from recorder.outputs.base import Writer, WriterWrapper
-from recorder.outputs.storage import NewFile
+from recorder.outputs.storage import Hooks, NewFile, read_start
 from recorder.system.channel import to_json
 
 
 def remove_index(video: str) -> None:
     """Leaves a file of that name alone unless it is one of our indexes."""
-    with contextlib.suppress(OSError), open(index_path(video), "rb") as file:
-        if file.read(64).startswith(to_json({"format": INDEX_FORMAT})[:-1]):
-            os.unlink(file.name)
+    header = to_json({"format": INDEX_FORMAT})[:-1]
+    with contextlib.suppress(OSError):
+        if read_start(index_path(video), len(header)) == header:
+            os.unlink(index_path(video))
 
 
 def _row(type: str, time: float, stamp: Annotation | FrameInfo) -> dict[str, object]:
@@ -42,55 +55,94 @@ def row_of(item: Item, frame: Size) -> dict[str, object] | None:
 
 
 class IndexWriter(WriterWrapper):
-    """Keeps a video and its index in step: an old index goes just when the old video does."""
+    """Keeps a video and its index in step: they get their names, move and go together.
+
+    Chapters are written only at the close. So even if no index is asked for, a video's marks are
+    kept in one from the first mark until its chapters are safe.
+    """
 
     def __init__(
-        self, inner: Writer, spec: FileSpec | GifSpec | SequenceSpec, tracks: Tracks, live: bool
+        self,
+        inner: Writer,
+        spec: FileSpec | GifSpec | SequenceSpec,
+        tracks: Tracks,
+        hooks: Hooks,
+        live: bool = True,
+        holds_all_marks: Callable[[], bool] | None = None,
     ) -> None:
+        """`holds_all_marks` is for a format with chapters, and is asked after the close."""
         super().__init__(inner)
-        destination, self._frame = spec.destination, tracks.video.size
-        self._replaces = destination.if_exists == IfExists.REPLACE
-        self._live = live
+        self._wanted, self._live, self._holds_all_marks = spec.index, live, holds_all_marks
+        self._mode, self._frame = spec.destination.mode, tracks.video.size
+        self._replaces = spec.destination.if_exists == IfExists.REPLACE
+        self._hooks = Hooks(hooks.make_room)
         self._file: NewFile | None = None
-        self._length = 0
-        self._published = False
-        if spec.index:
-            if_exists = IfExists.REPLACE if self._replaces else IfExists.REFUSE
+        self._length = self._rows = 0
+        self._video_path: str | None = None  # once the video has its name
+        if self._wanted:
             try:
-                self._file = NewFile(
-                    Destination(index_path(inner.path), destination.mode, if_exists)
-                )
+                self._open(spec.destination.if_exists)
             except BaseException:
                 inner.close(discard=True)
                 raise
 
-    def _append(self, file: NewFile, **row: object) -> None:
+    def _open(self, if_exists: IfExists) -> NewFile:
+        self._file = NewFile(Destination(index_path(self.path), self._mode, if_exists), self._hooks)
+        self._append({"format": INDEX_FORMAT, "version": INDEX_VERSION})
+        return self._file
+
+    def _append(self, row: dict[str, object]) -> None:
+        assert self._file
         line = to_json(row) + b"\n"
-        file.write_at(self._length, line)
+        self._file.write_at(self._length, line)
         self._length += len(line)
 
     def write(self, item: Item) -> None:
         self._inner.write(item)
-        if self._file and not self._length:
-            self._append(self._file, format=INDEX_FORMAT, version=INDEX_VERSION)
-        if self._file and (row := row_of(item, self._frame)):
-            self._append(self._file, **row)
-        if self._live and not self._published and is_frame(item):
-            self._publish()
+        is_first = self._rows == 0
+        if self._wanted and (row := row_of(item, self._frame)):
+            if is_first and self._holds_all_marks and isinstance(item, Packet) and item.info:
+                row[START_TAG] = iso_time(item.info.wall)
+            self._append(row)
+            self._rows += 1
+        elif self._live and self._holds_all_marks and _is_mark(item):
+            self._keep_mark(item)
+        if self._live and is_frame(item):
+            self._keep_in_step()
 
-    def _publish(self) -> None:
-        self._published = True
+    def _keep_mark(self, mark: Item) -> None:
+        row = row_of(mark, self._frame)
+        assert row
         if self._file:
-            self._file.publish()
+            self._append(row)
+            return
+        file = self._open(IfExists.NUMBER)
+        self._append(row)
+        file.publish()
+        file.keep_synced()
+
+    def _keep_in_step(self) -> None:
+        before, self._video_path = self._video_path, self.path
+        if before is None and self._file:
+            self._file.publish(index_path(self.path))
             self._file.keep_synced()
-        elif self._replaces:
+        elif before is None and self._replaces:
             remove_index(self.path)
+        elif self._file and before != self.path:
+            self._file.move(index_path(self.path))
+        elif self._file:
+            self._file.follow_now_and_then()
 
     def close(self, discard: bool) -> None:
         try:
             self._inner.close(discard)
-            if not self._live and not discard:
-                self._publish()
+            if not discard and self.bytes:
+                self._keep_in_step()
         finally:
             if self._file:
-                self._file.close(discard or not self._published)
+                marks_are_safe = self._holds_all_marks is not None and self._holds_all_marks()
+                self._file.close(discard or (marks_are_safe and not self._wanted))
+
+
+def _is_mark(item: Item) -> bool:
+    return isinstance(item, Annotation) and item.type == AnnotationType.MARK

@@ -19,6 +19,7 @@ from recorder.media.packet import (
     BT709,
     LIMITED_RANGE,
     SAMPLE_RATE,
+    START_TAG,
     AudioTrack,
     Packet,
     Tracks,
@@ -58,6 +59,12 @@ class Staging:
         self._position = origins[whence] + offset
         return self._position
 
+    def take(self) -> bytes:
+        """Returns what has been appended, which then counts as committed."""
+        taken, self.appended = bytes(self.appended), bytearray()
+        self.committed += len(taken)
+        return taken
+
     def tell(self) -> int:
         return self._position
 
@@ -90,7 +97,15 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
 
 
 class Muxer:
-    def __init__(self, target: Any, muxer: str, options: Mapping[str, str], tracks: Tracks) -> None:
+    def __init__(
+        self,
+        target: Any,
+        muxer: str,
+        options: Mapping[str, str],
+        tracks: Tracks,
+        start: str | None = None,
+    ) -> None:
+        """`start` says when the first frame was on screen."""
         # By default packets are written strictly in order of time. An MP4 fragment that ended
         # before the next frame was known would have to guess how long its last frame lasts.
         options = {"flush_packets": "1", "max_interleave_delta": "0", **options}
@@ -98,6 +113,8 @@ class Muxer:
         self._streams = [_add_stream(self._container, tracks.video)]
         self._streams += [_add_stream(self._container, track) for track in tracks.audio]
         self._packet_samples = [0, *(track.packet_samples for track in tracks.audio)]
+        if start:
+            self._container.metadata[START_TAG] = start
         self._container.start_encoding()
 
     def mux(self, packet: Packet) -> None:

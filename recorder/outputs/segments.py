@@ -1,9 +1,9 @@
 """A recording as a row of files of one length, each of which plays alone."""
 
-from collections import deque
+import os
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from recorder import events
 from recorder.config.spec import Destination, FileSpec, IfExists, SegmentsSpec
@@ -12,9 +12,6 @@ from recorder.outputs.base import Excerpt, OutputContext, Writer, heard_at
 from recorder.outputs.file import open_file
 from recorder.outputs.series import Series
 
-if TYPE_CHECKING:
-    from recorder.outputs.hls import Playlist
-
 
 def segment_at(time: float, length: float) -> int:
     return int(time / length + 1e-9)
@@ -22,35 +19,28 @@ def segment_at(time: float, length: float) -> int:
 
 @dataclass
 class _Segment:
+    name: str  # in the ledger
     writer: Writer
     start: float
     end: float
 
 
 class SegmentWriter:
-    """The first frame at or after each multiple of `length` must be a keyframe."""
+    """The first frame at or after each multiple of the length must be a keyframe."""
 
-    def __init__(
-        self, spec: SegmentsSpec, context: OutputContext, playlist: "Playlist | None" = None
-    ) -> None:
-        """The files of a `playlist` share one clock. Other files each begin at zero."""
-        self.path = playlist.path if playlist else spec.destination.path
-        self._spec, self._length, self._playlist = spec, spec.length, playlist
-        self._tracks, self._emit = context.tracks, context.emit
-        retention = spec.retention
-        self._series = Series(
-            spec.destination.path, spec.series, retention.keep_size, retention.keep_for
-        )
-        # A file stays open until the audio has passed its end too.
-        self._open: dict[int, _Segment] = {}
-        self._reached = [0] * self._tracks.total
-        # These items belong to a file whose keyframe has not come yet.
-        self._early: list[Item] = []
-        self._kept: deque[str] = deque()  # the closed files of this run
+    def __init__(self, spec: SegmentsSpec, context: OutputContext) -> None:
+        self.path = spec.destination.path
+        self._spec, self._tracks, self._emit = spec, context.tracks, context.emit
+        self._series = Series(self.path, spec.series, spec.retention, context.warnings)
+        self._hooks = context.hooks(self._series.make_room)
+        self._open: dict[int, _Segment] = {}  # Each stays open until the audio has passed its end.
+        self._reached = [0] * self._tracks.total  # the segment that each track is in
+        self._early: list[Item] = []  # These items belong to a file whose keyframe has not come.
+        self._written: list[str] = []  # the closed files of this run
         self._closed_bytes = 0
         try:
             self._series.prune(0)
-            self._begin(0, 0.0)
+            self._begin(0, 0.0, time.time())
         except BaseException:
             self._series.close()
             raise
@@ -62,18 +52,11 @@ class SegmentWriter:
     def _open_bytes(self) -> int:
         return sum(segment.writer.bytes for segment in list(self._open.values()))
 
-    def _begin(self, number: int, start: float) -> None:
-        spec = self._spec
-        path = self._series.next_path("ts" if self._playlist else spec.format)
-        destination = Destination(path, spec.destination.mode, IfExists.NUMBER)
-        writer = open_file(FileSpec(destination, spec.format, spec.index), self._tracks)
-        try:
-            self._series.opened(writer.path)
-        except BaseException:
-            writer.close(discard=True)
-            raise
-        writer = writer if self._playlist else Excerpt(writer, self._tracks, start)
-        self._open[number] = _Segment(writer, start, start)
+    def _begin(self, number: int, start: float, wall: float) -> None:
+        spec, name = self._spec, self._series.open_next(self._spec.format, wall)
+        destination = Destination(self._series.path(name), spec.destination.mode, IfExists.REFUSE)
+        file = open_file(FileSpec(destination, spec.format, spec.index), self._tracks, self._hooks)
+        self._open[number] = _Segment(name, Excerpt(file, self._tracks, start), start, start)
 
     def write(self, item: Item) -> None:
         if is_frame(item):
@@ -82,14 +65,14 @@ class SegmentWriter:
             self._route(item)
         while (oldest := next(iter(self._open))) < min(self._reached):
             self._finish(oldest)
-            self._prune()
-        if self._series.over_size(self._open_bytes()):
-            self._prune()
+            self._series.prune(self._open_bytes())
+        if self._series.is_over_size(self._open_bytes()):
+            self._series.prune(self._open_bytes())
 
     def _write_frame(self, frame: Packet) -> None:
-        number = segment_at(frame.time, self._length)
+        number = segment_at(frame.time, self._spec.length)
         if frame.keyframe and number > self._reached[0]:
-            self._begin(number, frame.time)
+            self._begin(number, frame.time, frame.info.wall if frame.info else time.time())
             self._reached[0] = number
         segment = self._open[self._reached[0]]
         segment.writer.write(frame)
@@ -99,15 +82,16 @@ class SegmentWriter:
             self._route(item)
 
     def _route(self, item: Item) -> None:
-        time = heard_at(item, self._tracks) if isinstance(item, Packet) else item.time
-        number = segment_at(time, self._length)
-        if number > self._reached[0] or self._early:
+        is_audio = isinstance(item, Packet)
+        at = heard_at(item, self._tracks) if isinstance(item, Packet) else item.time
+        number = segment_at(at, self._spec.length)
+        if number > self._reached[0] or (is_audio and self._early):
             self._early.append(item)
             return
         number = max((one for one in self._open if one <= number), default=min(self._open))
         if isinstance(item, Packet):
             before = self._reached[item.track]
-            if number > before and not self._playlist:
+            if number > before:
                 priming = min(item.duration, self._tracks.priming(item.track))
                 self._open[before].writer.write(item._replace(duration=priming))
             self._reached[item.track] = number = max(number, before)
@@ -116,32 +100,29 @@ class SegmentWriter:
     def _finish(self, number: int, discard: bool = False) -> None:
         segment = self._open.pop(number)
         writer, duration = segment.writer, round(segment.end - segment.start, 6)
-        writer.close(discard)
-        self._closed_bytes += writer.bytes
-        self._series.closed(writer.path)
+        try:
+            writer.close(discard)
+        finally:
+            self._closed_bytes += writer.bytes
+            self._series.closed(segment.name)
         if writer.bytes and not discard:
-            self._kept.append(writer.path)
-            if self._playlist:
-                self._playlist.add(writer.path, duration)
+            self._written.append(segment.name)
+            if not self._open and not os.path.isdir(self.path):  # The folder was renamed.
+                self.path = os.path.dirname(writer.path)
             self._emit(events.Segment(writer.path, duration))
-
-    def _prune(self) -> None:
-        for path in self._series.prune(self._open_bytes()):
-            if self._kept and self._kept[0] == path:
-                self._kept.popleft()
-                if self._playlist:
-                    self._playlist.drop_oldest()
 
     def close(self, discard: bool) -> None:
         # These steps run last first, and each runs whatever the others raise.
         with ExitStack() as steps:
             steps.callback(self._series.close)
-            if self._playlist:
-                steps.callback(self._playlist.close, discard)
-            steps.callback(self._prune)
             if discard:
-                self._series.discard(list(self._kept))
+                for name in self._written:
+                    self._series.delete(name)
+            elif self.bytes:
+                steps.callback(self._series.prune, 0)
             for number in reversed(self._open):
                 steps.callback(self._finish, number, discard)
-            for item in self._early if self._open else ():
-                self._open[max(self._open)].writer.write(item)
+            last = self._open[max(self._open)].writer if self._open else None
+            if last and last.bytes:
+                for item in self._early:
+                    last.write(item)

@@ -2,22 +2,22 @@
 
 import calendar
 import contextlib
-import math
 import os
 import re
 import time
-from collections import deque
-from pathlib import Path
+from collections.abc import Container
 
 import msgspec
 
 from recorder.config.paths import index_path
-from recorder.errors import OutputError
+from recorder.config.spec import Retention
+from recorder.errors import OutputError, OutputExistsError
 from recorder.outputs.index import remove_index
-from recorder.outputs.storage import Lock, make_folders, replace_whole, writing
+from recorder.outputs.storage import Hooks, Lock, make_folders, read_start, replace_whole, writing
+from recorder.system.logs import Warnings
 
-# The names are in UTC, so that they still sort when summer time ends.
-_STAMP = "%Y-%m-%d_%H-%M-%SZ"
+_STAMP = "%Y-%m-%d_%H-%M-%SZ"  # The names are in UTC, so that they sort when summer time ends.
+_MAX_LEDGER_BYTES = 1 << 28
 
 
 class _Ledger(msgspec.Struct):
@@ -27,104 +27,151 @@ class _Ledger(msgspec.Struct):
 
 def _size(path: str) -> int:
     try:
-        return os.path.getsize(path)
+        return os.lstat(path).st_size
     except OSError:
         return 0
 
 
 class Series:
-    """Only a file that the ledger lists is ever deleted, whatever else has a name like ours."""
+    """Only a file that the ledger lists is ever deleted, whatever else has a name like ours.
 
-    def __init__(
-        self, folder: str, name: str, keep_size: int | None, keep_for: float | None
-    ) -> None:
-        self._folder = folder
-        # What means the same in a path and in a URL, since a playlist may be read as either.
+    No one odd file stops it. What it cannot read, write or delete, it warns of and goes around.
+    """
+
+    def __init__(self, folder: str, name: str, retention: Retention, warnings: Warnings) -> None:
+        self.folder = folder
+        self.spared: Container[str] = ()  # the names that retention must leave for now
+        self._retention, self._warnings = retention, warnings
+        # These characters mean the same in a path and in a URL, and a playlist is read as either.
         self._prefix = re.sub(r"[^\w-]", lambda odd: f"~{ord(odd[0]):02x}", name)
-        self._keep_size, self._keep_for = keep_size or math.inf, keep_for or math.inf
-        self._ledger = os.path.join(folder, f".{self._prefix}.series")
-        with writing(folder):
-            make_folders(folder)
-            busy = f"another recording writes the series {name!r} in {folder}: give this a --name"
-            self._claim = Lock(self._ledger + ".lock", busy)
-        try:
-            self._measure(self._read_ledger())
-        except BaseException:
-            self._claim.release()
-            raise
+        ledger = os.path.join(folder, f".{self._prefix}.series")
+        self._ledgers = ledger, f"{ledger}.copy"
         self._open: list[str] = []
+        self._closed: dict[str, int] = {}  # each one's bytes, oldest first
+        self._closed_bytes = 0
+        self._undeletable: list[str] = []  # These do not count, or they would push the rest out.
+        self._lock = self._take_lock(f"{ledger}.lock", name)
+        self._measure(self._read_ledger())
         self._last_stamp = 0
         with contextlib.suppress(IndexError, ValueError):
-            stamp = self._closed[-1][0].removeprefix(f"{self._prefix}-").partition("Z")[0] + "Z"
-            self._last_stamp = calendar.timegm(time.strptime(stamp, _STAMP))
+            stamp = list(self._closed)[-1].removeprefix(f"{self._prefix}-").partition("Z")[0]
+            self._last_stamp = calendar.timegm(time.strptime(f"{stamp}Z", _STAMP))
 
-    def _measure(self, names: list[str]) -> None:
-        self._closed = deque((name, self._bytes_of(name)) for name in names)
-        self._closed_bytes = sum(size for _, size in self._closed)
+    def _take_lock(self, path: str, name: str) -> Lock | None:
+        with writing(self.folder):
+            make_folders(self.folder)
+        busy = f"another recording writes the series {name!r} in {self.folder}: give this a --name"
+        try:
+            return Lock(path, busy)
+        except OutputExistsError:
+            raise
+        except OSError as error:
+            self._warnings.add(f"cannot lock {path}: {error.strerror}")
+            return None
 
     def _read_ledger(self) -> list[str]:
-        try:
-            ledger = msgspec.json.decode(Path(self._ledger).read_bytes(), type=_Ledger)
-        except FileNotFoundError:
-            return []
-        except (OSError, msgspec.DecodeError) as error:
-            raise OutputError(
-                f"cannot read {self._ledger} ({error}); without it, older files are never deleted"
-            ) from None
-        return [name for name in ledger.files if "/" not in name and os.path.exists(self._at(name))]
+        for path in self._ledgers:
+            try:
+                files = msgspec.json.decode(read_start(path, _MAX_LEDGER_BYTES), type=_Ledger).files
+            except (OSError, ValueError, RecursionError) as error:
+                if not os.path.lexists(path):  # Whoever deletes the ledger keeps its files.
+                    break
+                self._warnings.add(f"{path} is damaged: {error}")
+            else:
+                return [name for name in files if re.fullmatch(r"[^/\0.][^/\0]*", name)]
+        return []
 
-    def _at(self, name: str) -> str:
-        return os.path.join(self._folder, name)
+    def _write_ledger(self) -> None:
+        content = msgspec.json.encode(_Ledger(1, [*self._undeletable, *self._closed, *self._open]))
+        failures = []
+        for path in self._ledgers:
+            try:
+                replace_whole(path, content, 0o600, Hooks(self.make_room))
+            except OutputError as error:
+                failures.append(error)
+        if len(failures) == len(self._ledgers):
+            raise failures[0]
+        for failure in failures:
+            self._warnings.add(str(failure))
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
 
     def _bytes_of(self, name: str) -> int:
-        return _size(self._at(name)) + _size(index_path(self._at(name)))
+        return _size(self.path(name)) + _size(index_path(self.path(name)))
 
-    def next_path(self, extension: str) -> str:
-        """Returns a name that sorts after all earlier ones, even if the clock has gone back."""
-        self._last_stamp = max(int(time.time()), self._last_stamp + 1)
-        stamp = time.strftime(_STAMP, time.gmtime(self._last_stamp))
-        return self._at(f"{self._prefix}-{stamp}.{extension}")
+    def _is_taken(self, name: str) -> bool:
+        return os.path.lexists(self.path(name)) or os.path.lexists(index_path(self.path(name)))
 
-    def opened(self, path: str) -> None:
-        self._open.append(os.path.basename(path))
-        names = [name for name, _ in self._closed] + self._open
-        replace_whole(self._ledger, msgspec.json.encode(_Ledger(1, names)), 0o600)
+    def _measure(self, names: list[str]) -> None:
+        self._closed = {
+            name: self._bytes_of(name) for name in names if os.path.lexists(self.path(name))
+        }
+        self._closed_bytes = sum(self._closed.values())
 
-    def closed(self, path: str) -> None:
-        self._open.remove(name := os.path.basename(path))
-        self._closed.append((name, size := self._bytes_of(name)))
-        self._closed_bytes += size
+    def open_next(self, extension: str, wall: float) -> str:
+        """Returns a free name that sorts after all earlier ones, even if the clock has gone back.
 
-    def over_size(self, open_bytes: int) -> bool:
-        return bool(self._closed) and self._closed_bytes + open_bytes > self._keep_size
+        It is in the ledger before its file exists, so that a kill leaves nothing outside it.
+        """
+        while True:
+            self._last_stamp = max(int(wall), self._last_stamp + 1)
+            stamp = time.strftime(_STAMP, time.gmtime(self._last_stamp))
+            if not self._is_taken(name := f"{self._prefix}-{stamp}.{extension}"):
+                break
+        self._open.append(name)
+        self._write_ledger()
+        return name
 
-    def _too_old(self) -> bool:
+    def closed(self, name: str) -> None:
+        self._open.remove(name)
+        self._closed[name] = self._bytes_of(name)
+        self._closed_bytes += self._closed[name]
+
+    def is_over_size(self, open_bytes: int) -> bool:
+        limit = self._retention.keep_size
+        return bool(limit and self._closed and self._closed_bytes + open_bytes > limit)
+
+    def _is_too_old(self, name: str) -> bool:
+        if not self._retention.keep_for:
+            return False
         try:
-            return time.time() - os.path.getmtime(self._at(self._closed[0][0])) > self._keep_for
-        except FileNotFoundError:
+            return time.time() - os.lstat(self.path(name)).st_mtime > self._retention.keep_for
+        except OSError:
             return True
 
-    def prune(self, open_bytes: int) -> list[str]:
-        """Delete the oldest until the rest fits. The newest file always stays."""
-        if self.over_size(open_bytes):  # The user may have moved some files away.
-            self._measure([name for name, _ in self._closed])
-        gone = []
-        with writing(self._folder):
-            must_stay = 0 if self._open else 1
-            while len(self._closed) > must_stay and (self.over_size(open_bytes) or self._too_old()):
-                name, size = self._closed.popleft()
-                self._closed_bytes -= size
-                gone.append(self._delete(name))
-        return gone
+    def prune(self, open_bytes: int) -> None:
+        """Deletes what is too old, and the oldest until the rest fits. The newest always stays."""
+        if self.is_over_size(open_bytes):  # The user may have moved some files away.
+            self._measure(list(self._closed))
+        names = list(self._closed)
+        for name in names if self._open else names[:-1]:
+            due = self.is_over_size(open_bytes) or self._is_too_old(name)
+            if due and name not in self.spared:
+                self.delete(name)
 
-    def discard(self, paths: list[str]) -> None:
-        for path in paths:
-            self._delete(os.path.basename(path))
+    def make_room(self) -> bool:
+        """For a full disk. Only a `keep_size` allows deleting for the sake of room."""
+        if not self._retention.keep_size:
+            return False
+        for name in [name for name in self._closed if name not in self.spared]:
+            if self.delete(name):
+                self._warnings.add("the disk is full, so less is kept than keep_size allows")
+                return True
+        return False
 
-    def _delete(self, name: str) -> str:
-        Path(path := self._at(name)).unlink(missing_ok=True)
-        remove_index(path)
-        return path
+    def delete(self, name: str) -> bool:
+        self._closed_bytes -= self._closed.pop(name, 0)
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.path(name))
+        except OSError as error:
+            self._undeletable.append(name)
+            self._warnings.add(f"cannot delete {self.path(name)}: {error.strerror}")
+            return False
+        remove_index(self.path(name))
+        return True
 
     def close(self) -> None:
-        self._claim.release()
+        if self._lock:
+            self._lock.release()

@@ -1,24 +1,51 @@
-"""A new file on disk: claimed without a race, never left half-made, synced in the background."""
+"""Files on disk: they get their name only with content, and are followed while they are open."""
 
 import contextlib
+import errno
 import fcntl
 import itertools
+import logging
 import os
+import secrets
 import stat
-import tempfile
 import threading
-from collections.abc import Iterator
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from recorder.config.paths import index_path
 from recorder.config.spec import Destination, IfExists
 from recorder.errors import OutputError, OutputExistsError
 
+T = TypeVar("T")
 SYNC_INTERVAL = 2.0
+_FOLLOW_INTERVAL = 0.5
+_COPY_BYTES = 1 << 20
+log = logging.getLogger(__name__)
+
+
+class Hooks(NamedTuple):
+    make_room: Callable[[], bool] = lambda: False  # returns whether it has deleted something
+    restored: Callable[[str], None] = lambda path: None  # A deleted file was written anew there.
+
+    def with_room(self, action: Callable[[], T]) -> T:
+        """Tries again on a full disk, for as long as room can be made."""
+        while True:
+            try:
+                return action()
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self.make_room():
+                    raise
+
+
+NO_HOOKS = Hooks()
 
 
 @contextlib.contextmanager
 def writing(path: str) -> Iterator[None]:
-    """Turn the system's errors into ours."""
+    """Turns the system's errors into ours."""
     try:
         yield
     except OutputError:
@@ -32,7 +59,29 @@ def make_folders(folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
 
 
-def sync_folder(folder: str) -> None:
+def read_start(path: str, length: int) -> bytes:
+    """Raises OSError unless it is an ordinary file. Opening a FIFO must not block."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(errno.EINVAL, "it is not an ordinary file")
+        return file.read(length)
+
+
+def locate(descriptor: int, path: str) -> str | None:
+    """Where the open file or folder that had this path is now. None if it has been deleted."""
+    found = os.fstat(descriptor)
+    with contextlib.suppress(OSError):
+        if os.path.samestat(found, os.stat(path)):
+            return path
+    with contextlib.suppress(OSError):
+        path = os.readlink(f"/proc/self/fd/{descriptor}")
+    # NFS hides a deleted file that is still open under such a name.
+    hidden = os.path.basename(path).startswith(".nfs")
+    deleted = path.endswith(" (deleted)") and not os.path.lexists(path)
+    return None if hidden or deleted or not found.st_nlink else path
+
+
+def _sync_folder(folder: str) -> None:
     # Some file systems cannot sync a folder, and some folders cannot be opened.
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -42,72 +91,176 @@ def sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
+def _exists_error(path: str) -> OutputExistsError:
+    return OutputExistsError(f"{path} exists: choose another name, or --overwrite")
+
+
 def _refuse_unless_replaceable(path: str) -> None:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OutputError(f"{path} is not an ordinary file")
-    with open(path, "rb") as existing:
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise OutputError(f"{path} is not an ordinary file")
+        with open(path, "rb") as existing:
+            try:
+                fcntl.flock(existing, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise OutputExistsError(f"{path} is being recorded to right now") from None
+
+
+def _write_all(descriptor: int, offset: int, data: bytes | bytearray) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.pwrite(descriptor, rest, offset + len(data) - len(rest)) :]
+
+
+class _Draft:
+    """A file with no name yet, so that a kill leaves nothing of it."""
+
+    def __init__(self, folder: str) -> None:
+        make_folders(folder)
+        self._hidden: str | None = None
         try:
-            fcntl.flock(existing, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OutputExistsError(f"{path} is being recorded to right now") from None
+            os.stat("/proc/self/fd")  # The name is given through this.
+            self.descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)
+        except OSError as error:
+            log.debug("%s takes no nameless file, so it gets a hidden one: %s", folder, error)
+            self._hidden = os.path.join(folder, f".recorder-{secrets.token_hex(6)}")
+            self.descriptor = os.open(self._hidden, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+
+    def link(self, path: str) -> None:
+        """Gives it a name that is free, or raises FileExistsError."""
+        if self._hidden:
+            # This claims the name, on file systems that have no hard links too.
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            self.replace(path)
+            return
+        # Python follows the link in /proc only if it is given a descriptor, which is not used.
+        os.link(f"/proc/self/fd/{self.descriptor}", path, src_dir_fd=self.descriptor)
+
+    def replace(self, path: str) -> None:
+        if not self._hidden:
+            # Only a rename replaces. The next try takes over what a kill in between has left.
+            folder, name = os.path.split(path)
+            hidden = os.path.join(folder, f".recorder-{zlib.crc32(os.fsencode(name)):08x}")
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(hidden)
+            self.link(hidden)
+            self._hidden = hidden
+        os.replace(self._hidden, path)
+        self._hidden = None
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        if self._hidden:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._hidden)
+
+
+def _set_mode(descriptor: int, mode: int) -> None:
+    with contextlib.suppress(OSError):  # A foreign file system may have no modes.
+        os.fchmod(descriptor, mode)
 
 
 class NewFile:
-    """A file that is to be replaced stays whole until `publish` puts this one in its place."""
+    """It has no name until `publish`, and a file that it replaces stays whole until then."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, hooks: Hooks = NO_HOOKS) -> None:
         self.path = destination.path
-        self._replaces: str | None = None
+        self._destination, self._hooks = destination, hooks
         with writing(self.path):
-            make_folders(os.path.dirname(self.path))
-            self._descriptor = self._create(destination)
-        # Either can fail on a foreign file system, which has no use for it.
-        with contextlib.suppress(OSError):
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        with contextlib.suppress(OSError):
-            os.fchmod(self._descriptor, destination.mode)
+            if destination.if_exists == IfExists.REFUSE and os.path.lexists(self.path):
+                raise _exists_error(self.path)
+            if destination.if_exists == IfExists.REPLACE:
+                _refuse_unless_replaceable(self.path)
+            self._draft: _Draft | None = self._new_draft()
+        self._descriptor = os.dup(self._draft.descriptor)
+        self._followed_at = 0.0
         self._closing = threading.Event()
         self._syncer: threading.Thread | None = None
         self._sync_error: OSError | None = None
 
-    def _create(self, destination: Destination) -> int:
-        stem, extension = os.path.splitext(destination.path)
-        for number in itertools.count(2):
-            self._on_disk = self.path
-            with contextlib.suppress(FileExistsError):
-                if destination.if_exists == IfExists.NUMBER and os.path.lexists(
-                    index_path(self.path)
-                ):
-                    raise FileExistsError
-                return os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            if destination.if_exists == IfExists.REFUSE:
-                raise OutputExistsError(f"{self.path} exists: choose another name, or --overwrite")
-            if destination.if_exists == IfExists.REPLACE:
-                break
-            self.path = f"{stem}_{number}{extension}"
-        self._replaces = os.path.realpath(self.path)
-        _refuse_unless_replaceable(self._replaces)
-        descriptor, self._on_disk = tempfile.mkstemp(
-            prefix=".recorder-", dir=os.path.dirname(self._replaces)
-        )
-        return descriptor
+    def _new_draft(self) -> _Draft:
+        replaces = self._destination.if_exists == IfExists.REPLACE
+        folder = os.path.dirname(os.path.realpath(self.path) if replaces else self.path)
+        return self._hooks.with_room(lambda: _Draft(folder))
 
-    def publish(self) -> None:
-        if not self._replaces:
+    def publish(self, path: str | None = None) -> None:
+        """Gives the file its name, or that one in the same folder."""
+        if not (draft := self._draft):
             return
+        self.path = path or self.path
         with writing(self.path):
-            with contextlib.suppress(FileNotFoundError):
-                _refuse_unless_replaceable(self._replaces)
-            os.replace(self._on_disk, self._replaces)
-        self._on_disk, self._replaces = self._replaces, None
+            self._hooks.with_room(lambda: self._name(draft, self._destination.if_exists))
+            self._adopt(draft)
+        self._draft = None
+        draft.close()
+
+    def _name(self, draft: _Draft, if_exists: IfExists) -> None:
+        stem, extension = os.path.splitext(self.path)
+        for number in itertools.count(2):
+            # An index that is left over under a name would seem to belong to the new file.
+            if if_exists != IfExists.NUMBER or not os.path.lexists(index_path(self.path)):
+                with contextlib.suppress(FileExistsError):
+                    return draft.link(self.path)
+            if if_exists == IfExists.REFUSE:
+                raise _exists_error(self.path)
+            if if_exists == IfExists.REPLACE:
+                _refuse_unless_replaceable(self.path)
+                return draft.replace(os.path.realpath(self.path))
+            self.path = f"{stem}_{number}{extension}"
+        raise AssertionError
+
+    def _adopt(self, draft: _Draft) -> None:
+        """The kernel tells of renames only for a descriptor that was opened by name."""
+        os.dup2(draft.descriptor, self._descriptor, inheritable=False)
+        with contextlib.suppress(OSError), open(self.path, "r+b", buffering=0) as named:
+            if os.path.sameopenfile(named.fileno(), draft.descriptor):
+                os.dup2(named.fileno(), self._descriptor, inheritable=False)
+        _set_mode(self._descriptor, self._destination.mode)
+        with contextlib.suppress(OSError):  # A foreign file system may have no locks.
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+
+    def follow(self) -> None:
+        """Brings `path` up to date. A file that was deleted is written anew."""
+        if self._draft:
+            return
+        self._followed_at = time.monotonic()
+        if not (path := locate(self._descriptor, self.path)):
+            self._restore()
+        elif path != self.path:
+            log.info("%s was renamed to %s", self.path, path)
+            self.path = path
+
+    def _restore(self) -> None:
+        folder = os.path.dirname(self.path)
+        with writing(self.path):
+            draft = self._hooks.with_room(lambda: _Draft(folder))
+            with contextlib.closing(draft):
+                offset = 0
+                while chunk := os.pread(self._descriptor, _COPY_BYTES, offset):
+                    self._hooks.with_room(partial(_write_all, draft.descriptor, offset, chunk))
+                    offset += len(chunk)
+                if_exists = IfExists.NUMBER if os.path.lexists(self.path) else IfExists.REFUSE
+                self._hooks.with_room(lambda: self._name(draft, if_exists))
+                self._adopt(draft)
+        self._hooks.restored(self.path)
+
+    def follow_now_and_then(self) -> None:
+        if time.monotonic() - self._followed_at >= _FOLLOW_INTERVAL:
+            self.follow()
+
+    def move(self, path: str) -> None:
+        """Renames it, unless that name is taken or on another file system."""
+        if not self._draft and not os.path.lexists(path):
+            self.follow()
+            with contextlib.suppress(OSError):
+                os.rename(self.path, path)
+                self.path = path
 
     def write_at(self, offset: int, data: bytes | bytearray) -> None:
         with writing(self.path):
             if self._sync_error:
                 raise self._sync_error
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.pwrite(self._descriptor, rest, offset + len(data) - len(rest)) :]
+            self._hooks.with_room(lambda: _write_all(self._descriptor, offset, data))
 
     def truncate(self, length: int) -> None:
         with writing(self.path):
@@ -123,7 +276,7 @@ class NewFile:
         self._syncer.start()
 
     def _sync_until_closed(self) -> None:
-        sync_folder(os.path.dirname(self._on_disk))
+        _sync_folder(os.path.dirname(self.path))
         while not self._closing.wait(SYNC_INTERVAL):
             try:
                 os.fdatasync(self._descriptor)
@@ -131,46 +284,44 @@ class NewFile:
                 self._sync_error = error
 
     def close(self, discard: bool = False) -> None:
+        """A file that was never published leaves nothing."""
         self._closing.set()
         if self._syncer:
             self._syncer.join()
         with writing(self.path):
             try:
-                if discard:
-                    # The name may have been given to another file since.
-                    with contextlib.suppress(FileNotFoundError):
-                        if os.path.samestat(os.lstat(self._on_disk), os.fstat(self._descriptor)):
-                            os.unlink(self._on_disk)
+                if self._draft:
+                    self._draft.close()
+                elif not discard:
+                    self.follow()
+                elif path := locate(self._descriptor, self.path):
+                    os.unlink(os.path.realpath(path))
             finally:
                 os.close(self._descriptor)
 
 
-def write_whole(destination: Destination, content: bytes) -> str:
-    file, done = NewFile(destination), False
-    try:
+def write_whole(destination: Destination, content: bytes, hooks: Hooks = NO_HOOKS) -> str:
+    with contextlib.closing(NewFile(destination, hooks)) as file:
         file.write_at(0, content)
         file.publish()
-        done = True
-    finally:
-        file.close(discard=not done)
     return file.path
 
 
-def replace_whole(path: str, content: bytes, mode: int) -> None:
+def replace_whole(path: str, content: bytes, mode: int, hooks: Hooks = NO_HOOKS) -> None:
     """For a name of our own making: readers see all of it or none, and no link is followed."""
+
+    def write() -> None:
+        with contextlib.closing(_Draft(os.path.dirname(path))) as draft:
+            _set_mode(draft.descriptor, mode)
+            _write_all(draft.descriptor, 0, content)
+            os.fdatasync(draft.descriptor)
+            try:
+                draft.link(path)
+            except FileExistsError:
+                draft.replace(path)
+
     with writing(path):
-        descriptor, unfinished = tempfile.mkstemp(prefix=".recorder-", dir=os.path.dirname(path))
-        try:
-            with open(descriptor, "wb") as file:
-                with contextlib.suppress(OSError):
-                    os.fchmod(descriptor, mode)
-                file.write(content)
-                file.flush()
-                os.fdatasync(descriptor)
-            os.replace(unfinished, path)
-        except BaseException:
-            os.unlink(unfinished)
-            raise
+        hooks.with_room(write)
 
 
 class Lock:
@@ -178,9 +329,9 @@ class Lock:
 
     def __init__(self, path: str, if_taken: str) -> None:
         flags = os.O_RDONLY if os.path.isdir(path) else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-        self._descriptor = os.open(path, flags, 0o600)
+        self.descriptor = os.open(path, flags, 0o600)
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.release()
             raise OutputExistsError(if_taken) from None
@@ -188,4 +339,4 @@ class Lock:
             pass  # This file system has no locks.
 
     def release(self) -> None:
-        os.close(self._descriptor)
+        os.close(self.descriptor)

@@ -11,9 +11,9 @@ from recorder.config import spec
 from recorder.errors import RecorderError, explain
 from recorder.media.packet import Item
 from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached
-from recorder.outputs.disk import DiskOutput
+from recorder.outputs.disk import DiskOutput, KeyframeAfterChange, KeyframeAtBoundary
 from recorder.outputs.file import open_file
-from recorder.outputs.hls import open_hls
+from recorder.outputs.hls import HlsWriter
 from recorder.outputs.images import open_gif, open_sequence
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
@@ -21,14 +21,34 @@ from recorder.outputs.stream import LiveStream
 
 log = logging.getLogger(__name__)
 
+
+def _file(one: spec.FileSpec, context: OutputContext) -> Output:
+    writer = open_file(one, context.tracks, context.hooks())
+    return DiskOutput(writer, context, KeyframeAfterChange(context.tracks.video.fps))
+
+
+def _gif(one: spec.GifSpec, context: OutputContext) -> Output:
+    return DiskOutput(open_gif(one, context.tracks, context.hooks()), context)
+
+
+def _sequence(one: spec.SequenceSpec, context: OutputContext) -> Output:
+    return DiskOutput(open_sequence(one, context.tracks, context.hooks()), context)
+
+
+def _segments(one: spec.SegmentsSpec, context: OutputContext) -> Output:
+    return DiskOutput(SegmentWriter(one, context), context, KeyframeAtBoundary(one.length))
+
+
+def _hls(one: spec.HlsSpec, context: OutputContext) -> Output:
+    return DiskOutput(HlsWriter(one, context), context, KeyframeAtBoundary(one.length))
+
+
 OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
-    spec.FileSpec: lambda one, context: DiskOutput(open_file(one, context.tracks), context),
-    spec.GifSpec: lambda one, context: DiskOutput(open_gif(one, context.tracks), context),
-    spec.SequenceSpec: lambda one, context: DiskOutput(open_sequence(one, context.tracks), context),
-    spec.SegmentsSpec: lambda one, context: DiskOutput(
-        SegmentWriter(one, context), context, one.length
-    ),
-    spec.HlsSpec: lambda one, context: DiskOutput(open_hls(one, context), context, one.length),
+    spec.FileSpec: _file,
+    spec.GifSpec: _gif,
+    spec.SequenceSpec: _sequence,
+    spec.SegmentsSpec: _segments,
+    spec.HlsSpec: _hls,
     spec.ReplaySpec: ReplayBuffer,
     spec.StreamSpec: LiveStream,
 }

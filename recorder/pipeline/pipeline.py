@@ -32,6 +32,7 @@ class Host(NamedTuple):
     warnings: Warnings
     watchdog: Watchdog
     fail: Callable[[Exception], None]
+    has_failed: Callable[[], bool] = lambda: False
 
 
 class Pipeline:
@@ -100,20 +101,25 @@ class Pipeline:
         now = self.run_clock(timeout)
         self._annotate(AnnotationType.RESUME, self.scheduler.timeline.at(now), now)
 
-    def mark(self, label: str, timeout: float) -> float:
+    def mark(self, label: str, timeout: float, on_disk: Callable[[], object]) -> float:
         """Returns the mark's time in the file."""
         # The mark gets a frame of its own. Else what is drawn right after it could come before it.
         self.capture.flush(timeout)
         now = time.monotonic()
         constant_rate = self.encoder.settings.constant_rate
         at = self.scheduler.timeline.at(now) if constant_rate else self.scheduler.last_time
-        self._annotate(AnnotationType.MARK, at, now, label)
+        self._annotate(AnnotationType.MARK, at, now, label, on_disk)
         return at
 
     def _annotate(
-        self, type: AnnotationType, at: float, clock: float, label: str | None = None
+        self,
+        type: AnnotationType,
+        at: float,
+        clock: float,
+        label: str | None = None,
+        on_disk: Callable[[], object] | None = None,
     ) -> None:
-        annotation = Annotation(type, at, wall_time(clock), clock, label)
+        annotation = Annotation(type, at, wall_time(clock), clock, label, on_disk)
         self.encode.annotate(annotation, self.capture.last_tick)
 
     def close(self, discard: bool = False) -> None:

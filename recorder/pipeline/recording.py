@@ -1,12 +1,11 @@
 """One recording of a screen: its commands, its status, and the one way down for every ending."""
 
-import logging
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -33,7 +32,14 @@ from recorder.system.wakeup import Wakeup
 T = TypeVar("T")
 # How long a command waits for a fresh picture before it makes do with the last one.
 _LOOK_TIMEOUT = 0.5
-log = logging.getLogger(__name__)
+_MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
+
+
+def _on_new_thread(work: Callable[[], T]) -> Future[T]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
 
 
 class Recording:
@@ -41,7 +47,9 @@ class Recording:
 
     def __init__(self, name: str, spec: RecordingSpec, emit: events.Emit) -> None:
         self._name, self._spec = name, spec
-        self._host = Host(emit, Warnings(), liveness.Watchdog(), self._fail)
+        self._host = Host(
+            emit, Warnings(), liveness.Watchdog(), self._fail, lambda: bool(self.error)
+        )
         self._lifecycle = Lifecycle()
         self._token = CancelToken(self._on_wait)
         self._wakeup = Wakeup()
@@ -51,7 +59,7 @@ class Recording:
         self._commands_lock = threading.Lock()  # Nothing may be queued after the last is run.
         # The thread that takes the supervisor's requests owns these two.
         self._marks = 0
-        self._saves: list[threading.Thread] = []
+        self._saves: list[Future[Saved]] = []
         # The render thread sets these once.
         self._source: ScreenSource | None = None
         self._pipeline: Pipeline | None = None
@@ -145,30 +153,33 @@ class Recording:
     def mark(self, label: str | None) -> Future[Mark]:
         if self._marks == self._spec.max_marks:
             raise StateError(f"an MP4 holds {self._marks} chapters: for more, use .mkv or --index")
-        marked = self._on_render_thread(partial(self._mark, label or f"Mark {self._marks + 1}"))
+        on_disk = threading.Event()
+        label = label or f"Mark {self._marks + 1}"
+        made = self._on_render_thread(partial(self._mark, label, on_disk))
         self._marks += 1
-        return marked
+
+        def wait_until_safe() -> Mark:
+            mark = made.result()
+            if self._spec.on_disk:  # A mark that has been confirmed must survive a crash.
+                on_disk.wait(_MARK_TIMEOUT)
+            return mark
+
+        return _on_new_thread(wait_until_safe)
 
     def save(self, spec: SaveSpec) -> Future[Saved]:
         flushed = self._on_render_thread(lambda pipeline: pipeline.capture.flush(_LOOK_TIMEOUT))
-        saved: Future[Saved] = Future()
-        thread = threading.Thread(target=self._save, args=(spec, flushed, saved), name="save")
-        thread.start()
-        self._saves = [other for other in self._saves if other.is_alive()] + [thread]
+        saved = _on_new_thread(partial(self._save, spec, flushed))
+        self._saves = [other for other in self._saves if not other.done()] + [saved]
         return saved
 
-    def _save(self, spec: SaveSpec, flushed: Future[None], saved: Future[Saved]) -> None:
-        try:
-            wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
-            if not (pipeline := self._pipeline):
-                raise StateError(f"recording {self._name!r} has not begun")
-            (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
-            result = buffer.save(spec, pipeline.scheduler.last_time)
-        except Exception as error:
-            saved.set_exception(error)
-        else:
-            self._host.emit(events.Saved(result.output, result.duration))
-            saved.set_result(result)
+    def _save(self, spec: SaveSpec, flushed: Future[None]) -> Saved:
+        wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
+        if not (pipeline := self._pipeline):
+            raise StateError(f"recording {self._name!r} has not begun")
+        (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
+        result = buffer.save(spec, pipeline.scheduler.last_time)
+        self._host.emit(events.Saved(result.output, result.duration))
+        return result
 
     def _on_render_thread(self, command: Callable[[Pipeline], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -203,8 +214,7 @@ class Recording:
             with progress:
                 self._write_last_frame()
                 parts.close()
-        for thread in self._saves:
-            thread.join()
+        wait(self._saves)
         self._lifecycle.finish()
         self._finished.set()
 
@@ -288,8 +298,8 @@ class Recording:
             self._enter(State.RECORDING, events.Resumed())
         return self.status()
 
-    def _mark(self, label: str, pipeline: Pipeline) -> Mark:
-        at = round(pipeline.mark(label, _LOOK_TIMEOUT), 6)
+    def _mark(self, label: str, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
+        at = round(pipeline.mark(label, _LOOK_TIMEOUT, on_disk.set), 6)
         self._host.emit(events.Mark(label, at))
         return Mark(self._name, label, at)
 

@@ -112,6 +112,8 @@ class _Runner:
         self._outbox = _Outbox(connection)
         _begin_log(self._outbox, job.verbose)
         log.debug("%r", task)
+        self._replied = threading.Condition()
+        self._unanswered = 0
         self._recording: Recording | None = None
         if isinstance(task, messages.Record):
             self._recording = Recording(task.name, task.spec, self._emit)
@@ -125,6 +127,8 @@ class _Runner:
             done = self._do_task()
         except Exception as error:
             done = Done(failure=Failure.of(error))
+        with self._replied:  # A command that was carried out must not be reported as failed.
+            self._replied.wait_for(lambda: not self._unanswered, liveness.EXIT_GRACE)
         self._outbox.finish(done)
 
     def _do_task(self) -> Done:
@@ -174,6 +178,8 @@ class _Runner:
             self._outbox.put(Reply(message.id, failure=Failure.of(error)))
             return
         if isinstance(result, Future):
+            with self._replied:
+                self._unanswered += 1
             result.add_done_callback(partial(self._reply, message.id))
         else:
             self._outbox.put(Reply(message.id, result))
@@ -183,6 +189,9 @@ class _Runner:
             self._outbox.put(Reply(request_id, failure=Failure.of(error)))
         else:
             self._outbox.put(Reply(request_id, outcome.result()))
+        with self._replied:
+            self._unanswered -= 1
+            self._replied.notify()
 
     def _do_command(self, command: messages.Command) -> object:
         if not (recording := self._recording):
