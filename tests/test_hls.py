@@ -123,7 +123,7 @@ def test_chromium_plays_it_every_time(x11, log_in, owned, flags):
     x11.start("a.m3u8", "--keep-for=10s", *flags)
     Path("index.html").write_text('<video muted autoplay src="a.m3u8"></video>')
     site, browser = owned(Site(Path.cwd())), owned(Browser())
-    until(lambda: len(Snapshot().names) >= 3, 30)
+    until(lambda: len(Snapshot().names) >= 3, 60)
     outcomes = []
     for load in range(1, int(os.environ.get("HLS_LOADS", 8)) + 1):
         for number in paced(range(load % 3 * 4), 11):  # The screen is now still, now busy.

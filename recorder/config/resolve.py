@@ -31,8 +31,10 @@ from recorder.config.spec import (
 from recorder.errors import StateError, UsageError
 from recorder.media.clock import Pacer
 
-_HLS_SEGMENT = 2.0
-# Chromium's parser holds several frames back, and its player fails if a segment then gives none.
+# Chromium joins three segments from the end and buffers 10 s. If that takes the last segment before
+# playing has begun, it fails. So two segments must last longer than that.
+_HLS_SEGMENT = 6.0
+# Decoders hold a few frames back, so a still picture must not leave a segment nearly empty.
 _HLS_MIN_FRAMES = 12
 _STREAM_HEARTBEAT = 0.1  # Players and servers take a longer silence for a stall.
 _NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
@@ -146,8 +148,7 @@ def _segments(request: _Request) -> OutputSpec:
 def _hls(request: _Request) -> OutputSpec:
     if resumes := request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
         request = request._replace(if_exists=IfExists.REPLACE)
-    length = max(_HLS_SEGMENT, float(_HLS_MIN_FRAMES / request.options.fps))
-    return HlsSpec(request.file(), *request.segments(length), resumes)
+    return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT), resumes)
 
 
 class _Kind(NamedTuple):
