@@ -90,10 +90,11 @@ class Saved(Struct):
     bytes: int
 
 
-class Mark(Struct):
+class Mark(Struct, omit_defaults=True):
     name: str  # of the recording
     label: str
     time: float  # in the recording
+    notes: list[str] = []
 
 
 class Status(Struct, kw_only=True):

@@ -4,10 +4,12 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import zmq
 from msgspec.structs import replace
+from PIL import Image
 
 import recorder
 from recorder.config.options import DaemonOptions, Options
@@ -141,12 +143,12 @@ def test_a_remote_client_aims_only_where_the_config_allows(remote, screen):
 
 def test_a_remote_client_cannot_see_under_the_daemons_masks(remote, screen, user, owned):
     user.write_config("mask = '100x100+0+0'")
-    window = owned(Painter(screen.name, (0, 0, 320, 180), title="secret"))
-    window.draw_card()
+    owned(Painter(screen.name, (40, 30, 320, 180), title="secret")).draw_card()
     with recorder.Client(**remote) as far:
-        for ask in (far.start, far.screenshot):
-            with pytest.raises(recorder.UsageError, match="masks"):
-                ask(window="secret")
+        picture = np.array(Image.open(far.screenshot(window="secret", cursor=False).output))
+        with pytest.raises(recorder.UsageError, match="desktop_mask"):
+            far.screenshot(window="secret", desktop_mask=False)
+    assert not picture[:70, :60].any() and picture[100:140].any(axis=2).all()
 
 
 def test_a_remote_client_cannot_reach_an_archive_through_its_name(remote, user, client):

@@ -311,3 +311,9 @@ def test_a_first_picture_that_is_lost_is_asked_for_again(gnome, monkeypatch):
     monkeypatch.setattr(PipeWire, "restart", restart_and_deliver)
     (frame,) = recorder.frames(cursor=False, duration=0.2)
     assert (frame.rgb == card.picture(640, 360)).all()
+
+
+def test_a_stored_mask_refuses_a_window_whose_place_is_unknown(gnome, user):
+    user.write_config("mask = '100x100+0+0'")
+    assert "where a window is" in user.error("start", "--window=editor", status=2)
+    assert gnome.dialog.times_asked == 0

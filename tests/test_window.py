@@ -1,9 +1,13 @@
 """One X11 window, under a real window manager and without one."""
 
+import subprocess
+
 import numpy as np
 import pytest
+from PIL import Image
 from xcffib.xproto import CW, ConfigWindow
 
+from recorder.sources.x11.windows import decode_compound_text
 from rig import card
 from rig.servers import Servers
 from rig.video import Video
@@ -115,3 +119,102 @@ def test_waiting_for_a_window(screen, user, open_window):
     assert "waiting for the window" in process.stderr.readline()
     open_window("late")
     assert process.wait() == 0
+
+
+def shot(user, *flags, **how):
+    return np.array(Image.open(user.run("screenshot", *flags, **how).stdout.strip()))
+
+
+def place_of(window):
+    found = window.core.TranslateCoordinates(window.window, window.screen.root, 0, 0).reply()
+    return found.dst_x, found.dst_y
+
+
+@pytest.mark.parametrize("where", ["config", "environment"])
+def test_a_stored_mask_hides_the_desktop_and_a_given_one_the_window(x11, open_window, where):
+    screen, x11.desktop = x11.desktop, (window := open_window("card"))
+    if where == "config":
+        x11.user.write_config("mask = '640x40+0+200'")
+    else:
+        x11.user.env["RECORDER_MASK"] = "640x40+0+200"
+    x11.start("a.mkv", "--window=card", "--mask=10x10+0+0", "--codec=ffv1", "--no-cursor")
+    hidden_rows = []
+    for number, top in ((1, 30), (2, 80)):
+        screen.run("xdotool", "windowmove", "--sync", str(window.window), "20", str(top))
+        x11.client.mark()
+        hidden_rows.append(200 - place_of(window)[1])
+        x11.play([number])
+    video = x11.stop()
+    for number, row in enumerate(hidden_rows, 1):
+        rgb = next(one.rgb for one in video.shots if one.number == number)
+        assert rgb[row : row + 40].max() < 3 and rgb[:10, :10].max() < 3
+        assert rgb[[row - 1, row + 40], 330:].min() > 50
+
+
+TITLE = "Тест 日本 — café"
+_LABEL = "'hello hello hello\\n' * 9"
+PROGRAMS = {
+    "xterm": ["xterm", "-T", TITLE, "-e", "ls -l /usr /usr/lib; sleep 99"],
+    "tk": f"import tkinter as t; r = t.Tk(); r.title({TITLE!r}); t.Label(text={_LABEL}).pack();"
+    "r.mainloop()",
+    "gtk": "import gi; gi.require_version('Gtk', '3.0'); from gi.repository import Gtk;"
+    f"w = Gtk.Window(title={TITLE!r}); w.add(Gtk.Label(label={_LABEL})); w.show_all(); Gtk.main()",
+    "qt": "from PyQt5.QtWidgets import *; a = QApplication([]);"
+    f"w = QLabel({_LABEL}); w.setWindowTitle({TITLE!r}); w.show(); a.exec_()",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_covered_window_of_a_real_toolkit_is_whole_at_once(
+    screen, user, open_window, owned, program
+):
+    command = PROGRAMS[program]
+    name, *arguments = ["/usr/bin/python3", "-c", command] if isinstance(command, str) else command
+    user.spawn(*arguments, program=name, env={"LANG": "C.UTF-8"}, stderr=subprocess.DEVNULL)
+    flags, seen = ["--window", TITLE, "--wait=30", "--no-cursor"], []
+
+    def settled():
+        seen.append(shot(user, *flags))
+        return len(seen) > 2 and seen[-1].std() > 10 and np.array_equal(seen[-1], seen[-3])
+
+    until(settled)
+    for top in range(20, 360, 40):
+        with (stripe := owned(Painter(screen.name, (0, top, 640, 20)))).at_once():
+            stripe.put(np.full((20, 640, 3), (255, 0, 255), np.uint8))
+    assert np.abs(shot(user, *flags) - seen[-1].astype(int)).mean() < 0.3
+    user.run("record", "a.mp4", "--duration=0.1", *flags)
+    height, width = seen[-1].shape[:2]
+    assert np.abs(Video("a.mp4").shots[0].rgb[:height, :width] - seen[-1]).mean() < 4
+
+
+def test_a_shadow_that_the_program_draws_is_left_out(user, open_window):
+    window = open_window("card")
+    with window.at_once():
+        extents = np.array([10, 30, 5, 20], np.uint32).tobytes()
+        atom = window.atom("_GTK_FRAME_EXTENTS")
+        window.core.ChangeProperty(0, window.window, atom, window.atom("CARDINAL"), 32, 4, extents)
+    assert (
+        shot(user, "--window=card", "--no-cursor") == card.picture(400, 240)[5:-20, 10:-30]
+    ).all()
+
+
+def test_a_title_is_found_as_it_is_read_and_a_frame_stands_for_its_window(user, open_window):
+    window = open_window("\u2068Report\u2069  -\tEditor")
+    parent = window.core.QueryTree(window.window).reply().parent
+    frame = window.window if parent == window.screen.root else parent
+    for name in ("report - editor", hex(frame)):
+        assert shot(user, "--window", name).shape == (240, 400, 3)
+
+
+def test_compound_text():
+    data = b"\x1b-L\xc2\xd5\xe1\xe2 \x1b$(BF|K\\\x1b(B \x1b%G\xe2\x80\x94\x1b%@ caf\x1b-A\xe9"
+    assert decode_compound_text(data) == TITLE
+
+
+def test_the_pointer_on_a_covering_window_is_not_drawn(screen, user, open_window, owned):
+    window = open_window("card")
+    screen.move_pointer(*np.add(place_of(window), (200, 150)).tolist())
+    assert (shot(user, "--window=card") != card.picture(400, 240)).any()
+    owned(Painter(screen.name, (0, 0, 640, 360))).is_shown()
+    assert np.array_equal(shot(user, "--window=card"), shot(user, "--window=card", "--no-cursor"))

@@ -1,12 +1,16 @@
 """What is particular to X11: monitors, the pointer, and servers that lack something."""
 
+import itertools
+import json
 import mmap
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+import xcffib.xfixes
 from PIL import Image
 
 from recorder.config.spec import SourceSpec
@@ -14,6 +18,7 @@ from recorder.media.frame import channels
 from recorder.sources.choice import open_source
 from recorder.system.logs import Warnings
 from rig import card
+from rig.sound import Player, PulseAudio, Sound
 from rig.stage import Stage
 from rig.video import Video, luma_of, psnr
 from rig.waiting import paced, until
@@ -221,3 +226,87 @@ def test_stop_does_not_wait_for_a_frozen_server(x11):
     finally:
         x11.desktop.process.send_signal(signal.SIGCONT)
     assert (stopped.state, Video("a.mp4").numbers) == ("stopped", [0, 1])
+
+
+def test_a_pointer_that_a_program_has_hidden_is_not_drawn(x11):
+    screen, painter = x11.desktop, x11.desktop.painter
+    use_square_cursor(screen)
+    screen.move_pointer(200, 200)
+    xfixes = painter.connection(xcffib.xfixes.key)
+    xfixes.QueryVersion(4, 0).reply()
+    x11.start("a.mp4")
+    for change in (xfixes.HideCursorChecked, xfixes.ShowCursorChecked, xfixes.HideCursorChecked):
+        change(painter.window).check()
+        x11.run_for(1)
+    assert (screenshot(x11.user) == CARD).all()
+    drawn = (shot.rgb[198, 200, 1] < 30 for shot in x11.stop().shots)
+    assert [one for one, _ in itertools.groupby(drawn)] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("size", [[], ["--size=320x180"]])
+def test_the_index_has_no_pointer_under_a_mask_or_outside_the_picture(x11, size):
+    x11.start("a.mp4", "--index", "--mask=100x100+200+200", "--region=400x360+0+0", *size)
+    for place in ((250, 250), (500, 100), (100, 100), (220, 280)):
+        x11.desktop.move_pointer(*place)
+        x11.client.mark()
+    x11.client.stop()
+    rows = map(json.loads, Path("a.mp4.jsonl").read_text().splitlines())
+    seen = {tuple(row["pointer"]) for row in rows if row.get("pointer")}
+    assert seen == {(110, 50) if size else (100, 100)}
+
+
+@pytest.fixture
+def freeze(screen):
+    yield lambda: screen.process.send_signal(signal.SIGSTOP)
+    screen.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.slow
+def test_each_command_ends_on_a_frozen_display_and_names_the_cause(screen, user, log_in, freeze):
+    log_in(PulseAudio())
+    freeze()
+    commands = [
+        "screenshot",
+        "doctor",
+        "sources",
+        "start",
+        "record --duration=1",
+        "record -- touch x",
+    ]
+    for process in [user.spawn(*command.split()) for command in commands]:
+        assert "does not answer" in "".join(process.communicate(timeout=40))
+        assert process.returncode in (1, 125)
+    assert Path("x").exists()
+
+
+def test_a_recording_obeys_while_its_display_is_frozen(x11, log_in, owned, freeze):
+    owned(Player(log_in(PulseAudio())))
+    x11.start("a.mp4", "--audio=system")
+    timed = x11.user.spawn("record", "b.mp4", "--duration=3")
+    until(Path("b.mp4").exists)
+    freeze()
+    assert "does not answer" in x11.user.run("mark").stderr
+    before = x11.status().duration
+    paused = x11.client.pause()
+    assert paused.duration - before < 0.3
+    assert "does not answer" in timed.communicate(timeout=20)[1] and Video("b.mp4").duration == 3
+    x11.client.resume()
+    assert x11.client.stop().duration == pytest.approx(Sound("a.mp4").duration, abs=0.06)
+
+
+def test_what_a_frozen_display_shows_in_a_pause_never_gets_into_the_file(x11, freeze):
+    x11.start("a.mp4")
+    freeze()
+    x11.client.mark()  # This leaves a grab waiting in the server.
+    x11.client.pause()
+    x11.desktop.painter.put(card.counter(99), card.CELL, card.CELL)
+    x11.desktop.painter.connection.flush()
+    x11.desktop.process.send_signal(signal.SIGCONT)
+    x11.desktop.show(99)
+    until(lambda: not x11.status().notes)
+    x11.desktop.show(1)
+    freeze()
+    x11.client.resume()
+    x11.run_for(0.7)
+    x11.desktop.process.send_signal(signal.SIGCONT)
+    assert x11.stop().numbers in ([0, 1], [0])

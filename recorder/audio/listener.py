@@ -86,7 +86,7 @@ class Listener:
                 self._report(one, None, "the sound server went away")
             if now >= self._retry_at:
                 self._server.close()
-                self._server, self._retry_at = AudioServer(), now + _RETRY_SECONDS
+                self._server, self._retry_at = AudioServer(ask_display=False), now + _RETRY_SECONDS
         elif devices := self._server.devices:
             for one in self.inputs:
                 self._follow(one, devices.by_name.get(one.name), now)

@@ -135,11 +135,15 @@ def _text(value: bytes | None) -> str:
 class AudioServer:
     """The connection makes progress only in `pump`, which never waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, ask_display: bool = True) -> None:
+        """libpulse asks the X display where the server is, and blocks if that is frozen."""
         self.pa = pa = load()
         self.devices: Devices | None = None
         self._loop = pa.mainloop_new()
+        hidden = None if ask_display else os.environ.pop("DISPLAY", None)
         self.context = pa.context_new(pa.mainloop_get_api(self._loop), b"recorder")
+        if hidden:
+            os.environ["DISPLAY"] = hidden
         self._outdated, self._asking, self._subscribed = True, False, False
         self._about = "", "", ""
         self._sources: list[tuple[str, str, str]] = []
@@ -213,8 +217,8 @@ class AudioServer:
         self.pa.mainloop_free(self._loop)
 
 
-def list_devices() -> Devices:
-    with closing(AudioServer()) as server:
+def list_devices(ask_display: bool) -> Devices:
+    with closing(AudioServer(ask_display)) as server:
         return server.wait_for_devices()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from recorder.results import Check, RecordingStatus, Screenshot, Sources, Status
+from recorder.results import Check, Mark, RecordingStatus, Screenshot, Sources, Status
 from recorder.system.channel import to_json
 
 
@@ -24,7 +24,7 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
-def show_warnings(result: RecordingStatus | Screenshot) -> None:
+def show_warnings(result: Mark | RecordingStatus | Screenshot) -> None:
     for warning in result.notes:
         warn(warning)
 

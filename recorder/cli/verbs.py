@@ -138,7 +138,9 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
 @name_flag
 def mark(label: str | None, name: str | None) -> None:
     """Add a chapter at this moment."""
-    show(client().mark(label, name=name), [])
+    made = client().mark(label, name=name)
+    show_warnings(made)
+    show(made, [])
 
 
 @client_command

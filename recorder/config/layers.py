@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from recorder.config import parsers, paths
 from recorder.config.options import (
     DAEMON_OPTIONS,
+    MASKS,
     OPTIONS,
     START_KEYS,
     TARGETS,
@@ -22,6 +23,7 @@ from recorder.config.options import (
 from recorder.errors import UsageError
 
 MAX_CONFIG_BYTES = 1 << 20
+_GIVEN = "given"
 # What a caller may tell the daemon about its desktop. None of them makes a library load code.
 SESSION_VARIABLES = (
     "DISPLAY",
@@ -124,7 +126,7 @@ def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
     for key, option in known.items():
         text = os.environ.get(variable := variable_of(key))
         # Empty counts as not set, but never so that more of the screen is recorded.
-        if text is None or not (text.strip() or key in (*TARGETS, "mask")):
+        if text is None or not (text.strip() or key in (*TARGETS, *MASKS)):
             continue
         value: object = text
         if text.strip().lower() in ("false", "off"):
@@ -159,19 +161,19 @@ def in_force(
             for key, value in config.recordings.get(str(recording), {}).items()
             if recording is not None
         },
-        {key: Setting(plain(value), "given") for key, value in given.items() if value is not None},
+        {key: Setting(plain(value), _GIVEN) for key, value in given.items() if value is not None},
     ]
     found: dict[str, Setting] = {}
     for layer in stack:
         # A region on the command line replaces a monitor in the config, and the like.
         if any(layer[key].value is not False for key in TARGETS if key in layer):
             found = {key: setting for key, setting in found.items() if key not in TARGETS}
-        masks = [_listed(one["mask"].value) for one in (found, layer) if "mask" in one]
+        weaker = {key: _listed(found[key].value) for key in MASKS if key in found}
         found |= layer
-        # A mask in a stronger layer never lifts the others.
-        if len(masks) == 2 and layer["mask"].value is not False:
-            added = [mask for mask in masks[1] if mask not in masks[0]]
-            found["mask"] = layer["mask"]._replace(value=masks[0] + added)
+        for key, masks in weaker.items():  # A mask in a stronger layer never lifts the others.
+            if key in layer and layer[key].value is not False:
+                added = [mask for mask in _listed(layer[key].value) if mask not in masks]
+                found[key] = layer[key]._replace(value=masks + added)
     return found
 
 
@@ -181,11 +183,27 @@ def merged(
     """The values of those `keys` that are set, ready for `Options.parse` or for a request."""
     keys = list(keys)
     check_keys(given, keys)
-    return {
-        key: found.value
-        for key, found in in_force(given, OPTIONS, recording).items()
-        if key in keys
-    }
+    found = in_force(given, OPTIONS, recording)
+    values = {key: setting.value for key, setting in found.items()}
+    if given.get("mask") is False and not given.get("desktop_mask"):
+        values.pop("desktop_mask", None)
+    elif values.get("window") and values.get("mask"):
+        values |= _masks_beside_window(found, given, recording)
+    return {key: value for key, value in values.items() if key in keys}
+
+
+def _masks_beside_window(
+    found: dict[str, Setting], given: Mapping[str, object], recording: object
+) -> dict[str, list[object]]:
+    """A stored mask hides a part of the desktop. Only one beside the window is the window's."""
+    stored = in_force({}, OPTIONS, recording).get("mask")
+    if not stored or not (on_desktop := _listed(stored.value)):
+        return {}
+    own = _listed(plain(given.get("mask") or False))
+    if found["window"].origin != _GIVEN:  # Stored together, a mask may be meant either way.
+        own = _listed(found["mask"].value)
+    others = _listed(found["desktop_mask"].value) if "desktop_mask" in found else []
+    return {"mask": own, "desktop_mask": others + [one for one in on_desktop if one not in others]}
 
 
 def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:

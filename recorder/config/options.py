@@ -13,6 +13,7 @@ from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
 
 MAX_REPEATS = 64
+MASKS = ("mask", "desktop_mask")
 # Ways to say what to record, of which one applies.
 TARGETS = ("monitor", "region", "window")
 
@@ -112,6 +113,13 @@ class Options:
     )
     mask: tuple[Rect, ...] = _option(
         parsers.rect, "WxH+X+Y", "Black this area out. Repeatable.", topic="picture", repeats=True
+    )
+    desktop_mask: tuple[Rect, ...] = _option(
+        parsers.rect,
+        "WxH+X+Y",
+        "Like --mask, but on the desktop even beside --window.",
+        topic="picture",
+        repeats=True,
     )
     wait: float | None = _option(
         parsers.duration,

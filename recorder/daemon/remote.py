@@ -79,8 +79,8 @@ class RemotePolicy:
     def check_source(self, source: spec.SourceSpec, name: str | None = None) -> None:
         self.check_display(source, name)
         own = resolve_source(_own_options(name))
-        if not set(source.masks) >= set(own.masks) or (own.masks and source.window != own.window):
-            raise _refusal("cannot lift the daemon's masks, as another window would")
+        if not set(source.masks) >= set(own.masks):
+            raise _refusal("cannot lift the daemon's masks")
 
     def check_on_disk(self, output: spec.DiskSpec | spec.ScreenshotSpec) -> None:
         _check_inside(output.destination.path)

@@ -28,8 +28,10 @@ class FitFilter(Filter):
         damage = Damage(rect.fitted(source, size) for rect in frame.damage)
         for rect in damage:
             _native.scale(self._fitted[place.slices], frame.pixels, rect.within(place))
-        pointer = frame.pointer
-        if pointer:
+        pointer = None
+        # Scaling rounds, and could move a pointer from under a mask to just beside it.
+        if frame.pointer and frame.shows(*frame.pointer.position):
+            pointer = frame.pointer
             tip = Rect(*pointer.position, 1, 1).fitted(source, size)
             pointer = pointer._replace(position=(tip.x, tip.y))
         masks = tuple(mask.fitted(source, size) for mask in frame.masks)

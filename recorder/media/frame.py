@@ -62,6 +62,10 @@ class Frame(NamedTuple):
     pointer: Pointer | None = None  # Sources leave it to a filter to draw this.
     masks: tuple[Rect, ...] = ()  # These parts are black, and must stay so.
 
+    def shows(self, x: int, y: int) -> bool:
+        """Whether that point is in the picture, and under no mask."""
+        return self.size.rect.has_point(x, y) and not any(one.has_point(x, y) for one in self.masks)
+
     @property
     def pixels(self) -> Pixels:
         assert not isinstance(self.image, Texture)

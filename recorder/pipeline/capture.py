@@ -104,8 +104,11 @@ class CaptureLoop:
         self._capture(time.monotonic())
         self._submit([tick])
 
-    def flush(self, timeout: float | None, final: bool = False) -> None:
-        """Makes the file reach to this moment. With a `timeout`, it takes a fresh look first."""
+    def flush(self, timeout: float | None, final: bool = False) -> float:
+        """Makes the file reach to this moment, and returns the clock's reading that it reached.
+
+        With a `timeout`, it takes a fresh look first.
+        """
         scheduler, now = self.scheduler, time.monotonic()
         self._submit(scheduler.catch_up(now))
         if timeout is not None and scheduler.may_look(now) and self._capture(now, timeout):
@@ -114,6 +117,7 @@ class CaptureLoop:
         if not_before > now:
             time.sleep(max(0.0, not_before - time.monotonic()))
         self._submit(ticks)
+        return max(now, not_before)
 
     def resume(self, timeout: float | None) -> float:
         """Lets the timeline run, and returns the clock's reading.
@@ -164,4 +168,6 @@ class CaptureLoop:
             now, file_time = time.monotonic(), float(tick * self.scheduler.time_base)
             clock = now - max(0.0, self.scheduler.timeline.at(now) - file_time)
         pointer = frame.pointer.position if frame.pointer else None
+        if pointer and not frame.shows(*pointer):
+            pointer = None
         return FrameInfo(wall_time(clock), clock, frame.size, frame.damage, pointer)

@@ -91,10 +91,10 @@ class Pipeline:
         return now
 
     def pause(self, timeout: float) -> None:
-        self.capture.flush(timeout)
-        self.scheduler.timeline.pause(now := time.monotonic())
+        """It takes hold now, however long the display then takes over the last picture."""
         if self.audio:
-            self.audio.pause(now)
+            self.audio.pause(time.monotonic())
+        self.scheduler.timeline.pause(now := self.capture.flush(timeout))
         self._annotate(AnnotationType.PAUSE, self.scheduler.timeline.at(now), now)
 
     def resume(self, timeout: float) -> None:

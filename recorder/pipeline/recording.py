@@ -23,7 +23,7 @@ from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, Saved, State
-from recorder.sources.base import CancelToken, ScreenSource
+from recorder.sources.base import NOT_ANSWERING, CancelToken, ScreenSource
 from recorder.sources.choice import open_source, open_texture_source
 from recorder.system import liveness
 from recorder.system.logs import Warnings
@@ -172,7 +172,7 @@ class Recording:
         self._saves = [other for other in self._saves if not other.done()] + [saved]
         return saved
 
-    def _save(self, spec: SaveSpec, flushed: Future[None]) -> Saved:
+    def _save(self, spec: SaveSpec, flushed: Future[float]) -> Saved:
         wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
         if not (pipeline := self._pipeline):
             raise StateError(f"recording {self._name!r} has not begun")
@@ -301,7 +301,8 @@ class Recording:
     def _mark(self, label: str, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
         at = round(pipeline.mark(label, _LOOK_TIMEOUT, on_disk.set), 6)
         self._host.emit(events.Mark(label, at))
-        return Mark(self._name, label, at)
+        frozen = NOT_ANSWERING in self._host.warnings.current()
+        return Mark(self._name, label, at, [NOT_ANSWERING] if frozen else [])
 
     def _write_last_frame(self) -> None:
         pipeline = self._pipeline

@@ -110,7 +110,7 @@ class Client:
 
     def mark(self, label: str | None = None, *, name: str | None = None) -> Mark:
         """A chapter at this moment."""
-        return Mark(**self._call("mark", name=name, label=label))
+        return msgspec.convert(self._call("mark", name=name, label=label), Mark)
 
     def save(
         self,
@@ -122,7 +122,7 @@ class Client:
     ) -> Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
         params = {"output": self._output(output), "last": layers.plain(last)}
-        return Saved(**self._call("save", name=name, overwrite=overwrite, **params))
+        return msgspec.convert(self._call("save", name=name, overwrite=overwrite, **params), Saved)
 
     def status(self, name: str | None = None) -> Status:
         return msgspec.convert(self._call("status", name=name), Status)
@@ -132,7 +132,9 @@ class Client:
         return msgspec.convert(self._call("quit"), Status)
 
     def screenshot(self, output: PathLike | None = None, **options: Any) -> Screenshot:
-        return Screenshot(**self._job("screenshot", options, SCREENSHOT_KEYS, output))
+        return msgspec.convert(
+            self._job("screenshot", options, SCREENSHOT_KEYS, output), Screenshot
+        )
 
     def sources(self, display: str | None = None, **options: Any) -> Sources:
         return msgspec.convert(

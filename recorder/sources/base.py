@@ -24,6 +24,16 @@ def display_lost(display: str) -> SourceEnded:
     return SourceEnded(Reason.DISPLAY_LOST, f"display {display} went away")
 
 
+def window_place_unknown(who: str) -> UsageError:
+    return UsageError(
+        f"a mask hides a part of the desktop, and {who} does not say where a window is: "
+        "record a region, or lift the masks of the config and the environment with --no-mask"
+    )
+
+
+NOT_ANSWERING = "the display does not answer, so its last picture is held"
+
+
 class NoDisplay(CaptureError):
     """The display does not exist. It may appear later, so callers can retry."""
 

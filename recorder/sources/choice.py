@@ -2,19 +2,25 @@
 
 import logging
 import os
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.results import Sources
 from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
+from recorder.system.liveness import DISPLAY_DEADLINE, Hung, Watchdog
 from recorder.system.logs import Warnings
 
 if TYPE_CHECKING:
     from recorder.sources.wayland.desktop import Desktop
 
+T = TypeVar("T")
 PORTAL = "portal"
 _RETRY_SECONDS = 0.1
 log = logging.getLogger(__name__)
@@ -34,12 +40,43 @@ def _is_x11(display: str) -> bool:
     return ":" in display.rpartition("/")[2]
 
 
+def _in_bounded_time(display: str, work: Callable[[], T], cancel: CancelToken) -> T:
+    """libxcb's calls to a frozen server block, so they are left behind on another thread."""
+    outcome: Future[T] = Future()
+    watchdog = Watchdog()
+
+    def run() -> None:
+        with watchdog.watching(f"opening display {display}") as progress, progress:
+            progress.deadline = DISPLAY_DEADLINE
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="open display", daemon=True).start()
+    try:
+        while not wait([outcome], _RETRY_SECONDS).done:
+            cancel.check()
+            watchdog.check()
+    except BaseException as error:
+        outcome.add_done_callback(_close_late_result)
+        if isinstance(error, Hung):
+            raise NoDisplay(f"display {display} does not answer: it is frozen or grabbed") from None
+        raise
+    return outcome.result()
+
+
+def _close_late_result(outcome: Future[Any]) -> None:
+    if not outcome.exception() and hasattr(outcome.result(), "close"):
+        outcome.result().close()
+
+
 def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
     if _is_x11(display := _display(spec)):
         from recorder.sources.x11.source import X11Source
 
         log.info("source: X11, because the display is %s", display)
-        return X11Source(display, spec, warnings)
+        return _in_bounded_time(display, partial(X11Source, display, spec, warnings), cancel)
 
     from recorder.sources.wayland.desktop import Desktop
     from recorder.sources.wayland.source import WaylandSource, can_copy
@@ -54,7 +91,7 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
             source = _open_portal(desktop, spec, cancel, "only it shares a Wayland window")
         elif copier := can_copy(desktop):
             log.info("source: %s, because %s offers it", copier.PROTOCOL, display)
-            source = WaylandSource(desktop, copier, spec)
+            source = WaylandSource(desktop, copier, spec, warnings)
         else:
             source = _open_portal(desktop, spec, cancel, f"{display} lets no client copy outputs")
         undo.pop_all()
@@ -89,7 +126,8 @@ def open_source(
     with closing(cancel or CancelToken()) as cancel:
         source = _open_when_there(spec, warnings, cancel)
     log.info("source: %s, %s", source.description, source.size)
-    if len(source.masks) < len(spec.masks):
+    wanted = spec.window_masks if spec.window else spec.masks
+    if len(source.masks) < len(wanted):
         warnings.add("a mask lies outside the picture; masks have --region's coordinates")
     return source
 
@@ -128,7 +166,8 @@ def describe_display(spec: SourceSpec) -> Sources:
     if _is_x11(display := _display(spec)):
         from recorder.sources.x11.source import describe
 
-        return describe(display)
+        with closing(CancelToken()) as cancel:
+            return _in_bounded_time(display, partial(describe, display), cancel)
     if display == PORTAL:
         return Sources(display=display, size=None, monitors=[])
 

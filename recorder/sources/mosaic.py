@@ -58,7 +58,7 @@ class Mosaic:
         """Refuses a monitor or a region that is not among `monitors`."""
         self.canvas = MemoryCanvas()
         self.layouts = -1
-        self._masks = spec.masks
+        self._masks = spec.window_masks if spec.window else spec.masks
         self._area = spec.region
         self._monitor = pick_monitor(monitors, spec.monitor) if spec.monitor else None
         self._tiles: dict[Hashable, Tile] | None = None

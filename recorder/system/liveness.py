@@ -21,6 +21,8 @@ from recorder.errors import RecorderError
 PROBE_INTERVAL = 2.0
 PROCESS_DEADLINE = 10.0  # to answer its supervisor
 THREAD_DEADLINE = 30.0  # for one step, such as encoding a frame
+DISPLAY_DEADLINE = 6.0  # for a display to give its first picture
+DISPLAY_WARNING = 0.4  # A display that is silent for longer is reported, and its picture holds.
 DISK_WARNING = 10.0  # A stalled disk is reported after this, and footage waits in memory.
 STOP_GRACE = 1.0  # After a stop, a display that does not answer is cut off this much later.
 START_GRACE = 3.0  # After a stop, a start that cannot be cancelled is given up this much later.
@@ -174,5 +176,5 @@ class Watchdog:
         for progress in self._watched:
             if progress.probe(now) >= progress.deadline:
                 self._hung = f"{progress.name} made no progress for {progress.stall.seconds:.0f} s"
-                log.error("%s, at:\n%s", self._hung, progress.stack())
+                log.info("%s, at:\n%s", self._hung, progress.stack())
                 return

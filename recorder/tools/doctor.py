@@ -74,7 +74,7 @@ class _Doctor:
         yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
 
     def sound(self) -> Iterator[Check]:
-        devices = list_devices()
+        devices = list_devices(self._x_display == os.environ.get("DISPLAY"))
         defaults = (
             f"{role} is {devices.by_name.get(role, 'absent')}" for role in ("system", "mic")
         )

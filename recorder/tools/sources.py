@@ -1,6 +1,7 @@
 """What can be recorded here."""
 
 import logging
+import os
 
 from recorder.audio.pulse import list_devices
 from recorder.config.spec import SourceSpec
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 def list_sources(source: SourceSpec) -> Sources:
     sources = describe_display(source)
     try:
-        sources.audio = list_devices().listed
+        sources.audio = list_devices(sources.display == os.environ.get("DISPLAY")).listed
     except CaptureError as error:
         log.info("no audio devices are listed: %s", error)
     return sources

@@ -19,7 +19,13 @@ from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size, bounds
 from recorder.results import Reason
-from recorder.sources.base import CancelToken, SourceEnded, check_region, pick_monitor
+from recorder.sources.base import (
+    CancelToken,
+    SourceEnded,
+    check_region,
+    pick_monitor,
+    window_place_unknown,
+)
 from recorder.sources.mosaic import Tile
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.source import can_copy
@@ -61,6 +67,8 @@ class Choice:
         """Refuses what is not there before the user is asked."""
         self._desktop, self._spec = desktop, spec
         self._monitor = None
+        if spec.window and spec.masks:
+            raise window_place_unknown("the portal")
         if desktop and spec.monitor:
             self._monitor = pick_monitor(desktop.monitors(), spec.monitor)
         if desktop and spec.region:

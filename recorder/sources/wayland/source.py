@@ -6,9 +6,11 @@ import time
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.frame import Frame
+from recorder.sources.base import NOT_ANSWERING
 from recorder.sources.mosaic import Mosaic, MosaicSource
 from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
+from recorder.system.logs import Warnings
 
 _FIRST_PICTURE_SECONDS = 3.0
 _PICTURE_SECONDS = 0.3  # An output that is switched off or frozen never answers.
@@ -26,7 +28,10 @@ def can_copy(desktop: Desktop) -> type[Copier] | None:
 
 
 class WaylandSource(MosaicSource):
-    def __init__(self, desktop: Desktop, kind: type[Copier], spec: SourceSpec) -> None:
+    def __init__(
+        self, desktop: Desktop, kind: type[Copier], spec: SourceSpec, warnings: Warnings
+    ) -> None:
+        self._warnings = warnings
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
         self._bound = {one: desktop.bind(one, newest) for one, newest in kind.MANAGERS.items()}
@@ -68,13 +73,15 @@ class WaylandSource(MosaicSource):
     def _wait_for(self, copiers: list[Copier], timeout: float) -> None:
         for copier in copiers:
             copier.ask(at_once=True)
-        self._connection.wait_until(lambda: not any(one.asked for one in copiers), timeout)
+        if not self._connection.wait_until(lambda: not any(one.asked for one in copiers), timeout):
+            self._warnings.add(NOT_ANSWERING)
 
     def _paint(self, ask_again: bool = True) -> None:
         now = time.monotonic()
         for output, copier in self._copiers.items():
             # After a change to the outputs, a picture may belong to a layout that we lack yet.
             if copier.ready and not self._desktop.changed:
+                self._warnings.remove(NOT_ANSWERING)
                 self._mosaic.paint(output, *copier.take())
             if ask_again and not (copier.asked or copier.ready) and now >= copier.retry_at:
                 copier.ask(at_once=False)

@@ -1,5 +1,6 @@
 """Where the pointer is and what it looks like. A grab never includes it."""
 
+import math
 import struct
 
 import numpy as np
@@ -9,6 +10,8 @@ import xcffib.xinput
 from recorder.media.frame import Pixels, Pointer
 from recorder.sources.x11.server import (
     REPLY_HEADER_BYTES,
+    RES_QUERY_CLIENT_RESOURCES,
+    RES_QUERY_CLIENTS,
     XFIXES_GET_CURSOR_IMAGE,
     Event,
     Exchange,
@@ -19,12 +22,18 @@ from recorder.sources.x11.server import (
 
 _XFIXES_CURSOR_NOTIFY = 1  # counted from the extension's first event
 _SHAPE = struct.Struct("=12x4H")  # the size and the hotspot
-_POSITION = struct.Struct("=x?18xhh")  # whether it is on this screen, and where in the window
+_POSITION = struct.Struct("=x?10xI4xhh")  # on this screen; the child that it is in; x; y
 
 # A mouse announces its first move. A program's warp, as xdotool's is, announces nothing.
 _RESTING_INTERVAL = 0.15
 _MOVING_INTERVAL = 1 / 120
 _SETTLES_AFTER = 0.25
+_HIDING_INTERVAL = 0.4
+
+
+def _first_of_each_pair(reply: bytearray | None) -> memoryview:
+    """Both replies of X-Resource are lists of pairs of words."""
+    return memoryview(reply or b"")[REPLY_HEADER_BYTES:].cast("I")[::2]
 
 
 def _arrow() -> Pixels:
@@ -38,7 +47,13 @@ def _arrow() -> Pixels:
 class PointerTracker:
     def __init__(self, server: Server, window: int) -> None:
         self._server = server
-        self._query = request(Request.QUERY_POINTER, 0, struct.pack("=I", window))
+        self._queries = [
+            request(Request.QUERY_POINTER, 0, struct.pack("=I", one))
+            for one in (window, server.root)
+        ]
+        self.frame: int | None = None  # If set, the pointer counts only inside this top-level.
+        self._hide_count = server.atom("XFixesCursorHideCount")
+        self._hidden, self._hiding_checked_at = False, -math.inf
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._position: tuple[int, int] | None = None
         self._moved_at = -_SETTLES_AFTER
@@ -57,18 +72,29 @@ class PointerTracker:
         elif event == Event.GENERIC_EVENT:  # The only one that we ask for is RawMotion.
             self.next_query = 0.0
 
-    def request(self) -> int:
-        return self._server.wire.send(self._query)
+    def request(self) -> list[int]:
+        queries = self._queries if self.frame else self._queries[:1]
+        return [self._server.wire.send(query) for query in queries]
 
-    def collect(self, sequence: int, now: float) -> Exchange[None]:
-        reply = (yield from self._server.wire.reply(sequence)) or bytes(REPLY_HEADER_BYTES)
-        on_this_screen, x, y = _POSITION.unpack_from(reply)
-        position = (x, y) if on_this_screen else None
+    def collect(self, sequences: list[int], now: float) -> Exchange[None]:
+        replies = []
+        for sequence in sequences:
+            reply = yield from self._server.wire.reply(sequence)
+            replies.append(_POSITION.unpack_from(reply or bytes(REPLY_HEADER_BYTES)))
+        (on_this_screen, _, x, y), *from_root = replies
+        on_another_window = any(child != self.frame for _, child, _, _ in from_root)
+        position = (x, y) if on_this_screen and not on_another_window else None
         if position != self._position:
             self._position, self._moved_at, self.changed = position, now, True
+            if self._hidden:  # Programs that hide the pointer show it again when it moves.
+                self._hiding_checked_at = min(self._hiding_checked_at, now - 0.8 * _HIDING_INTERVAL)
         if self._new_shape:
             self._new_shape = False
             self._shape, self.changed = (yield from self._read_shape()), True
+        if self._server.res and now - self._hiding_checked_at >= _HIDING_INTERVAL:
+            self._hiding_checked_at, hidden = now, (yield from self._is_hidden())
+            self.changed |= hidden != self._hidden
+            self._hidden = hidden
         resting = now - self._moved_at >= _SETTLES_AFTER
         if self._server.xinput and resting != self._listening:
             self._listen(resting)
@@ -77,9 +103,25 @@ class PointerTracker:
     def take(self, x: int, y: int) -> Pointer | None:
         """The pointer, in a picture whose corner is at x, y."""
         self.changed = False
-        if self._shape is None or self._position is None:
+        if self._shape is None or self._position is None or self._hidden:
             return None
         return Pointer(*self._shape, (self._position[0] - x, self._position[1] - y))
+
+    def recheck(self) -> None:
+        self._hiding_checked_at = -math.inf
+
+    def _is_hidden(self) -> Exchange[bool]:
+        """XFIXES never tells that a client has hidden the pointer. The client's resources do."""
+        wire, opcode = self._server.wire, self._server.res.opcode
+        clients = yield from wire.reply(wire.send(request(opcode, RES_QUERY_CLIENTS)))
+        sequences = [
+            wire.send(request(opcode, RES_QUERY_CLIENT_RESOURCES, struct.pack("=I", client)))
+            for client in _first_of_each_pair(clients)
+        ]
+        hidden = False
+        for sequence in sequences:
+            hidden |= self._hide_count in _first_of_each_pair((yield from wire.reply(sequence)))
+        return hidden
 
     def _read_shape(self) -> Exchange[tuple[Pixels, tuple[int, int]] | None]:
         server = self._server

@@ -17,6 +17,7 @@ import xcffib
 import xcffib.composite
 import xcffib.damage
 import xcffib.randr
+import xcffib.res
 import xcffib.shm
 import xcffib.xfixes
 import xcffib.xinput
@@ -40,6 +41,7 @@ class Request(IntEnum):
     GRAB_SERVER = 36
     UNGRAB_SERVER = 37
     QUERY_POINTER = 38
+    TRANSLATE_COORDINATES = 40
     GET_INPUT_FOCUS = 43
     GET_IMAGE = 73
 
@@ -49,12 +51,15 @@ class Event(IntEnum):
     DESTROY_NOTIFY = 17
     UNMAP_NOTIFY = 18
     MAP_NOTIFY = 19
+    REPARENT_NOTIFY = 21
     CONFIGURE_NOTIFY = 22
     GENERIC_EVENT = 35
 
 
 # The minor opcodes of extensions.
 DAMAGE_SUBTRACT = 3
+RES_QUERY_CLIENTS = 1
+RES_QUERY_CLIENT_RESOURCES = 2
 SHM_GET_IMAGE = 4
 XFIXES_GET_CURSOR_IMAGE = 4
 XFIXES_FETCH_REGION = 19
@@ -162,6 +167,7 @@ class Server:
             self.xinput = self._extension(xcffib.xinput, 2, 1)
             self.shm = self._extension(xcffib.shm, 1, 2)
             self.composite = self._extension(xcffib.composite, 0, 2)
+            self.res = self._extension(xcffib.res, 1, 0)
 
     def _extension(self, module: Any, major: int, minor: int) -> Any:
         """The extension's requests, or None if the server lacks that version of it."""
@@ -171,6 +177,8 @@ class Server:
         extension = self.connection(module.key)
         extension.opcode, extension.first_event = found.major_opcode, found.first_event
         ask = extension.XIQueryVersion if module is xcffib.xinput else extension.QueryVersion
+        if module is xcffib.res:  # Its first version has all that we need.
+            return extension
         has = (ask() if module is xcffib.shm else ask(major, minor)).reply()
         return extension if (has.major_version, has.minor_version) >= (major, minor) else None
 

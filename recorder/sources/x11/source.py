@@ -1,6 +1,7 @@
 """Keeps a canvas equal to part of an X screen, at a cost that follows what changes."""
 
 import math
+import struct
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -10,20 +11,29 @@ from recorder import results
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import Frame, Pointer
 from recorder.media.geometry import Rect, Size, clipped, simplified
-from recorder.sources.base import listing
+from recorder.sources.base import NOT_ANSWERING, NoWindow, listing
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
-from recorder.sources.x11.server import GRAB_SERVER, SYNC, UNGRAB_SERVER, Exchange, Server
+from recorder.sources.x11.server import (
+    GRAB_SERVER,
+    SYNC,
+    UNGRAB_SERVER,
+    Exchange,
+    Request,
+    Server,
+    request,
+)
 from recorder.sources.x11.targets import (
     ScreenTarget,
     View,
     WindowTarget,
     desktop_of,
     monitors_of,
-    titled_windows,
 )
+from recorder.sources.x11.windows import titled_windows
+from recorder.system.liveness import DISPLAY_WARNING
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import wait_readable
 
@@ -34,6 +44,8 @@ _POLLING_WARNING = "polling: the screen changes without damage events"
 _PARTIAL_TRIES = 3
 _ANIMATION_GAP = 0.1
 _USUAL_TIMEOUT = 0.1  # After this, the capture loop goes on while we wait for the server.
+
+_ORIGIN = struct.Struct("=12xhh")  # in the reply to TranslateCoordinates
 
 Backend = Callable[[Server, View, MemoryGrabber], tuple[Grabber, Canvas]]
 
@@ -48,6 +60,7 @@ class _Grab(NamedTuple):
     view: View
     rects: list[Rect]
     images: list[Any]  # one for each rectangle
+    masks: list[Rect]
     announced: list[Rect] | None = None  # where damage said that it differs; None if unknown
 
 
@@ -65,7 +78,9 @@ class X11Source:
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
             self._target = (
-                WindowTarget(server, spec.window) if spec.window else ScreenTarget(server, spec)
+                WindowTarget(server, spec.window, bool(spec.masks))
+                if spec.window
+                else ScreenTarget(server, spec)
             )
             self.description = self._target.description
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
@@ -88,12 +103,18 @@ class X11Source:
             warnings.add(f"depth {server.screen.root_depth}: pixels are unpacked first")
 
     def _begin(self, spec: SourceSpec) -> None:
-        # Masks stay on what they cover when a monitor moves.
-        self._masks = [mask.within(self._view.area) for mask in spec.masks]
+        # Masks stay on what they cover when a monitor moves. A window moves under them.
+        on_monitor = [mask.within(self._view.area) for mask in spec.masks]
+        self._fixed_masks = list(spec.window_masks) if spec.window else on_monitor
+        self._desktop_masks = spec.masks if spec.window else ()
+        self._origin = (0, 0)  # of the window, on the desktop
+        ends = struct.pack("=II4x", self._target.window, self._server.root)
+        self._ask_origin = request(Request.TRANSLATE_COORDINATES, 0, ends)
         self._pointer: Pointer | None = None
         self._painted: tuple[Rect, Rect | None] | None = None  # the layout that the canvas has
         self._exchange: Exchange[_Grab | None] | None = None
         self._silent_since: float | None = None
+        self._reported_silent = False
         self._grab: _Grab | None = None  # the result of an exchange, until it is painted
         self._outdated = False  # whether the exchange began before a fresh picture was asked for
         self._dirty = self._reconfigured = False
@@ -101,8 +122,17 @@ class X11Source:
         self._drawn: list[Rect] = []  # the damage at the last grab
         self._repeats_until = 0.0
         self._grab_all_next()
-        now = time.monotonic()
-        self._paint(self._wire.finish(self._take_grab(now)), now)
+        while True:
+            self._paint(self._wire.finish(self._take_grab(now := time.monotonic())), now)
+            if not self._view.held_until:
+                return
+            if self._view.held_until == math.inf:
+                raise NoWindow("the window is minimised or hidden: show it first")
+            time.sleep(max(0.0, self._view.held_until - now))
+
+    def _masks(self) -> list[Rect]:
+        corner = self._view.area.moved(*self._origin)
+        return self._fixed_masks + [mask.within(corner) for mask in self._desktop_masks]
 
     @property
     def size(self) -> Size:
@@ -146,6 +176,8 @@ class X11Source:
         if not self._exchange and not self._grab:
             if afresh:
                 self._read_events()
+                if self._tracker:
+                    self._tracker.recheck()
             if afresh or self._needs_grab(now):
                 self._exchange = self._take_grab(now)
                 self._advance(timeout)
@@ -170,13 +202,22 @@ class X11Source:
                 now = time.monotonic()
                 self._silent_since = self._silent_since or now
                 if not wait_readable([self.fileno()], self._silent_since + timeout - now):
+                    self._report_silence()
                     return False
                 self._silent_since = None
         except StopIteration as end:
             self._exchange, self._grab, self._silent_since = None, end.value, None
+            if self._reported_silent:
+                self._warnings.remove(NOT_ANSWERING)
+                self._reported_silent = False
             if self._outdated:
                 self._drop_outdated_grab()
         return True
+
+    def _report_silence(self) -> None:
+        if self._silent_since and time.monotonic() - self._silent_since >= DISPLAY_WARNING:
+            self._warnings.add(NOT_ANSWERING)
+            self._reported_silent = True
 
     def _drop_outdated_grab(self) -> None:
         """It may show the screen in a pause, so it is never painted."""
@@ -211,7 +252,7 @@ class X11Source:
                 break  # Nothing can be grabbed while another virtual terminal is in front.
         if not self._view.held_until:
             self._next_check = now + _CHECK_INTERVAL
-        return _Grab(self._view, [], [])
+        return _Grab(self._view, [], [], self._masks())
 
     def _follow_layout(self) -> Exchange[bool]:
         """The result says whether the view has changed."""
@@ -234,9 +275,12 @@ class X11Source:
             wanted = self._drawn if now < self._repeats_until else []
         drawn: list[Rect] = []
         for tries in range(1, _PARTIAL_TRIES + 2):
+            masks = clipped(self._masks(), visible.size.rect) if self._desktop_masks else None
             images, news = yield from self._round_trip(wanted, now, with_pointer=tries == 1)
             if images is None:
                 return None
+            if masks is not None and masks != clipped(self._masks(), visible.size.rect):
+                news = [visible]  # The window has moved under a mask, so the canvas begins anew.
             drawn += clipped(news, visible)
             # Half of a newer drawing would be a torn frame, so we go on until all of it is in.
             if drawn == wanted or all(any(r.contains(part) for r in wanted) for part in drawn):
@@ -252,18 +296,21 @@ class X11Source:
                 announced = drawn
             self._next_check, self._damage_is_complete = now + _CHECK_INTERVAL, True
         assert images is not None
-        return _Grab(self._view, wanted, images, announced)
+        return _Grab(self._view, wanted, images, self._masks(), announced)
 
     def _round_trip(
         self, rects: list[Rect], now: float, with_pointer: bool
     ) -> Exchange[tuple[list[Any] | None, list[Rect]]]:
         """The result is the images, and all that was drawn before they were taken."""
         damage, tracker = self._damage, self._tracker if with_pointer else None
+        if tracker:
+            tracker.frame = self._target.frame
         # The batch leaves in one write, so the server is never held while we are stopped.
-        if hold := bool(rects and damage):
+        if hold := bool(rects and (damage or self._desktop_masks)):
             self._wire.send(GRAB_SERVER, void=True)
         damage_sequence = damage.request() if damage else 0
-        pointer_sequence = tracker.request() if tracker else 0
+        pointer_sequences = tracker.request() if tracker else []
+        origin_sequence = self._wire.send(self._ask_origin) if self._desktop_masks else 0
         if border := self._view.border:
             rects = [rect.moved(border, border) for rect in rects]
         sequences = self._grabber.request(self._view.drawable, rects)
@@ -273,15 +320,20 @@ class X11Source:
         images = yield from self._grabber.collect(sequences)
         drawn = (yield from damage.collect(damage_sequence)) if damage else []
         if tracker:
-            yield from tracker.collect(pointer_sequence, now)
+            yield from tracker.collect(pointer_sequences, now)
+        if origin_sequence:
+            if not (reply := (yield from self._wire.reply(origin_sequence))):
+                return None, drawn
+            self._origin = _ORIGIN.unpack_from(reply)
         return images, drawn
 
     def _paint(self, grab: _Grab, now: float) -> None:
         area, canvas = grab.view.area, self._canvas
-        if (area, grab.view.visible) != self._painted:
-            self._painted = area, grab.view.visible
-            self.layouts += 1
-            canvas.reset(area.size, self._masks)
+        layout, masks = (area, grab.view.visible), tuple(clipped(grab.masks, area.size.rect))
+        if layout != self._painted or masks != canvas.masks:
+            self.layouts += layout != self._painted
+            self._painted = layout
+            canvas.reset(area.size, masks)
             self._pointer = None
         for image, rect in zip(grab.images, grab.rects, strict=True):
             at = rect.within(area)
@@ -312,7 +364,7 @@ def describe(display: str) -> results.Sources:
         sources = listing(display, monitors_of(server))
         sources.size = str(desktop_of(server).size)
         sources.windows = [
-            results.Window(f"{one.id:#x}", one.title, str(one.size))
+            results.Window(f"{one.id:#x}", one.titles[0], str(one.size))
             for one in titled_windows(server)
         ]
         return sources

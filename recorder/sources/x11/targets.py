@@ -2,9 +2,7 @@
 
 import contextlib
 import math
-import re
 import time
-import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,11 +10,19 @@ import xcffib
 from xcffib import composite, xproto
 
 from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError, UsageError
-from recorder.media.geometry import Rect, Size, clipped
+from recorder.errors import CaptureError
+from recorder.media.geometry import Rect, clipped
 from recorder.results import Reason
-from recorder.sources.base import Monitor, NoWindow, SourceEnded, check_region, pick_monitor
+from recorder.sources.base import (
+    Monitor,
+    NoWindow,
+    SourceEnded,
+    check_region,
+    pick_monitor,
+    window_place_unknown,
+)
 from recorder.sources.x11.server import Event, Server
+from recorder.sources.x11.windows import find_window, visible_area
 
 
 class View(NamedTuple):
@@ -63,6 +69,7 @@ class ScreenTarget:
             )
         self._server = server
         self.window = server.root
+        self.frame: int | None = None
         self.visual: int = server.screen.root_visual
         self.description = server.display
         self._monitor: str | None = None
@@ -93,79 +100,8 @@ class ScreenTarget:
         return View(self.window, area, area.overlap(desktop))
 
 
-_MAX_TITLE_WORDS = 1024  # of four bytes
 _REPAINT_SECONDS = 0.15
-_MAX_LISTED = 20
-
-
-class Titled(NamedTuple):
-    id: int
-    title: str
-    size: Size
-
-    def __str__(self) -> str:
-        return f"{self.id:#x} {self.title!r}"
-
-
-def _title(server: Server, window: int, atoms: tuple[int, ...]) -> str:
-    for atom in atoms:
-        found = server.core.GetProperty(
-            False, window, atom, xproto.Atom.Any, 0, _MAX_TITLE_WORDS
-        ).reply()
-        if found.value_len:
-            encoding = "latin-1" if found.type == xproto.Atom.STRING else "utf-8"
-            return str(found.value.buf().decode(encoding, errors="replace"))
-    return ""
-
-
-def titled_windows(server: Server) -> list[Titled]:
-    """Programs' own windows, not the frames that a window manager puts around them."""
-    atoms = server.atom("_NET_WM_NAME"), xproto.Atom.WM_NAME
-    managed = server.atom("WM_STATE")
-
-    def below(parent: int) -> Iterator[Titled]:
-        for window in server.core.QueryTree(parent).reply().children:
-            with contextlib.suppress(xcffib.Error):  # The window may have just closed.
-                is_client = (
-                    server.core.GetProperty(False, window, managed, xproto.Atom.Any, 0, 0)
-                    .reply()
-                    .type
-                )
-                inner = [] if is_client else list(below(window))
-                state = server.core.GetWindowAttributes(window).reply().map_state
-                shown = is_client or state == xproto.MapState.Viewable
-                if shown and (title := _title(server, window, atoms)) and not inner:
-                    geometry = server.core.GetGeometry(window).reply()
-                    # Toolkits keep hidden helper windows of one pixel.
-                    if min(size := Size(geometry.width, geometry.height)) > 1:
-                        yield Titled(window, title, size)
-                yield from inner
-
-    return list(below(server.root))
-
-
-def _folded(title: str) -> str:
-    return unicodedata.normalize("NFKC", title).casefold()
-
-
-def _find(server: Server, wanted: str) -> int:
-    if number := re.fullmatch(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", wanted.lower()):
-        window = int(number[1], 16) if number[1] else int(wanted)
-        with contextlib.suppress(xcffib.Error):
-            server.core.GetWindowAttributes(window).reply()
-            if window != server.root:
-                return window
-    windows = titled_windows(server)
-    found = [one for one in windows if one.title == wanted]
-    # An id that has gone must not turn into some title that holds its digits.
-    if not found and not number:
-        found = [one for one in windows if _folded(wanted) in _folded(one.title)]
-    if len(found) == 1:
-        return found[0].id
-    listed = ", ".join(map(str, (found or windows)[:_MAX_LISTED])) or "none"
-    if found:
-        raise UsageError(f"several windows match {wanted!r}; give the id of one: {listed}")
-    raise NoWindow(f"there is no window {wanted!r}; there are: {listed}")
+_LONGEST_REPAINT, _REPAINT_STEP = 1.5, 0.03
 
 
 class WindowTarget:
@@ -177,15 +113,18 @@ class WindowTarget:
             Event.DESTROY_NOTIFY,
             Event.UNMAP_NOTIFY,
             Event.MAP_NOTIFY,
+            Event.REPARENT_NOTIFY,
             Event.CONFIGURE_NOTIFY,
         ]
     )
 
-    def __init__(self, server: Server, wanted: str) -> None:
+    def __init__(self, server: Server, wanted: str, has_desktop_masks: bool) -> None:
+        if has_desktop_masks and _is_rootless_xwayland(server):
+            raise window_place_unknown("Xwayland")
         if not (server.composite and server.xfixes):
             raise CaptureError(f"display {server.display} lacks Composite or XFIXES for --window")
         self._server = server
-        self.window = _find(server, wanted)
+        self.window = find_window(server, wanted)
         self.description = f"{server.display} window {self.window:#x}"
         attributes = server.core.GetWindowAttributes(self.window).reply()
         if attributes.map_state != xproto.MapState.Viewable or not server.has_pixels(attributes):
@@ -196,14 +135,37 @@ class WindowTarget:
         server.core.ChangeWindowAttributes(self.window, xproto.CW.EventMask, [events])
         self._outdated = False  # This is set when the server has given the window another pixmap.
         self._painted_at = 0.0
+        self.frame: int | None = None  # The pointer is on the window only while it is in this.
         with self._server_held():
             hidden = self._hidden_parts()
             server.composite.RedirectWindow(self.window, composite.Redirect.Automatic)
             self._shown = self._newest = self._name_pixmap()
             for rect in hidden:
                 self._wipe_if_copied(rect)
+            unpainted = self._look_at(hidden)
         if hidden:
-            time.sleep(_REPAINT_SECONDS)
+            self._wait_for_repaint(hidden, unpainted)
+
+    def _wait_for_repaint(self, parts: list[Rect], seen: list[bytearray]) -> None:
+        """The program has only now been asked to draw what was covered, and may be slow at it."""
+
+        give_up = time.monotonic() + _LONGEST_REPAINT
+        done_at = give_up
+        while time.monotonic() < min(done_at, give_up):
+            time.sleep(_REPAINT_STEP)
+            if (latest := self._look_at(parts)) != seen:
+                seen, done_at = latest, time.monotonic() + _REPAINT_SECONDS
+
+    def _look_at(self, parts: list[Rect]) -> list[bytearray]:
+        pixmap, border = self._shown.drawable, self._shown.border
+        return [self._server.image(pixmap, part.moved(border, border)) for part in parts]
+
+    def _top_level(self) -> int:
+        """The child of the root that holds the window: its frame, or itself."""
+        window = self.window
+        while (parent := self._server.core.QueryTree(window).reply().parent) != self._server.root:
+            window = parent
+        return window
 
     @contextlib.contextmanager
     def _server_held(self) -> Iterator[None]:
@@ -226,7 +188,8 @@ class WindowTarget:
             if core.GetWindowAttributes(self.window).reply().map_state != xproto.MapState.Viewable:
                 self._outdated = True
                 return self._shown._replace(held_until=math.inf)
-            if self._outdated or self._measure()[0] != self._newest.area:
+            self.frame = self._top_level()
+            if self._outdated or self._shape() != self._newest_shape:
                 core.FreePixmap(self._newest.drawable)
                 self._newest, self._outdated = self._name_pixmap(), False
                 self._painted_at = time.monotonic() + _REPAINT_SECONDS
@@ -236,10 +199,14 @@ class WindowTarget:
         return self._shown
 
     def _measure(self) -> tuple[Rect, int]:
-        found = self._server.core.GetGeometry(self.window).reply()
-        return Rect(0, 0, found.width, found.height), found.border_width
+        return visible_area(self._server, self.window)
+
+    def _shape(self) -> object:
+        whole = self._server.core.GetGeometry(self.window).reply()
+        return whole.width, whole.height, self._measure()
 
     def _name_pixmap(self) -> View:
+        self._newest_shape = self._shape()
         pixmap, (area, border) = self._server.connection.generate_id(), self._measure()
         self._server.composite.NameWindowPixmapChecked(self.window, pixmap).check()
         return View(pixmap, area, area, border)
@@ -254,7 +221,7 @@ class WindowTarget:
 
     def _wipe_if_copied(self, part: Rect) -> None:
         """Where a window has no background, what covers it stays in its pixmap until it draws."""
-        server, (pixmap, _, _, border, _) = self._server, self._shown
+        server, pixmap, border = self._server, self._shown.drawable, self._shown.border
         corner = server.core.TranslateCoordinates(self.window, server.root, 0, 0).reply()
         for on_screen in clipped([part.moved(corner.dst_x, corner.dst_y)], desktop_of(server)):
             inside = on_screen.moved(border - corner.dst_x, border - corner.dst_y)

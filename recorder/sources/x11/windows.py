@@ -1,0 +1,143 @@
+"""Finds a program's window by its id, or by the title that a person reads on it."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import xcffib
+from xcffib import xproto
+
+from recorder.errors import UsageError
+from recorder.media.geometry import Rect, Size
+from recorder.sources.base import NoWindow
+from recorder.sources.x11.server import Server
+
+_MAX_TITLE_WORDS = 1024  # of four bytes
+_MAX_LISTED = 20
+# The character sets of X's Compound Text, by the last byte of the escape sequence that picks one.
+_ISO_8859_PARTS = dict(zip(b"ABCDLGFHMVTY_bf", (*range(1, 12), *range(13, 17)), strict=True))
+_DOUBLE_BYTE = {ord("A"): "gb2312", ord("B"): "euc_jp", ord("C"): "euc_kr"}
+
+
+def decode_compound_text(data: bytes) -> str:
+    """xterm and Motif programs give a title that is not Latin-1 only in this form."""
+    text, low, high = "", "ascii", "latin-1"  # the sets for bytes below 128, and for the others
+    for utf8, kind, final, run in re.findall(
+        rb"\x1b%G(.*?)(?:\x1b%@|\Z)|\x1b([ -/]+)(.)|([^\x1b\x80-\xff]+|[\x80-\xff]+)", data, re.S
+    ):
+        if kind in (b"(", b"$("):
+            low = _DOUBLE_BYTE.get(final[0], "ascii") if kind == b"$(" else "ascii"
+        elif kind == b"$)":
+            high = _DOUBLE_BYTE.get(final[0], "ascii")
+        elif kind == b"-":
+            high = f"iso8859-{_ISO_8859_PARTS.get(final[0], 1)}"
+        elif not run:
+            text += utf8.decode(errors="replace")
+        elif run.isascii() and low != "ascii":  # Python's codecs know these sets' high form.
+            text += bytes(byte if byte == ord(" ") else byte | 0x80 for byte in run).decode(
+                low, errors="replace"
+            )
+        else:
+            text += run.decode(high, errors="replace")
+    return text
+
+
+def visible_area(server: Server, window: int) -> tuple[Rect, int]:
+    """Returns the window without the shadow that its program draws around it, and its border."""
+    geometry = server.core.GetGeometry(window).reply()
+    whole = Rect(0, 0, geometry.width, geometry.height)
+    atom = server.atom("_GTK_FRAME_EXTENTS")
+    extents = server.core.GetProperty(False, window, atom, xproto.Atom.CARDINAL, 0, 4).reply()
+    if extents.format != 32 or extents.value_len != 4:
+        return whole, geometry.border_width
+    left, right, top, bottom = extents.value.to_atoms()
+    inner = Rect(left, top, whole.width - left - right, whole.height - top - bottom)
+    return inner.overlap(whole) or whole, geometry.border_width
+
+
+class Titled(NamedTuple):
+    id: int
+    titles: list[str]  # the program's own, and then what the window manager makes of it
+    size: Size
+    managed: bool  # whether a window manager has taken it as a program's
+
+    def __str__(self) -> str:
+        return f"{self.id:#x} {self.titles[0]!r}"
+
+
+class _Lister:
+    def __init__(self, server: Server) -> None:
+        self._server, self._core = server, server.core
+        self._name, self._visible_name, self._state, self._compound_text = map(
+            server.atom, ("_NET_WM_NAME", "_NET_WM_VISIBLE_NAME", "WM_STATE", "COMPOUND_TEXT")
+        )
+
+    def _text(self, window: int, atom: int) -> str:
+        any_type = xproto.Atom.Any
+        found = self._core.GetProperty(False, window, atom, any_type, 0, _MAX_TITLE_WORDS).reply()
+        data: bytes = found.value.buf()
+        if found.type == self._compound_text:
+            return decode_compound_text(data)
+        try:  # Many programs put UTF-8 where Latin-1 belongs.
+            return data.decode()
+        except UnicodeDecodeError:
+            return data.decode(
+                "latin-1" if found.type == xproto.Atom.STRING else "utf-8", "replace"
+            )
+
+    def at_or_below(self, window: int) -> list[Titled]:
+        state = self._core.GetProperty(False, window, self._state, xproto.Atom.Any, 0, 0).reply()
+        managed = bool(state.type)
+        inner = [] if managed else list(self.below(window))
+        if any(one.managed for one in inner):  # This is a window manager's frame.
+            return inner
+        viewable = self._core.GetWindowAttributes(window).reply().map_state == (
+            xproto.MapState.Viewable
+        )
+        title = self._text(window, self._name) or self._text(window, xproto.Atom.WM_NAME)
+        if not title or not (managed or viewable):
+            return inner
+        size = visible_area(self._server, window)[0].size
+        if min(size) <= 1:  # Toolkits keep hidden helper windows of one pixel.
+            return inner
+        shown_title = self._text(window, self._visible_name)
+        return [Titled(window, [title, shown_title or title], size, managed)]
+
+    def below(self, parent: int) -> Iterator[Titled]:
+        for window in self._core.QueryTree(parent).reply().children:
+            with contextlib.suppress(xcffib.Error):  # The window may have just closed.
+                yield from self.at_or_below(window)
+
+
+def titled_windows(server: Server) -> list[Titled]:
+    """Programs' own windows, not the frames that a window manager puts around them."""
+    return list(_Lister(server).below(server.root))
+
+
+def _as_read(title: str) -> str:
+    """Without what a reader cannot see or tell apart, such as marks of writing direction."""
+    visible = "".join(one for one in title if unicodedata.category(one) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+
+
+def find_window(server: Server, wanted: str) -> int:
+    if number := re.fullmatch(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", wanted.lower()):
+        window = int(number[1], 16) if number[1] else int(wanted)
+        with contextlib.suppress(xcffib.Error):
+            if window != server.root:
+                framed = [one for one in _Lister(server).at_or_below(window) if one.managed]
+                return framed[0].id if len(framed) == 1 else window
+    windows = titled_windows(server)
+    found = [one for one in windows if wanted in one.titles]
+    # An id that has gone must not turn into some title that holds its digits.
+    if not found and not number and (words := _as_read(wanted)):
+        found = [one for one in windows if words in map(_as_read, one.titles)]
+        found = found or [one for one in windows if words in _as_read("\n".join(one.titles))]
+    if len(found) == 1:
+        return found[0].id
+    listed = ", ".join(map(str, (found or windows)[:_MAX_LISTED])) or "none"
+    if found:
+        raise UsageError(f"several windows match {wanted!r}; give the id of one: {listed}")
+    raise NoWindow(f"there is no window {wanted!r}; there are: {listed}")
