@@ -1,26 +1,39 @@
 """GIF frames: only the pixels that changed, with a palette made for just those."""
 
+import av
+import av.filter
 import numpy as np
 from PIL import GifImagePlugin, Image
 
 from recorder.encode.base import Encoder, EncoderSettings, image_track
-from recorder.media.frame import Bytes, Picture
+from recorder.media.frame import Bytes, Picture, Pixels, channels
 from recorder.media.geometry import Rect, bounds, clipped
 from recorder.media.packet import Packet
 
 _TRANSPARENT = 255
 _KEEP_WHAT_IS_UNDER = 1
-_MANY_COLOURS = 1 << 13
+_ROW = 256  # FFmpeg limits a picture's width, so the pixels are laid out in rows of this length.
 
 
-def _quantised(bgrx: Bytes) -> Image.Image:
-    """Maps a row of pixels to 255 colours. It never dithers, since that would speckle text."""
-    row = Image.frombytes("RGB", (len(bgrx), 1), bgrx.tobytes(), "raw", "BGRX")
-    if row.getcolors(_MANY_COLOURS):
-        return row.quantize(_TRANSPARENT)
-    # A photograph. The median cut would take seconds over all of it, so it gets a sample.
-    sample = row.resize((2 * _MANY_COLOURS, 1), Image.Resampling.NEAREST)
-    return row.quantize(palette=sample.quantize(_TRANSPARENT), dither=Image.Dither.NONE)
+def _quantised(pixels: Pixels) -> tuple[Bytes, bytes]:
+    """Maps a row of pixels to 255 colours. Returns the indices, and the palette as RGB."""
+    opaque = np.resize(pixels | 0xFF000000, (-(-len(pixels) // _ROW), _ROW))
+    frame = av.VideoFrame.from_numpy_buffer(channels(opaque), format="bgra")
+    frame.pts = 0
+    graph = av.filter.Graph()
+    source = graph.add("buffer", video_size=f"{_ROW}x{len(opaque)}", pix_fmt="bgra", time_base="1")
+    split = graph.add("split")
+    choose = graph.add("palettegen", stats_mode="single")  # It leaves the last index free.
+    apply = graph.add("paletteuse", dither="none", new="1")  # Dithering would speckle text.
+    source.link_to(split)
+    split.link_to(apply, 0, 0)
+    split.link_to(choose, 1, 0)
+    choose.link_to(apply, 0, 1)
+    apply.link_to(graph.add("buffersink"))
+    graph.vpush(frame)
+    graph.vpush(None)
+    indices, argb = graph.vpull().to_ndarray()
+    return indices.ravel()[: len(pixels)], argb[:, 1:].tobytes()
 
 
 class GifEncoder(Encoder):
@@ -41,11 +54,11 @@ class GifEncoder(Encoder):
         new = np.zeros(box.size[::-1], bool)
         for rect in changed:
             new[rect.within(box).slices] = True
-        row = _quantised(bgrx[box.slices].view(np.uint32)[new].view(np.uint8))
+        row, palette = _quantised(bgrx[box.slices].view(np.uint32)[new].ravel())
         indices = np.full(new.shape, _TRANSPARENT, np.uint8)
-        indices[new] = np.asarray(row)[0]
+        indices[new] = row
         image = Image.fromarray(indices)
-        image.putpalette(bytes(row.getpalette() or ()).ljust(3 * 256, b"\0"))
+        image.putpalette(palette)
         parts = GifImagePlugin.getdata(
             image,
             box[:2],
