@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from fractions import Fraction
 
@@ -94,11 +95,13 @@ def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
     encoder = ENCODERS[name].open(
         name, EncoderSettings(size, fps, Pacer(fps, False).time_base, 20, "low")
     )
-    converter = new_converter("cpu", size)
+    converter = open_converter("cpu", ENCODERS[name].input, size, None, Warnings())
     pictures = converter.pictures()
     for tick in range(8):
         assert converter.reserve()
         converter.submit(frame_of(np.full((96, 128), tick, np.uint32), size.rect), tick)
         (packet,) = encoder.encode(next(pictures), keyframe=tick in (0, 5))
         assert packet.pts == tick and packet.keyframe == (tick in (0, 5) or name == "ffv1")
+    policies = {os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task")}
+    assert policies == {os.SCHED_OTHER}
     assert encoder.close() == []

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import time
 from contextlib import closing
 from datetime import datetime
@@ -133,16 +134,17 @@ def scribble_under_the_mask(desktop):
 @pytest.mark.parametrize("size", [[], ["--size", "400x300"]], ids=["plain", "scaled"])
 def test_nothing_under_a_mask_reaches_the_encoder(stage, size):
     stage = stage()
-    flags = ["--codec", "ffv1", "--mask", str(MASK), "--mask", "9x9+300+300", "--no-cursor", *size]
+    flags = ["--quality", "1", "--mask", str(MASK), "--mask", "9x9+300+300", "--no-cursor", *size]
     stage.start("before.mkv", *flags)
-    before = stage.stop().last
+    before = stage.stop().shots[0]
     scribble_under_the_mask(stage.desktop)
     stage.start("after.mkv", *flags)
     stage.play([1, 0])
     after = stage.stop()
-    assert (after.shots[0].yuv == before.yuv).all() and (after.last.yuv == before.yuv).all()
+    assert (after.shots[0].yuv == before.yuv).all()
+    assert np.abs(after.last.yuv.astype(int) - before.yuv).max() <= 3
     x, y = (86, 135) if size else (138, 156)
-    assert before.rgb[y, x].max() == 0
+    assert before.rgb[y, x].max() < 3
 
 
 def test_masks_apply_to_screenshots_and_frames_in_the_desktops_coordinates(desktop, user):
@@ -242,3 +244,41 @@ def test_the_index_and_its_marks_survive_kill_9(x11):
         marks = [row["label"] for row in rows("a.mp4.jsonl") if row.get("type") == "mark"]
         index.write('{"type":"fra')
     assert marks == ["here"] and number_in(recorder.frame_at("a.mp4", moment)) == 1
+
+
+def patches_beside_a_gradient():
+    rows, columns = np.mgrid[:200, :400]
+    picture = np.stack([columns * 160 // 400, rows * 200 // 200, 255 - columns // 4], 2)
+    picture[20:60, 20:60], picture[100:140:2, 30:90] = (255, 0, 0), (0, 200, 0)
+    return picture.astype(np.uint8)
+
+
+def test_a_gifs_colours_are_as_good_as_ffmpegs(x11):
+    with x11.desktop.painter.at_once():
+        x11.desktop.painter.put(picture := patches_beside_a_gradient(), 0, 0)
+    x11.user.run("record", "a.gif", "--region=400x200+0+0", "--no-cursor", "--duration=0.1")
+    Image.fromarray(picture).save("a.png")
+    graph = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", "a.png", "-vf", graph, "b.gif"], check=True)
+    ours, theirs = (np.abs(gif_frames(n)[0][0].astype(int) - picture) for n in ("a.gif", "b.gif"))
+    assert ours.mean() <= theirs.mean() * 1.2  # Versions of palettegen weigh colours differently.
+    assert ours[20:60, 20:60].max() <= 4 and ours[100:140:2, 30:90].max() <= 4
+
+
+@pytest.mark.parametrize("size", [(301, 151), (1, 1), (5, 3)])
+def test_ffv1_is_lossless(x11, size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
+    with x11.desktop.painter.at_once():
+        x11.desktop.painter.put(noise, 0, 0)
+    x11.start("a.mkv", "--codec=ffv1", "--region={}x{}+0+0".format(*size), "--no-cursor")
+    x11.client.stop()
+    decode = ["ffmpeg", "-v", "error", "-i", "a.mkv", "-frames:v", "1", "a.png"]
+    subprocess.run(decode, check=True)
+    assert (np.array(Image.open("a.png").convert("RGB")) == noise).all()
+    assert (recorder.frame_at("a.mkv", 0) == noise).all()
+
+
+def test_an_encoders_refusal_says_what_to_do(screen, user):
+    for flags in (["--codec=hevc", "--size=4x4"], ["--encoder=h264_amf"]):
+        said = user.error("record", "a.mp4", "--duration=0.1", *flags)
+        assert "{" not in said and ("--size" in said or "doctor" in said)

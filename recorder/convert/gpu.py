@@ -20,8 +20,6 @@ from recorder.gl.windowing import Context
 from recorder.media.frame import Damage, Frame, FrameInfo, Picture, Texture
 from recorder.media.geometry import Rect, Size
 
-_PIXELS_A_TEXEL = 4
-
 
 class GpuConverter:
     """Works in the context that is current on the render thread."""
@@ -29,13 +27,14 @@ class GpuConverter:
     kind = "gpu"
     scales = True
 
-    def __init__(self, size: Size, encode_context: Context | None) -> None:
+    def __init__(self, size: Size, encode_context: Context | None, format: str = "nv12") -> None:
         """`encode_context` shares with the current one. Without it, the render thread maps."""
         self._encode_context = encode_context
         self._mapped: queue.SimpleQueue[Picture | None] = queue.SimpleQueue()
         self._uploaded: Texture | None = None
         self._source_size: Size | None = None
-        driver, layout = Driver.current(), Layout.of("nv12", size)
+        self._pixels_a_texel = 4 if format == "nv12" else 1
+        driver, layout = Driver.current(), Layout.of(format, size)
         try:
             GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
             GL.glDisable(GL.GL_DITHER)
@@ -61,7 +60,7 @@ class GpuConverter:
         drawn = self._passes.run(texture, None if resized else frame.damage)
         # The rectangles in the chroma rows lie below the picture, so encoders ignore them.
         damage = Damage(
-            Rect(_PIXELS_A_TEXEL * x, y, _PIXELS_A_TEXEL * width, height)
+            Rect(self._pixels_a_texel * x, y, self._pixels_a_texel * width, height)
             for x, y, width, height in drawn
         )
         self._ring.read((tick, damage, info), drawn)

@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import av
 from av.codec.context import Flags
@@ -13,10 +15,11 @@ from recorder.encode.hints import damage_hinter
 from recorder.errors import OutputError
 from recorder.media.frame import Picture
 from recorder.media.geometry import clipped
-from recorder.media.packet import BT709, LIMITED_RANGE, Packet, VideoTrack
+from recorder.media.packet import BT709, RGB_FORMAT, Packet, VideoTrack, matrix_and_range
 
 Tuning = Callable[[EncoderSettings], dict[str, str]]
 _MAX_THREADS = 8
+_HARDWARE = ("_nvenc", "_qsv", "_amf")
 log = logging.getLogger(__name__)
 
 os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise.
@@ -26,8 +29,36 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+@contextmanager
+def _keeping_our_priority() -> Iterator[None]:
+    """As root, SVT-AV1 makes its threads and its caller real-time, which would freeze a desktop."""
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    others = set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}
+    try:
+        yield
+    finally:
+        for thread in set(os.listdir("/proc/self/task")) - others:
+            with suppress(OSError):
+                os.sched_setscheduler(int(thread), policy, parameters)
+
+
+def _why_it_does_not_open(name: str, settings: EncoderSettings, error: Exception) -> str:
+    """PyAV's own message is a dump of the options."""
+    others = "`recorder doctor` lists the encoders that work"
+    if not isinstance(error, av.FFmpegError):
+        return f"encoder {name} is not in this build of FFmpeg; {others}"
+    cause = str(error.log[-1]).strip(" .\n") if error.log else error.strerror
+    if name.endswith(_HARDWARE):
+        remedy = f"check its GPU and driver, or leave out --encoder; {others}"
+    else:
+        remedy = "try another --size, --fps or --codec"
+    return f"encoder {name} cannot encode {settings.size} here ({cause}): {remedy}"
+
+
 class FFmpegEncoder(Encoder):
-    """Takes NV12."""
+    """Takes NV12, or BGRX if its `pixel_format` is RGB."""
+
+    pixel_format = "yuv420p"
 
     def __init__(
         self, name: str, settings: EncoderSettings, tuning: Tuning, threads: int | None = None
@@ -35,7 +66,9 @@ class FFmpegEncoder(Encoder):
         self._options = tuning(settings) | {"chroma_sample_location": "center"}
         self._context = context = self._open(name, settings, threads or min(_cores(), _MAX_THREADS))
         codec, header = context.codec.canonical_name, context.extradata or b""
-        track = VideoTrack(codec, header, settings.size, settings.time_base, settings.fps)
+        track = VideoTrack(
+            codec, header, settings.size, settings.time_base, settings.fps, self.pixel_format
+        )
         super().__init__(name, track, settings)
 
     def _open(self, name: str, settings: EncoderSettings, threads: int) -> av.VideoCodecContext:
@@ -48,17 +81,17 @@ class FFmpegEncoder(Encoder):
             context.width, context.height = settings.size
             context.framerate, context.time_base = settings.fps, settings.time_base
             takes_nv12 = any(form.name == "nv12" for form in context.codec.video_formats or ())
-            context.pix_fmt = "nv12" if takes_nv12 else "yuv420p"
-            context.colorspace = context.color_primaries = context.color_trc = BT709
-            context.color_range = LIMITED_RANGE
+            context.pix_fmt = "nv12" if takes_nv12 else self.pixel_format
+            context.color_primaries = context.color_trc = BT709
+            context.colorspace, context.color_range = matrix_and_range(self.pixel_format)
             context.bit_rate = 0
             context.max_b_frames = 0
             context.thread_count, context.thread_type = threads, "SLICE"
-            context.open()
+            with _keeping_our_priority():
+                context.open()
         except (av.FFmpegError, ValueError) as error:
-            raise OutputError(
-                f"encoder {name} cannot encode {settings.size} here: {error}"
-            ) from None
+            log.debug("%s does not open: %s", name, error)
+            raise OutputError(_why_it_does_not_open(name, settings, error)) from None
         return context
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
@@ -68,8 +101,9 @@ class FFmpegEncoder(Encoder):
         return self._packets(None)
 
     def _frame(self, picture: Picture, keyframe: bool) -> av.VideoFrame:
-        frame = av.VideoFrame.from_numpy_buffer(picture.array, format="nv12")
-        frame.colorspace, frame.color_range = BT709, LIMITED_RANGE
+        format = "bgra" if self.pixel_format == RGB_FORMAT else "nv12"
+        frame = av.VideoFrame.from_numpy_buffer(picture.array, format=format)
+        frame.colorspace, frame.color_range = matrix_and_range(self.pixel_format)
         frame.pts = picture.tick
         if keyframe:
             frame.pict_type = PictureType.I
@@ -79,8 +113,12 @@ class FFmpegEncoder(Encoder):
         try:
             packets = self._context.encode(frame)
         except av.FFmpegError as error:
-            raise OutputError(f"encoder {self.name} failed: {error}") from None
+            raise OutputError(f"encoder {self.name} failed: {error.strerror}") from None
         return [self._packet(bytes(one), one.pts or 0, one.is_keyframe) for one in packets]
+
+
+class RgbEncoder(FFmpegEncoder):
+    pixel_format = RGB_FORMAT
 
 
 class X264Encoder(FFmpegEncoder):

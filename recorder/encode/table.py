@@ -14,7 +14,7 @@ import av
 
 from recorder.config.formats import CODECS
 from recorder.encode.base import Encoder, EncoderSettings
-from recorder.encode.ffmpeg import FFmpegEncoder, Tuning, X264Encoder
+from recorder.encode.ffmpeg import FFmpegEncoder, RgbEncoder, Tuning, X264Encoder
 from recorder.encode.proof import prove
 from recorder.encode.still import PngEncoder
 from recorder.errors import OutputError
@@ -140,7 +140,7 @@ ENCODERS = {
     "libx265": _ffmpeg(x265),
     "libsvtav1": _ffmpeg(svt_av1),
     "libvpx-vp9": _ffmpeg(vp9),
-    "ffv1": _ffmpeg(ffv1),
+    "ffv1": EncoderEntry(partial(RgbEncoder, tuning=ffv1), "bgra"),
     "h264_nvenc": _ffmpeg(nvenc, _NVIDIA),
     "hevc_nvenc": _ffmpeg(nvenc, _NVIDIA),
     "av1_nvenc": _ffmpeg(partial(nvenc, qp_scale=_AV1_QP_SCALE), _NVIDIA),

@@ -103,6 +103,9 @@ class Passes:
 
         `changed` says which parts of `image` differ from the last one; None is all of it.
         """
+        if changed is not None and not changed:  # For a repeat, `image` need not exist any more.
+            self.bind_result()
+            return []
         (width, height), format = self._layout.size, self._layout.format
         if not (0 <= width - image.size.width <= 1 and 0 <= height - image.size.height <= 1):
             image, changed = self._fit(image, changed)

@@ -12,6 +12,8 @@ from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Size
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
+RGB_FORMAT = "bgr0"  # of lossless video
+_RGB, _FULL_RANGE = 0, 2
 INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
 START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
 SAMPLE_RATE = 48000
@@ -88,6 +90,10 @@ class Tracks(NamedTuple):
 
     def priming(self, track: int) -> int:
         return self.audio[track - 1].priming if track else 0
+
+
+def matrix_and_range(pixel_format: str) -> tuple[int, int]:
+    return (_RGB, _FULL_RANGE) if pixel_format == RGB_FORMAT else (BT709, LIMITED_RANGE)
 
 
 def is_frame(item: Item) -> TypeGuard[Packet]:

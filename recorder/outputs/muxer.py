@@ -17,13 +17,13 @@ from recorder.config.formats import CODECS
 from recorder.media.packet import (
     AUDIO_TIME_BASE,
     BT709,
-    LIMITED_RANGE,
     SAMPLE_RATE,
     START_TAG,
     AudioTrack,
     Packet,
     Tracks,
     VideoTrack,
+    matrix_and_range,
 )
 
 _SKIP_SAMPLES = packet_sidedata_type_from_literal("skip_samples")
@@ -89,8 +89,8 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
     context = cast(av.VideoStream, stream).codec_context
     context.extradata, context.pix_fmt = track.header, track.pixel_format
     context.width, context.height = track.size
-    context.colorspace = context.color_primaries = context.color_trc = BT709
-    context.color_range = LIMITED_RANGE
+    context.color_primaries = context.color_trc = BT709
+    context.colorspace, context.color_range = matrix_and_range(track.pixel_format)
     if (output.format.name, track.codec) == ("mp4", "hevc"):
         context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
     return stream
