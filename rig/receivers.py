@@ -1,6 +1,7 @@
 """Real receivers of live streams, on loopback."""
 
 import socket
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -33,7 +34,7 @@ class Nginx:
             "load_module /usr/lib/nginx/modules/ngx_rtmp_module.so; daemon off; master_process off;"
             f"pid {folder}/pid; events {{}} rtmp {{ server {{ listen 127.0.0.1:{self.port};"
             f"application live {{ live on; record all; record_unique on; record_path {folder};"
-            "} } }"
+            "} application closed { live on; deny publish all; } } }"
         )
 
     def start(self):
@@ -49,6 +50,26 @@ class Nginx:
 
     def received(self):
         return sorted(Path(self.servers.folder).glob("*.flv"))
+
+    def close(self):
+        self.servers.close()
+
+
+class TlsFront:
+    """Takes TLS with a certificate of its own for that name, and passes it on to a local port."""
+
+    def __init__(self, name, backend):
+        self.servers, self.port = Servers(), free_port()
+        self.certificate, key = self.servers.folder / "cert.pem", self.servers.folder / "key.pem"
+        make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}"]
+        names = ["-addext", f"subjectAltName={'IP' if name[0].isdigit() else 'DNS'}:{name}"]
+        files = ["-keyout", key, "-out", self.certificate]
+        subprocess.run([*make, *names, *files], check=True, capture_output=True)
+        listen = f"openssl-listen:{self.port},bind=127.0.0.1,fork,verify=0"
+        self.servers.start(
+            *("socat", f"{listen},cert={self.certificate},key={key}", f"tcp:127.0.0.1:{backend}"),
+            ready=lambda: is_open(self.port),
+        )
 
     def close(self):
         self.servers.close()

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from rig.receivers import Nginx, free_port, is_open
+from rig.receivers import Nginx, TlsFront, free_port, is_open
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.user import family
 from rig.video import Video, shots
@@ -100,3 +100,34 @@ def test_a_server_that_takes_nothing_costs_no_frame(x11, nginx):
             break
     assert not relay.is_running()
     assert x11.stop().numbers == list(range(number + 1))
+
+
+def test_rtmp_without_audio_carries_silence(x11, nginx):
+    x11.start("--stream", f"{nginx.start().url}/{KEY}")
+    x11.play([1])
+    x11.run_for(1.5)
+    x11.client.stop()
+    (received,) = nginx.received()
+    sound = Sound(received)
+    assert sound.duration == pytest.approx(Video(received).times[-1], abs=0.15)
+    assert sound.duration > 1 and not sound.samples.any()
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+@pytest.mark.parametrize(("is_named", "is_trusted"), [(True, True), (True, False), (False, True)])
+def test_rtmps_checks_the_chain_and_the_name(
+    screen, user, nginx, owned, host, is_named, is_trusted
+):
+    front = owned(TlsFront(host if is_named else "other.test", nginx.start().port))
+    env = {"SSL_CERT_FILE": str(front.certificate)} if is_trusted else {}
+    url = f"rtmps://{host}:{front.port}/live/{KEY}"
+    done = user.run("record", "--stream", url, "--duration=1", env=env, status=None)
+    if is_named and is_trusted:
+        assert done.returncode == 0 and Video(nginx.received()[0]).numbers == [0]
+    else:
+        assert done.returncode == 1 and "certificate" in done.stderr and not nginx.received()
+
+
+def test_a_stream_alone_that_is_never_accepted_fails(screen, user, nginx):
+    url = f"rtmp://127.0.0.1:{nginx.start().port}/closed/{KEY}"
+    assert KEY not in user.error("record", "--stream", url, "--duration=2")

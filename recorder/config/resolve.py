@@ -195,7 +195,7 @@ def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
             )
         )
     if options.stream:
-        outputs.append(StreamSpec(options.stream))
+        outputs.append(StreamSpec(options.stream, is_alone=not outputs))
     return outputs
 
 
@@ -282,7 +282,7 @@ def resolve_save(
     if format == "webm" and recording.audio and recording.audio.encoder == "aac":
         raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
     destination = _file(output, replay.file_mode, _if_exists(overwrite), "replay", format)
-    return SaveSpec(FileSpec(destination, format, replay.index), last)
+    return SaveSpec(FileSpec(destination, format, replay.index), last or replay.seconds)
 
 
 def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
@@ -298,9 +298,11 @@ def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
 def resolve_autostart(name: str) -> RecordingSpec:
     """The recording that the config file's [recordings.NAME] describes."""
     options = layers.merged({}, START_KEYS, name)
+    outputs = layers.autostart_outputs()
     try:
-        output = layers.autostart_outputs().get(name)
-        return resolve_recording(output, Options.parse(options), name, numbered=True)
+        if name not in outputs:  # The defaults would record what its masks or its region hid.
+            raise UsageError("is gone")
+        return resolve_recording(outputs[name], Options.parse(options), name, numbered=True)
     except UsageError as error:
         raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None
 

@@ -116,6 +116,7 @@ class ReplaySpec(Spec, frozen=True):
 
 class StreamSpec(Spec, frozen=True):
     url: str
+    is_alone: bool = False  # Then a stream that never gets through is a failure.
 
     def __repr__(self) -> str:
         return "StreamSpec(…)"  # The URL holds a key, and specs are logged.
@@ -132,6 +133,7 @@ class RecordingSpec(Spec, frozen=True):
     outputs: tuple[OutputSpec, ...]  # the first is the one whose progress the status shows
     max_marks: int | None
     verbose: bool
+    unattended: bool = False  # Nobody waits for its start, so it begins even without its file.
 
     @property
     def on_disk(self) -> list[DiskSpec]:
@@ -144,7 +146,7 @@ class RecordingSpec(Spec, frozen=True):
 
 class SaveSpec(Spec, frozen=True):
     file: FileSpec
-    last: float | None
+    last: float
 
 
 class ScreenshotSpec(Spec, frozen=True):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
 from recorder.config import layers, paths, spec
 from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
@@ -30,7 +31,7 @@ def _refusal(what: str) -> UsageError:
 def _check_inside(path: str) -> None:
     folder = os.path.realpath(paths.recordings_folder())
     if os.path.commonpath([folder, os.path.realpath(path)]) != folder:
-        raise _refusal(f"stays inside the daemon's output folder, {folder}")
+        raise _refusal(f"can only write or delete inside the daemon's output folder, {folder}")
 
 
 class RemotePolicy:
@@ -88,6 +89,8 @@ class RemotePolicy:
             _check_inside(index_path(output.destination.path))
 
     def _check_stream(self, stream: spec.StreamSpec) -> None:
+        if ".." in unquote(stream.url).replace("\\", "/").split("/"):
+            raise _refusal("cannot have '..' in its stream")
         # URLs are compared as text, so that no two parsers can disagree about the host.
         for allowed in (url.rstrip("/") for url in self._options.allow_stream):
             has_paths = not allowed.startswith("udp:")

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import pickle
 import subprocess
 import sys
@@ -22,6 +23,7 @@ _KEYFRAME_SECONDS = 2.0  # A viewer who joins waits this long. The large service
 _MAX_LAG_SECONDS = 3.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
 _CLOSING_SECONDS = 0.5
+_ACCEPTED_SECONDS = 1.5  # A server that refuses the key hangs up sooner.
 log = logging.getLogger(__name__)
 
 
@@ -31,13 +33,15 @@ class LiveStream:
     def __init__(self, spec: StreamSpec, context: OutputContext) -> None:
         self._address = without_secrets(spec.url)
         self._job = spec.url, context.tracks, logs.is_verbose()
-        self._emit = context.emit
+        self._emit, self._is_alone = context.emit, spec.is_alone
         self._tried = threading.Event()
         self._end = 0.0
         # The stream thread owns these.
         self._state = StreamState.CONNECTING
         self._problem: str | None = None
         self._frames = self._bytes = 0
+        self._live_at, self._was_accepted = math.inf, False
+        self._last_loss: str | None = None
         self._changed = threading.Condition()  # guards the fields below
         self._queue: deque[Packet] = deque()
         self._joined_at: float | None = None  # the keyframe since which nothing is missing
@@ -85,8 +89,13 @@ class LiveStream:
         failures = 0
         while not self._closing:
             problem = self._relay_until_lost()
+            self._was_accepted |= self._end - self._live_at >= _ACCEPTED_SECONDS
             if self._closing:
                 break
+            if self._live_at < math.inf and not self._was_accepted:
+                problem += "; the server hangs up at once, so check the stream's key"
+                self._last_loss = problem
+            self._live_at = math.inf
             failures = 0 if self._state == StreamState.LIVE else failures + 1
             before, self._state, self._problem = self._state, StreamState.RECONNECTING, problem
             if before != self._state:
@@ -138,6 +147,7 @@ class LiveStream:
         with self._changed:
             self._queue.clear()
             self._joined_at, self._state, self._problem = None, StreamState.LIVE, None
+        self._live_at = self._end
         self._emit(events.StreamLive(self._address))
         self._tried.set()
 
@@ -155,3 +165,5 @@ class LiveStream:
             if self._relay:
                 self._relay.kill()
             self._thread.join(0.05)
+        if self._is_alone and self._last_loss and not (self._was_accepted or discard):
+            raise OutputError(f"nothing was streamed to {self._address}: {self._last_loss}")
