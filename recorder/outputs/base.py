@@ -24,6 +24,7 @@ class OutputContext(NamedTuple):
     watchdog: Watchdog
     fail: Callable[[Exception], None]  # tells the recording that this output has ended
     has_failed: Callable[[], bool]  # whether the recording is ending by a fault
+    replay_memory: int | None = None  # the descriptor of a replay buffer's ring
 
     def hooks(self, make_room: Callable[[], bool] = lambda: False) -> Hooks:
         def restored(path: str) -> None:
@@ -73,6 +74,9 @@ class Writer(Protocol):
 
     def write(self, item: Item) -> None: ...
 
+    def follow(self) -> None:
+        """Notices a rename or a deletion while nothing is written, as in a pause."""
+
     def close(self, discard: bool) -> None: ...
 
 
@@ -89,6 +93,9 @@ class WriterWrapper:
     @property
     def bytes(self) -> int:
         return self._inner.bytes
+
+    def follow(self) -> None:
+        self._inner.follow()
 
     def close(self, discard: bool) -> None:
         self._inner.close(discard)

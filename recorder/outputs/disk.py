@@ -14,6 +14,7 @@ from recorder.system import liveness
 
 # Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
 MAX_BACKLOG_BYTES = 512 << 20
+_FOLLOW_SECONDS = 1.0
 _MAX_HIDDEN_SECONDS = 10
 _LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
 _STALLED = "the disk takes nothing, so footage waits in memory"
@@ -115,7 +116,7 @@ class DiskOutput:
         with self._context.watchdog.watching("the disk") as progress:
             self._progress = progress
             try:
-                while item := self._queue.get():
+                while item := self._next(progress):
                     with progress:
                         self._write(item, progress)
             except Exception as error:
@@ -130,6 +131,14 @@ class DiskOutput:
             except Exception as error:
                 self._context.fail(error)
             self._ended = True
+
+    def _next(self, progress: liveness.Progress) -> Item | None:
+        while True:
+            try:
+                return self._queue.get(timeout=_FOLLOW_SECONDS)
+            except queue.Empty:
+                with progress:
+                    self._writer.follow()
 
     def _write(self, item: Item, progress: liveness.Progress) -> None:
         self._writer.write(item)

@@ -45,6 +45,9 @@ class FileWriter:
         elif item.type == AnnotationType.MARK:
             self._add_chapter(item.time, (item.label or "").replace("\0", " "))
 
+    def follow(self) -> None:
+        self._file.follow()
+
     def _make_room(self, now: int, at_the_end: int) -> None:
         self._closing_bytes += at_the_end
         closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes

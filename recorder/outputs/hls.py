@@ -167,6 +167,10 @@ class HlsWriter:
         self._muxer.mux(item)
         self._drain()
 
+    def follow(self) -> None:
+        if self._file:
+            self._file.follow()
+
     def _drain(self) -> None:
         staged, pending = self._staging.take(), bytearray()
         for at in range(0, len(staged), _PACKET_BYTES):

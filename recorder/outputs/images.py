@@ -63,6 +63,9 @@ class GifWriter:
             self._append(item.data)
         self._show_until(item.end)
 
+    def follow(self) -> None:
+        self._file.follow()
+
     def _show_until(self, time: float) -> None:
         while True:
             self._delay = min(max(round(time * 100) - self._last_start, _SHORTEST), _LONGEST)
@@ -108,7 +111,7 @@ class SequenceWriter:
             self._lock.release()
             raise OutputExistsError(f"{self.path} holds frames: choose another, or --overwrite")
 
-    def _follow(self) -> None:
+    def follow(self) -> None:
         """A folder that was deleted is made anew. Its closed files cannot be brought back."""
         self.path = locate(self._lock.descriptor, self.path) or self.path
         with writing(self.path):
@@ -122,7 +125,7 @@ class SequenceWriter:
             return
         if self.bytes + len(item.data) > self._max_size:
             raise SizeLimitReached
-        self._follow()
+        self.follow()
         with writing(self.path):
             # All old frames go, or a longer old sequence would seem to continue this one.
             while self._old:
@@ -134,7 +137,7 @@ class SequenceWriter:
     def close(self, discard: bool) -> None:
         with contextlib.ExitStack() as steps:
             steps.callback(self._lock.release)
-            self._follow()
+            self.follow()
             for number in range(1, self._count + 1) if discard else ():
                 Path(self._name(number)).unlink(missing_ok=True)
 

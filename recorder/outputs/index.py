@@ -121,6 +121,11 @@ class IndexWriter(WriterWrapper):
         file.publish()
         file.keep_synced()
 
+    def follow(self) -> None:
+        self._inner.follow()
+        if self._video_path:
+            self._keep_in_step()
+
     def _keep_in_step(self) -> None:
         before, self._video_path = self._video_path, self.path
         if before is None and self._file:

@@ -69,6 +69,10 @@ class SegmentWriter:
         if self._series.is_over_size(self._open_bytes()):
             self._series.prune(self._open_bytes())
 
+    def follow(self) -> None:
+        for segment in self._open.values():
+            segment.writer.follow()
+
     def _write_frame(self, frame: Packet) -> None:
         number = segment_at(frame.time, self._spec.length)
         if frame.keyframe and number > self._reached[0]:
