@@ -41,6 +41,17 @@ class Reason(_Word):
     HUNG = auto()
     ERROR = auto()
 
+    @property
+    def in_words(self) -> str:
+        words = {
+            Reason.DURATION: "it reached its duration",
+            Reason.MAX_SIZE: "it reached its max_size",
+            Reason.WINDOW_CLOSED: "its window was closed (window_closed)",
+            Reason.SHARE_ENDED: "the screen share was ended (share_ended)",
+            Reason.SIGNAL: "its process got a signal",
+        }
+        return words.get(self, self.value)
+
 
 class StreamState(_Word):
     CONNECTING = auto()

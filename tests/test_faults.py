@@ -18,6 +18,8 @@ import pytest
 import zmq
 
 import recorder
+from rig.leaps import Leaps
+from rig.sound import Player, PulseAudio, Sound
 from rig.stage import Stage
 from rig.user import alive, family
 from rig.video import Video, mp4_boxes, probe
@@ -191,7 +193,7 @@ def test_a_start_that_gets_no_cpu_is_slow_and_not_hung(screen, user, root):
     script = f"taskset -c {min(os.sched_getaffinity(0))} sh -c 'while :; do :; done' & exec \"$@\""
     process = user.spawn("record", "a.mp4", "--duration", "0.2", prefix=["sh", "-c", script, "-"])
     until(lambda: len(family(process.pid)) == 3, interval=0.001)
-    _, hog, fork_server = sorted(family(process.pid), key=lambda member: member.pid)
+    hog, fork_server = sorted(family(process.pid)[1:], key=lambda one: one.name()[:6] == "python")
     fork_server.cpu_affinity([min(os.sched_getaffinity(0))])
     os.sched_setscheduler(fork_server.pid, os.SCHED_IDLE, os.sched_param(0))
     with pytest.raises(subprocess.TimeoutExpired):
@@ -302,7 +304,7 @@ def test_stopped_for_three_seconds(x11, flags):
     x11.play([99])
     stopped = x11.client.stop()
     video = Video("a.mp4")
-    assert video.numbers == [0, 1, 32, 99] and stopped.dropped["capture"] > 30
+    assert video.numbers == [0, 1, 32, 99] and "changes may be missing" in stopped.notes[0]
     assert video.time_of(32) > 3 and video.time_of(99) == pytest.approx(shown_at, abs=0.25)
     if flags:
         assert video.times == pytest.approx([n / 20 for n in range(len(video.times))])
@@ -396,3 +398,37 @@ def test_starts_and_stops_leave_nothing_behind(x11):
     until(lambda: (now := held()) and all(a <= b for a, b in zip(now, before, strict=True)))
     assert before[:2] == [3, 0]
     assert [name for name in os.listdir() if name != "run"] == ["a.mp4"]
+
+
+@pytest.mark.parametrize(
+    "flags", [["a.mp4"], ["a.mp4", "--fps=30000/1001", "--cfr"], ["out", "--segment=1m"]]
+)
+def test_a_long_freeze_costs_no_later_footage(x11, log_in, owned, flags):
+    owned(Player(log_in(PulseAudio())))
+    clock = Leaps(x11.user)
+    process = psutil.Process(x11.start(*flags, "--audio=system", "--index")["pid"])
+    for number, hours in enumerate((1, 40), 1):
+        process.suspend()
+        clock.leap(hours * 3600)
+        process.resume()
+        x11.play([number])
+        x11.run_for(0.5)
+    asked = time.monotonic()
+    x11.client.stop()
+    assert time.monotonic() - asked < 4
+    (path,) = Path().glob("**/*.mp4")
+    video, rows = Video(path), Path(f"{path}.jsonl").read_text()
+    assert video.numbers == [0, 1, 2] and video.time_of(2) - video.time_of(1) > 0.4
+    assert video.duration < 30 and Sound(path).duration == pytest.approx(video.duration, abs=0.1)
+    assert rows.count('"pause"') == rows.count('"resume"') == 2
+
+
+def test_every_early_end_is_said(screen, user, caplog):
+    wait = ["--", "sleep", "3"]
+    done = user.run("record", "a.mkv", "--cfr", "--codec=ffv1", "--max-size=100k", *wait)
+    assert "max_size" in done.stderr
+    assert "duration" in user.run("record", "b.mp4", "--duration=0.1", *wait).stderr
+    assert user.run("record", "c.mp4", "--duration=0.1").stderr == ""
+    with recorder.record("d.mkv", cfr=True, codec="ffv1", max_size="100k") as video:
+        video.wait()
+    assert "ended early: it reached its max_size" in caplog.text

@@ -383,3 +383,31 @@ def test_the_bench_covers_each_method_and_format(user):
     measured = {(row["what"], row["format"]) for row in rows if row["fps"] > 0}
     assert {(m, f) for m in ("sync", "pbo, mapped", "shared") for f in ("rgba", "yuyv")} < measured
     assert {"memcpy", "upload by PBO", "pbo, rows aligned to 4"} < {what for what, _ in measured}
+
+
+def test_a_long_time_between_two_frames_spoils_no_later_one(context, user):
+    times = [0, 1, 40 * 3600, 40 * 3600 + 1, 40 * 3600 + 2]
+    with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
+        for number, time in enumerate(times):
+            draw_card(number)
+            video.capture(time)
+        with pytest.raises(recorder.UsageError, match="30 days"):
+            video.capture(1e9)
+    video = Video("a.mp4")
+    assert [video.time_of(number) for number in range(5)] == pytest.approx(times, abs=0.001)
+
+
+def test_a_recorder_says_that_it_has_reached_its_size(context, user, caplog):
+    with recorder.GLRecorder("a.mp4", size=(320, 180), max_size="20k") as video:
+        for number in range(2000):
+            draw_card(number % 100)
+            if not video.capture(number / 60):
+                break
+    assert video.reason == "max_size" and caplog.text.count("max_size") == 1
+
+
+def test_ffv1_keeps_a_programs_pixels_exactly(context, user):
+    with recorder.GLRecorder("a.mkv", size=(320, 180), codec="ffv1") as video:
+        draw_card(1)
+        video.capture(0)
+    assert (recorder.frame_at("a.mkv", 0) == card.picture(320, 180, 1)).all()

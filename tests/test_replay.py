@@ -1,19 +1,24 @@
 """Replay buffers and marks."""
 
 import os
+import pickle
 import resource
 import subprocess
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import recorder
 from recorder.config.spec import ReplaySpec
-from recorder.media.packet import Packet, Tracks
+from recorder.media.geometry import Size
+from recorder.media.packet import Packet, Tracks, VideoTrack
+from recorder.media.ring import PacketRing
 from recorder.outputs.base import OutputContext
 from recorder.outputs.replay import ReplayBuffer
+from recorder.process.replay import ReplayMemory
 from recorder.system.logs import Warnings
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.stage import Stage
@@ -97,15 +102,22 @@ def test_stop_spares_the_replay_and_save_finds_it(x11):
     assert [x11.client.stop().name for _ in range(2)] == ["file", "replay"]
 
 
-def test_the_buffer_is_bounded_in_time_and_in_bytes():
+def test_the_buffer_is_bounded_in_time_and_in_bytes(owned):
+    tick = Fraction(1, 60)
+    tracks = Tracks(VideoTrack("h264", b"", Size(2, 2), tick, 1 / tick))
     for size, seconds in ((100, (60, 66.1)), (50_000, (2.5, 3.4))):
-        context = OutputContext(Tracks(None), None, Warnings(), None, None, None)
-        buffer = ReplayBuffer(ReplaySpec(60, 10_000_000, "mp4", 0o600, False), context)
-        for tick in range(12_000):
-            keyframe = buffer.wants_keyframe(tick / 60)
-            buffer.write(Packet(0, bytes(size), tick, 1, Fraction(1, 60), keyframe))
-            assert buffer.bytes <= 10_000_000
-        assert seconds[0] <= buffer.seconds_held <= seconds[1]
+        with owned(ReplayMemory(10_000_000)).borrow() as memory:
+            context = OutputContext(tracks, None, Warnings(), None, None, None, memory)
+            buffer = ReplayBuffer(ReplaySpec(60, 10_000_000, "mp4", 0o600, False), context)
+            for number in range(12_000):  # The larger frames go round the ring twice.
+                keyframe = buffer.wants_keyframe(number / 60)
+                buffer.write(Packet(0, bytes([number % 256]) * size, number, 1, tick, keyframe))
+                assert os.fstat(memory).st_blocks * 512 <= 10_200_000
+            ring = owned(PacketRing(memory))
+        packets = [pickle.loads(ring.data(entry)) for entry in ring.entries()]
+        assert [one.pts for one in packets] == list(range(packets[0].pts, 12_000))
+        assert all(one.data == bytes([one.pts % 256]) * size for one in packets)
+        assert seconds[0] <= buffer.status().replay <= seconds[1]
         assert bool(context.warnings.current()) == (size > 100)
 
 
@@ -177,10 +189,10 @@ def test_a_save_keeps_a_video_and_its_index_in_step(x11):
     old = Path("a.mp4.jsonl").read_text()
     pid = x11.start("--replay", "1m", "--index")["pid"]
     x11.run_for(1)
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (2000, 2000))
+    resource.prlimit(psutil.Process(pid).ppid(), resource.RLIMIT_FSIZE, (2000, 2000))
     assert "File too large" in x11.user.error("save", "a.mp4", "--overwrite")
     assert Path("a.mp4.jsonl").read_text() == old
-    x11.client.stop()
+    x11.client.quit()
     x11.start("--replay", "1m")
     x11.client.save("a.mp4", overwrite=True)
     assert not os.path.exists("a.mp4.jsonl")

@@ -154,3 +154,20 @@ def test_a_duration_is_met_to_the_tick(fps, changes, busy, duration):
     run.until(7).flush(final=True)
     assert run.ended and run.times[-1] + run.scheduler.time_base - duration > -1e-5
     assert run.times[-1] < duration
+
+
+def stalled(changes):
+    """Nothing is looked at from 2 s to 4 s."""
+    run = Run(timing(), changes).until(2)
+    run.now += 2
+    return run.until(6).scheduler
+
+
+@pytest.mark.parametrize("changes", [[3], [1, 3, 5], [0.1, 2.5, 4.9], [1.7, 1.8, 1.9, 3]])
+def test_a_delay_that_loses_no_change_drops_nothing(changes):
+    scheduler = stalled(changes)
+    assert scheduler.dropped[Stage.CAPTURE] == 0 and scheduler.was_held_up
+
+
+def test_a_delay_in_an_animation_drops_its_changes_and_not_the_slots():
+    assert stalled([0.05 + n / 10 for n in range(60)]).dropped[Stage.CAPTURE] in (18, 19, 20)

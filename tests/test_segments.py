@@ -16,10 +16,8 @@ from recorder.config.spec import Retention
 from recorder.outputs.series import Series
 from recorder.system.logs import Warnings
 from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
-from rig.stage import Stage
 from rig.video import Video, probe
-from rig.waiting import paced, until
-from rig.x11 import Xvfb
+from rig.waiting import paced
 
 
 def videos_in(folder):
@@ -130,99 +128,6 @@ def test_discard_deletes_this_run_only(x11):
 def test_options_that_do_not_go_together(screen, user, arguments, words):
     assert words in user.error("record", *arguments, status=2)
     assert os.listdir() == ["run"]
-
-
-def state_of(client, name):
-    return [one.state for one in client.status(name).recordings]
-
-
-def test_a_login_recording_waits_for_its_display_and_outlasts_it(user, client, owned):
-    with Xvfb.reserved() as display:
-        user.write_config(f'[recordings.kiosk]\noutput = "~/k.mp4"\ndisplay = "{display}"\n')
-        user.run("daemon", "--detach")
-        until(lambda: "cannot open display" in user.run("status").stdout)
-        for number, ending in enumerate(["display_lost", "crashed", "stop"]):
-            if ending != "stop":
-                screen = owned(Xvfb(arguments=[display]))
-            screen.show(number + 1)
-            until(lambda: state_of(client, "kiosk") == ["recording"])
-            Stage(screen, user, client).run_for(0.8)
-            if ending == "crashed":
-                os.kill(client.status().recordings[0].pid, signal.SIGKILL)
-            else:
-                {"display_lost": screen.exit, "stop": client.stop}[ending]()
-            until(lambda number=number: len(client.status().ended) > number)
-            assert client.status().ended[-1].reason == ending
-    assert [Video(f"k{n}.mp4").last.number for n in ("", "_2", "_3")] == [1, 2, 3]
-    until(lambda: not client.status().recordings)
-
-
-def test_a_login_recording_comes_back_after_a_full_disk(screen, user, client, mount):
-    disk = mount("-t", "tmpfs", "-o", "size=100k", "tmpfs")
-    user.write_config(f'[recordings.kiosk]\noutput = "{disk}"\nsegment = 1\n')
-    user.run("daemon", "--detach")
-    until(lambda: state_of(client, "kiosk") == ["recording"])
-    with open(disk / "filler", "wb", buffering=0) as filler:
-        filler.write(bytes(100_000))
-    until(lambda: client.status().ended)
-    assert client.status().ended[0].reason == "disk_full"
-    (disk / "filler").unlink()
-    until(lambda: state_of(client, "kiosk") == ["recording"])
-
-
-def test_under_systemd_the_session_comes_from_the_user_manager(user, client, owned):
-    screen = owned(Xvfb())
-    fake = user.home / "systemctl"
-    fake.write_text(f"#!/bin/sh\necho LANG=C; echo DISPLAY={screen.name}\n")
-    fake.chmod(0o755)
-    user.write_config("[recordings.replay]\nreplay = '1m'\n")
-    user.run("daemon", "--detach", env={"INVOCATION_ID": "1", "PATH": str(user.home)})
-    until(lambda: state_of(client, "replay") == ["recording"])
-    assert Video(user.run("save").stdout.strip()).numbers == [0]
-
-
-def test_a_waiting_login_recording_can_be_stopped(user, client):
-    user.write_config("[recordings.kiosk]\n")
-    user.run("daemon", "--detach")
-    until(lambda: client.status().recordings[0].reason == "no_display")
-    assert client.stop("kiosk").name == "kiosk"
-    until(lambda: not client.status().recordings)
-
-
-def test_a_wrong_table_is_named(user):
-    user.write_config("[recordings.kiosk]\nsegmnt = 1\n")
-    message = user.error("daemon", status=2)
-    assert "[recordings.kiosk]" in message and "'segment'" in message
-    user.write_config("[recordings.kiosk]\nkeep_size = '1G'\n")
-    assert "add --segment" in user.error("daemon", status=2)
-    assert "add --segment" in user.run("doctor", status=1).stdout
-
-
-def test_start_by_name_takes_the_tables_settings(screen, user, client):
-    user.write_config("size = '64x64'\n[recordings.kiosk]\noutput = 'k.mp4'\nsize = '32x32'")
-    user.run("daemon", "--detach")
-    until(lambda: state_of(client, "kiosk") == ["recording"])
-    client.stop()
-    started = client.start(name="kiosk")
-    assert (started.output, started.width) == (str(user.home / "k_2.mp4"), 32)
-
-
-@pytest.mark.parametrize(
-    ("table", "second"),
-    [
-        ("output = 'shots'\nsequence = true\noverwrite = true", "shots_2"),
-        ("output = 'live.m3u8'", "live.m3u8"),
-        ("output = 'k.mp4'\nindex = true", "k_2.mp4"),
-    ],
-)
-def test_a_login_recording_of_each_kind_goes_on_after_a_crash(screen, user, client, table, second):
-    user.write_config(f"[recordings.kiosk]\n{table}")
-    user.run("daemon", "--detach")
-    until(lambda: state_of(client, "kiosk") == ["recording"])
-    Path("k.mp4").unlink(missing_ok=True)  # its index stays
-    os.kill(client.status().recordings[0].pid, signal.SIGKILL)
-    until(lambda: client.status().ended and state_of(client, "kiosk") == ["recording"])
-    assert client.stop().output == str(user.home / second)
 
 
 def test_frame_at_in_a_folder(x11):

@@ -1,5 +1,6 @@
 """A recording that belongs to the calling program, with no daemon."""
 
+import logging
 import os
 from contextlib import ExitStack
 from datetime import timedelta
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from recorder import events
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
@@ -16,6 +18,16 @@ from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Mark, Reason, RecordingStatus, Saved
 from recorder.system import logs
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_early_end(process: RecordingProcess, event: events.Event) -> None:
+    """A failure is raised by `stop`. An end that is no failure would otherwise go unnoticed."""
+    if isinstance(event, events.Stopped) and process.began and not process.error:
+        reason = event.reason
+        if reason and reason not in (Reason.STOP, Reason.DURATION):
+            log.warning("the recording has ended early: %s", reason.in_words)
 
 
 class Recording:
@@ -30,7 +42,7 @@ class Recording:
         given: dict[str, Any],
         fork_server: ForkServer | None = None,
         display: VirtualDisplay | None = None,
-        listener: Listener = lambda *_: None,
+        listener: Listener = warn_of_early_end,
     ) -> None:
         """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
         options = Options.parse(layers.merged(given))
@@ -49,6 +61,7 @@ class Recording:
                 spec = replace(spec, source=replace(spec.source, display=display.name))
             session = layers.session(self.env)
             self.process = RecordingProcess(fork_server, "record", spec, session, listener)
+            parts.callback(self.process.release_replay)
             self._parts = parts.pop_all()
 
     @property
@@ -77,11 +90,11 @@ class Recording:
         last: float | str | timedelta | None = None,
         overwrite: bool = False,
     ) -> Saved:
-        """Writes the replay buffer, or its `last` stretch, to a file."""
+        """Writes the replay buffer, or its `last` stretch, to a file. It works until `stop`."""
         seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
         process = self.process
         spec = resolve_save(process.name, process.spec, paths.output(output), seconds, overwrite)
-        return process.ask(messages.Save(spec)).result()
+        return process.save(spec)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for it to end by itself, as at a `duration`. Returns whether it has."""

@@ -17,6 +17,7 @@ from recorder.config.options import ENCODING_KEYS, Options, parsed
 from recorder.config.resolve import resolve_recording
 from recorder.config.spec import FileSpec, TimingSpec
 from recorder.convert.gpu import GpuConverter
+from recorder.encode.table import input_format
 from recorder.errors import CaptureError, RecorderError, StateError, UsageError
 from recorder.gl.driver import Driver
 from recorder.gl.inputs import Inputs
@@ -29,12 +30,14 @@ from recorder.pipeline.capture import Feed
 from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler
 from recorder.pipeline.state import Lifecycle
+from recorder.results import Reason
 from recorder.system import logs
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
 
 _MIN_TICKS_A_SECOND = 90_000  # A caller's own times need finer ticks than the clock's.
 _CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds.
+_LONGEST_STEP = 30 * 86400
 log = logging.getLogger(__name__)
 
 
@@ -87,6 +90,8 @@ class GLRecorder:
             raise UsageError("a GLRecorder writes .mp4, .mkv or .webm")
         spec = replace(spec, timing=TimingSpec(chosen.fps))  # The caller decides when frames come.
         frame: Size = parsed("size", size, parsers.size)
+        format = input_format(spec.video.codec)
+        encoded = frame.even if format == "nv12" else frame
         self.dropped = 0
         self._closed = False
         self._zero: float | None = None  # the time of the first frame
@@ -100,16 +105,18 @@ class GLRecorder:
         driver = Driver.current()
         self._guard = StateGuard(driver)
         subdivision = math.ceil(_MIN_TICKS_A_SECOND * Pacer(chosen.fps, False).time_base)
-        host = Host(lambda _: None, Warnings(), Watchdog(), self._lifecycle.end_with)
+        host = Host(lambda _: None, Warnings(), Watchdog(), self._end_with)
         with ExitStack() as parts:
             encode_context = _encode_context(parts)
             self.collects_on_worker = encode_context is not None
             with self._guard:
                 self._inputs = Inputs(driver, frame)
-                self._converter = GpuConverter(frame.even, encode_context)
+                self._converter = GpuConverter(encoded, encode_context, format)
             parts.callback(self._delete_gl_objects)
             feed, scheduler = Feed(self._source, []), Scheduler(spec.timing, subdivision)
-            self._pipeline = Pipeline(spec, frame.even, feed, self._converter, scheduler, host)
+            self._pipeline = Pipeline(
+                spec, encoded, feed, self._converter, scheduler, host, cuts_gaps=False
+            )
             parts.callback(self._pipeline.close)
             self._parts = parts.pop_all()
 
@@ -121,6 +128,17 @@ class GLRecorder:
     def frames(self) -> int:
         """How many are in the file so far."""
         return self._pipeline.outputs.status().frames
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why it has ended by itself, such as "max_size". It is None while it takes frames."""
+        return self._lifecycle.phase.reason
+
+    def _end_with(self, cause: Exception) -> None:
+        had_ended = self.reason
+        self._lifecycle.end_with(cause)
+        if self.reason and not (had_ended or self._lifecycle.phase.error):
+            log.warning("the recording has ended early: %s", self.reason.in_words)
 
     def _is_current(self) -> bool:
         return current_context() == self._context
@@ -144,7 +162,9 @@ class GLRecorder:
             raise UsageError("give a time with every frame or with none")
         if time is not None and not self._last_time + _CLOSEST_FRAMES * 0.999 <= time < math.inf:
             raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
-        if self._lifecycle.phase.reason:
+        if time is not None and self._zero is not None and time - self._last_time > _LONGEST_STEP:
+            raise UsageError(f"time {time}: it is over 30 days after the one before; give seconds")
+        if self.reason:
             return False
         self._source.read = partial(self._inputs.read, **source)
         try:
@@ -153,10 +173,17 @@ class GLRecorder:
             self._raise_failure()  # If another thread has failed, that is the cause.
             raise
 
+    def _repeat(self, ticks: list[int]) -> None:
+        if ticks:
+            with self._guard:  # It binds the caller's framebuffer again, for the capture after it.
+                self._pipeline.capture.repeat(ticks)
+
     def _offer_at(self, time: float) -> bool:
         zero = time if self._zero is None else self._zero
+        *repeats, tick = self._pipeline.scheduler.exactly_at(time - zero)
+        self._repeat(repeats)
         with self._guard:
-            self._pipeline.capture.offer_at(time - zero)
+            self._pipeline.capture.offer_at(tick)
         self._zero, self._explicit, self._last_time = zero, True, time
         return True
 
@@ -170,6 +197,7 @@ class GLRecorder:
             return True
         if not loop.wants_frame(now):
             return False
+        self._repeat(loop.scheduler.bridge(now))
         with self._guard:
             taken = loop.look(now, has_news=True)
         self.dropped += not taken

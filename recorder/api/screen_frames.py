@@ -1,5 +1,6 @@
 """The screen as numpy frames, for live analysis."""
 
+import logging
 from collections import deque
 from collections.abc import Generator
 from contextlib import closing
@@ -23,6 +24,7 @@ from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
 _FIRST_LOOK_TIMEOUT = 1.0
+log = logging.getLogger(__name__)
 
 
 class ScreenFrame(NamedTuple):
@@ -77,3 +79,4 @@ def _frames(
         except SourceEnded as ending:
             if ending.fault:
                 raise
+            log.warning("the frames have ended early: %s", ending.reason.in_words)

@@ -69,10 +69,15 @@ class TrackEncoder(Protocol):
 
 class AudioLoop:
     def __init__(
-        self, spec: AudioSpec, open_encoder: Callable[[str, int, str], TrackEncoder], emit: Emit
+        self,
+        spec: AudioSpec,
+        open_encoder: Callable[[str, int, str], TrackEncoder],
+        emit: Emit,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """Opens the devices. Nothing is encoded until `start` and `resume`."""
         self._listener = Listener(spec.devices, emit)
+        self._clock = clock
         inputs = self._listener.inputs
         groups = [[one] for one in inputs] if spec.separate_tracks else [inputs]
         self._tracks = []
@@ -107,9 +112,15 @@ class AudioLoop:
         for span in list(self._spans):
             span.end = min(span.end, clock)
 
+    def skip(self, start: float, end: float, time: float) -> None:
+        """Leaves out that stretch of the clock, unless the sound has been paused."""
+        if any(span.end == math.inf for span in list(self._spans)):
+            self.pause(start)
+            self.resume(end, time)
+
     def finish(self) -> None:
         """Returns once all that was heard before the last pause has been passed on."""
-        self.pause(time.monotonic())
+        self.pause(self._clock())
         self._finishing.set()
         assert self._thread
         self._watchdog.join(self._thread)
@@ -135,7 +146,7 @@ class AudioLoop:
             self._fail(error)
 
     def _catch_up(self) -> None:
-        now, inputs = time.monotonic(), self._listener.inputs
+        now, inputs = self._clock(), self._listener.inputs
         heard = min((one.aligner.until for one in inputs if one.device), default=-math.inf)
         horizon = min(max(heard, now - _STALL_SECONDS), now - _HURRIED_INTERVAL)
         while self._spans:

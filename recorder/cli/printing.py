@@ -53,9 +53,13 @@ def status_lines(status: Status) -> Iterable[str]:
         for sound in one.audio:
             yield f"  sound {sound.name}: {sound.device or 'no device'}, {sound.level:.0f} dB"
         yield from (f"  {note}" for note in one.notes)
-    for one in status.ended[-5:]:
+    for one in status.ended:
+        if one.replay is None and one not in status.ended[-5:]:
+            continue
         why = f"{one.reason}: {one.error}" if one.error else one.reason
         yield f"{one.name}  {one.state} ({why})  {progress(one)}  {one.output or ''}"
+        if one.replay is not None:
+            yield f"  replay holds {one.replay:.0f} s, which can be saved until `stop`"
 
 
 def source_lines(sources: Sources) -> Iterable[str]:

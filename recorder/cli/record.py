@@ -1,5 +1,6 @@
 """`recorder record`: a recording in the foreground, perhaps around a command."""
 
+import logging
 import os
 import shutil
 import signal
@@ -9,35 +10,27 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from recorder import events
-from recorder.api.foreground import Recording
+from recorder.api.foreground import Recording, warn_of_early_end
 from recorder.api.virtual import VirtualDisplay, without_desktop
 from recorder.cli.group import begin_log
 from recorder.cli.printing import progress, show, wants_json, warn
 from recorder.config import layers
 from recorder.config.options import Options
 from recorder.errors import RecorderError, UsageError
+from recorder.process.recording import RecordingProcess
 from recorder.process.supervisor import ForkServer
 from recorder.results import Reason
 from recorder.system.signals import STOP_SIGNALS, shell_status
 
 RECORDING_FAILED = 125
 _REFRESH_SECONDS = 0.25
+log = logging.getLogger(__name__)
 
 
 def _in_terminal_foreground() -> bool:
     with suppress(OSError), open("/dev/tty") as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
-
-
-def _tell(_: object, event: events.Event) -> None:
-    with suppress(OSError):
-        if isinstance(event, events.Waiting):
-            warn(f"waiting for {event.waiting_for}")
-        elif isinstance(event, events.AudioLost):
-            warn(f"audio lost: {event.cause}")
-        elif isinstance(event, events.StreamLost):
-            warn(f"stream lost: {event.cause}")
 
 
 class Foreground:
@@ -84,7 +77,8 @@ class Foreground:
                 self._recording.stop()
             except RecorderError as error:
                 failure = error
-        status = self._recording.process.status
+        status = self._recording.process.final_status()
+        log.info("ended (%s): %s", status.reason, progress(status))
         with suppress(OSError):  # After a hang-up there is no terminal to print to.
             show(status, [status.output])
             if failure:
@@ -94,10 +88,23 @@ class Foreground:
         return RECORDING_FAILED if self._command else 1
 
     def _start(self, fork_server: ForkServer, display: VirtualDisplay | None) -> None:
-        self._recording = Recording(self._output, self._given, fork_server, display, _tell)
+        self._recording = Recording(self._output, self._given, fork_server, display, self._tell)
         if self._signal:
             self._recording.process.begin_stop(Reason.SIGNAL)
         self._recording.process.wait_until_started()
+
+    def _tell(self, process: RecordingProcess, event: events.Event) -> None:
+        with suppress(OSError):
+            if isinstance(event, events.Waiting):
+                warn(f"waiting for {event.waiting_for}")
+            elif isinstance(event, events.AudioLost):
+                warn(f"audio lost: {event.cause}")
+            elif isinstance(event, events.StreamLost):
+                warn(f"stream lost: {event.cause}")
+            elif event == events.Stopped(Reason.DURATION) and self._command:
+                warn(f"the recording has ended before the command: {Reason.DURATION.in_words}")
+            elif event != events.Stopped(Reason.SIGNAL):  # Whoever sent it knows.
+                warn_of_early_end(process, event)
 
     def _on_signal(self, number: int, _: object) -> None:
         self._signal = number

@@ -23,6 +23,7 @@ from recorder.cli.group import (
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config.options import OPTIONS, START_KEYS
 from recorder.errors import RecorderError, UsageError
+from recorder.results import Reason
 from recorder.rpc.client import Client
 from recorder.system.channel import to_json
 
@@ -104,6 +105,8 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
 def stop(name: str | None, discard: bool) -> None:
     """Stop a recording, and print its path once the file is closed."""
     status = client().stop(name, discard=discard)
+    if status.reason and status.reason != Reason.STOP:
+        warn(f"{status.name} had ended by itself: {status.reason.in_words}")
     show(status, [status.output])
 
 

@@ -1,55 +1,29 @@
-"""The daemon's recordings and their events. Any thread may use it."""
+"""The daemon's recordings. Any thread may use it."""
 
 import itertools
 import logging
 import threading
-import time
 from collections import deque
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from recorder import events
 from recorder.config.resolve import checked_autostart_names, resolve_autostart
 from recorder.config.spec import RecordingSpec
 from recorder.daemon.autostart import Autostart
+from recorder.daemon.choice import Preference, narrowed, none_found, several
+from recorder.daemon.event_log import EventLog, Publish
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
+from recorder.media.geometry import Size
 from recorder.process.recording import RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
-from recorder.results import Reason, RecordingStatus, State
+from recorder.results import Reason, RecordingStatus
 
 MAX_RECORDINGS = 128
-_ENDED_KEPT, _EVENTS_KEPT = 20, 256
+_ENDED_KEPT = 20
 log = logging.getLogger(__name__)
-
-Publish = Callable[[dict[str, Any]], None]
-
-
-class EventLog:
-    """Numbers events, and keeps the latest for a subscriber that has missed some."""
-
-    def __init__(self, publish: Publish) -> None:
-        self._publish = publish
-        self._kept: deque[dict[str, Any]] = deque(maxlen=_EVENTS_KEPT)
-        self._count = 0
-        self._lock = threading.Lock()
-
-    def add(self, event: events.Event, status: RecordingStatus | None = None) -> None:
-        about = {"name": status.name, "recording": status} if status else {}
-        with self._lock:
-            self._count += 1
-            fields = {"seq": self._count, **msgspec.to_builtins(event), "time": time.time()}
-            self._kept.append(fields | about)
-            self._publish(self._kept[-1])
-
-    def after(self, seq: float | None) -> dict[str, object]:
-        with self._lock:
-            missed = [] if seq is None else [event for event in self._kept if event["seq"] > seq]
-            return {"seq": self._count, "events": missed}
 
 
 class NameTaken(StateError):
@@ -63,114 +37,213 @@ class Registry:
         names = checked_autostart_names()
         self.events = EventLog(publish)
         self.fork_server = ForkServer()
-        self._lock = threading.Lock()  # guards the fields below; never held while waiting
+        self._lock = threading.RLock()  # guards the fields below; never held while waiting
         self._running: dict[str, RecordingProcess] = {}
-        self._ended: deque[RecordingStatus] = deque(maxlen=_ENDED_KEPT)
+        self._ended: deque[RecordingProcess] = deque(maxlen=_ENDED_KEPT)
+        # These ended by themselves, and no `stop` has come for them. They keep their buffers.
+        self._unclaimed: dict[str, RecordingProcess] = {}
+        self._awaiting_stop: set[str] = set()  # those of them that a `stop` with no name may mean
         self._numbers = itertools.count(1)
         self._quitting = False
-        self._autostarts = {name: Autostart(name, partial(self._restart, name)) for name in names}
-        for autostart in self._autostarts.values():
+        self.logins = {name: Autostart(name, partial(self.restart, name)) for name in names}
+        for autostart in self.logins.values():
             autostart.start()
 
     def launch(
         self, name: str | None, spec: RecordingSpec, session: dict[str, str] | None
     ) -> RecordingProcess:
         with self._lock:
-            return self._launch(name, spec, session)
+            if name in self._running:
+                raise NameTaken(self._running[name])
+            if self._quitting:
+                raise NoDaemonError("the daemon is quitting")
+            if len(self._running) >= MAX_RECORDINGS:
+                raise StateError(f"one daemon runs at most {MAX_RECORDINGS} recordings")
+            if name is None:
+                taken = {*self._running, *self._unclaimed, *self.logins}
+                name = next(its for number in self._numbers if (its := f"rec{number}") not in taken)
+            before, memory = self._unclaimed.get(name), None
+            if name in self.logins:
+                self.logins[name].paused = False
+                if before and before.replay and spec.replay:
+                    spec, memory = _continuing(before, spec), before.replay
+            recording = RecordingProcess(
+                self.fork_server, name, spec, session, self._on_event, memory
+            )
+            self._running[name] = recording
+            return recording
 
-    def _launch(
-        self, name: str | None, spec: RecordingSpec, session: dict[str, str] | None
-    ) -> RecordingProcess:
-        if name in self._running:
-            raise NameTaken(self._running[name])
-        if self._quitting:
-            raise NoDaemonError("the daemon is quitting")
-        if len(self._running) >= MAX_RECORDINGS:
-            raise StateError(f"one daemon runs at most {MAX_RECORDINGS} recordings")
-        while name is None or name in self._running:
-            name = f"rec{next(self._numbers)}"
-        recording = RecordingProcess(self.fork_server, name, spec, session, self._on_event)
-        self._running[name] = recording
-        return recording
-
-    def _restart(self, name: str) -> RecordingProcess:
+    def restart(self, name: str) -> RecordingProcess:
+        """Launches a login recording as its table says now, unless it runs already."""
         spec, session = resolve_autostart(name), login_session()
         with self._lock:
-            if self._autostarts[name].cancelled.is_set():
-                raise StateError(f"{name!r} was stopped")
-            return self._launch(name, spec, session)
+            if not self.logins[name].is_wanted:
+                raise StateError(f"{name!r} was stopped or paused")
+            running = self._running.get(name)
+            return running or self.launch(name, replace(spec, unattended=True), session)
 
     def _on_event(self, recording: RecordingProcess, event: events.Event) -> None:
-        status, autostart = recording.status, self._autostarts.get(recording.name)
-        restartable = autostart and not autostart.cancelled.is_set()
-        if isinstance(event, events.OutputFailed) and restartable:
-            recording.send_stop(Reason.ERROR)  # It then goes on in a new file.
         with self._lock:
+            if isinstance(event, events.Started):
+                self._forget(recording.name, successor=recording)
+                if recording.name not in self.logins:
+                    self._awaiting_stop.clear()
             if isinstance(event, events.Stopped):
-                del self._running[recording.name]
+                self._on_end(recording)
                 if not recording.began:
                     return  # The reply to its start says why.
-                self._ended.append(status)
-                log.info("%s: %s (%s)", status.name, status.state, status.error or status.reason)
-            self.events.add(event, status)
+            self.events.add(event, recording.status)
 
-    def _waiting(self, name: str | None) -> list[Autostart]:
-        """The autostart recordings that are between two tries."""
-        return [
-            autostart
-            for its, autostart in self._autostarts.items()
-            if name in (None, its) and its not in self._running and not autostart.cancelled.is_set()
+    def _on_end(self, recording: RecordingProcess) -> None:
+        name, status = recording.name, recording.status
+        del self._running[name]
+        if not recording.began:
+            before = self._unclaimed.get(name)
+            recording.release_replay(kept_by=before)
+            return
+        log.info("%s: %s (%s)", name, status.state, status.error or status.reason)
+        self._ended.append(recording)
+        if recording.stopping:
+            recording.release_replay()
+            return
+        self._unclaimed[name] = recording
+        if name not in self.logins:
+            self._awaiting_stop.add(name)
+        alike = [
+            its
+            for its, one in self._unclaimed.items()
+            if its not in self.logins and bool(one.replay) == bool(recording.replay)
         ]
+        for oldest in alike[:-_ENDED_KEPT]:
+            self._forget(oldest)
 
-    def cancel_waiting(self, name: str | None) -> RecordingStatus | None:
-        """Stops an autostart recording that is between two tries, if that is what is meant."""
-        with self._lock:
-            waiting = self._waiting(name)
-            if len(waiting) != 1 or (self._running and not name):
-                return None
-            waiting[0].cancelled.set()
-            return replace(waiting[0].status, state=State.STOPPED, reason=Reason.STOP, error=None)
+    def _forget(self, name: str, successor: RecordingProcess | None = None) -> None:
+        self._awaiting_stop.discard(name)
+        if recording := self._unclaimed.pop(name, None):
+            recording.release_replay(kept_by=successor)
 
     def find(self, name: str) -> RecordingProcess | None:
         with self._lock:
             return self._running.get(name)
 
-    def pick(self, name: str | None, fits: Callable[[RecordingProcess], bool]) -> RecordingProcess:
-        """The one that is named, or else the only one that fits, or else the only one."""
+    @property
+    def is_empty(self) -> bool:
         with self._lock:
-            found = [one for one in self._running.values() if name in (None, one.name)]
-            found = [one for one in found if not one.stopping] or found
-            found = [one for one in found if fits(one)] or found
-            if len(found) == 1:
-                return found[0]
-            names = ", ".join(one.name for one in found or self._running.values())
-            ended = [status for status in self._ended if name in (None, status.name)]
-        if found:
-            raise StateError(f"several recordings are running; pick one with --name: {names}")
-        message = f"no recording named {name!r} is running" if name else "nothing is being recorded"
-        if ended:
-            last = ended[-1]
-            message += f"; {last.name} ended ({last.error or last.reason})"
-            message += f" and is in {last.output}" if last.output else ""
-        raise StateError(message + (f"; these are running: {names}" if names else ""))
+            kept = any(one.replay for one in self._unclaimed.values())
+            return not (self._running or kept)
+
+    def _waiting(self) -> dict[str, Autostart]:
+        """The login recordings that are between two tries."""
+        return {
+            name: autostart
+            for name, autostart in self.logins.items()
+            if name not in self._running and not autostart.is_cancelled
+        }
+
+    def waiting(self, name: str | None) -> Autostart | None:
+        with self._lock:
+            return self._waiting().get(name or "")
+
+    def pick(
+        self, name: str | None, *preferences: Preference, logins: bool = False
+    ) -> RecordingProcess:
+        """The one that is named, or else the only one that fits best. It may need `logins`."""
+        with self._lock:
+            return self._only(name, narrowed(self._meant(name, logins), *preferences))
+
+    def _meant(self, name: str | None, logins: bool) -> list[RecordingProcess]:
+        return [
+            one
+            for its, one in self._running.items()
+            if its == name or (name is None and (logins or its not in self.logins))
+        ]
+
+    def _only(self, name: str | None, found: list[RecordingProcess]) -> RecordingProcess:
+        if len(found) > 1:
+            raise several(found)
+        if not found:
+            ended = [one.final_status() for one in self._ended]
+            raise none_found(name, [*self._running, *self._waiting()], ended)
+        return found[0]
+
+    def pick_to_save(self, name: str | None) -> RecordingProcess:
+        with self._lock:
+            running = self._meant(name, logins=True)
+            kept = [one for its, one in self._unclaimed.items() if name in (None, its)]
+            found = narrowed(
+                running + [one for one in kept if one.replay],
+                lambda one: one.replay,
+                lambda one: one.began,
+                lambda one: one in running,
+                lambda one: one.name in self._awaiting_stop,
+            )
+            return self._only(name, found)
+
+    def pick_to_stop(self, name: str | None) -> RecordingProcess:
+        """It chooses as if those that ended by themselves still ran, so no other is hit instead."""
+        with self._lock:
+            found = self._meant(name, logins=False)
+            if name is None:
+                found += [one for its, one in self._unclaimed.items() if its in self._awaiting_stop]
+                kept = [one for its, one in self._unclaimed.items() if its not in self.logins]
+                found = found or [one for one in kept if one.replay][-1:]
+            elif not found and name in self._unclaimed:
+                found = [self._unclaimed[name]]
+            found = narrowed(found, lambda one: not one.replay)
+            # The reply reports them, so the next `stop` need not.
+            self._awaiting_stop -= {one.name for one in found}
+            return self._only(name, found)
+
+    def stop(self, recording: RecordingProcess, reason: Reason, discard: bool = False) -> None:
+        """Begins to stop it, and gives up its replay buffer."""
+        with self._lock:
+            name = recording.name
+            if name in self.logins:
+                self.logins[name].cancel()
+                self.logins[name].paused = False
+                recording = self._running.get(name, recording)  # It may have restarted since.
+            recording.begin_stop(reason, discard)
+            if name in self.logins or self._unclaimed.get(name) is recording:
+                self._forget(name)
+
+    def cancel_waiting(self, name: str | None) -> RecordingStatus | None:
+        """Stops a login recording of that name if it is between two tries."""
+        with self._lock:
+            if not (name and (autostart := self.waiting(name))):
+                return None
+            self._forget(name)
+            autostart.paused = False
+            return autostart.cancel()
+
+    def hold(self, name: str | None) -> None:
+        """If it is a login recording, it does not restart until it is resumed."""
+        with self._lock:
+            if name in self.logins and (name in self._running or self.waiting(name)):
+                self.logins[name].paused = True
 
     def statuses(self, name: str | None) -> tuple[list[RecordingStatus], list[RecordingStatus]]:
         """Returns those that run or wait, and those that have ended."""
         with self._lock:
-            asked = [one for one in self._running.values() if name in (None, one.name)]
+            asked = self._meant(name, logins=True)
         refresh(asked)
         with self._lock:
-            running = [one.status for one in self._running.values() if name in (None, one.name)]
-            running += [autostart.status for autostart in self._waiting(name)]
-            return running, [status for status in self._ended if name in (None, status.name)]
+            kept = {its: one for its, one in self._unclaimed.items() if one.replay}
+            running = [one.status for one in self._meant(name, logins=True)]
+            running += [
+                replace(autostart.status, replay=kept[its].status.replay if its in kept else None)
+                for its, autostart in self._waiting().items()
+                if name in (None, its)
+            ]
+            ended = [one for one in kept.values() if one not in self._ended] + list(self._ended)
+            return running, [one.status for one in ended if name in (None, one.name)]
 
     def stop_all(self, reason: Reason) -> list[RecordingStatus]:
         """Nothing can be started afterwards."""
         with self._lock:
             first, self._quitting = not self._quitting, True
             recordings = list(self._running.values())
-            for autostart in self._autostarts.values():
-                autostart.cancelled.set()
+            for autostart in self.logins.values():
+                autostart.cancel()
         for recording in recordings:
             recording.begin_stop(reason)
         for recording in recordings:
@@ -178,3 +251,9 @@ class Registry:
         if first:
             self.events.add(events.Quit())
         return [recording.status for recording in recordings]
+
+
+def _continuing(before: RecordingProcess, spec: RecordingSpec) -> RecordingSpec:
+    """A buffer holds frames of one size, so a screen that has changed is fitted into it."""
+    size = spec.video.size or Size(before.status.width, before.status.height)
+    return replace(spec, video=replace(spec.video, size=size))

@@ -1,7 +1,9 @@
 """The daemon's verbs. Each may block, and many threads call them at once."""
 
+import contextlib
 import logging
 import os
+import threading
 import time
 from collections.abc import Mapping, Sequence
 
@@ -15,10 +17,12 @@ from recorder.config.resolve import (
     resolve_source,
 )
 from recorder.config.spec import RecordingSpec, SourceSpec
-from recorder.daemon.registry import NameTaken, Publish, Registry
+from recorder.daemon.choice import how_it_ended
+from recorder.daemon.event_log import Publish
+from recorder.daemon.registry import NameTaken, Registry
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
-from recorder.errors import StateError
+from recorder.errors import RecorderError, StateError
 from recorder.process import messages
 from recorder.process.recording import RecordingProcess
 from recorder.process.supervisor import JobProcess, R
@@ -34,6 +38,7 @@ from recorder.results import (
     Status,
 )
 from recorder.rpc.protocol import UnknownMethod
+from recorder.system import liveness, logs
 from recorder.version import __version__
 
 _TOGGLE_NAME = "toggle"
@@ -52,6 +57,7 @@ class Service:
     def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
         self._policy = policy
         self._registry = Registry(publish)
+        self._saves: set[threading.Event] = set()
 
     def handle(
         self, method: str, params: Mapping[str, object], deadline: object, remote: bool
@@ -61,7 +67,12 @@ class Service:
         check_deadline(deadline)
         request = VERBS[method].parse(params, remote)
         options = {key: shown(key, value) for key, value in request.options.items()}
-        log.debug("%s: %s", method, request._replace(options=options))
+        log.log(
+            logging.INFO if logs.is_verbose() else logging.DEBUG,
+            "%s: %s",
+            method,
+            request._replace(options=options),
+        )
         if remote:
             request = self._policy.admit(method, request)
         else:
@@ -105,24 +116,25 @@ class Service:
                 return self.start(request)
             except NameTaken as taken:  # Another press came first.
                 running = taken.holder
-        running.begin_stop(Reason.STOP)
+        self._registry.stop(running, Reason.STOP)
         return running.wait_until_stopped()
 
     @verb("name", "discard")
     def stop(self, request: Request) -> RecordingStatus:
         if cancelled := self._registry.cancel_waiting(request.name):
             return cancelled
-        recording = self._registry.pick(request.name, lambda one: not one.spec.replay)
+        recording = self._registry.pick_to_stop(request.name)
         if request.discard:
             self._check_discard(recording, request)
-        recording.begin_stop(Reason.STOP, request.discard)
-        return recording.wait_until_stopped()
+        self._registry.stop(recording, Reason.STOP, request.discard)
+        status = recording.wait_until_stopped()
+        if request.discard and status.output and status.reason != Reason.STOP:
+            raise StateError(f"{how_it_ended(status)}; it was too late to discard it")
+        return status
 
     def _check_discard(self, recording: RecordingProcess, request: Request) -> None:
         for output in recording.spec.on_disk:
-            # The recording that was meant may just have ended.
-            is_archive = output.is_series or recording.name in layers.autostart_outputs()
-            if is_archive and not request.name:
+            if output.is_series and not request.name:
                 raise StateError(
                     f"to discard all that {recording.name!r} has recorded, give its --name"
                 )
@@ -131,27 +143,52 @@ class Service:
 
     @verb("name")
     def pause(self, request: Request) -> RecordingStatus:
-        recording = self._registry.pick(request.name, lambda one: not _is_paused(one))
-        return recording.ask(messages.Pause()).result()
+        self._registry.hold(request.name)
+        try:
+            recording = self._registry.pick(request.name, lambda one: not _is_paused(one))
+            return recording.ask(messages.Pause()).result()
+        except RecorderError:
+            login = self._registry.logins.get(request.name or "")
+            if not (login and login.paused):
+                raise
+        # It is between two tries, or its process is starting or ending. None may run until resumed.
+        if unready := self._registry.find(login.status.name):
+            unready.send_stop(Reason.ERROR)
+            unready.ended.wait()
+        return login.status
 
     @verb("name")
     def resume(self, request: Request) -> RecordingStatus:
+        if request.name in self._registry.logins:
+            self._registry.logins[request.name].paused = False
+        if login := self._registry.waiting(request.name):
+            with contextlib.suppress(RecorderError):  # It goes on trying, and its status says why.
+                return self._registry.restart(login.status.name).wait_until_started()
+            return login.status
         return self._registry.pick(request.name, _is_paused).ask(messages.Resume()).result()
 
     @verb("name", "label")
     def mark(self, request: Request) -> Mark:
-        recording = self._registry.pick(request.name, lambda _: True)
+        logins = self._registry.logins
+        recording = self._registry.pick(
+            request.name, lambda one: one.name not in logins, logins=True
+        )
         return recording.ask(messages.AddMark(request.label)).result()
 
     @verb("name", "output", "last", "overwrite")
     def save(self, request: Request) -> Saved:
-        recording = self._registry.pick(request.name, lambda one: bool(one.spec.replay))
+        recording = self._registry.pick_to_save(request.name)
         spec = resolve_save(
             recording.name, recording.spec, request.output, request.last, request.overwrite
         )
         if request.remote:
             self._policy.check_on_disk(spec.file)
-        return recording.ask(messages.Save(spec)).result()
+        self._saves.add(done := threading.Event())
+        try:
+            return recording.save(spec)
+        finally:
+            self._saves.discard(done)
+            done.set()
 
     @verb("name")
     def status(self, request: Request) -> Status:
@@ -196,9 +233,15 @@ class Service:
     def quit(self, _: Request) -> Status:
         return self.stop_all(Reason.QUIT)
 
+    @property
+    def holds_nothing(self) -> bool:
+        return self._registry.is_empty
+
     def stop_all(self, reason: Reason) -> Status:
         """Closes every file. `ended` lists the recordings that this ended."""
         ended = self._registry.stop_all(reason)
+        for save in self._saves.copy():
+            save.wait(liveness.THREAD_DEADLINE)
         return Status(recordings=[], ended=ended, pid=os.getpid(), version=__version__)
 
     def close(self) -> None:

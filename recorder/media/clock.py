@@ -1,7 +1,9 @@
 """From the monotonic clock to time in the file, and from that to ticks."""
 
 import math
+import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from fractions import Fraction
 
@@ -18,12 +20,30 @@ def iso_time(wall: float) -> str:
     return datetime.fromtimestamp(wall, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+class GapClock:
+    """The monotonic clock, for threads that read it often. So a long silence means a freeze."""
+
+    def __init__(self, limit: float, on_gap: Callable[[float, float], None]) -> None:
+        """`on_gap` gets the readings on each side, before any thread sees the later one."""
+        self._limit, self._on_gap = limit, on_gap
+        self._last = time.monotonic()
+        self._lock = threading.Lock()
+
+    def __call__(self) -> float:
+        with self._lock:
+            before, self._last = self._last, time.monotonic()
+            if self._last - before > self._limit:
+                self._on_gap(before, self._last)
+            return self._last
+
+
 class Timeline:
     """Maps the monotonic clock to time in the file, which stands still during a pause."""
 
     def __init__(self) -> None:
         """It begins paused, at zero."""
         self._offset = 0.0
+        self._gap_end = -math.inf
         self._paused_at: float | None = 0.0
 
     @property
@@ -31,13 +51,19 @@ class Timeline:
         return self._paused_at is not None
 
     def at(self, clock: float) -> float:
-        return (clock if self._paused_at is None else self._paused_at) - self._offset
+        # A reading from just before a gap may still be in a caller's hands.
+        clock = max(clock, self._gap_end) if self._paused_at is None else self._paused_at
+        return clock - self._offset
 
     def clock_at(self, time: float) -> float:
         return math.inf if self.paused else time + self._offset
 
     def pause(self, clock: float) -> None:
-        self._paused_at = clock
+        self._paused_at = max(clock, self._gap_end)
+
+    def skip(self, start: float, end: float) -> None:
+        """Leaves that stretch of the clock out of the file."""
+        self._offset, self._gap_end = self._offset + end - start, end
 
     def resume(self, clock: float) -> None:
         assert self._paused_at is not None

@@ -1,151 +1,167 @@
-"""The last stretch of a recording, in memory, trimmed by whole keyframe groups."""
+"""The last stretch of a recording, trimmed by whole GOPs, in memory that outlives the process."""
 
-import bisect
-import itertools
+import math
+import pickle
 import threading
 from collections import deque
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from fractions import Fraction
 
 from recorder.config.spec import ReplaySpec, SaveSpec
-from recorder.media.packet import Annotation, Item, Packet, is_frame
+from recorder.errors import OutputError, StateError
+from recorder.media.packet import Annotation, Item, Tracks, is_frame
+from recorder.media.ring import NO_TRACK, Entry, PacketRing, Trimmed
 from recorder.outputs.base import Excerpt, OutputContext, OutputStatus, heard_at
 from recorder.outputs.file import open_file
 from recorder.results import Saved
 
 _CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
-_CATCH_UP_SECONDS = 2.0
-_BYTES_AN_ITEM = 400  # what Python's objects take beside the data
-_MIN_GROUPS = 8  # With this many GOPs, trimming one never costs much of the buffer.
+_BEGUN_ANEW = "the replay buffer begins anew, because the encoder or its settings have changed"
+_MIN_GOPS = 8  # With this many, trimming one never costs much of the buffer.
 _AUDIO_SLACK = 0.05  # An audio encoder holds back up to two packets.
-
-
-@dataclass
-class _Group:
-    frames: list[Packet]
-    bytes: int = 0
-
-
-def _bytes(item: Item) -> int:
-    return _BYTES_AN_ITEM + (len(item.data) if isinstance(item, Packet) else _BYTES_AN_ITEM)
+_ROUNDING = 1e-9
 
 
 class ReplayBuffer:
-    """Any thread may write or read."""
+    """Any thread may call it. It goes on after what an earlier process has left in the memory."""
 
     def __init__(self, spec: ReplaySpec, context: OutputContext) -> None:
-        seconds, max_bytes, tracks = spec.seconds, spec.max_bytes, context.tracks
-        self.bytes = 0
-        self.frames = 0
-        self._warnings = context.warnings
-        self._seconds, self._max_bytes = seconds, max_bytes
-        self._tracks = tracks
-        self._keyframe_interval = min(max(seconds / 10, 1.0), 10.0)
-        self._groups: deque[_Group] = deque()
-        self._annotations: deque[Item] = deque()
-        self._audio: list[deque[Item]] = [deque() for _ in tracks.audio]
-        self._ends = [0.0] * tracks.total
+        assert context.replay_memory is not None
+        self._spec, self._tracks, self._warnings = spec, context.tracks, context.warnings
+        self._ring = ring = PacketRing(context.replay_memory)
+        if not ring.header or pickle.loads(ring.header) != self._tracks:
+            if ring.header:
+                self._warnings.add(_BEGUN_ANEW)
+            ring.begin_anew(pickle.dumps(self._tracks))
+        self._keyframe_interval = min(max(spec.seconds / 10, 1.0), 10.0)
+        self._gops: deque[Entry] = deque()  # Each has the offset of the first thing that it needs.
+        self._ahead: deque[Entry] = deque()  # sound and marks that came before their frames
+        self._ends = [0.0] * self._tracks.total
+        self._frames = 0
         self._changed = threading.Condition()
-
-    @property
-    def seconds_held(self) -> float:
-        with self._changed:
-            return self._ends[0] - self._groups[0].frames[0].time if self._groups else 0.0
+        for entry in ring.entries():
+            self._note(entry)
+        # The times of this process begin at zero. In the ring they begin here.
+        tick = self._tracks.video.time_base
+        self._shift: Fraction = math.ceil(max(self._ends) / tick) * tick
 
     def wants_keyframe(self, time: float) -> bool:
-        if not self._groups:
+        if not self._frames:
             return True
-        group = self._groups[-1]
+        gop = self._gops[-1]
         return (
-            time - group.frames[0].time >= self._keyframe_interval
-            or group.bytes > self._max_bytes / _MIN_GROUPS
+            time + self._shift - gop.time >= self._keyframe_interval
+            or self._ring.end - gop.offset > self._spec.max_bytes / _MIN_GOPS
         )
 
     def is_backed_up(self) -> bool:
         return False
 
     def wait_for_start(self, timeout: float) -> bool:
-        return self.wait_for(0, timeout)
+        with self._changed:
+            return self._changed.wait_for(lambda: self._frames > 0, timeout)
 
     def status(self) -> OutputStatus:
-        held = round(self.seconds_held, 3)
-        return OutputStatus(self.frames, self._ends[0], self.bytes, replay=held)
+        with self._changed:
+            held = self._ends[0] - self._gops[0].time if self._gops else 0.0
+            duration = max(0.0, self._ends[0] - self._shift)
+            size = self._ring.end - self._ring.start
+            return OutputStatus(self._frames, duration, size, replay=round(held, 3))
 
     def close(self, discard: bool) -> None:
-        pass
+        """The supervisor decides how long the memory is kept."""
 
     def write(self, item: Item) -> None:
         with self._changed:
-            self.bytes += (size := _bytes(item))
             if isinstance(item, Annotation):
-                self._annotations.append(item)
+                item = item._replace(time=item.time + self._shift, on_disk=None)
+                self._append(item, NO_TRACK, False, item.time, item.time)
                 return
-            self._ends[item.track] = item.end
-            if item.track:
-                self._audio[item.track - 1].append(item)
-            else:
-                if item.keyframe:
-                    self._groups.append(_Group([]))
-                self._groups[-1].frames.append(item)
-                self._groups[-1].bytes += size
-                self.frames += 1
+            item = item._replace(pts=item.pts + round(self._shift / item.time_base))
+            if item.track == 0:
+                self._append(item, 0, item.keyframe, item.time, item.end)
+                self._frames += 1
                 self._trim()
+            elif not self._shift or item.time >= self._shift:  # Priming would overlap old sound.
+                self._append(item, item.track, False, heard_at(item, self._tracks), item.end)
             self._changed.notify_all()
 
+    def _append(self, item: Item, track: int, keyframe: bool, time: float, end: float) -> None:
+        try:
+            self._note(self._ring.append(pickle.dumps(item), track, keyframe, time, end))
+        except BufferError as error:
+            raise OutputError(str(error)) from None
+
+    def _note(self, entry: Entry) -> None:
+        if entry.track != NO_TRACK:
+            self._ends[entry.track] = entry.end
+        if entry.track != 0:
+            self._ahead.append(entry)
+            return
+        while self._ahead and self._ahead[0].time < entry.time - _ROUNDING:
+            self._ahead.popleft()
+        if entry.keyframe:
+            self._gops.append(entry._replace(offset=(self._ahead or [entry])[0].offset))
+
     def _trim(self) -> None:
-        while len(self._groups) > 1:
-            start = self._groups[1].frames[0].time
-            expired = start <= self._ends[0] - self._seconds
-            if not expired and self.bytes <= self._max_bytes:
-                return
-            if expired:
+        while len(self._gops) > 1:
+            if self._gops[1].time <= self._ends[0] - self._spec.seconds:
                 self._warnings.remove(_CUT_SHORT)
-            else:
+            elif self._ring.end - self._ring.start > self._spec.max_bytes:
                 self._warnings.add(_CUT_SHORT)
-            self.bytes -= self._groups.popleft().bytes
-            for items in (self._annotations, *self._audio):
-                while items and self._time_of(items[0]) < start:
-                    self.bytes -= _bytes(items.popleft())
+            else:
+                return
+            self._gops.popleft()
+            self._ring.trim(self._gops[0].offset)
 
-    def _time_of(self, item: Item) -> float:
-        if isinstance(item, Annotation) or is_frame(item):
-            return item.time
-        return heard_at(item, self._tracks)
-
-    def wait_for(self, time: float, timeout: float | None) -> bool:
-        """Waits until every track has come past `time`."""
+    def catch_up(self, time: float, timeout: float) -> float:
+        """Waits until every track has come past that time, and returns it as a time in the ring."""
+        time += self._shift
         with self._changed:
-            return self._changed.wait_for(
+            self._changed.wait_for(
                 lambda: (
                     self._ends[0] > time
                     and all(end > time - _AUDIO_SLACK for end in self._ends[1:])
                 ),
                 timeout,
             )
+        return time
 
-    def last(self, seconds: float | None, until: float) -> list[Item]:
-        """Returns the items in order of time, from a keyframe to the frame at `until`."""
-        with self._changed:
-            starts = [group.frames[0].time for group in self._groups]
-            first = max(0, bisect.bisect(starts, until - (seconds or self._seconds)) - 1)
-            groups = itertools.islice(self._groups, first, None)
-            frames = [frame for group in groups for frame in group.frames]
-            others = [item for items in (self._annotations, *self._audio) for item in items]
-        frames = [frame for frame in frames if frame.time <= until + 1e-9] or frames[:1]
-        start, end = frames[0].time, frames[-1].end
-        others = [item for item in others if start - 1e-9 <= self._time_of(item) < end]
-        return [frames[0], *sorted([*frames[1:], *others], key=lambda item: item.time)]
 
-    def save(self, spec: SaveSpec, until: float) -> Saved:
-        self.wait_for(until, _CATCH_UP_SECONDS)
-        items = self.last(spec.last, until)
-        frames = [item for item in items if is_frame(item)]
-        file = open_file(spec.file, self._tracks, live=False)
-        writer, done = Excerpt(file, self._tracks, frames[0].time), False
-        try:
-            for item in items:
-                writer.write(item)
-            done = True
-        finally:
-            writer.close(discard=not done)
-        duration = round(frames[-1].end - frames[0].time, 3)
-        return Saved(writer.path, duration, len(frames), writer.bytes)
+def _last(ring: PacketRing, seconds: float, until: float | None) -> list[Item]:
+    """Returns the items in order of time, from a keyframe to the frame at `until`."""
+    entries = ring.entries()
+    frames = [entry for entry in entries if entry.track == 0]
+    starts = [frame.time for frame in frames if frame.keyframe]
+    if not starts:
+        raise StateError("the replay buffer holds nothing yet")
+    until = frames[-1].time if until is None else max(until, starts[0])
+    start = max((time for time in starts if time <= until - seconds), default=starts[0])
+    end = max(frame.end for frame in frames if frame.time <= until + _ROUNDING)
+    first, *others = (
+        pickle.loads(ring.data(entry))
+        for entry in sorted(entries, key=lambda entry: entry.track != 0)
+        if start - _ROUNDING <= entry.time < (until + _ROUNDING if entry.track == 0 else end)
+    )
+    return [first, *sorted(others, key=lambda item: item.time)]
+
+
+def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
+    """It runs in a process of its own, whether the recording goes on or has ended."""
+    with closing(PacketRing(memory)) as ring:
+        items = None
+        while items is None:
+            with suppress(Trimmed):
+                items = _last(ring, spec.last, until)
+        tracks: Tracks = pickle.loads(ring.header)
+    frames = [item for item in items if is_frame(item)]
+    file = open_file(spec.file, tracks, live=False)
+    writer, done = Excerpt(file, tracks, frames[0].time), False
+    try:
+        for item in items:
+            writer.write(item)
+        done = True
+    finally:
+        writer.close(discard=not done)
+    duration = round(frames[-1].end - frames[0].time, 3)
+    return Saved(writer.path, duration, len(frames), writer.bytes)

@@ -57,24 +57,36 @@ OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
 class Outputs:
     """Passes each item to every output. If one fails, the others go on."""
 
-    def __init__(self, specs: Sequence[spec.OutputSpec], context: OutputContext) -> None:
+    def __init__(
+        self, specs: Sequence[spec.OutputSpec], context: OutputContext, unattended: bool = False
+    ) -> None:
         self.members: list[Output] = []
         self._context = context
-        self._count = len(specs)
+        self._has_spares, self._unattended = len(specs) > 1, unattended
         self._failure: RecorderError | None = None  # of an output that the others have outlived
         with ExitStack() as undo:
-            for number, one in enumerate(specs):
+            for one in specs:
                 log.info("output: %r", one)
-                own_context = context._replace(fail=partial(self._on_failure, number))
-                self.members.append(output := OUTPUTS[type(one)](one, own_context))
-                undo.callback(output.close, discard=True)
+                own_context = context._replace(fail=partial(self._on_failure, len(self.members)))
+                try:
+                    self.members.append(output := OUTPUTS[type(one)](one, own_context))
+                except (RecorderError, OSError) as error:
+                    if not (unattended and self._has_spares and isinstance(one, spec.DiskSpec)):
+                        raise
+                    self._go_on_without(error)
+                else:
+                    undo.callback(output.close, discard=True)
             undo.pop_all()
 
     def _on_failure(self, number: int, error: Exception) -> None:
-        had_started = self.members[number].status().frames > 0
-        if self._count == 1 or isinstance(error, SizeLimitReached) or not had_started:
+        may_go_on = self._unattended or self.members[number].status().frames > 0
+        if self._has_spares and may_go_on and not isinstance(error, SizeLimitReached):
+            self._go_on_without(error)
+        else:
             self._context.fail(error)
-        elif self._failure is None:
+
+    def _go_on_without(self, error: Exception) -> None:
+        if self._failure is None:
             self._failure = explain(error)
             self._context.warnings.add(f"the file has ended early: {self._failure}")
             self._context.emit(events.OutputFailed(str(self._failure)))

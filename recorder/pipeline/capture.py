@@ -63,27 +63,28 @@ class CaptureLoop:
         sink: FrameSink,
         is_backed_up: Callable[[], bool] = lambda: False,
         while_waiting: Callable[[], None] = lambda: None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`while_waiting` is called during a wait for a slot, and raises if none will come."""
         self.scheduler = scheduler
         self.last_tick = -1
-        self._feed, self._sink = feed, sink
+        self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
         self._frame: Frame | None = None  # the latest, with all damage since the last submit
 
     def begin(self, timeout: float | None) -> None:
         """Submits the first frame. The timeline stands at zero until `resume`."""
-        self._capture(time.monotonic(), timeout)
+        self._capture(self._clock(), timeout)
         self._submit(self.scheduler.first_frame())
 
     def step(self, wakeup: Wakeup) -> bool:
         """Does the next action. Returns False once the duration is reached."""
-        now = time.monotonic()
+        now = self._clock()
         action = self.scheduler.next_action(now, self._feed.poll(now))
         if isinstance(action, Sleep):
             descriptors = [self._feed.source.fileno()] if action.wake_on_news else []
-            wakeup.wait(action.until - time.monotonic(), descriptors)
-            self.scheduler.woke(action, time.monotonic())
+            wakeup.wait(action.until - self._clock(), descriptors)
+            self.scheduler.woke(action, self._clock())
         elif isinstance(action, Look):
             self.look(now, action.has_news)
         elif isinstance(action, Submit):
@@ -94,14 +95,16 @@ class CaptureLoop:
         """For a source that says when it has a frame: whether `look` may be called now."""
         return isinstance(self.scheduler.next_action(now, now), Look)
 
-    def offer_at(self, file_time: float) -> None:
+    def repeat(self, ticks: list[int]) -> None:
+        """Submits the last frame again."""
+        self._submit(ticks)
+
+    def offer_at(self, tick: int) -> None:
         """For a source that gives its frames' times. It waits, and drops nothing."""
         while self._is_backed_up():
             self._while_waiting()
             time.sleep(_SLOT_WAIT)
-        *repeats, tick = self.scheduler.exactly_at(file_time)
-        self._submit(repeats)
-        self._capture(time.monotonic())
+        self._capture(self._clock())
         self._submit([tick])
 
     def flush(self, timeout: float | None, final: bool = False) -> float:
@@ -109,13 +112,13 @@ class CaptureLoop:
 
         With a `timeout`, it takes a fresh look first.
         """
-        scheduler, now = self.scheduler, time.monotonic()
-        self._submit(scheduler.catch_up(now))
+        scheduler, now = self.scheduler, self._clock()
+        self._submit(scheduler.bridge(now) + scheduler.catch_up(now))
         if timeout is not None and scheduler.may_look(now) and self._capture(now, timeout):
             scheduler.changed_out_of_turn(now)
         not_before, ticks = scheduler.flush(now, final)
         if not_before > now:
-            time.sleep(max(0.0, not_before - time.monotonic()))
+            time.sleep(max(0.0, not_before - self._clock()))
         self._submit(ticks)
         return max(now, not_before)
 
@@ -124,9 +127,9 @@ class CaptureLoop:
 
         With a `timeout` it looks first, so that what only the pause showed is not in the file.
         """
-        if timeout is not None and self._capture(time.monotonic(), timeout):
-            self.scheduler.changed_out_of_turn(time.monotonic())
-        self.scheduler.timeline.resume(now := time.monotonic())
+        if timeout is not None and self._capture(self._clock(), timeout):
+            self.scheduler.changed_out_of_turn(self._clock())
+        self.scheduler.timeline.resume(now := self._clock())
         return now
 
     def look(self, now: float, has_news: bool) -> bool:
@@ -137,7 +140,7 @@ class CaptureLoop:
             blocked_by = Stage.DISK
         elif not self._sink.reserve():
             blocked_by = Stage.ENCODER
-        ticks = self.scheduler.looked(now, time.monotonic(), changed, blocked_by)
+        ticks = self.scheduler.looked(now, self._clock(), changed, blocked_by)
         self._submit(ticks)
         return bool(ticks)
 
@@ -165,7 +168,7 @@ class CaptureLoop:
     def _info(self, frame: Frame, tick: int) -> FrameInfo:
         clock = frame.clock
         if not frame.damage:  # A repeat shows the screen at its own tick.
-            now, file_time = time.monotonic(), float(tick * self.scheduler.time_base)
+            now, file_time = self._clock(), float(tick * self.scheduler.time_base)
             clock = now - max(0.0, self.scheduler.timeline.at(now) - file_time)
         pointer = frame.pointer.position if frame.pointer else None
         if pointer and not frame.shows(*pointer):

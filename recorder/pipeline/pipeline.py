@@ -1,5 +1,6 @@
 """Joins a feed and a converter to an encoder, the audio and the outputs."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from recorder.encode.base import EncoderSettings
 from recorder.encode.table import open_encoder
 from recorder.errors import OutputError
 from recorder.events import Emit
-from recorder.media.clock import wall_time
+from recorder.media.clock import GapClock, wall_time
 from recorder.media.geometry import Size
 from recorder.media.packet import Annotation, AnnotationType, Tracks
 from recorder.outputs.base import OutputContext
@@ -24,6 +25,10 @@ from recorder.pipeline.scheduler import Scheduler
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
 
+# A longer freeze is left out of the file, since filling it would hold up the footage after it.
+_LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS, _SHORTEST_GAP = 60.0, 10, 10.0
+log = logging.getLogger(__name__)
+
 
 class Host(NamedTuple):
     """How the threads of a pipeline report to whoever runs it."""
@@ -33,6 +38,7 @@ class Host(NamedTuple):
     watchdog: Watchdog
     fail: Callable[[Exception], None]
     has_failed: Callable[[], bool] = lambda: False
+    replay_memory: int | None = None
 
 
 class Pipeline:
@@ -46,11 +52,16 @@ class Pipeline:
         converter: Converter,
         scheduler: Scheduler,
         host: Host,
+        cuts_gaps: bool = True,
     ) -> None:
+        """Without `cuts_gaps`, any time may pass between two calls, as in a caller's own loop."""
         self.size, self.converter, self.scheduler = size, converter, scheduler
         self._host = host
         self._discard = False
         video, timing = spec.video, spec.timing
+        limit = min(_LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS * (timing.segment or _LONGEST_GAP))
+        limit = max(limit, _SHORTEST_GAP)
+        self.clock = GapClock(limit, self._cut_gap) if cuts_gaps else time.monotonic
         settings = EncoderSettings(
             *(size, timing.fps, scheduler.time_base, video.quantiser, video.effort),
             frame_ticks=scheduler.frame_ticks,
@@ -59,11 +70,13 @@ class Pipeline:
         self.encoder = open_encoder(video.codec, video.encoder, settings, host.warnings)
         # These close in reverse, so that each part has drained into the next before that closes.
         with ExitStack() as parts:
-            self.audio = AudioLoop(spec.audio, AudioEncoder, host.emit) if spec.audio else None
+            self.audio = (
+                AudioLoop(spec.audio, AudioEncoder, host.emit, self.clock) if spec.audio else None
+            )
             if self.audio:
                 parts.callback(self.audio.close)
             tracks = Tracks(self.encoder.track, self.audio.tracks if self.audio else ())
-            self.outputs = Outputs(spec.outputs, OutputContext(tracks, *host))
+            self.outputs = Outputs(spec.outputs, OutputContext(tracks, *host), spec.unattended)
             parts.callback(lambda: self.outputs.close(self._discard))
             if self.audio:
                 self.audio.start(self.outputs.write, timing.duration, host.watchdog, host.fail)
@@ -75,8 +88,21 @@ class Pipeline:
             parts.callback(converter.finish)
             self._parts = parts.pop_all()
         self.capture = CaptureLoop(
-            feed, scheduler, converter, self.outputs.is_backed_up, self._while_waiting
+            feed, scheduler, converter, self.outputs.is_backed_up, self._while_waiting, self.clock
         )
+
+    def _cut_gap(self, start: float, end: float) -> None:
+        """The render thread or the audio thread calls it, whichever wakes first."""
+        timeline = self.scheduler.timeline
+        if timeline.paused:
+            return
+        at = timeline.at(start)
+        timeline.skip(start, end)
+        if self.audio:
+            self.audio.skip(start, end, at)
+        self._annotate(AnnotationType.PAUSE, at, start)
+        self._annotate(AnnotationType.RESUME, at, end)
+        log.warning("the recording was frozen for %.0f s, which are left out of it", end - start)
 
     def _while_waiting(self) -> None:
         self._host.watchdog.pulse()
@@ -92,10 +118,13 @@ class Pipeline:
 
     def pause(self, timeout: float) -> None:
         """It takes hold now, however long the display then takes over the last picture."""
-        if self.audio:
-            self.audio.pause(time.monotonic())
+        self.end_audio()
         self.scheduler.timeline.pause(now := self.capture.flush(timeout))
         self._annotate(AnnotationType.PAUSE, self.scheduler.timeline.at(now), now)
+
+    def end_audio(self) -> None:
+        if self.audio:
+            self.audio.pause(self.clock())
 
     def resume(self, timeout: float) -> None:
         now = self.run_clock(timeout)
@@ -105,7 +134,7 @@ class Pipeline:
         """Returns the mark's time in the file."""
         # The mark gets a frame of its own. Else what is drawn right after it could come before it.
         self.capture.flush(timeout)
-        now = time.monotonic()
+        now = self.clock()
         constant_rate = self.encoder.settings.constant_rate
         at = self.scheduler.timeline.at(now) if constant_rate else self.scheduler.last_time
         self._annotate(AnnotationType.MARK, at, now, label, on_disk)

@@ -3,7 +3,6 @@
 import os
 import queue
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.spec import RecordingSpec, SaveSpec
+from recorder.config.spec import RecordingSpec
 from recorder.convert.choice import open_converter
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
@@ -22,7 +21,7 @@ from recorder.pipeline.capture import screen_feed
 from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
-from recorder.results import Mark, Reason, RecordingStatus, Saved, State
+from recorder.results import Mark, Reason, RecordingStatus, State
 from recorder.sources.base import NOT_ANSWERING, CancelToken, ScreenSource
 from recorder.sources.choice import open_source, open_texture_source
 from recorder.system import liveness
@@ -32,6 +31,8 @@ from recorder.system.wakeup import Wakeup
 T = TypeVar("T")
 # How long a command waits for a fresh picture before it makes do with the last one.
 _LOOK_TIMEOUT = 0.5
+_HELD_UP = "capture was held up for over a second, so changes may be missing"
+_CATCH_UP_TIMEOUT = 2.0
 _MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
 
 
@@ -45,10 +46,17 @@ def _on_new_thread(work: Callable[[], T]) -> Future[T]:
 class Recording:
     """`run` is the render thread. Any thread may call the other public methods."""
 
-    def __init__(self, name: str, spec: RecordingSpec, emit: events.Emit) -> None:
+    def __init__(
+        self, name: str, spec: RecordingSpec, emit: events.Emit, replay_memory: int | None
+    ) -> None:
         self._name, self._spec = name, spec
         self._host = Host(
-            emit, Warnings(), liveness.Watchdog(), self._fail, lambda: bool(self.error)
+            emit,
+            Warnings(),
+            liveness.Watchdog(),
+            self._fail,
+            lambda: bool(self.error),
+            replay_memory,
         )
         self._lifecycle = Lifecycle()
         self._token = CancelToken(self._on_wait)
@@ -57,9 +65,7 @@ class Recording:
         self._commands: queue.SimpleQueue[tuple[Callable[[Pipeline], Any], Future[Any]]]
         self._commands = queue.SimpleQueue()
         self._commands_lock = threading.Lock()  # Nothing may be queued after the last is run.
-        # The thread that takes the supervisor's requests owns these two.
-        self._marks = 0
-        self._saves: list[Future[Saved]] = []
+        self._marks = 0  # The thread that takes the supervisor's requests owns this.
         # The render thread sets these once.
         self._source: ScreenSource | None = None
         self._pipeline: Pipeline | None = None
@@ -88,7 +94,7 @@ class Recording:
             return status
         outputs, duration = pipeline.outputs.status(), None
         if phase.state in (State.RECORDING, State.PAUSED):
-            duration = pipeline.scheduler.timeline.at(time.monotonic())
+            duration = pipeline.scheduler.timeline.at(pipeline.clock())
         dropped = {str(stage): count for stage, count in pipeline.scheduler.dropped.items()}
         dropped[Stage.ENCODER] += pipeline.encode.unfilled
         return replace(
@@ -166,20 +172,17 @@ class Recording:
 
         return _on_new_thread(wait_until_safe)
 
-    def save(self, spec: SaveSpec) -> Future[Saved]:
+    def flush_replay(self) -> Future[float]:
         flushed = self._on_render_thread(lambda pipeline: pipeline.capture.flush(_LOOK_TIMEOUT))
-        saved = _on_new_thread(partial(self._save, spec, flushed))
-        self._saves = [other for other in self._saves if not other.done()] + [saved]
-        return saved
 
-    def _save(self, spec: SaveSpec, flushed: Future[float]) -> Saved:
-        wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
-        if not (pipeline := self._pipeline):
-            raise StateError(f"recording {self._name!r} has not begun")
-        (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
-        result = buffer.save(spec, pipeline.scheduler.last_time)
-        self._host.emit(events.Saved(result.output, result.duration))
-        return result
+        def wait_until_buffered() -> float:
+            wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
+            if not (pipeline := self._pipeline):
+                raise StateError(f"recording {self._name!r} has not begun")
+            (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
+            return buffer.catch_up(pipeline.scheduler.last_time, _CATCH_UP_TIMEOUT)
+
+        return _on_new_thread(wait_until_buffered)
 
     def _on_render_thread(self, command: Callable[[Pipeline], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -214,7 +217,6 @@ class Recording:
             with progress:
                 self._write_last_frame()
                 parts.close()
-        wait(self._saves)
         self._lifecycle.finish()
         self._finished.set()
 
@@ -271,6 +273,8 @@ class Recording:
             if source.layouts != layouts:
                 layouts = source.layouts
                 self._host.emit(events.Resized(str(source.size)))
+            if pipeline.scheduler.was_held_up:
+                self._host.warnings.add(_HELD_UP)
             self._run_commands()
 
     def _run_commands(self) -> None:
@@ -308,8 +312,7 @@ class Recording:
         pipeline = self._pipeline
         if not pipeline:
             return
-        if pipeline.audio:
-            pipeline.audio.pause(time.monotonic())
+        pipeline.end_audio()
         if self._lifecycle.phase.discard or pipeline.capture.last_tick < 0:
             return
         if not self.error:

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from recorder.config.spec import TimingSpec
 from recorder.media.clock import Pacer, Timeline
+from recorder.pipeline.losses import LossEstimate
 
 _LONGEST_SLEEP = 0.5  # A lost display must be noticed during a pause too.
 _USUAL_GRAB = 0.02
 _ROUNDING = 1e-6
+_LONGEST_FRAME = 3600.0  # An MP4's frame lasts at most 2**31 ticks, which may be under 7 hours.
+_LONG_DELAY = 1.0
 
 
 class Stage(StrEnum):
@@ -54,6 +57,9 @@ class Scheduler:
         """The ticks that it returns are `subdivision` times as fine as its own grid."""
         self.timeline = Timeline()
         self.dropped = dict.fromkeys(Stage, 0)
+        self.was_held_up = False  # whether a change had to wait long for a look
+        self._losses = LossEstimate(float(1 / timing.fps))
+        self._exact_tick = 0
         self._timing, self._subdivision = timing, subdivision
         self._pacer = pacer = Pacer(timing.fps, timing.constant_rate)
         self.time_base = pacer.time_base / subdivision
@@ -113,7 +119,10 @@ class Scheduler:
         if self._next_cut:
             tick = min(tick, self._next_cut - 1)
         if changed:
-            self.dropped[Stage.CAPTURE] += pacer.slots_missed(self._idle_until, time)
+            missed = pacer.slots_missed(self._idle_until, time)
+            had_idled = self._idle_until > pacer.next_look + _ROUNDING
+            self.dropped[Stage.CAPTURE] += self._losses.note_change(time, missed, had_idled)
+            self.was_held_up |= missed >= max(1, _LONG_DELAY * self._timing.fps)
             self._note_change(tick)
         pacer.look(time)
         if self._unsent is None and time + _ROUNDING < self._repeat_at:
@@ -156,8 +165,16 @@ class Scheduler:
         return not_before, ticks
 
     def exactly_at(self, time: float) -> list[int]:
-        """The ticks for a frame whose time in the file the caller gives."""
-        return [round(time / self.time_base)]
+        """The ticks of any repeats, and then of a frame whose time in the file the caller gives."""
+        before, self._exact_tick = self._exact_tick, round(time / self.time_base)
+        step = round(_LONGEST_FRAME / self.time_base)
+        return [*range(before + step, self._exact_tick - step // 2, step), self._exact_tick]
+
+    def bridge(self, now: float) -> list[int]:
+        """The ticks of the repeats that a very long time with no frame needs."""
+        step = self._pacer.tick_at(_LONGEST_FRAME)
+        ticks = range(self._pacer.last_tick + step, self._tick_within_limit(now) - step // 2, step)
+        return [stamp for tick in ticks for stamp in self._reach(tick)]
 
     def _tick_within_limit(self, now: float) -> int:
         tick = self._pacer.tick_at(self.timeline.at(now))

@@ -23,7 +23,7 @@ from recorder.results import Reason
 from recorder.system.channel import send, to_json
 from recorder.system.wakeup import Wakeup
 
-# A frame takes the GIL a dozen times, and waits this long for it each time while a replay is saved.
+# A frame takes the GIL a dozen times, and waits this long each time that another thread has it.
 _GIL_SECONDS = 0.0005
 
 
@@ -40,11 +40,11 @@ def _preload() -> None:
     gc.freeze()  # A child's first collection would otherwise copy every shared page.
 
 
-def _be_child(connection: socket.socket) -> NoReturn:
+def _be_child(connection: socket.socket, memory: int | None) -> NoReturn:
     status = 0
     sys.setswitchinterval(_GIL_SECONDS)
     try:
-        run_job(connection)
+        run_job(connection, memory)
     except BaseException:
         traceback.print_exc()
         status = 1
@@ -61,17 +61,20 @@ def main() -> None:
     channels: dict[int, socket.socket] = {}
     while True:
         if child_ended.wait(None, [supervisor.fileno()]):
-            _, descriptors, _, _ = socket.recv_fds(supervisor, 1, 1)
+            _, descriptors, _, _ = socket.recv_fds(supervisor, 1, 2)
             if not descriptors:
                 break
             channel = socket.socket(fileno=descriptors[0])
+            memory = descriptors[1] if descriptors[1:] else None
             if not (pid := os.fork()):
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 child_ended.close()
                 for inherited in (supervisor, *channels.values()):
                     inherited.close()
-                _be_child(channel)
+                _be_child(channel, memory)
+            if memory is not None:
+                os.close(memory)
             channels[pid] = channel
         while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             # A supervisor that has had the child's last word no longer listens.

@@ -1,4 +1,4 @@
-"""The main program of a process that does one job: a recording, a screenshot or a check."""
+"""The main program of a process that does one job: a recording, a save, a screenshot or a check."""
 
 import contextlib
 import faulthandler
@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from recorder.config.layers import SESSION_VARIABLES
 from recorder.errors import RecorderError, StateError
 from recorder.events import Event
+from recorder.outputs.replay import save_replay
 from recorder.pipeline.recording import Recording
 from recorder.process import messages
 from recorder.process.messages import Done, Failure, Job, Message, Reply, Request, Stop
@@ -106,8 +107,8 @@ def _enter_session(session: dict[str, str]) -> None:
 class _Runner:
     """The main thread does the task. Others answer the supervisor, however stuck that one is."""
 
-    def __init__(self, connection: socket.socket, job: Job) -> None:
-        self._connection = connection
+    def __init__(self, connection: socket.socket, job: Job, memory: int | None) -> None:
+        self._connection, self._memory = connection, memory
         self._task = task = job.task
         self._outbox = _Outbox(connection)
         _begin_log(self._outbox, job.verbose)
@@ -116,7 +117,7 @@ class _Runner:
         self._unanswered = 0
         self._recording: Recording | None = None
         if isinstance(task, messages.Record):
-            self._recording = Recording(task.name, task.spec, self._emit)
+            self._recording = Recording(task.name, task.spec, self._emit, memory)
 
     def run(self, early: list[Request | Stop]) -> NoReturn:
         for message in early:
@@ -139,6 +140,9 @@ class _Runner:
                 return Done(list_sources(source))
             case messages.Examine(source):
                 return Done(examine(source))
+            case messages.Save(spec, until):
+                assert self._memory is not None
+                return Done(save_replay(self._memory, spec, until))
         assert self._recording
         self._recording.run()
         return self._outcome(self._recording)
@@ -205,10 +209,12 @@ class _Runner:
                 return recording.resume()
             case messages.AddMark(label):
                 return recording.mark(label)
-            case messages.Save(spec):
-                return recording.save(spec)
+            case messages.Flush():
+                return recording.flush_replay()
 
     def _stop(self, stop: Stop) -> None:
+        if isinstance(self._task, messages.Save):
+            return  # It may be the only copy of that footage, and it ends by itself.
         if self._recording:
             self._recording.stop(stop.reason, stop.discard)
         timer = threading.Timer(liveness.START_GRACE, self._give_up_if_not_begun)
@@ -222,7 +228,7 @@ class _Runner:
             self._outbox.finish(Done(self._recording and self._recording.status(), failure))
 
 
-def run_job(connection: socket.socket) -> None:
+def run_job(connection: socket.socket, memory: int | None) -> None:
     """Returns only if the supervisor has given up before it sent the job."""
     with contextlib.suppress(ConnectionError):
         channel.send(connection, messages.Ready(os.getpid()))
@@ -231,5 +237,5 @@ def run_job(connection: socket.socket) -> None:
         if isinstance(message, Job):
             if message.session is not None:
                 _enter_session(message.session)
-            _Runner(connection, message).run(early)
+            _Runner(connection, message, memory).run(early)
         early.append(message)

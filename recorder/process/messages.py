@@ -78,7 +78,13 @@ class Examine(Call[list[Check]], frozen=True):
     result_type = list[Check]
 
 
-Task = Record | TakeScreenshot | ListSources | Examine
+class Save(Call[Saved], frozen=True):
+    spec: SaveSpec
+    until: float | None  # in the buffer's time; None is its end
+    result_type = Saved
+
+
+Task = Record | TakeScreenshot | ListSources | Examine | Save
 
 # What a running process can be asked.
 
@@ -100,12 +106,13 @@ class AddMark(Call[Mark], frozen=True):
     result_type = Mark
 
 
-class Save(Call[Saved], frozen=True):
-    spec: SaveSpec
-    result_type = Saved
+class Flush(Call[float], frozen=True):
+    """Brings the replay buffer up to this moment, and returns the moment's time in it."""
+
+    result_type = float
 
 
-Command = GetStatus | Pause | Resume | AddMark | Save
+Command = GetStatus | Pause | Resume | AddMark | Flush
 
 # From the supervisor.
 

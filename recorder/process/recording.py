@@ -1,6 +1,8 @@
 """A recording's process, as its supervisor sees it."""
 
+import contextlib
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
@@ -9,14 +11,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.spec import RecordingSpec
-from recorder.errors import StateError
+from recorder.config.spec import RecordingSpec, SaveSpec
+from recorder.errors import RecorderError, StateError
 from recorder.process import messages
+from recorder.process.replay import ReplayMemory
 from recorder.process.supervisor import ForkServer, JobProcess
-from recorder.results import Reason, RecordingStatus, State
+from recorder.results import Reason, RecordingStatus, Saved, State
 
 Listener = Callable[["RecordingProcess", events.Event], None]
 _STATUS_TIMEOUT = 0.5
+_FLUSH_TIMEOUT = 5.0
 _MAX_UNANSWERED = 64
 log = logging.getLogger(__name__)
 
@@ -29,15 +33,26 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         spec: RecordingSpec,
         session: dict[str, str] | None,
         listener: Listener = lambda *_: None,
+        replay: ReplayMemory | None = None,
     ) -> None:
-        """`listener` is called on the supervisor's thread. Its last event is `Stopped`."""
+        """`listener` is called on the supervisor's thread. Its last event is `Stopped`.
+
+        It goes on in an earlier recording's `replay`, if that is large enough.
+        """
         self.name, self.spec = name, spec
         self.status = RecordingStatus(name=name)  # the latest that the process has sent
         self.began = False
         self.stopping = False
         self._listener = listener
         self._start_settled = threading.Event()
-        super().__init__(fork_server, messages.Record(name, spec), session, spec.verbose)
+        self.impaired = threading.Event()  # An output has failed, or the recording has ended.
+        self.replay = None
+        if spec.replay:
+            size = spec.replay.max_bytes
+            self.replay = replay if replay and replay.max_bytes >= size else ReplayMemory(size)
+        with self.replay.borrow() if self.replay else contextlib.nullcontext() as memory:
+            task = messages.Record(name, spec)
+            super().__init__(fork_server, task, session, spec.verbose, memory)
 
     def wait_until_started(self) -> RecordingStatus:
         self._start_settled.wait()
@@ -53,10 +68,39 @@ class RecordingProcess(JobProcess[RecordingStatus]):
     def wait_until_stopped(self) -> RecordingStatus:
         """Raises if it failed, saying what was kept."""
         self.ended.wait()
+        status = self.final_status()
         if self.error:
-            kept = f"; what came before is in {self.status.output}" if self.status.output else ""
+            kept = f"; what came before is in {status.output}" if status.output else ""
             raise type(self.error)(f"{self.error}{kept}")
+        return status
+
+    def final_status(self) -> RecordingStatus:
+        """It names no file that has gone since the recording ended."""
+        if self.status.output and not os.path.exists(self.status.output):
+            return replace(self.status, output=None)
         return self.status
+
+    def save(self, spec: SaveSpec) -> Saved:
+        assert self.replay
+        with self.replay.borrow() as memory:
+            until = None
+            try:
+                until = self.ask(messages.Flush()).result(_FLUSH_TIMEOUT)
+            except TimeoutError:
+                log.warning("%s does not answer, so its buffer is saved as it is", self.name)
+            except RecorderError:
+                if self.began:  # It is ending, and its last frames may be on their way.
+                    self.ended.wait(_FLUSH_TIMEOUT)
+            job = JobProcess(self._fork_server, messages.Save(spec, until), None, memory=memory)
+        saved = job.outcome()
+        self._listener(self, events.Saved(saved.output, saved.duration))
+        return saved
+
+    def release_replay(self, kept_by: "RecordingProcess | None" = None) -> None:
+        """Frees the buffer, unless it shares it with `kept_by`."""
+        if self.replay and not (kept_by and kept_by.replay is self.replay):
+            self.replay.close()
+        self.status = replace(self.status, replay=None)
 
     def ping(self) -> Future[Any]:
         """The future is done once `status` is up to date."""
@@ -77,15 +121,20 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         if isinstance(notice.event, events.Started):
             self.began = True
             self._start_settled.set()
+        elif isinstance(notice.event, events.OutputFailed):
+            self.impaired.set()
 
     def _on_end(self, result: RecordingStatus | None, lost: Reason | None) -> None:
         status = replace(result or self.status, pid=None)
         if self.error:
             reason = lost or status.reason or Reason.ERROR
             status = replace(status, state=State.FAILED, reason=reason, error=str(self.error))
+        if self.replay and self.began and not result:
+            status = replace(status, replay=self.replay.seconds_held())
         self.status = status
         self._listener(self, events.Stopped(status.reason))
         self._start_settled.set()
+        self.impaired.set()
 
 
 def refresh(recordings: Iterable[RecordingProcess]) -> None:

@@ -61,16 +61,17 @@ class ForkServer:
         self._retired = [one for one in (*self._retired, self._process) if one.poll() is None]
         self._start()
 
-    def fork(self) -> tuple[socket.socket, int]:
+    def fork(self, memory: int | None) -> tuple[socket.socket, int]:
         """Returns the connection to a new child, and the id of the process that will fork it."""
         ours, theirs = channel.socket_pair()
+        descriptors = [theirs.fileno()] if memory is None else [theirs.fileno(), memory]
         with self._lock, theirs:
             try:
-                socket.send_fds(self._socket, [b"!"], [theirs.fileno()])
+                socket.send_fds(self._socket, [b"!"], descriptors)
             except OSError as error:
                 log.warning("the fork server takes no job (%s), so a new one starts", error)
                 self._replace()
-                socket.send_fds(self._socket, [b"!"], [theirs.fileno()])
+                socket.send_fds(self._socket, [b"!"], descriptors)
             return ours, self._process.pid
 
     def retire(self, pid: int) -> None:
@@ -111,7 +112,9 @@ class JobProcess(Generic[R]):
         task: Call[R],
         session: dict[str, str] | None,
         verbose: bool = False,
+        memory: int | None = None,
     ) -> None:
+        """The process gets a copy of `memory`, which is a replay buffer's descriptor."""
         self.ended = threading.Event()
         self.error: RecorderError | None = None
         self._result: R | None = None
@@ -122,7 +125,7 @@ class JobProcess(Generic[R]):
         self._lock = threading.Lock()  # guards the two fields below
         self._waiting: dict[int, tuple[Call[Any], Future[Any]]] = {}
         self._over = False
-        self._connection, self._parent_pid = fork_server.fork()
+        self._connection, self._parent_pid = fork_server.fork(memory)
         self._connection.settimeout(liveness.PROBE_INTERVAL)
         # In a copy of the context, the job's log lines reach the request that caused them.
         listen = partial(contextvars.copy_context().run, self._listen)
