@@ -13,7 +13,7 @@ def _main() -> None:
     from recorder.daemon.server import Server
 
     try:
-        server = Server(json.load(sys.stdin))
+        server = Server(json.load(sys.stdin), detached=True)
     except Exception as failure:
         error = explain(failure)
         print(json.dumps([error.kind, str(error)]))

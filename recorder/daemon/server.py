@@ -2,24 +2,27 @@
 
 import contextlib
 import logging
+import math
 import os
 import queue
 import signal
+import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import zmq
 
 from recorder.config import layers, paths
 from recorder.config.options import DaemonOptions
+from recorder.daemon.connections import Connections
+from recorder.daemon.dispatcher import Dispatcher
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.service import Service
 from recorder.daemon.sockets import Sockets
 from recorder.daemon.systemd import Notifier
-from recorder.errors import StateError, explain
+from recorder.errors import RecorderError, StateError, explain
 from recorder.results import Reason
 from recorder.rpc import protocol
 from recorder.rpc.protocol import Request
@@ -29,47 +32,16 @@ from recorder.system.signals import STOP_SIGNALS
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
 
-MAX_WAITING = 256
-
-
-class Dispatcher:
-    """Runs requests: each client's in the order sent, and different clients' side by side."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._lines: dict[Hashable, deque[Callable[[], None]]] = {}
-
-    @property
-    def idle(self) -> bool:
-        return not self._lines
-
-    def submit(self, client: Hashable, work: Callable[[], None]) -> None:
-        with self._lock:
-            if sum(map(len, self._lines.values())) >= MAX_WAITING:
-                raise StateError(f"the daemon is busy with {MAX_WAITING} requests; try again")
-            line = self._lines.setdefault(client, deque())
-            line.append(work)
-            if len(line) == 1:
-                threading.Thread(target=self._work_through, args=(client,), daemon=True).start()
-
-    def _work_through(self, client: Hashable) -> None:
-        line = self._lines[client]
-        while True:
-            line[0]()
-            with self._lock:
-                line.popleft()
-                if not line:
-                    del self._lines[client]
-                    return
-
-
 _MAX_ENVELOPE_FRAMES = 4
 _LAST_REPLIES_SECONDS = 0.5
+_CHECK_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, given: Mapping[str, object]) -> None:
+    def __init__(self, given: Mapping[str, object], detached: bool = False) -> None:
+        """If it is `detached`, its standard error is the log in the runtime folder."""
+        self._detached = detached
         layers.merged({})  # This reports a wrong config file now, not at the first start.
         options = DaemonOptions.parse(layers.for_daemon(given))
         logs.log_to_stderr(logging.DEBUG if options.verbose else logging.INFO)
@@ -78,43 +50,65 @@ class Server:
             os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
         self._notifier = Notifier()
         self._sockets = Sockets(options)
+        self._connections = Connections([*self._sockets.control, *self._sockets.events])
         self._wakeup = Wakeup()
         self._callbacks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._dispatcher = Dispatcher()
         self._exit_by: float | None = None
-        self._signalled = False
+        self._quitting = False
         signal.set_wakeup_fd(self._wakeup.signal_descriptor())
         for number in STOP_SIGNALS:
-            signal.signal(number, self._on_signal)
+            signal.signal(number, lambda *_: self._quit(Reason.SIGNAL))
         self._service = Service(
             lambda event: self._call_soon(self._publish, event), RemotePolicy(options)
         )
 
     def run(self) -> None:
-        poller = zmq.Poller()
-        for source in filter(
-            None, (*self._sockets.control, self._sockets.zap_handler, self._wakeup.fileno())
-        ):
+        poller, sockets = zmq.Poller(), self._sockets
+        sources = (*sockets.control, *self._connections.monitors, sockets.zap_handler)
+        for source in (*filter(None, sources), self._wakeup.fileno()):
             poller.register(source, zmq.POLLIN)
-        log.info("recorderd %s listens in %s", __version__, paths.runtime_folder())
+        log.info("recorderd %s listens in %s", __version__, sockets.folder)
         self._notifier.notify("READY=1")
-        interval, next_ping = self._notifier.watchdog_interval, 0.0
+        watchdog_interval = self._notifier.watchdog_interval
+        interval, next_check = min(watchdog_interval or math.inf, _CHECK_SECONDS), 0.0
         while not self._done():
-            if interval and time.monotonic() >= next_ping:
-                self._notifier.notify("WATCHDOG=1")
-                next_ping = time.monotonic() + interval
-            timeout = max(1, int((next_ping - time.monotonic()) * 1000)) if interval else None
+            if time.monotonic() >= next_check:
+                if watchdog_interval:
+                    self._notifier.notify("WATCHDOG=1")
+                self._stay_reachable()
+                next_check = time.monotonic() + interval
+            timeout = max(1, int((next_check - time.monotonic()) * 1000))
             for ready, _ in poller.poll(5 if self._exit_by else timeout):
-                if ready is self._sockets.zap_handler:
-                    self._sockets.admit_or_refuse()
-                elif isinstance(ready, zmq.Socket):
+                if ready is sockets.zap_handler:
+                    sockets.admit_or_refuse()
+                elif ready in sockets.control:
                     self._receive(ready)
+                elif ready in self._connections.monitors:
+                    self._connections.update()
                 else:
                     self._wakeup.clear()
             while not self._callbacks.empty():
                 self._callbacks.get()()
-        self._sockets.close()
+        self._connections.close()
+        sockets.close()
         self._service.close()
+
+    def _stay_reachable(self) -> None:
+        """A daemon that no command can reach must not record on."""
+        if self._quitting or self._exit_by:
+            return
+        try:
+            if self._service.holds_nothing and not self._sockets.folder.parent.exists():
+                raise StateError(f"{self._sockets.folder.parent} has gone")
+            if self._sockets.stay_reachable():
+                if self._detached:
+                    with open(self._sockets.folder / "daemon.log", "ab") as file:
+                        os.dup2(file.fileno(), sys.stderr.fileno())
+                log.warning("its sockets had gone, so it listens anew in %s", self._sockets.folder)
+        except (RecorderError, OSError) as error:
+            log.warning("it quits, since no command can reach it: %s", error)
+            self._quit(Reason.ORPHANED)
 
     def _done(self) -> bool:
         if self._exit_by is None:
@@ -128,14 +122,14 @@ class Server:
         self._callbacks.put(partial(callback, *arguments))
         self._wakeup.set()
 
-    def _on_signal(self, *_: object) -> None:
-        if not self._signalled:
-            self._signalled = True
-            self._call_soon(threading.Thread(target=self._quit_on_signal).start)
+    def _quit(self, reason: Reason) -> None:
+        def stop_and_exit() -> None:
+            self._service.stop_all(reason)
+            self._call_soon(self._begin_exit)
 
-    def _quit_on_signal(self) -> None:
-        self._service.stop_all(Reason.SIGNAL)
-        self._call_soon(self._begin_exit)
+        if not self._quitting:
+            self._quitting = True
+            self._call_soon(threading.Thread(target=stop_and_exit).start)
 
     def _begin_exit(self) -> None:
         self._notifier.notify("STOPPING=1")
@@ -147,18 +141,22 @@ class Server:
             socket.send(to_json(event))
 
     def _receive(self, socket: zmq.Socket[bytes]) -> None:
-        frames = [socket.recv()]
+        frames, descriptor = [socket.recv()], -1
         while socket.rcvmore:
-            frame = socket.recv()
+            frame = socket.recv(copy=False)
             if len(frames) < _MAX_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
-                frames.append(frame)
+                frames.append(frame.bytes)
+                descriptor = int(frame.get(zmq.SRCFD))
+        self._connections.begin_request(descriptor)
         # REQ ends its envelope with an empty frame. DEALER need not.
         front = frames[: min(_MAX_ENVELOPE_FRAMES, len(frames) - 1)]
         split = front.index(b"") + 1 if b"" in front else 1
         envelope = frames[:split]
 
-        def reply(message: bytes) -> None:
-            self._call_soon(socket.send_multipart, [*envelope, message])
+        def reply(message: bytes | None) -> None:
+            if message:
+                self._call_soon(socket.send_multipart, [*envelope, message])
+            self._call_soon(self._connections.end_request, descriptor)
 
         request = protocol.parse_request(frames[split:])
         if isinstance(request, bytes):
@@ -166,12 +164,16 @@ class Server:
             return
         try:
             work = partial(self._answer, request, reply, split > 1, socket is self._sockets.remote)
-            self._dispatcher.submit((socket, envelope[0]), work)
+            self._dispatcher.submit((socket, envelope[0]), request.method, work)
         except StateError as error:
-            reply(protocol.error_reply(request.id, error))
+            reply(protocol.error_reply(request.id, error, (), request.asks_version))
 
     def _answer(
-        self, request: Request, reply: Callable[[bytes], None], must_reply: bool, remote: bool
+        self,
+        request: Request,
+        reply: Callable[[bytes | None], None],
+        must_reply: bool,
+        remote: bool,
     ) -> None:
         # The log names the daemon's files and settings, so a remote client does not get it.
         with contextlib.ExitStack() as stack:
@@ -182,11 +184,10 @@ class Server:
                 )
                 if request.method == "quit":
                     self._call_soon(self._begin_exit)
-                message = protocol.result_reply(request.id, result, lines)
+                message = protocol.result_reply(request.id, result, lines, request.asks_version)
             except Exception as failure:
                 error = explain(failure)
-                log.debug("%.40s failed: %s", request.method, error)
-                message = protocol.error_reply(request.id, error, lines)
+                log.info("%.40r failed: %s", request.method, error)
+                message = protocol.error_reply(request.id, error, lines, request.asks_version)
         # A notification has no reply, but a REQ socket is stuck until it gets one.
-        if request.wants_reply or must_reply:
-            reply(message)
+        reply(message if request.wants_reply or must_reply else None)

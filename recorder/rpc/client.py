@@ -96,7 +96,14 @@ class Client:
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Stops the recording of this name (default: "toggle"), or else starts it."""
-        return _status(self._job("toggle", options, START_KEYS, output, name=name))
+        try:
+            return _status(self._job("toggle", options, START_KEYS, output, name=name))
+        except UsageError:
+            # A mistake in the settings only matters to a start.
+            with contextlib.suppress(NoDaemonError, UsageError):
+                if self.status(name or "toggle").recordings:
+                    return self.stop(name or "toggle")
+            raise
 
     def stop(self, name: str | None = None, *, discard: bool = False) -> RecordingStatus:
         """Returns once the file is closed."""

@@ -1,6 +1,7 @@
 """A client's way to the daemon: one request, one reply, and a clear error for each silence."""
 
 import contextlib
+import json
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import zmq
 from recorder.config import paths
 from recorder.errors import DeadlineError, NoDaemonError, RecorderError
 from recorder.rpc import protocol
+from recorder.version import __version__
 
 _REFUSED = zmq.EVENT_CONNECT_RETRIED
 _KEY_REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -65,6 +67,7 @@ class Connection:
         self._timeout = timeout
         self._remote = remote
         self._clock_ahead: float | None = None if remote else 0.0  # how far the daemon's is
+        self._daemon_version: str | None = None
         self._context = zmq.Context()
 
     @contextlib.contextmanager
@@ -116,7 +119,22 @@ class Connection:
                 # If the daemon has gone, the socket's monitor reports that.
                 with contextlib.suppress(NoDaemonError):
                     self.call("events", {}, may_take_long=False)
-            return protocol.read_reply(reply)
+        message = json.loads(reply)
+        self._check_version(message.get("version", "0.1.0"))  # Only that release does not say.
+        return protocol.read_reply(message)
+
+    def _check_version(self, version: str) -> None:
+        if version != self._daemon_version and version != __version__:
+            import logging
+
+            logging.getLogger(__name__).warning(
+                "the daemon is version %s, and this client %s. If you have upgraded, restart the "
+                "daemon when nothing is being recorded: `recorder quit`, or "
+                "`systemctl --user restart recorder`",
+                version,
+                __version__,
+            )
+        self._daemon_version = version
 
     def close(self) -> None:
         self._context.destroy(linger=0)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from recorder.errors import RecorderError, UsageError, rebuild
 from recorder.system.channel import to_json
+from recorder.version import __version__
 
 MAX_REQUEST_BYTES = 64 * 1024
 
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     params: dict[str, object]
     deadline: object
     verbose: bool
+    asks_version: bool
 
 
 def events_address(control: str) -> str:
@@ -68,27 +70,36 @@ def parse_request(frames: list[bytes]) -> Request | bytes:
     if not isinstance(params, dict):
         return error_reply(request_id, UsageError("params is an object, of parameters by name"))
     deadline = params.pop("deadline", message.get("deadline"))
+    verbose = params.pop("verbose", False) is True
     return Request(
-        request_id, "id" in message, method, params, deadline, params.pop("verbose", False) is True
+        request_id, "id" in message, method, params, deadline, verbose, "client" in message
     )
 
 
-def _reply(request_id: object, log: Sequence[str], **outcome: object) -> bytes:
-    return to_json({"jsonrpc": "2.0", "id": request_id, **outcome, **({"log": log} if log else {})})
+def _reply(request_id: object, log: Sequence[str], with_version: bool, **outcome: object) -> bytes:
+    extras = {"log": log, "version": with_version and __version__}
+    extras = {key: value for key, value in extras.items() if value}
+    return to_json({"jsonrpc": "2.0", "id": request_id, **outcome, **extras})
 
 
-def result_reply(request_id: object, result: object, log: Sequence[str] = ()) -> bytes:
-    return _reply(request_id, log, result=result)
+def result_reply(
+    request_id: object, result: object, log: Sequence[str] = (), with_version: bool = False
+) -> bytes:
+    return _reply(request_id, log, with_version, result=result)
 
 
-def error_reply(request_id: object, error: RecorderError, log: Sequence[str] = ()) -> bytes:
+def error_reply(
+    request_id: object, error: RecorderError, log: Sequence[str] = (), with_version: bool = False
+) -> bytes:
     described = {"code": error.code, "message": str(error), "data": {"kind": error.kind}}
-    return _reply(request_id, log, error=described)
+    return _reply(request_id, log, with_version, error=described)
 
 
 def build_request(method: str, params: dict[str, object]) -> bytes:
     try:
-        request = to_json({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        request = to_json(
+            {"jsonrpc": "2.0", "id": 1, "method": method, "params": params, "client": __version__}
+        )
     except TypeError:
         raise UsageError("a parameter is not text, a number, a switch or a list of them") from None
     if len(request) > MAX_REQUEST_BYTES:
@@ -96,8 +107,7 @@ def build_request(method: str, params: dict[str, object]) -> bytes:
     return request
 
 
-def read_reply(frame: bytes) -> Any:
-    reply = json.loads(frame)
+def read_reply(reply: dict[str, Any]) -> Any:
     for line in reply.get("log", ()):  # There are none unless the request was verbose.
         print(f"daemon: {line}", file=sys.stderr)
     if "error" in reply:
