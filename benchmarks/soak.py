@@ -1,4 +1,4 @@
-"""`make soak`: shows whether memory, descriptors, threads and processes level off.
+"""`make soak`: shows that memory, descriptors and threads level off, and what a kill costs.
 
 Each part exits with status 1 if what it shows is wrong.
 """
@@ -13,6 +13,7 @@ import av
 import numpy as np
 import psutil
 
+from benchmarks.kills import kill_many
 from benchmarks.measure import lumas, pss_mb, summary
 from benchmarks.service import FULL_HD, daemon, playing
 from rig import card
@@ -140,6 +141,16 @@ def boundaries(minutes):
     always_on(minutes or 3, segment="1s")
 
 
+def kills(_):
+    seconds, marks_lost, marks = zip(*kill_many(1000), strict=True)
+    print(
+        f"{len(seconds)} kills: {np.median(seconds):.2f} s lost at the median and "
+        f"{max(seconds):.2f} s at most; {sum(marks_lost)} of {sum(marks)} marks lost"
+    )
+    require(max(seconds) <= 1, "more than a second was lost")
+    require(not any(marks_lost), "marks were lost")
+
+
 def _last_beeps(path, since):
     with av.open(str(path)) as container:
         frames = [frame for frame in container.decode(audio=0) if frame.time >= since]
@@ -161,7 +172,7 @@ def _judge_segments(paths, frames, last):
     require(abs(samples / RATE - seconds) <= 0.04, "sound is missing")
 
 
-PARTS = {part.__name__: part for part in (cycles, long, large, always_on, boundaries)}
+PARTS = {part.__name__: part for part in (cycles, long, large, always_on, boundaries, kills)}
 
 
 def main():
