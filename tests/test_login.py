@@ -125,6 +125,8 @@ def test_a_verb_with_no_name_spares_a_login_recording(x11):
     log_in_with(x11, "replay = '1m'")
     x11.start("q.mp4", "--duration", "0.2")
     x11.ended()
+    for _ in range(2):
+        x11.client.toggle()
     late = x11.user.run("stop")
     assert late.stdout == f"{x11.user.home / 'q.mp4'}\n" and "duration" in late.stderr
     for verb in (["stop"], ["pause"], ["stop", "--discard"]):
@@ -132,6 +134,14 @@ def test_a_verb_with_no_name_spares_a_login_recording(x11):
     x11.client.pause("login")
     assert "needs its --name" in x11.user.error("resume")
     assert state_of(x11.client, "login") == ["paused"] and x11.client.save().frames
+
+
+def test_a_late_save_takes_no_other_buffer_in_its_place(x11):
+    log_in_with(x11, "replay = '1m'")
+    x11.start("--replay=1m", "--region=64x64+0+0", "--duration=0.2", "--name=part")
+    x11.ended()
+    assert "pick one with --name: login, part" in x11.user.error("save")
+    assert Video(x11.client.save(name="part").output).size == (64, 64)
 
 
 def test_a_late_stop_stops_no_other_in_its_place(x11):
@@ -233,6 +243,7 @@ def test_paused_stays_paused_through_any_crash(x11):
         process.kill()
     until(lambda: x11.user.run("daemon", "--detach", status=None).returncode == 0)
     assert state_of(x11.client, "login") == ["paused"]
+    assert "until `resume --name login`" in x11.user.error("save")
     x11.desktop.show(1)
     assert x11.client.resume("login").state == "recording"
     assert x11.stop("--name", "login").numbers == [1] and Video("k.mp4").numbers == [0]

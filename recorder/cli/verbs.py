@@ -105,6 +105,7 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
 def stop(name: str | None, discard: bool) -> None:
     """Stop a recording, and print its path once the file is closed."""
     status = client().stop(name, discard=discard)
+    show_warnings(status)
     if status.reason and status.reason != Reason.STOP:
         warn(f"{status.name} had ended by itself: {status.reason.in_words}")
     show(status, [status.output])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from recorder.errors import StateError
 from recorder.process.recording import RecordingProcess
-from recorder.results import RecordingStatus
+from recorder.results import RecordingStatus, State
 
 Preference = Callable[[RecordingProcess], object]
 
@@ -29,6 +29,12 @@ def several(candidates: Sequence[RecordingProcess]) -> StateError:
     if ended:
         return StateError(f"{'; '.join(ended)}; nothing was done, so pick one with --name: {names}")
     return StateError(f"several recordings are running; pick one with --name: {names}")
+
+
+def not_under_way(login: RecordingStatus) -> StateError:
+    if login.state == State.PAUSED:
+        return StateError(f"{login.name!r} has no process until `resume --name {login.name}`")
+    return StateError(f"{login.name!r} waits to start again: {login.error}")
 
 
 def none_found(

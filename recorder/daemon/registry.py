@@ -12,7 +12,7 @@ from recorder import events
 from recorder.config.resolve import checked_autostart_names, resolve_autostart
 from recorder.config.spec import RecordingSpec
 from recorder.daemon.autostart import Autostart
-from recorder.daemon.choice import Preference, narrowed, none_found, several
+from recorder.daemon.choice import Preference, narrowed, none_found, not_under_way, several
 from recorder.daemon.event_log import EventLog, Publish
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
@@ -22,6 +22,7 @@ from recorder.process.supervisor import ForkServer
 from recorder.results import Reason, RecordingStatus
 
 MAX_RECORDINGS = 128
+TOGGLE_NAME = "toggle"
 _ENDED_KEPT = 20
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,8 @@ class Registry:
         with self._lock:
             if isinstance(event, events.Started):
                 self._forget(recording.name, successor=recording)
-                if recording.name not in self.logins:
+                # A login or a hotkey has nothing to do with the script whose `stop` is to come.
+                if recording.name not in (*self.logins, TOGGLE_NAME):
                     self._awaiting_stop.clear()
             if isinstance(event, events.Stopped):
                 self._on_end(recording)
@@ -149,7 +151,7 @@ class Registry:
     ) -> RecordingProcess:
         """The one that is named, or else the only one that fits best. It may need `logins`."""
         with self._lock:
-            return self._only(name, narrowed(self._meant(name, logins), *preferences))
+            return self._only(name, narrowed(self._meant(name, logins), *preferences), logins)
 
     def _meant(self, name: str | None, logins: bool) -> list[RecordingProcess]:
         return [
@@ -158,10 +160,13 @@ class Registry:
             if its == name or (name is None and (logins or its not in self.logins))
         ]
 
-    def _only(self, name: str | None, found: list[RecordingProcess]) -> RecordingProcess:
+    def _only(self, name: str | None, found: list[RecordingProcess], logins: bool) -> RecordingProcess:
         if len(found) > 1:
             raise several(found)
         if not found:
+            for its, autostart in self._waiting().items():
+                if its == name or (name is None and logins):
+                    raise not_under_way(autostart.status)
             ended = [one.final_status() for one in self._ended]
             raise none_found(name, [*self._running, *self._waiting()], ended)
         return found[0]
@@ -174,10 +179,10 @@ class Registry:
                 running + [one for one in kept if one.replay],
                 lambda one: one.replay,
                 lambda one: one.began,
-                lambda one: one in running,
-                lambda one: one.name in self._awaiting_stop,
+                # One that has just ended counts as running, or another would be saved in its place.
+                lambda one: one in running or one.name in {*self._awaiting_stop, *self.logins},
             )
-            return self._only(name, found)
+            return self._only(name, found, logins=True)
 
     def pick_to_stop(self, name: str | None) -> RecordingProcess:
         """It chooses as if those that ended by themselves still ran, so no other is hit instead."""
@@ -192,7 +197,7 @@ class Registry:
             found = narrowed(found, lambda one: not one.replay)
             # The reply reports them, so the next `stop` need not.
             self._awaiting_stop -= {one.name for one in found}
-            return self._only(name, found)
+            return self._only(name, found, logins=False)
 
     def stop(self, recording: RecordingProcess, reason: Reason, discard: bool = False) -> None:
         """Begins to stop it, and gives up its replay buffer."""

@@ -19,7 +19,7 @@ from recorder.config.resolve import (
 from recorder.config.spec import RecordingSpec, SourceSpec
 from recorder.daemon.choice import how_it_ended
 from recorder.daemon.event_log import Publish
-from recorder.daemon.registry import NameTaken, Registry
+from recorder.daemon.registry import TOGGLE_NAME, NameTaken, Registry
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
 from recorder.errors import RecorderError, StateError
@@ -41,7 +41,6 @@ from recorder.rpc.protocol import UnknownMethod
 from recorder.system import liveness, logs
 from recorder.version import __version__
 
-_TOGGLE_NAME = "toggle"
 log = logging.getLogger(__name__)
 
 
@@ -106,7 +105,7 @@ class Service:
 
     @verb("output", "name", "session", options=START_KEYS)
     def toggle(self, request: Request) -> RecordingStatus:
-        name = request.name or _TOGGLE_NAME
+        name = request.name or TOGGLE_NAME
         request = request._replace(name=name)
         if request.output is None:  # A buffer alone would be gone at the second press.
             request = request._replace(options={**request.options, "replay": False})
