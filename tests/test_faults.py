@@ -156,7 +156,7 @@ def test_one_process_crashes_or_hangs(x11, root, harm, reason, words):
     assert (event["event"], event["name"], event["reason"]) == ("stopped", "victim", reason)
     assert words in event["recording"]["error"] and words in x11.user.run("status").stdout
     until(lambda: not alive(victim))
-    assert x11.stop().numbers == [0, 1, 2]
+    assert x11.stop("--name", "other").numbers == [0, 1, 2]
     assert Video("a.mp4").shots[0].number == 0
 
 
@@ -294,14 +294,17 @@ def test_an_encoder_that_cannot_keep_up(log_in, user, client):
 def test_stopped_for_three_seconds(x11, flags):
     process = psutil.Process(x11.start("a.mp4", *flags)["pid"])
     zero = time.monotonic() - x11.status().duration
-    x11.play([1])
+    x11.desktop.show(1)
+    x11.client.mark()
+    x11.run_for(0.1)
     process.suspend()
     for number in paced(range(2, 33), 10):
         x11.desktop.show(number)
     process.resume()
     x11.run_for(0.3)
     shown_at = time.monotonic() - zero
-    x11.play([99])
+    x11.desktop.show(99)
+    x11.run_for(0.1)
     stopped = x11.client.stop()
     video = Video("a.mp4")
     assert video.numbers == [0, 1, 32, 99] and "changes may be missing" in stopped.notes[0]

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import recorder
@@ -105,8 +106,8 @@ def test_a_save_that_is_killed_leaves_nothing(x11, overwrite):
         Path("out/a.mp4").write_text("precious")
     pid = x11.start("--replay=1m", "--index")["pid"]
     x11.play(range(1, 9))
-    command = "-f", "-o", "/dev/null", "-e", "inject=pwrite64:signal=KILL:when=6", "-p", pid
-    tracer = x11.user.spawn(*command, program="strace")
+    command = "-f", "-o", "/dev/null", "-e", "inject=pwrite64:signal=KILL:when=6"
+    tracer = x11.user.spawn(*command, "-p", psutil.Process(pid).ppid(), program="strace")
     assert "attached" in tracer.stderr.readline()
     assert "SIGKILL" in x11.user.error("save", "out/a.mp4", *["--overwrite"] * overwrite)
     assert [path.read_text() for path in Path("out").iterdir()] == ["precious"] * overwrite

@@ -125,7 +125,7 @@ def test_fps_is_a_ceiling(x11):
 def test_duration_ends_it_exactly(x11):
     x11.start("a.mp4", "--duration", "1.5s")
     assert (x11.ended().state, Video("a.mp4").duration) == ("stopped", 1.5)
-    assert "a.mp4" in x11.user.error("stop")
+    assert x11.stop().duration == 1.5
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -159,9 +159,11 @@ def test_containers_and_codecs(x11, name, flags, codec):
     x11.play([1, 2, 3])
     stopped = x11.client.stop()
     video = Video(name)
-    assert (video.codec, video.numbers, video.colour_tags) == (codec, [0, 1, 2, 3], (1, 1, 1))
+    assert (video.codec, video.numbers) == (codec, [0, 1, 2, 3])
     assert video.duration == pytest.approx(stopped.duration, abs=0.02)
-    assert_shows_card(video.last, video.size, 3)
+    assert video.colour_tags == ((0, 1, 2) if codec == "ffv1" else (1, 1, 1))
+    if codec != "ffv1":  # That is RGB, and another test holds it to be exact.
+        assert_shows_card(video.last, video.size, 3)
     assert int(probe(name)["streams"][0]["nb_read_frames"]) == stopped.frames
 
 
