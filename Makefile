@@ -29,6 +29,7 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 bench: packages-bench .venv/ready
+	$(BIN)/pip install --quiet pixelflux
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 bench-wayland: packages-bench .venv/ready

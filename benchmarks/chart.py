@@ -14,7 +14,7 @@ def chart(results):
         shapes.append(f'<text x="10" y="{y + 12}" font-weight="bold">{scene}</text>')
         for name, runs in by_recorder.items():
             cores = statistics.median(run["cores"] for run in runs)
-            colour = {"recorder": "#d9480f", "floor": "#dee2e6"}.get(name, "#868e96")
+            colour = "#d9480f" if name == "recorder" else "#868e96"
             shapes += [
                 f'<text x="{LEFT - 6}" y="{y + 12}" text-anchor="end">{name}</text>',
                 f'<path d="M{LEFT} {y + 2}h{cores * SCALE:.0f}v12H{LEFT}z" fill="{colour}"/>',

@@ -10,31 +10,24 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from benchmarks import scenes
 from benchmarks.measure import cores_during, judge, pss_mb, summary
-from recorder import _native
-from recorder.config.options import Options
-from recorder.encode.base import EncoderSettings
-from recorder.encode.table import ENCODERS
-from recorder.media.frame import Damage, Picture
-from recorder.media.geometry import Rect, Size
 from rig import card
 from rig.user import RECORDER, User, family
 from rig.waiting import until
 from rig.wayland import Sway
 from rig.x11 import Xvfb
 
-SIZE = Size(1920, 1080)
+SIZE = (1920, 1080)
 SETTLE_SECONDS = 1.5
 RECORDERS = {
     "recorder": f"{RECORDER} record {{out}}",
     "baseline": f"{sys.executable} -m benchmarks.peers baseline {{out}}",
+    "pixelflux": f"{sys.executable} -m benchmarks.peers pixelflux {{out}}",
     "ffmpeg": "ffmpeg -v error -f x11grab -framerate 60 -i {display} "
     "-c:v libx264 -preset ultrafast -crf 23 -pix_fmt yuv420p {out}",
     "gstreamer": "gst-launch-1.0 -q -e ximagesrc use-damage=true ! video/x-raw,framerate=60/1 "
@@ -73,30 +66,6 @@ def record_scene(command, scene, screen, player, other_servers=()):
     return record(command, screen, player.play, lambda path: judge(path, scene), other_servers)
 
 
-def floor(scene):
-    """Our encoder alone, in cores, on frames that are converted already and come at their times."""
-    options, size = Options.parse({}), Size(*scene.size)
-    settings = EncoderSettings(size, options.fps, Fraction(1, 60), options.quality, options.effort)
-    encoder = ENCODERS["libx264"].open("libx264", settings)
-    sheets = {
-        name: (scenes.sheet(name, *size) @ np.array([1 << 16, 1 << 8, 1])).astype(np.uint32)
-        for name in scene.sheets
-    }
-    times = {step.number: step.time for step in scene.steps}
-    nv12 = np.zeros((size.height * 3 // 2, size.width), np.uint8)
-    before_it = np.zeros(size[::-1], np.uint32)
-    spent, start = 0.0, time.monotonic()
-    for number, picture in scene.pictures(sheets):
-        picture[16:32, 16:272] = card.counter(number)[..., 0] * np.uint32(0x10101)
-        changed = Damage(Rect(*rect) for rect in _native.update(before_it, picture))
-        _native.to_nv12(nv12, picture, size.rect)
-        time.sleep(max(0, start + times[number] - time.monotonic()))
-        before = time.process_time()
-        encoder.encode(Picture(nv12, number, changed), keyframe=number == 0)
-        spent += (time.process_time() - before) * (number > 0)
-    return spent / scene.steps[-1].time
-
-
 def table(results):
     yield "| scene | recorder | cores | ratio | kept, % | PSS, MB | kB/s | PSNR, dB |"
     yield "|---|---|---|---|---|---|---|---|"
@@ -127,24 +96,21 @@ def main():
     parser.add_argument("--wayland", action="store_true", help="on sway, in place of Xvfb")
     parser.add_argument("--flags", default="", help="more flags for our recorder")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--save", type=Path, help="also write each run as JSON, for the chart")
     arguments = parser.parse_args()
     commands = RECORDERS | {"recorder": f"{RECORDERS['recorder']} {arguments.flags}"}
-    usual = ["recorder", "wf-recorder"] if arguments.wayland else [*list(RECORDERS)[:-1], "floor"]
+    usual = ["recorder", "wf-recorder"] if arguments.wayland else list(RECORDERS)[:-1]
     results = {}
     for name in arguments.scenes:
-        scene = scenes.Scene(name, SIZE, arguments.seconds)
+        scene = scenes.Scene(name, scenes.SIZES.get(name, SIZE), arguments.seconds)
         results[name] = {recorder: [] for recorder in arguments.recorders or usual}
-        with closing((Sway if arguments.wayland else Xvfb)(SIZE, draw=False)) as screen:
+        with closing((Sway if arguments.wayland else Xvfb)(scene.size, draw=False)) as screen:
             screen.painter.waits_until_shown = False
             player = scenes.Player(scene, [screen.painter])
             for _ in range(arguments.runs):
                 for recorder, runs in results[name].items():
-                    if recorder == "floor":
-                        runs.append({"cores": floor(scene)})
-                    else:
-                        runs.append(record_scene(commands[recorder], scene, screen, player))
+                    runs.append(record_scene(commands[recorder], scene, screen, player))
                     if arguments.wayland:  # what the compositor skips, no recorder can keep
                         runs[-1]["shown"] = min(
                             1, (len(screen.painter.repaints) - 2) / scene.changes

@@ -57,11 +57,15 @@ def judge(path, scene):
 def _psnr(samples, scene, weights):
     weights = np.array(weights, np.float32) * (219 / 255)
     sheets = {name: sheet(name, *scene.size) @ weights + 16 for name in scene.sheets}
-    errors = [
-        np.mean((samples[number] - picture)[_BELOW_COUNTER:] ** 2)
-        for number, picture in scene.pictures(sheets)
-        if number in samples
-    ]
+    pointers = {step.number: step.pointer for step in scene.steps}
+    errors = []
+    for number, picture in scene.pictures(sheets):
+        if number in samples:
+            error = samples[number] - picture
+            if pointers[number]:  # The scene does not know how a recorder draws the pointer.
+                x, y = pointers[number]
+                error[y - 48 : y + 48, x - 48 : x + 48] = 0
+            errors.append(np.mean(error[_BELOW_COUNTER:] ** 2))
     return float(10 * np.log10(255**2 / np.mean(errors)))
 
 

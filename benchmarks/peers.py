@@ -1,7 +1,8 @@
-"""The two peers that are Python loops: `python -m benchmarks.peers baseline|mss OUT`."""
+"""The peers that are Python programs: `python -m benchmarks.peers baseline|mss|pixelflux OUT`."""
 
 import contextlib
 import os
+import signal
 import sys
 import time
 from fractions import Fraction
@@ -46,5 +47,20 @@ def encode(frames, path):
         container.mux(stream.encode(None))
 
 
+def with_pixelflux(path):
+    import pixelflux
+
+    settings = pixelflux.CaptureSettings()
+    settings.codec, settings.video_crf, settings.capture_cursor = "h264", 23, True
+    settings.auto_adjust_screen_capture_size, settings.target_fps = True, RATE
+    pixelflux.start_recording(path, settings)
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.pause()
+    pixelflux.stop_recording()
+
+
 if __name__ == "__main__":
-    encode({"baseline": x11grab, "mss": python_mss}[sys.argv[1]](), sys.argv[2])
+    if sys.argv[1] == "pixelflux":
+        with_pixelflux(sys.argv[2])
+    else:
+        encode({"baseline": x11grab, "mss": python_mss}[sys.argv[1]](), sys.argv[2])

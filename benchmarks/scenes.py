@@ -13,9 +13,26 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rig import card
 
-NAMES = ("idle", "repaint", "desk", "scroll", "motion")
+NAMES = (
+    "idle",
+    "repaint",
+    "pointer",
+    "pointer-4k",
+    "desk",
+    "scroll",
+    "wheel",
+    "terminal",
+    "film",
+    "motion",
+)
+SIZES = {"pointer-4k": (3840, 2160)}
 RATE = 60
 LINE, SCROLL_STEP, SCROLL_ROOM, PAN_ROOM = 22, 6, 3600, 600
+
+
+TERMINAL_LINE = 20
+WHEEL_STEPS = (2, 9, 21, 36, 50, 57, 50, 36, 21, 9, 3)
+FILM, FILM_RATE, FILM_FRAMES = (1280, 720), 30, 60
 
 
 class Copy(NamedTuple):
@@ -32,17 +49,23 @@ class Step(NamedTuple):
     time: float
     copies: list
     number: int | None  # None where nothing really changes
+    pointer: tuple[int, int] | None = None
 
 
-def _page(width, height):
+def _page(width, height, line=LINE, coloured=0.1, inks=((20, 60, 180),)):
     chance, font = np.random.default_rng(1), ImageFont.load_default(16)
     letters = list("eeeeettttaaaooooiiinnnsssrrhhlldcumfpgwybvk")
     page = Image.new("RGB", (width, height), "white")
     draw = ImageDraw.Draw(page)
-    for top in range(0, height, LINE):
+    for top in range(0, height, line):
         words = chance.integers(2, 10, int(width / 52 * chance.uniform(0.5, 1)))
         text = " ".join("".join(chance.choice(letters, length)) for length in words)
-        draw.text((12, top), text, (20, 60, 180) if chance.random() < 0.1 else (30, 30, 30), font)
+        draw.text(
+            (12, top),
+            text,
+            inks[top // line % len(inks)] if chance.random() < coloured else (30, 30, 30),
+            font,
+        )
     return np.array(page)
 
 
@@ -58,10 +81,27 @@ def _photograph(width, height):
     return total.clip(0, 255).astype(np.uint8)
 
 
+def _film():
+    """The frames of a slow zoom, in a grid of six columns."""
+    still = Image.fromarray(_photograph(*FILM))
+    margins = (np.array(FILM) * 0.001 * number for number in range(FILM_FRAMES))
+    frames = [
+        still.resize(FILM, Image.Resampling.BICUBIC, (*one, *(FILM - one))) for one in margins
+    ]
+    return np.vstack([np.hstack(frames[first : first + 6]) for first in range(0, FILM_FRAMES, 6)])
+
+
 @cache
 def sheet(name, width, height):
     if name == "page":
         return _page(width, height + SCROLL_ROOM)
+    if name == "coloured":
+        inks = ((20, 60, 180), (190, 30, 30), (20, 130, 50), (140, 40, 160))
+        return _page(width, height + SCROLL_ROOM, coloured=0.6, inks=inks)
+    if name == "terminal":
+        return 255 - _page(width, height + SCROLL_ROOM, TERMINAL_LINE)
+    if name == "film":
+        return _film()
     if name == "photograph":
         return _photograph(width + PAN_ROOM, height + PAN_ROOM)
     return np.full((LINE, width, 3), {"ink": 0, "paper": 255}[name], np.uint8)
@@ -74,15 +114,18 @@ class Scene:
         side = 0.6**0.5
         self._pane = (width // 8, height // 8, int(width * side), int(height * side))
         self._scrolled = 0
-        first = Copy("photograph" if name == "motion" else "page", 0, 0, 0, 0, width, height)
+        self._chance = np.random.default_rng(3)
+        name = name.removesuffix("-4k")
+        backgrounds = {"motion": "photograph", "wheel": "coloured", "terminal": "terminal"}
+        first = Copy(backgrounds.get(name, "page"), 0, 0, 0, 0, width, height)
         self.steps, self.changes = [Step(0, [first], 0)], 0
         for frame in range(1, round(seconds * rate) + 1):
             changed, redrawn = getattr(self, f"_{name}")(frame)
-            self.changes += bool(changed)
-            if changed or redrawn:
-                self.steps.append(
-                    Step(frame / rate, redrawn + changed, self.changes if changed else None)
-                )
+            pointer = self._circling(frame) if name == "pointer" else None
+            self.changes += bool(changed or pointer)
+            number = self.changes if changed or pointer else None
+            if number or redrawn:
+                self.steps.append(Step(frame / rate, redrawn + changed, number, pointer))
         self.sheets = {copy.sheet for step in self.steps for copy in step.copies}
 
     def _every(self, frame, per_second):
@@ -96,10 +139,30 @@ class Scene:
         x, y, width, height = self._pane
         return self._idle(frame)[0], [Copy("page", x, y, x, y, width, height)]
 
-    def _scroll(self, frame):
+    def _pointer(self, frame):
+        return [], []
+
+    def _circling(self, frame):
+        width, height = self.size
+        return int(width / 2 + 400 * np.cos(frame / 40)), int(height / 2 + 300 * np.sin(frame / 40))
+
+    def _scroll(self, frame, name="page", step=SCROLL_STEP):
         x, y, width, height = self._pane
-        self._scrolled = (self._scrolled + SCROLL_STEP) % SCROLL_ROOM
-        return [Copy("page", x, y + self._scrolled, x, y, width, height)], []
+        self._scrolled = (self._scrolled + step) % SCROLL_ROOM
+        return [Copy(name, x, y + self._scrolled, x, y, width, height)], []
+
+    def _wheel(self, frame):
+        turn, step = divmod(frame, len(WHEEL_STEPS))
+        return self._scroll(frame, "coloured", WHEEL_STEPS[step] * (-1 if turn // 10 % 2 else 1))
+
+    def _terminal(self, frame):
+        return self._scroll(frame, "terminal", TERMINAL_LINE * int(self._chance.integers(1, 5)))
+
+    def _film(self, frame):
+        last = FILM_FRAMES - 1
+        row, column = divmod(abs((frame * FILM_RATE // self._rate + last) % (2 * last) - last), 6)
+        shown = Copy("film", column * FILM[0], row * FILM[1], *self._pane[:2], *FILM)
+        return [shown] * self._every(frame, FILM_RATE), []
 
     def _desk(self, frame):
         second = (frame - 1) / self._rate % 5
@@ -142,6 +205,8 @@ class Player:
             with painter.at_once():
                 for name, *numbers in step.copies:
                     painter.copy(pixmaps[name], *numbers)
+                if step.pointer:
+                    painter.core.WarpPointer(0, painter.screen.root, 0, 0, 0, 0, *step.pointer)
                 if step.number is not None:
                     painter.put(card.counter(step.number), card.CELL, card.CELL)
 
