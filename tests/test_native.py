@@ -16,6 +16,7 @@ NATIVE = Path(__file__).parents[1] / "native/image"
 SOURCES = [Path(__file__).with_name("native_check.c")]
 SOURCES += NATIVE.glob("*.c")
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
+SANITIZERS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def build(folder, compiler, *flags):
@@ -32,9 +33,8 @@ def run(*command):
 
 @pytest.mark.slow
 def test_this_cpu_under_the_sanitizers(tmp_path):
-    flags = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     # Without address randomisation, which older sanitizers cannot cope with on new kernels.
-    assert run("setarch", "-R", build(tmp_path, "gcc", *flags)) == _native.KERNELS
+    assert run("setarch", "-R", build(tmp_path, "gcc", *SANITIZERS)) == _native.KERNELS
 
 
 @pytest.mark.slow
@@ -46,6 +46,22 @@ def test_each_cpu_under_qemu(tmp_path, machine, cpu, kernels):
     compiler = "gcc" if machine == platform.machine() else f"{machine}-linux-gnu-gcc"
     program = build(tmp_path, compiler, "-O3", "-static")
     assert run(f"qemu-{machine}", "-cpu", cpu, program) == kernels
+
+
+H264 = [Path(__file__).with_name("h264_check.c"), *NATIVE.parent.glob("h264/*.c")]
+
+
+@pytest.mark.slow
+def test_the_encoders_kernels_give_the_same_stream_on_each_cpu(tmp_path):
+    def built(name, machine, *flags):
+        compiler = "gcc" if machine == platform.machine() else f"{machine}-linux-gnu-gcc"
+        subprocess.run([compiler, *WARNINGS, *flags, *H264, "-o", tmp_path / name], check=True)
+        return tmp_path / name
+
+    plain = run(built("plain", platform.machine(), "-O2", "-DH264_PLAIN"))
+    assert run("setarch", "-R", built("checked", platform.machine(), *SANITIZERS), "8K") == plain
+    for machine in ("x86_64", "aarch64"):
+        assert run(f"qemu-{machine}", built(machine, machine, "-O3", "-static")) == plain
 
 
 def test_colours_are_bt709_limited():
