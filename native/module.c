@@ -1,17 +1,9 @@
 /* recorder._native: arrays in, the GIL released while pixels move. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
-#include "image/image.h"
+#include "module.h"
 
 static const Kernels *kernels;
 
-typedef struct {
-    Py_buffer buffer;
-    Image image;
-} View;
-
-static int open_view(View *view, PyObject *array, Py_ssize_t element, int flags) {
+int open_view(View *view, PyObject *array, Py_ssize_t element, int flags) {
     Py_buffer *buffer = &view->buffer;
     if (PyObject_GetBuffer(array, buffer, PyBUF_STRIDES | flags) < 0) return 0;
     if (buffer->ndim != 2 || buffer->itemsize != element ||
@@ -137,7 +129,10 @@ static struct PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__native(void) {
     kernels = best_kernels();
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddStringConstant(module, "KERNELS", kernels->name) < 0)
+    PyObject *encoder = module ? PyType_FromSpec(&screen_encoder_spec) : NULL;
+    if (!encoder || PyModule_AddStringConstant(module, "KERNELS", kernels->name) < 0 ||
+        PyModule_AddObjectRef(module, "ScreenEncoder", encoder) < 0)
         Py_CLEAR(module);
+    Py_XDECREF(encoder);
     return module;
 }

@@ -3,6 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 KERNELS: str
+_Rects = tuple[tuple[int, int, int, int], ...]
 
 def to_nv12(nv12: NDArray[Any], bgrx: NDArray[Any], area: tuple[int, int, int, int], /) -> None: ...
 def to_rgb(rgb: NDArray[Any], bgrx: NDArray[Any], /) -> None: ...
@@ -10,3 +11,21 @@ def scale(to: NDArray[Any], source: NDArray[Any], area: tuple[int, int, int, int
 def update(to: NDArray[Any], source: NDArray[Any], /) -> list[tuple[int, int, int, int]]: ...
 def blend(to: NDArray[Any], over: NDArray[Any], /) -> None: ...
 def copy(to: NDArray[Any], source: NDArray[Any], /) -> None: ...
+
+class ScreenEncoder:
+    def __init__(
+        self,
+        size: tuple[int, int],
+        qp: int,
+        keyframe_qp: int,
+        max_shift: int,
+        log2_max_frame_num: int,
+        pic_init_qp: int,
+        chroma_qp_index_offset: int,
+        transform_8x8_mode: bool,
+    ) -> None: ...
+    def encode(
+        self, nv12: NDArray[Any] | None, damage: _Rects, time: float, keyframe: bool, /
+    ) -> tuple[bytes, bool, int, int]: ...
+    def survey(self, nv12: NDArray[Any], damage: _Rects, /) -> tuple[int, int]: ...
+    def reconstruct(self, nv12: NDArray[Any], /) -> None: ...

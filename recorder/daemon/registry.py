@@ -160,7 +160,9 @@ class Registry:
             if its == name or (name is None and (logins or its not in self.logins))
         ]
 
-    def _only(self, name: str | None, found: list[RecordingProcess], logins: bool) -> RecordingProcess:
+    def _only(
+        self, name: str | None, found: list[RecordingProcess], logins: bool
+    ) -> RecordingProcess:
         if len(found) > 1:
             raise several(found)
         if not found:

@@ -1,6 +1,7 @@
 """What the video encoders share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ class EncoderSettings(NamedTuple):
 class Encoder(ABC):
     """Returns each picture's packet at once, and keeps no reference to its pixels."""
 
+    repeats_alone = False  # whether it has `repeat`, which needs no picture and is nearly free
+
     def __init__(self, name: str, track: VideoTrack, settings: EncoderSettings) -> None:
         self.name = name
         self.track = track
@@ -29,6 +32,14 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]: ...
+
+    def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
+        """A lane is a stream with keyframes of its own. Most encoders give them all the same."""
+        return [self.encode(picture, any(keyframes))] * len(keyframes)
+
+    def repeat(self, tick: int, keyframes: Sequence[bool]) -> list[list[Packet]]:
+        """Encodes the last picture again."""
+        raise NotImplementedError
 
     def add_threads(self) -> None:  # noqa: B027
         """Called when the encoder fills one core. Most encoders cannot act on that."""

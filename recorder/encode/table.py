@@ -6,6 +6,7 @@ frames for seconds on a still screen, and a crash would lose them.
 
 import logging
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from glob import glob
 from typing import NamedTuple
@@ -15,7 +16,9 @@ import av
 from recorder.config.formats import CODECS
 from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.ffmpeg import FFmpegEncoder, RgbEncoder, Tuning, X264Encoder
+from recorder.encode.handover import HandoverEncoder
 from recorder.encode.proof import prove
+from recorder.encode.screen import ScreenEncoder
 from recorder.encode.still import PngEncoder
 from recorder.errors import OutputError
 from recorder.system.logs import Warnings
@@ -34,9 +37,11 @@ def _on_63_scale(settings: EncoderSettings) -> str:
 def x264(settings: EncoderSettings) -> Options:
     # Text that stays still is never coded again, so the keyframe gets a finer quantiser.
     params = "keyint=infinite:scenecut=0:ipratio=1.8"
+    params += ":me=umh:merange=64"  # A scroll moves text further than the presets look.
     if settings.effort == "low":
         # The ultrafast preset leaves these out. They add a decibel on text at no measurable cost.
         params += ":partitions=i4x4:8x8dct=1"
+        params += ":dpb-size=2"  # `screen` writes under this header, and keeps a second picture.
     return {
         "preset": _by_effort(settings, "ultrafast", "superfast", "veryfast"),
         "tune": "zerolatency",
@@ -135,7 +140,13 @@ def _open_gif(name: str, settings: EncoderSettings) -> Encoder:
     return GifEncoder(name, settings)
 
 
+def _open_screen(name: str, settings: EncoderSettings) -> ScreenEncoder:
+    with closing(X264Encoder("libx264", settings._replace(effort="low"), x264)) as for_its_header:
+        return ScreenEncoder(name, for_its_header.track, settings)
+
+
 ENCODERS = {
+    "screen": EncoderEntry(_open_screen),
     "libx264": EncoderEntry(partial(X264Encoder, tuning=x264)),
     "libx265": _ffmpeg(x265),
     "libsvtav1": _ffmpeg(svt_av1),
@@ -192,4 +203,17 @@ def open_encoder(
             return _open(name, settings, "it is hardware that passes the test")
         except OutputError as error:
             warnings.add(str(error))
+    if (codec, settings.effort) == ("h264", "low"):
+        try:
+            screen = _open_screen("screen", settings)
+        except OutputError as error:
+            refusal = str(error)
+        else:
+            log.info(
+                "encoder: screen and libx264 at %s, because no hardware encodes", settings.size
+            )
+            return HandoverEncoder(screen, partial(X264Encoder, "libx264", settings, x264))
+        encoder = _open("libx264", settings, "screen fails")
+        warnings.add(refusal)
+        return encoder
     return _open(CODECS[codec][0], settings, f"no hardware encodes {codec} here")

@@ -9,7 +9,7 @@ from typing import Any
 from recorder import events
 from recorder.config import spec
 from recorder.errors import RecorderError, explain
-from recorder.media.packet import Item
+from recorder.media.packet import Item, Packet
 from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached
 from recorder.outputs.disk import DiskOutput, KeyframeAfterChange, KeyframeAtBoundary
 from recorder.outputs.file import open_file
@@ -19,6 +19,9 @@ from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.stream import LiveStream
 
+# A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
+# Keyframes by the clock alone would be most of a still screen's bytes. A repeat decodes faster.
+_GOP_CHANGES, _GOP_REPEATS = 600, 3600
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +57,30 @@ OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
 }
 
 
+class Lane:
+    """Outputs that get the same video packets."""
+
+    def __init__(self, members: list[Output]) -> None:
+        self._members = members
+        self._changes = _GOP_CHANGES  # since the keyframe
+        self._repeats = 0
+
+    def wants_keyframe(self, time: float) -> bool:
+        if self._changes >= _GOP_CHANGES or self._repeats >= _GOP_REPEATS:
+            return True
+        return any(output.wants_keyframe(time) for output in self._members)
+
+    def write(self, frame: Packet) -> None:
+        if frame.keyframe:
+            self._changes = self._repeats = 0
+        if frame.info and not frame.info.damage:
+            self._repeats += 1
+        else:
+            self._changes += 1
+        for output in self._members:
+            output.write(frame)
+
+
 class Outputs:
     """Passes each item to every output. If one fails, the others go on."""
 
@@ -77,6 +104,10 @@ class Outputs:
                 else:
                     undo.callback(output.close, discard=True)
             undo.pop_all()
+        # A replay or a stream needs many keyframes, which would inflate the file beside it.
+        on_disk: list[Output] = [one for one in self.members if isinstance(one, DiskOutput)]
+        others = [one for one in self.members if one not in on_disk]
+        self.lanes = [Lane(members) for members in (on_disk, others) if members]
 
     def _on_failure(self, number: int, error: Exception) -> None:
         may_go_on = self._unattended or self.members[number].status().frames > 0
@@ -94,9 +125,6 @@ class Outputs:
     def write(self, item: Item) -> None:
         for output in self.members:
             output.write(item)
-
-    def wants_keyframe(self, time: float) -> bool:
-        return any(output.wants_keyframe(time) for output in self.members)
 
     def is_backed_up(self) -> bool:
         return any(output.is_backed_up() for output in self.members)

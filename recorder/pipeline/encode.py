@@ -6,14 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from recorder.encode.base import Encoder
-from recorder.media.frame import NO_DAMAGE, FrameInfo, Picture
-from recorder.media.packet import Annotation
+from recorder.media.frame import NO_DAMAGE, Bytes, FrameInfo, Picture
+from recorder.media.packet import Annotation, Packet
 from recorder.outputs.table import Outputs
 from recorder.system.liveness import Progress, Watchdog
 
-# A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
-# Keyframes by the clock alone would be most of a still screen's bytes.
-_GOP_FRAMES = 600
 _FILL_SECONDS = 1.0  # the most that repeating frames may take at one gap
 _LOAD_WINDOW = 1.0
 _OVERLOADED = 0.9  # of a core
@@ -32,8 +29,7 @@ class EncodeLoop:
         self._pictures, self._encoder, self._outputs = pictures, encoder, outputs
         self._watchdog, self._fail = watchdog, fail
         self._tick_seconds = float(encoder.settings.time_base)
-        self._previous: Picture | None = None
-        self._since_keyframe = _GOP_FRAMES
+        self._previous: Bytes | None = None  # only for an encoder that cannot repeat without it
         self._window_start, self._window_cpu = time.monotonic(), 0.0
         self._lock = threading.Lock()  # guards the two fields below
         self._annotations: deque[tuple[int, Annotation]] = deque()
@@ -65,8 +61,9 @@ class EncodeLoop:
                 for picture in self._pictures:
                     with progress:
                         if self._encoder.settings.constant_rate:
-                            self._fill_before(picture, progress)
-                        self._encode(picture)
+                            self._encode_at_constant_rate(picture, progress)
+                        else:
+                            self._encode(picture)
                         del picture  # This frees the slot now, not when the next picture comes.
                         self._watch_load()
                 with progress:
@@ -75,28 +72,43 @@ class EncodeLoop:
         except Exception as error:
             self._fail(error)
 
+    def _wanted_keyframes(self, tick: int) -> list[bool]:
+        return [lane.wants_keyframe(tick * self._tick_seconds) for lane in self._outputs.lanes]
+
     def _encode(self, picture: Picture) -> None:
-        time = picture.tick * self._tick_seconds
-        keyframe = self._since_keyframe >= _GOP_FRAMES or self._outputs.wants_keyframe(time)
-        for packet in self._encoder.encode(picture, keyframe):
-            self._since_keyframe = 1 if packet.keyframe else self._since_keyframe + 1
-            self._outputs.write(packet._replace(info=picture.info))
+        packets = self._encoder.encode_lanes(picture, self._wanted_keyframes(picture.tick))
+        self._pass_on(packets, picture.tick, picture.info)
+
+    def _pass_on(self, by_lane: list[list[Packet]], tick: int, info: FrameInfo | None) -> None:
+        for lane, packets in zip(self._outputs.lanes, by_lane, strict=True):
+            for packet in packets:
+                lane.write(packet._replace(info=info))
         with self._lock:
-            self._last_tick = picture.tick
+            self._last_tick = tick
             self._write_annotations()
 
+    def _encode_at_constant_rate(self, picture: Picture, progress: Progress) -> None:
+        self._fill_before(picture, progress)
+        self._encode(picture)
+        if self._encoder.repeats_alone:
+            self._previous = None
+        elif self._previous is None or picture.damage != NO_DAMAGE:
+            self._previous = picture.array.copy()
+
     def _fill_before(self, picture: Picture, progress: Progress) -> None:
-        """Repeats the last picture for the ticks that capture missed."""
-        if self._previous:
-            give_up = time.monotonic() + _FILL_SECONDS
-            for tick in range(self._previous.tick + 1, picture.tick):
-                if time.monotonic() > give_up:
-                    self.unfilled += picture.tick - tick
-                    break
-                info = self._earlier(picture.info, picture.tick - tick)
-                self._encode(Picture(self._previous.array, tick, NO_DAMAGE, info))
-                progress.beat()
-        self._previous = Picture(picture.array.copy(), picture.tick)
+        """Repeats the last picture for the ticks that have no frame."""
+        give_up = time.monotonic() + _FILL_SECONDS
+        for tick in range(self._last_tick + 1, picture.tick):
+            if time.monotonic() > give_up:
+                self.unfilled += picture.tick - tick
+                break
+            info = self._earlier(picture.info, picture.tick - tick)
+            if self._encoder.repeats_alone:
+                self._pass_on(self._encoder.repeat(tick, self._wanted_keyframes(tick)), tick, info)
+            else:
+                assert self._previous is not None
+                self._encode(Picture(self._previous, tick, NO_DAMAGE, info))
+            progress.beat()
 
     def _earlier(self, info: FrameInfo | None, ticks: int) -> FrameInfo | None:
         seconds = ticks * self._tick_seconds

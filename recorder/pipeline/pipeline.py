@@ -68,6 +68,8 @@ class Pipeline:
             constant_rate=timing.constant_rate,
         )
         self.encoder = open_encoder(video.codec, video.encoder, settings, host.warnings)
+        if timing.constant_rate and self.encoder.repeats_alone and not timing.repeat_changes:
+            scheduler.leave_repeats_to_the_encoder()
         # These close in reverse, so that each part has drained into the next before that closes.
         with ExitStack() as parts:
             self.audio = (

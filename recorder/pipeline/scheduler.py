@@ -15,6 +15,7 @@ _LONGEST_SLEEP = 0.5  # A lost display must be noticed during a pause too.
 _USUAL_GRAB = 0.02
 _ROUNDING = 1e-6
 _LONGEST_FRAME = 3600.0  # An MP4's frame lasts at most 2**31 ticks, which may be under 7 hours.
+_FILLED_HEARTBEAT = 0.2
 _LONG_DELAY = 1.0
 
 
@@ -79,6 +80,10 @@ class Scheduler:
     def last_time(self) -> float:
         """File time of the last submitted frame, in seconds."""
         return self._pacer.time_of(self._pacer.last_tick)
+
+    def leave_repeats_to_the_encoder(self) -> None:
+        """At a constant rate it fills the gaps between frames, so we need not wake for each tick."""
+        self._heartbeat = max(self._heartbeat, _FILLED_HEARTBEAT)
 
     def first_frame(self) -> list[int]:
         """The timeline stands at zero until it is resumed."""

@@ -1,0 +1,76 @@
+"""Reads what a slice must know from an H.264 header: clauses 7.3.2.1 and 7.3.2.2."""
+
+from typing import NamedTuple
+
+from recorder.errors import OutputError
+
+_SPS, _PPS = 7, 8
+_BASELINE, _MAIN, _HIGH = 66, 77, 100
+# Table A-1: the lowest level_idc that allows each vertical range, in pixels.
+_VERTICAL_RANGES = ((31, 511), (21, 255), (12, 127), (0, 63))
+
+
+class SliceRules(NamedTuple):
+    max_shift: int
+    log2_max_frame_num: int
+    pic_init_qp: int
+    chroma_qp_index_offset: int
+    transform_8x8_mode: bool
+
+
+class _Reader:
+    def __init__(self, header: bytes, nal_type: int) -> None:
+        units = (unit.rstrip(b"\0") for unit in header.split(b"\0\0\1"))
+        unit = next((unit for unit in units if unit and unit[0] & 31 == nal_type), None)
+        if unit is None:
+            raise OutputError("the header lacks a parameter set")
+        bits = "".join(f"{byte:08b}" for byte in unit[1:].replace(b"\0\0\3", b"\0\0"))
+        self.rest = bits[: bits.rindex("1")]
+
+    def bits(self, count: int) -> int:
+        taken, self.rest = self.rest[:count], self.rest[count:]
+        return int(taken, 2)
+
+    def unsigned(self) -> int:
+        return self.bits(2 * self.rest.index("1") + 1) - 1
+
+    def signed(self) -> int:
+        code = self.unsigned()
+        return (code + 1) // 2 if code % 2 else -code // 2
+
+
+def _require(field: str, found: object, *wanted: object) -> None:
+    if found not in wanted:
+        raise OutputError(f"encoder screen cannot write under a header whose {field} is {found}")
+
+
+def read_header(header: bytes) -> SliceRules:
+    """Raises OutputError if the header asks for anything that `screen` does not write."""
+    sps, pps = _Reader(header, _SPS), _Reader(header, _PPS)
+    profile, _, level = sps.bits(8), sps.bits(8), sps.bits(8)
+    _require("profile", profile, _BASELINE, _MAIN, _HIGH)
+    sps.unsigned()  # its id
+    if profile == _HIGH:
+        _require("chroma format", sps.unsigned(), 1)
+        _require("extra depth", sps.unsigned() + sps.unsigned(), 0)
+        _require("bypass or scaling matrix", sps.bits(2), 0)
+    log2_max_frame_num = sps.unsigned() + 4
+    _require("picture order type", sps.unsigned(), 2)
+    _require("number of reference frames", sps.unsigned(), 2)
+
+    _require("PPS id", pps.unsigned(), 0)
+    pps.unsigned()  # the SPS's id
+    _require("entropy coding or field order", pps.bits(2), 0)
+    _require("extra slice groups", pps.unsigned(), 0)
+    _require("extra active references", pps.unsigned() + pps.unsigned(), 0)
+    _require("weighted prediction", pps.bits(3), 0)
+    pic_init_qp, _, chroma_offset = 26 + pps.signed(), pps.signed(), pps.signed()
+    _require("deblocking control", pps.bits(1), 1)
+    _require("constrained prediction or redundancy", pps.bits(2), 0)
+    has_8x8 = False
+    if pps.rest:
+        has_8x8 = bool(pps.bits(1))
+        _require("scaling matrix", pps.bits(1), 0)
+        _require("second chroma offset", pps.signed(), chroma_offset)
+    reach = next(reach for lowest, reach in _VERTICAL_RANGES if level >= lowest)
+    return SliceRules(reach, log2_max_frame_num, pic_init_qp, chroma_offset, has_8x8)

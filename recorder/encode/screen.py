@@ -1,0 +1,70 @@
+"""`screen`: our own H.264 encoder, whose cost follows the change. The work is in native/h264."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recorder import _native
+from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.h264_header import read_header
+from recorder.media.frame import Bytes, Picture
+from recorder.media.geometry import Rect
+from recorder.media.packet import Packet, VideoTrack
+
+# Text that stays still is never coded again, so the keyframe gets a finer quantiser.
+_KEYFRAME_BONUS = 5
+
+
+class Activity(NamedTuple):
+    """Counts of macroblocks in one frame. No shift explains an unexplained one."""
+
+    changed: int = 0
+    unexplained: int = 0
+
+
+class ScreenEncoder(Encoder):
+    """It writes under another encoder's header, so that the two can take turns in one file."""
+
+    repeats_alone = True
+
+    def __init__(self, name: str, track: VideoTrack, settings: EncoderSettings) -> None:
+        super().__init__(name, track, settings)
+        self.activity = Activity()  # in the last frame; a keyframe has none
+        self._rules = read_header(track.header)
+        self._tick_seconds = float(settings.time_base)
+        self._lanes = [self._new_lane()]
+
+    def _new_lane(self) -> _native.ScreenEncoder:
+        size, qp = self.settings.size, self.settings.quantiser
+        return _native.ScreenEncoder(size, qp, max(0, qp - _KEYFRAME_BONUS), *self._rules)
+
+    def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
+        return self.encode_lanes(picture, [keyframe])[0]
+
+    def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
+        damage = (self.settings.size.rect,) if picture.damage is None else picture.damage
+        return self._encode(picture.array, damage, picture.tick, keyframes)
+
+    def repeat(self, tick: int, keyframes: Sequence[bool]) -> list[list[Packet]]:
+        return self._encode(None, (), tick, keyframes)
+
+    def _encode(
+        self, nv12: Bytes | None, damage: tuple[Rect, ...], tick: int, keyframes: Sequence[bool]
+    ) -> list[list[Packet]]:
+        while len(self._lanes) < len(keyframes):
+            self._lanes.append(self._new_lane())
+        packets, time = [], tick * self._tick_seconds
+        self.activity = Activity()
+        for lane, keyframe in zip(self._lanes, keyframes, strict=True):
+            data, is_keyframe, changed, unexplained = lane.encode(nv12, damage, time, keyframe)
+            if not is_keyframe:
+                self.activity = Activity(changed, unexplained)
+            packets.append([self._packet(data, tick, is_keyframe)])
+        return packets
+
+    def survey(self, picture: Picture) -> Activity:
+        """Compares it with the last picture that was given. A keyframe must come next."""
+        return Activity(*self._lanes[0].survey(picture.array, (self.settings.size.rect,)))
+
+    def reconstruct(self, nv12: Bytes) -> None:
+        """Fills it with what a decoder shows for the last frame."""
+        self._lanes[0].reconstruct(nv12)
