@@ -5,7 +5,7 @@
 #include "h264.h"
 #include "macroblock.h"
 
-enum { MOST_BYTES_A_MACROBLOCK = 416, SPARE_BYTES = 4096 };
+enum { MOST_BYTES_A_MACROBLOCK = 416, SPARE_BYTES = 4096, SHORTEST_RUN = 4 };
 enum { NAL_SLICE = 0x41, NAL_IDR = 0x65, SLICE_P = 5, SLICE_I = 7, MAKE_LONG_TERM = 3 };
 static const double RESTED_SECONDS = 0.2;
 
@@ -27,6 +27,7 @@ struct H264Encoder {
     uint64_t *changed_in;
     Neighbour *neighbours;
     bool *is_damaged;
+    bool is_copy[H264_MAX_SIDE / MB];          /* by column, in the run that is being coded */
     uint64_t frame, keyframe_at, long_term_at; /* Frames count from 1. */
     int keyframes;
     bool needs_keyframe;
@@ -160,12 +161,19 @@ static void find_changes(H264Encoder *encoder, const Picture *picture, H264Input
     }
 }
 
+/* How many macroblocks lie side by side, from that place in the list on. */
+static int run_at(const H264Encoder *encoder, List list, int start) {
+    int first = list.numbers[start], most = encoder->columns - first % encoder->columns, run = 1;
+    while (run < most && start + run < list.count && list.numbers[start + run] == first + run)
+        run++;
+    return run;
+}
+
 static void copy_listed(const H264Encoder *encoder, Picture *to, const Picture *from, List list) {
     for (int i = 0, run; i < list.count; i += run) {
-        int first = list.numbers[i], column = first % encoder->columns;
-        for (run = 1; i + run < list.count && list.numbers[i + run] == first + run; run++)
-            if (column + run == encoder->columns) break;
-        copy_macroblocks(to, from, column * MB, first / encoder->columns * MB, run);
+        int first = list.numbers[i], columns = encoder->columns;
+        run = run_at(encoder, list, i);
+        copy_macroblocks(to, from, first % columns * MB, first / columns * MB, run);
     }
 }
 
@@ -263,24 +271,64 @@ static bool code_predicted(Macroblock *mb, const H264Encoder *encoder) {
     return match.cost && is_unexplained(&match);
 }
 
+/* Most of a scroll is one shift. Such macroblocks are found and copied by whole rows of pixels,
+ * which memory gives twice as fast as it gives blocks. Returns where that run of the list ends. */
+static int copy_shifted_run(H264Encoder *encoder, const Picture *picture, int start) {
+    const History *history = &encoder->history;
+    int count = run_at(encoder, encoder->changed, start), first = encoder->changed.numbers[start];
+    bool *is_copy = encoder->is_copy + first % encoder->columns;
+    int x = first % encoder->columns * MB, y = first / encoder->columns * MB;
+    memset(is_copy, false, (size_t)count);
+    Motion shift = history->shifts[0];
+    if (!history->shift_count || (shift.x | shift.y) & 1) return start + count;
+
+    const Reference *previous = &history->references[PREVIOUS];
+    int from = 0, to = count;
+    while (from < to && !is_inside(&previous->source, x + MB * from + shift.x, y + shift.y)) from++;
+    while (from < to && !(is_inside(&previous->source, x + MB * (to - 1) + shift.x, y + shift.y) &&
+                          is_inside(picture, x + MB * (to - 1), y)))
+        to--;
+    if (to - from >= SHORTEST_RUN) {
+        Box run = {x + MB * from, y, MB * (to - from), MB};
+        find_copies(picture, run, &previous->source, shift.x, shift.y, is_copy + from);
+        copy_shifted(&encoder->decoding, run, &previous->decoded, shift.x, shift.y);
+    }
+    return start + count;
+}
+
+/* Whether `copy_shifted_run` has done the work, and a skip says so. */
+static bool skips_with_its_run(Macroblock *mb, const H264Encoder *encoder) {
+    Motion shift = encoder->history.shifts[0];
+    if (!encoder->is_copy[mb->x / MB] || !mb->left || !mb->top ||
+        !same_motion(mb->left->motion[1], shift) || !same_motion(mb->top->motion[2], shift))
+        return false;
+    for (int i = 0; i < QUARTERS; i++) mb->own->motion[i] = shift;
+    return true;
+}
+
 /* Returns how many macroblocks are unexplained. */
 static int put_macroblocks(Bits *bits, H264Encoder *encoder, Slice *slice, const Picture *picture) {
-    int total = encoder->columns * encoder->rows, next = 0, unexplained = 0;
+    int total = encoder->columns * encoder->rows, next = 0, run_end = 0, unexplained = 0;
     Macroblock mb;
     for (int i = 0; i < encoder->changed.count; i++) {
         int number = encoder->changed.numbers[i];
         slice->skipped += number - next, next = number + 1;
+        if (i == run_end && !slice->is_keyframe) run_end = copy_shifted_run(encoder, picture, i);
         begin_macroblock(&mb, encoder, number);
-        load_pixels(&mb.source, picture, mb.x, mb.y);
-        if (slice->is_keyframe)
-            code_intra(&mb, &encoder->decoding, &encoder->keyframe, INT_MAX);
-        else
-            unexplained += code_predicted(&mb, encoder);
-        put_macroblock(bits, slice, &mb);
-        store_rows(&encoder->decoding, mb.x, mb.y, rows_of(mb.result.luma),
-                   rows_of(mb.result.chroma));
+        if (!slice->is_keyframe && skips_with_its_run(&mb, encoder)) {
+            slice->skipped++;
+        } else {
+            load_pixels(&mb.source, picture, mb.x, mb.y);
+            if (slice->is_keyframe)
+                code_intra(&mb, &encoder->decoding, &encoder->keyframe, INT_MAX);
+            else
+                unexplained += code_predicted(&mb, encoder);
+            put_macroblock(bits, slice, &mb);
+            store_rows(&encoder->decoding, mb.x, mb.y, rows_of(mb.result.luma),
+                       rows_of(mb.result.chroma));
+        }
         /* A skip means the predicted vector. Right of a change, standing still may need saying. */
-        if (next % encoder->columns && encoder->changed_in[next] != encoder->frame) {
+        if (mb.x / MB + 1 < encoder->columns && encoder->changed_in[next] != encoder->frame) {
             begin_macroblock(&mb, encoder, next++);
             put_macroblock(bits, slice, &mb);
         }

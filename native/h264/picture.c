@@ -44,10 +44,35 @@ void copy_macroblocks(Picture *to, const Picture *from, int x, int y, int count)
         int last = x + MB * (count - 1);
         store_rows(to, last, y, luma_at(from, last, y, &spare), chroma_at(from, last, y, &spare));
     }
-    if (!count) return;
-    size_t width = (size_t)(MB * count);
-    for (int row = y; row < y + MB; row++)
-        memcpy(to->luma + row * to->stride + x, from->luma + row * from->stride + x, width);
-    for (int row = y / 2; row < y / 2 + CHROMA_ROWS; row++)
-        memcpy(to->chroma + row * to->stride + x, from->chroma + row * from->stride + x, width);
+    if (count) copy_shifted(to, (Box){x, y, MB * count, MB}, from, 0, 0);
+}
+
+/* The rows of a macroblock are counted through its luma and then its chroma. */
+static uint8_t *row_at(const Picture *picture, int x, int y, int row) {
+    if (row < MB) return picture->luma + (y + row) * picture->stride + x;
+    return picture->chroma + (y / 2 + row - MB) * picture->stride + x;
+}
+
+void copy_shifted(Picture *to, Box run, const Picture *from, int right, int down) {
+    for (int row = 0; row < MB + CHROMA_ROWS; row++)
+        memcpy(row_at(to, run.x, run.y, row), row_at(from, run.x + right, run.y + down, row),
+               (size_t)run.width);
+}
+
+void find_copies(const Picture *picture, Box run, const Picture *earlier, int right, int down,
+                 bool is_copy[]) {
+    typedef uint64_t Row __attribute__((vector_size(MB), aligned(1), may_alias));
+    int count = run.width / MB;
+    Row differences[count];
+    memset(differences, 0, sizeof differences);
+    for (int row = 0; row < MB + CHROMA_ROWS; row += 2) {
+        const uint8_t *a = row_at(picture, run.x, run.y, row),
+                      *b = row_at(earlier, run.x + right, run.y + down, row);
+        const Row *upper[] = {(const Row *)a, (const Row *)b};
+        const Row *lower[] = {(const Row *)(a + picture->stride),
+                              (const Row *)(b + earlier->stride)};
+        for (int i = 0; i < count; i++)
+            differences[i] |= (upper[0][i] ^ upper[1][i]) | (lower[0][i] ^ lower[1][i]);
+    }
+    for (int i = 0; i < count; i++) is_copy[i] = !(differences[i][0] | differences[i][1]);
 }

@@ -74,4 +74,9 @@ static inline void load_pixels(Pixels *to, const Picture *picture, int x, int y)
 /* Copies `count` macroblocks that lie side by side. */
 void copy_macroblocks(Picture *to, const Picture *from, int x, int y, int count);
 
+/* These take a run of macroblocks and an even shift, all inside both pictures. */
+void copy_shifted(Picture *to, Box run, const Picture *from, int right, int down);
+void find_copies(const Picture *picture, Box run, const Picture *earlier, int right, int down,
+                 bool is_copy[]);
+
 #endif
