@@ -21,7 +21,7 @@ from recorder.sources.wayland.protocol import (
     Interface,
 )
 from recorder.sources.wayland.wire import words
-from recorder.system.memfd import new_memfd
+from recorder.system.memory import new_memfd
 from rig import card
 from rig.servers import Servers
 

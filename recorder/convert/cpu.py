@@ -1,6 +1,5 @@
 """The native path: SIMD conversion of what changed, into three slots of ordinary memory."""
 
-import contextlib
 import queue
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from recorder.media.geometry import MAX_RECTS, Rect, Size, clipped, simplified
 class _Slot:
     memory: Bytes
     array: Bytes
+    address: int
     # What has changed since this slot was filled. None is all of it. The render thread owns it.
     stale: list[Rect] | None = None
 
@@ -34,19 +34,29 @@ class CpuConverter:
         """With the format bgra, the pixels are only copied."""
         self._layout = Layout.of(format, size)
         memories = [np.zeros(self._layout.bytes, np.uint8) for _ in range(SLOTS)]
-        self._slots = [_Slot(memory, self._layout.array(memory)) for memory in memories]
+        self._slots = [
+            _Slot(memory, self._layout.array(memory), memory.ctypes.data) for memory in memories
+        ]
         # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
-        self._free: queue.LifoQueue[_Slot] = queue.LifoQueue()
+        self._free: list[_Slot] = []
+        self._returned: queue.SimpleQueue[None] = queue.SimpleQueue()  # one for each free slot
         self._ready: queue.SimpleQueue[_Ready | None] = queue.SimpleQueue()
         self._reserved: _Slot | None = None
         for slot in self._slots:
-            self._free.put(slot)
+            self._give_back(slot)
+
+    def _give_back(self, slot: _Slot) -> None:
+        self._free.append(slot)
+        self._returned.put(None)
 
     def reserve(self, timeout: float = 0) -> bool:
         if self._reserved is None:
-            with contextlib.suppress(queue.Empty):
-                self._reserved = self._free.get(timeout=timeout)
-        return self._reserved is not None
+            try:
+                self._returned.get(timeout=timeout)
+            except queue.Empty:
+                return False
+            self._reserved = self._free.pop()
+        return True
 
     def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
         slot, self._reserved = self._reserved, None
@@ -56,7 +66,9 @@ class CpuConverter:
             if other is not slot and other.stale is not None:
                 # A slot that has long been out of use is converted afresh.
                 other.stale = other.stale + changed if len(other.stale) < 4 * MAX_RECTS else None
-        due = [whole] if slot.stale is None else simplified(slot.stale + changed)
+        due = [whole] if slot.stale is None else changed
+        if slot.stale:
+            due = simplified(slot.stale + changed)
         for rect in clipped(due, whole):
             if self._layout.format == "nv12":
                 _native.to_nv12(slot.array, pixels, rect)
@@ -73,8 +85,8 @@ class CpuConverter:
             yield Picture(self._lend(slot), tick, damage, info)
 
     def _lend(self, slot: _Slot) -> Bytes:
-        memory, give_back = slot.memory, partial(self._free.put, slot)
-        return self._layout.array(lend(memory.ctypes.data, memory.size, memory, give_back))
+        memory, give_back = slot.memory, partial(self._give_back, slot)
+        return self._layout.array(lend(slot.address, memory.size, memory, give_back))
 
     def close(self) -> None:
         self._slots.clear()

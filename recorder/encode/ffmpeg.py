@@ -16,6 +16,7 @@ from recorder.errors import OutputError
 from recorder.media.frame import Picture
 from recorder.media.geometry import clipped
 from recorder.media.packet import BT709, RGB_FORMAT, Packet, VideoTrack, matrix_and_range
+from recorder.system.memory import trim_heap
 
 Tuning = Callable[[EncoderSettings], dict[str, str]]
 _MAX_THREADS = 8
@@ -146,3 +147,10 @@ class X264Encoder(FFmpegEncoder):
         if self._hint and not keyframe and picture.damage is not None:
             self._hint(frame, clipped(picture.damage, self.settings.size.rect))
         return self._packets(frame)
+
+    def close(self) -> list[Packet]:
+        """The recording may go on with another encoder, so the memory goes back to the system."""
+        packets = super().close()
+        del self._context
+        trim_heap()
+        return packets

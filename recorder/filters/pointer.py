@@ -46,6 +46,8 @@ class _Sprite(NamedTuple):
 
 def _visible_part(pointer: Pointer, frame: Frame) -> _Sprite | None:
     whole = pointer.rect
+    if not frame.masks and frame.size.rect.contains(whole):
+        return _Sprite(whole, pointer.image) if np.count_nonzero(pointer.image) else None
     if not (at := whole.overlap(frame.size.rect)):
         return None
     image = pointer.image[at.within(whole).slices]
@@ -74,7 +76,8 @@ class PointerFilter(Filter):
         self.redo()
         if sprite and sprite.looks_like(before):
             return frame
-        moved = clipped([one.at for one in (before, sprite) if one], frame.size.rect)
+        moved = [sprite.at] if sprite else []
+        moved += clipped([before.at], frame.size.rect) if before else []
         return frame._replace(damage=frame.damage.plus(moved))
 
     def undo(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from recorder.errors import StateError, UsageError
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Size
-from recorder.system.memfd import new_memfd
+from recorder.system.memory import new_memfd
 
 _BYTES_A_PIXEL = {"rgba": 4, "bgra": 4, "nv12": 1, "i420": 1, "yuyv": 2}
 FORMATS = tuple(_BYTES_A_PIXEL)

@@ -1,11 +1,13 @@
 """Sizes and rectangles, in pixels, with the origin at the top left."""
 
 from collections.abc import Iterable
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 MAX_SIDE = 16384
 # Each rectangle costs a request or a call, so past this many, neighbours are joined.
 MAX_RECTS = 12
+_Y_THEN_X, _AREA = itemgetter(1, 0), attrgetter("area")
 
 
 class Size(NamedTuple):
@@ -96,26 +98,32 @@ class Rect(NamedTuple):
 
 
 def bounds(rects: Iterable[Rect]) -> Rect:
-    lefts, tops, rights, bottoms = zip(*((x, y, x + w, y + h) for x, y, w, h in rects), strict=True)
-    x, y = min(lefts), min(tops)
-    return Rect(x, y, max(rights) - x, max(bottoms) - y)
+    (left, top, width, height), *others = rects
+    right, bottom = left + width, top + height
+    for x, y, width, height in others:
+        left, right = min(left, x), max(right, x + width)
+        top, bottom = min(top, y), max(bottom, y + height)
+    return Rect(left, top, right - left, bottom - top)
 
 
 def clipped(rects: Iterable[Rect], frame: Rect) -> list[Rect]:
-    parts = (rect if frame.contains(rect) else rect.overlap(frame) for rect in rects)
-    return [part for part in parts if part]
+    parts = []
+    for rect in rects:
+        if part := rect if frame.contains(rect) else rect.overlap(frame):
+            parts.append(part)
+    return parts
 
 
 def simplified(rects: list[Rect]) -> list[Rect]:
     """At most MAX_RECTS that cover `rects`, with no more area in all than their bounds have."""
     if len(rects) < 2:
         return list(rects)
-    rects = sorted(set(rects), key=lambda rect: (rect.y, rect.x))
+    rects = sorted(set(rects), key=_Y_THEN_X)
     if len(rects) > MAX_RECTS:
         step = -(-len(rects) // MAX_RECTS)
         rects = [bounds(rects[at : at + step]) for at in range(0, len(rects), step)]
     whole = bounds(rects)
-    return [whole] if sum(rect.area for rect in rects) >= whole.area * 0.9 else rects
+    return [whole] if sum(map(_AREA, rects)) >= whole.area * 0.9 else rects
 
 
 def without(rect: Rect, holes: Iterable[Rect]) -> list[Rect]:

@@ -14,7 +14,7 @@ from recorder.system import liveness
 
 # Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
 MAX_BACKLOG_BYTES = 512 << 20
-_FOLLOW_SECONDS = 1.0
+_FOLLOW_SECONDS, _BATCH_SECONDS = 1.0, 0.06
 _MAX_HIDDEN_SECONDS = 10
 _LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
 _STALLED = "the disk takes nothing, so footage waits in memory"
@@ -63,6 +63,7 @@ class DiskOutput:
         self._writer, self._context, self._keyframes = writer, context, keyframes
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._started = threading.Event()
+        self._hurry = threading.Event()
         self._discard = False
         self._progress: liveness.Progress | None = None
         self._stalled = False
@@ -70,6 +71,7 @@ class DiskOutput:
         # The writer thread owns the rest.
         self._written_bytes = 0
         self._frames, self._duration = 0, 0.0
+        self._frame_gap = math.inf
         self._ended = False
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
@@ -81,6 +83,8 @@ class DiskOutput:
                 self._keyframes.note(item)
             self._report_stall()
         self._queue.put(item)
+        if isinstance(item, Annotation):
+            self._hurry.set()
 
     def _report_stall(self) -> None:
         stalled = bool(self._progress and self._progress.stall.seconds >= liveness.DISK_WARNING)
@@ -108,6 +112,7 @@ class DiskOutput:
     def close(self, discard: bool) -> None:
         self._discard = discard
         self._queue.put(None)
+        self._hurry.set()
         if progress := self._progress:
             progress.deadline = progress.stall.seconds + liveness.THREAD_DEADLINE
         self._context.watchdog.join(self._thread)
@@ -133,6 +138,11 @@ class DiskOutput:
             self._ended = True
 
     def _next(self, progress: liveness.Progress) -> Item | None:
+        # Waking for each frame of an animation would cost more than writing it.
+        if self._queue.empty() and self._frame_gap < _BATCH_SECONDS:
+            self._hurry.wait(_BATCH_SECONDS)
+            self._hurry.clear()
+            self._frame_gap = math.inf
         while True:
             try:
                 return self._queue.get(timeout=_FOLLOW_SECONDS)
@@ -148,7 +158,7 @@ class DiskOutput:
             return
         self._written_bytes += len(item.data)
         self._frames += bool(item.data)
-        self._duration = item.end
+        self._frame_gap, self._duration = item.end - self._duration, item.end
         if not self._started.is_set():
             # To end the recording would lose what waits in memory, and the disk may come back.
             # So it has a deadline only while somebody waits for it: at the start and at the close.

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from recorder.errors import StateError
 from recorder.media.ring import PacketRing, memory_for
-from recorder.system.memfd import new_memfd
+from recorder.system.memory import new_memfd
 
 
 class ReplayMemory:

@@ -39,7 +39,7 @@ def send(channel: socket.socket, message: object) -> None:
     if len(data) <= _MAX_DATAGRAM:
         channel.send(data, socket.MSG_NOSIGNAL)
         return
-    from recorder.system.memfd import new_memfd
+    from recorder.system.memory import new_memfd
 
     with open(new_memfd(len(data)), "r+b") as file:
         file.write(data)

@@ -13,7 +13,7 @@ from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelF
 from recorder.sources.wayland import protocol
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.sources.wayland.wire import words
-from recorder.system.memfd import new_memfd
+from recorder.system.memory import new_memfd
 
 _RETRY_SECONDS = 0.25
 # By their DRM names, best first.

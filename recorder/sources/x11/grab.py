@@ -25,7 +25,7 @@ from recorder.sources.x11.server import (
     Server,
     request,
 )
-from recorder.system.memfd import new_memfd
+from recorder.system.memory import new_memfd
 
 _EXTENTS = slice(8, 16)  # in the reply to FetchRegion
 _RECT = struct.Struct("=hhHH")

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from fractions import Fraction
 
 import numpy as np
 import xcffib.xfixes
@@ -26,7 +27,7 @@ _POSITION = struct.Struct("=x?10xI4xhh")  # on this screen; the child that it is
 
 # A mouse announces its first move. A program's warp, as xdotool's is, announces nothing.
 _RESTING_INTERVAL = 0.15
-_MOVING_INTERVAL = 1 / 120
+_SHARE_OF_A_FRAME = 0.9  # A moving pointer is asked for just before each frame is due.
 _SETTLES_AFTER = 0.25
 _HIDING_INTERVAL = 0.4
 
@@ -45,8 +46,9 @@ def _arrow() -> Pixels:
 
 
 class PointerTracker:
-    def __init__(self, server: Server, window: int) -> None:
+    def __init__(self, server: Server, window: int, fps: Fraction) -> None:
         self._server = server
+        self._moving_interval = min(_RESTING_INTERVAL, float(_SHARE_OF_A_FRAME / fps))
         self._queries = [
             request(Request.QUERY_POINTER, 0, struct.pack("=I", one))
             for one in (window, server.root)
@@ -98,7 +100,7 @@ class PointerTracker:
         resting = now - self._moved_at >= _SETTLES_AFTER
         if self._server.xinput and resting != self._listening:
             self._listen(resting)
-        self.next_query = now + (_RESTING_INTERVAL if resting else _MOVING_INTERVAL)
+        self.next_query = now + (_RESTING_INTERVAL if resting else self._moving_interval)
 
     def take(self, x: int, y: int) -> Pointer | None:
         """The pointer, in a picture whose corner is at x, y."""

@@ -86,7 +86,7 @@ class X11Source:
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
             has_damage = server.damage and server.xfixes
             self._damage = DamageTracker(server, window) if has_damage else None
-            self._tracker = PointerTracker(server, window) if spec.cursor else None
+            self._tracker = PointerTracker(server, window, spec.fps) if spec.cursor else None
             self._view = self._target.locate()
             plain = MemoryGrabber(server, pixel_format)
             plain.reserve(self._view.area)

@@ -1,4 +1,4 @@
-"""Memory that another process can map."""
+"""Memory that another process can map, and memory that goes back to the system."""
 
 import ctypes
 import fcntl
@@ -18,3 +18,9 @@ def new_memfd(length: int) -> int:
     os.ftruncate(descriptor, length)
     fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_SHRINK)
     return descriptor
+
+
+def trim_heap() -> None:
+    """glibc keeps freed memory until it is asked. Other C libraries have no such call, or need."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
