@@ -14,8 +14,7 @@ test: packages-test lint
 quick: packages-test lint
 	$(BIN)/pytest -n 3 -m "not slow" -k "not wlroots and not portal" tests/test_recording.py tests/test_converters.py \
 		tests/test_native.py tests/test_protocol.py tests/test_settings.py tests/test_timing.py \
-		tests/test_scheduler.py \
-		tests/test_readback.py
+		tests/test_scheduler.py tests/test_readback.py tests/test_screen_encoder.py
 
 # The wlroots tests through ext-image-copy-capture. Needs root and debootstrap.
 test-ext: packages-test .venv/ready

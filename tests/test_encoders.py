@@ -54,7 +54,7 @@ def test_one_that_holds_frames_back_is_passed_over(candidate, monkeypatch):
     untuned = table._ffmpeg(lambda _: {"x265-params": "log-level=none"}, device="/")
     monkeypatch.setitem(table.ENCODERS, "libx265", untuned)
     warnings = Warnings()
-    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "libx264"
+    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "screen"
     assert warnings.current() == ["encoder libx265 holds frames back"]
 
 
@@ -64,7 +64,7 @@ def test_one_that_gives_a_wrong_picture_is_passed_over(candidate, monkeypatch):
         FFmpegEncoder, "encode", lambda self, p, key: encode(self, Picture(~p.array, p.tick), key)
     )
     warnings = Warnings()
-    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "libx264"
+    assert table.open_encoder("h264", None, SETTINGS, warnings).name == "screen"
     assert warnings.current() == ["encoder libx265 gives a wrong picture"]
 
 

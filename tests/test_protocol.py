@@ -51,7 +51,7 @@ def test_a_req_socket_does_it_all(x11, connect, convert):
     assert call(socket, "pause")["result"]["state"] == "paused"
     assert call(socket, "resume")["result"]["state"] == "recording"
     (status,) = call(socket, "status")["result"]["recordings"]
-    assert (status["convert"], status["encoder"]) == (convert, "libx264")
+    assert (status["convert"], status["encoder"]) == (convert, "screen")
     assert call(socket, "screenshot", output=path + ".png")["result"]["width"] == 640
     stopped = call(socket, "stop")["result"]
     assert stopped.keys() == status.keys() and stopped["frames"] == len(Video(path).shots)

@@ -82,7 +82,7 @@ class Scheduler:
         return self._pacer.time_of(self._pacer.last_tick)
 
     def leave_repeats_to_the_encoder(self) -> None:
-        """At a constant rate it fills the gaps between frames, so we need not wake for each tick."""
+        """At a constant rate it fills the gaps between frames, so we need not wake each tick."""
         self._heartbeat = max(self._heartbeat, _FILLED_HEARTBEAT)
 
     def first_frame(self) -> list[int]:
