@@ -89,6 +89,13 @@ def table(results):
             yield f"| {' | '.join(cells)} |"
 
 
+def _desktop(size, wayland):
+    if not wayland:
+        return Xvfb(size, draw=False)
+    # Headless sway starts its timer after copying a frame, so at 60 Hz it skips some of a scene's.
+    return Sway(size, draw=False, config="output HEADLESS-1 resolution {}x{}@120Hz".format(*size))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", default=scenes.NAMES, choices=scenes.NAMES)
@@ -105,7 +112,7 @@ def main():
     for name in arguments.scenes:
         scene = scenes.Scene(name, scenes.SIZES.get(name, SIZE), arguments.seconds)
         results[name] = {recorder: [] for recorder in arguments.recorders or usual}
-        with closing((Sway if arguments.wayland else Xvfb)(scene.size, draw=False)) as screen:
+        with closing(_desktop(scene.size, arguments.wayland)) as screen:
             screen.painter.waits_until_shown = False
             player = scenes.Player(scene, [screen.painter])
             for _ in range(arguments.runs):

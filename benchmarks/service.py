@@ -11,14 +11,17 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import psutil
+from PIL import Image, ImageDraw, ImageFont
 
 import recorder
 from benchmarks import scenes
 from benchmarks.compare import RECORDERS, record, record_scene
 from benchmarks.measure import cores_during, cpu_seconds, judge, lumas, pss_mb, summary
+from rig.receivers import free_port
 from rig.user import RECORDER, User, family
-from rig.waiting import until
+from rig.waiting import paced, until
 from rig.x11 import Xvfb
 
 FULL_HD = (1920, 1080)
@@ -92,7 +95,7 @@ def memory():
 
 def many():
     scene = scenes.Scene("desk", (1280, 720), 10, rate=15)
-    for count in (1, 4, 16):
+    for count in (1, 32):
         with ExitStack() as parts:
             screens = [
                 parts.enter_context(closing(Xvfb(scene.size, draw=False))) for _ in range(count)
@@ -114,7 +117,7 @@ def _thread_seconds(pid):
 
 
 def profile():
-    for name in ("repaint", "desk", "scroll", "motion"):
+    for name in ("repaint", "pointer", "scroll", "terminal", "film"):
         with playing(name, FULL_HD) as (_, screen, player), daemon(screen) as (user, client):
             server = [psutil.Process(screen.process.pid)]
             drawing = cores_during(server, player.play)
@@ -148,6 +151,41 @@ def large():
         )
 
 
+def archive():
+    """A page with a clock that shows seconds, for one whole segment of ten minutes."""
+    with playing("idle", FULL_HD, 1) as (_, screen, _), daemon(screen) as (user, client):
+        cases = {
+            "1080p": {},
+            "720p": {"region": "1280x720+0+0"},
+            "1080p beside a replay and a stream": {
+                "replay": "5m",
+                "stream": f"udp://127.0.0.1:{free_port()}",
+            },
+        }
+        for number, options in enumerate(cases.values()):
+            client.start(user.home / str(number), segment="10m", duration="10m", **options)
+        for second in paced(range(601), 1):
+            clock = Image.new("RGB", (80, 22), "white")
+            text = time.strftime("%H:%M:%S", time.gmtime(second))
+            ImageDraw.Draw(clock).text((0, 0), text, "black", ImageFont.load_default(16))
+            with screen.painter.at_once():
+                screen.painter.put(np.array(clock), 600, 0)
+        client.quit()
+        for number, case in enumerate(cases):
+            (segment,) = (user.home / str(number)).glob("*.mp4")
+            gigabytes = segment.stat().st_size * 144 / 1e9
+            yield f"a still page with a clock, {case}", f"{gigabytes:.2f} GB a day"
+
+
+def constant_rate():
+    with playing("idle", FULL_HD) as (scene, screen, player):
+        usual, constant = (
+            record_scene(RECORDERS["recorder"] + flag, scene, screen, player)["cores"]
+            for flag in ("", " --cfr")
+        )
+    yield "`--cfr` on idle", f"{constant - usual:.4f} cores more"
+
+
 def software_gl():
     with playing("desk", (1280, 720), rate=30) as (scene, screen, player):
         command = RECORDERS["recorder"] + " --convert gpu --fps 30"
@@ -171,6 +209,10 @@ for (let n = 0; n < 900; n++)
     Array.from({length: 120}, (_, i) => word(n, i)).join(" "));
 (function scroll() { scrollBy(0, 6); requestAnimationFrame(scroll); })();
 </script>"""
+_PAGES = _PAGE.replace(
+    "(function scroll() { scrollBy(0, 6); requestAnimationFrame(scroll); })();",
+    "let page = 0; setInterval(() => scrollTo(0, 5000 * (page++ % 7)), 1000);",
+)
 _PRINTER = "while :; do ls -l /usr/bin; done | while read -r line; do echo $line; sleep 0.04; done"
 
 
@@ -181,20 +223,24 @@ def programs():
 
     browser = ["chromium", "--kiosk", "--window-size=1920,1080", "--window-position=0,0"]
     browser += ["--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    browser += ["--disable-component-update", "--disable-sync", "--disable-quic", "page.html"]
+    browser += ["--disable-component-update", "--disable-sync", "--disable-quic"]
     browser += ["--no-sandbox"] * (os.geteuid() == 0)
     terminal = ["xterm", "-fa", "DejaVu Sans Mono", "-geometry", "160x50", "-e", _PRINTER]
+    commands = {name: RECORDERS[name] for name in ("recorder", "baseline")}
+    commands["x264 alone"] = RECORDERS["recorder"] + " --encoder libx264"
     for title, (program, *arguments) in (
-        ("Chromium scrolling", browser),
+        ("Chromium scrolling", [*browser, "page.html"]),
+        ("Chromium showing another page each second", [*browser, "pages.html"]),
         ("xterm printing", terminal),
     ):
         with closing(Xvfb(FULL_HD, draw=False)) as screen, closing(User()) as user:
             (user.home / "page.html").write_text(_PAGE)
+            (user.home / "pages.html").write_text(_PAGES)
             user.spawn(*arguments, program=program, env=screen.env, stderr=subprocess.DEVNULL)
             time.sleep(8)
-            for name in ("recorder", "baseline"):
-                run = record(RECORDERS[name], screen, lambda: time.sleep(10), inspect)
-                figures = "{cores:.2f} cores, {fps:.0f} frames/s".format(**run)
+            for name, command in commands.items():
+                run = record(command, screen, lambda: time.sleep(10), inspect)
+                figures = "{cores:.3f} cores, {fps:.0f} frames/s".format(**run)
                 yield f"{title}, {name}", f"{figures}, {run['rate'] / 1000:.0f} kB/s"
 
 
@@ -209,4 +255,16 @@ def run_parts(description, *parts):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, latency, memory, many, profile, large, software_gl, effort, programs)
+    run_parts(
+        __doc__,
+        latency,
+        memory,
+        many,
+        profile,
+        large,
+        archive,
+        constant_rate,
+        software_gl,
+        effort,
+        programs,
+    )
