@@ -78,10 +78,11 @@ def _format(output: str | None, chosen: str | None, usual: str) -> str:
     return chosen or usual
 
 
-def _check_codec(format: str, codec: str) -> None:
+def _check_codec(format: str, codec: str, encoder: str | None = None) -> None:
     if codec not in (allowed := FORMATS[format].codecs):
+        what = f"{codec}, which encoder {encoder} makes" if encoder else codec
         raise UsageError(
-            f"{format} cannot hold {codec}: record to .mkv, or use {' or '.join(allowed)}"
+            f"{format} cannot hold {what}: record to .mkv, or use {' or '.join(allowed)}"
         )
 
 
@@ -90,7 +91,7 @@ def _codec(options: Options, format: str) -> str:
     codec = options.codec or made or FORMATS[format].codecs[0]
     if made and made != codec:
         raise UsageError(f"encoder {options.encoder} makes {made}, not {codec}")
-    _check_codec(format, codec)
+    _check_codec(format, codec, options.encoder)
     return codec
 
 
