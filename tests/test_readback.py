@@ -14,7 +14,7 @@ from OpenGL import EGL, GL
 from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 import recorder
-from recorder.encode.ffmpeg import X264Encoder
+from recorder.encode.screen import ScreenEncoder
 from recorder.gl import (
     FrameSender,
     Readback,
@@ -328,8 +328,8 @@ def test_explicit_times_drop_nothing(context, user, monkeypatch, can_share):
 
 
 def test_on_the_wall_clock_a_stuck_encoder_blocks_nothing(context, user, monkeypatch):
-    encode, go = X264Encoder.encode, threading.Event()
-    monkeypatch.setattr(X264Encoder, "encode", lambda *a: go.wait(30) and encode(*a))
+    encode, go = ScreenEncoder.encode_lanes, threading.Event()
+    monkeypatch.setattr(ScreenEncoder, "encode_lanes", lambda *a: go.wait(30) and encode(*a))
     draw_card(1)
     with recorder.GLRecorder("a.mp4", size=(320, 180), fps=200) as video:
         taken = 0

@@ -23,7 +23,7 @@ from recorder.system.logs import Warnings
 from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.stage import Stage
 from rig.video import Video, probe
-from rig.waiting import paced
+from rig.waiting import paced, until
 
 
 def chapters(path):
@@ -177,7 +177,8 @@ def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, log_in, owned, 
         x11.run_for(2)
         length = x11.status().duration
         assert x11.client.save("b.mp4").duration > length
-        assert Sound(name).duration > length - 0.2 and Video("b.mp4").numbers == [0, 1]
+        assert Video("b.mp4").numbers == [0, 1]
+        until(lambda: Sound(name).duration > length)
     x11.play([2])
     x11.client.mark()
     assert x11.stop().time_of(2) > length
