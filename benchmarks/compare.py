@@ -106,6 +106,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--save", type=Path, help="also write each run as JSON, for the chart")
     arguments = parser.parse_args()
+    # Behind a shell's `&`, the peers would inherit an ignored SIGINT, and never stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     commands = RECORDERS | {"recorder": f"{RECORDERS['recorder']} {arguments.flags}"}
     usual = ["recorder", "wf-recorder"] if arguments.wayland else list(RECORDERS)[:-1]
     results = {}

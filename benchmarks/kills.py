@@ -35,9 +35,13 @@ class Victim:
         path = Path(self.path)
         files = sorted(path.glob("*.mp4")) if path.is_dir() else [path]
         videos = [Video(file) for file in files]
-        end = len(videos) - 1 + videos[-1].last.time  # A segment lasts one second.
+        # MP4 stores how long its last frame lasts; Matroska ends where that frame begins.
+        end = videos[-1].duration if files[-1].suffix == ".mp4" else videos[-1].last.time
+        end += len(videos) - 1  # A segment lasts one second.
         missing = [at for number, at in shown_at.items() if number > videos[-1].last.number]
         lost = self.killed - min([self.zero + end, *missing])
+        if lost > 1:
+            print(f"{self.path} lost {lost:.2f} s", flush=True)
         marks = {one["tags"]["title"] for file in files for one in probe(file)["chapters"]}
         for beside in filter(Path.exists, (Path(f"{file}.jsonl") for file in files)):
             marks |= {json.loads(row).get("label") for row in beside.read_text().splitlines()}
