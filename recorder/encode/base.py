@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from recorder.media.frame import Picture
-from recorder.media.geometry import Size
+from recorder.media.geometry import Rect, Size
 from recorder.media.packet import Packet, VideoTrack
 
 
@@ -46,6 +46,9 @@ class Encoder(ABC):
 
     def close(self) -> list[Packet]:
         return []
+
+    def _damage_of(self, picture: Picture) -> tuple[Rect, ...]:
+        return (self.settings.size.rect,) if picture.damage is None else picture.damage
 
     def _packet(self, data: bytes, tick: int, keyframe: bool) -> Packet:
         return Packet(0, data, tick, self.settings.frame_ticks, self.settings.time_base, keyframe)

@@ -43,8 +43,7 @@ class GifEncoder(Encoder):
         super().__init__(name, image_track("gif", settings), settings)
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        whole = self.settings.size.rect
-        changed = clipped([whole] if picture.damage is None else picture.damage, whole)
+        changed = clipped(self._damage_of(picture), self.settings.size.rect)
         data = self._frame(picture.array, changed) if changed else b""
         return [self._packet(data, picture.tick, True)]
 

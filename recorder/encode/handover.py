@@ -11,8 +11,9 @@ from recorder.media.frame import Picture
 from recorder.media.packet import Packet
 
 _MACROBLOCK = 16 * 16
-_SMALL_FILM, _LARGE_FILM, _FEWEST_MACROBLOCKS = 0.02, 0.25, 48  # shares of the picture
-# Each frame like a film's scores, and the score leaks. So turning pages never reaches the limit.
+_SMALL_FILM, _LARGE_FILM = 0.02, 0.25  # shares of the picture
+_FEWEST_MACROBLOCKS = 48
+# Each film-like frame adds to a score that drains with time, so turning pages stays low.
 _SMALL_SCORE, _LARGE_SCORE, _LEAK_A_SECOND, _SCORE_LIMIT = 1.0, 2.5, 8.0, 8.0
 _SHORTEST_HOLD, _LONGEST_HOLD = 2.0, 32.0
 _SURVEY_INTERVAL, _FILM_GAP = 0.5, 0.3
@@ -94,8 +95,7 @@ class HandoverEncoder(Encoder):
         return self._screen.repeat(tick, keyframes)
 
     def _survey(self, picture: Picture, time: float) -> None:
-        damage = (self.settings.size.rect,) if picture.damage is None else picture.damage
-        pixels = sum(rect.area for rect in damage)
+        pixels = sum(rect.area for rect in self._damage_of(picture))
         if self._referee.wants_survey(time, pixels):
             activity = self._screen.survey(picture)
             if self._is_surveying:

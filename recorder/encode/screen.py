@@ -41,8 +41,7 @@ class ScreenEncoder(Encoder):
         return self.encode_lanes(picture, [keyframe])[0]
 
     def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        damage = (self.settings.size.rect,) if picture.damage is None else picture.damage
-        return self._encode(picture.array, damage, picture.tick, keyframes)
+        return self._encode(picture.array, self._damage_of(picture), picture.tick, keyframes)
 
     def repeat(self, tick: int, keyframes: Sequence[bool]) -> list[list[Packet]]:
         return self._encode(None, (), tick, keyframes)
