@@ -10,7 +10,9 @@ static Quantiser quantiser_for(int qp, bool intra) {
                                     {14, 18, 23}, {16, 20, 25}, {18, 23, 29}};
     static const int gains[3] = {16, 20, 25}; /* of the two transforms together */
     Quantiser quantiser = {.shift = 15 + qp / 6};
-    quantiser.rounding = (1 << quantiser.shift) / (intra ? 3 : 4);
+    /* Text has few small coefficients, so the usual dead zone would cost a decibel and save
+     * nothing. */
+    quantiser.rounding = intra ? (1 << quantiser.shift) / 9 * 4 : (1 << quantiser.shift) / 4;
     for (int i = 0; i < 16; i++) {
         int odd = i % 2 + i / 4 % 2, step = steps[qp % 6][odd], divisor = step * gains[odd];
         quantiser.step[i] = (int16_t)(step << qp / 6);
