@@ -28,6 +28,7 @@ _POSITION = struct.Struct("=x?10xI4xhh")  # on this screen; the child that it is
 # A mouse announces its first move. A program's warp, as xdotool's is, announces nothing.
 _RESTING_INTERVAL = 0.15
 _SHARE_OF_A_FRAME = 0.9  # A moving pointer is asked for just before each frame is due.
+_WAIT_FOR_A_GRAB = 1.4  # times that. While something animates, each grab brings the pointer too.
 _SETTLES_AFTER = 0.25
 _HIDING_INTERVAL = 0.4
 
@@ -78,7 +79,7 @@ class PointerTracker:
         queries = self._queries if self.frame else self._queries[:1]
         return [self._server.wire.send(query) for query in queries]
 
-    def collect(self, sequences: list[int], now: float) -> Exchange[None]:
+    def collect(self, sequences: list[int], now: float, animating: bool = False) -> Exchange[None]:
         replies = []
         for sequence in sequences:
             reply = yield from self._server.wire.reply(sequence)
@@ -100,7 +101,8 @@ class PointerTracker:
         resting = now - self._moved_at >= _SETTLES_AFTER
         if self._server.xinput and resting != self._listening:
             self._listen(resting)
-        self.next_query = now + (_RESTING_INTERVAL if resting else self._moving_interval)
+        interval = self._moving_interval * (_WAIT_FOR_A_GRAB if animating else 1)
+        self.next_query = now + (_RESTING_INTERVAL if resting else interval)
 
     def take(self, x: int, y: int) -> Pointer | None:
         """The pointer, in a picture whose corner is at x, y."""

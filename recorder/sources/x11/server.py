@@ -69,6 +69,7 @@ REPLY_HEADER_BYTES = 32
 IMAGE_AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
+_REPLY = _ffi.typeof("xcb_generic_reply_t *")
 _XCB_REQUEST_CHECKED = 1  # An error then comes in place of the reply, not as an event.
 _XCB_REQUEST_RAW = 2
 _EVENT_TYPE_BITS = 0x7F  # The top bit says that another client sent the event.
@@ -116,7 +117,7 @@ class Wire:
         if not (reply := self._answer[0]):
             self._check()
             return None
-        length = REPLY_HEADER_BYTES + 4 * _ffi.cast("xcb_generic_reply_t *", reply).length
+        length = REPLY_HEADER_BYTES + 4 * _ffi.cast(_REPLY, reply).length
         data = bytearray(_ffi.buffer(reply, length))
         xcffib.c_free(reply)
         return data

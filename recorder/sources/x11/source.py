@@ -320,7 +320,7 @@ class X11Source:
         images = yield from self._grabber.collect(sequences)
         drawn = (yield from damage.collect(damage_sequence)) if damage else []
         if tracker:
-            yield from tracker.collect(pointer_sequences, now)
+            yield from tracker.collect(pointer_sequences, now, now < self._repeats_until)
         if origin_sequence:
             if not (reply := (yield from self._wire.reply(origin_sequence))):
                 return None, drawn
