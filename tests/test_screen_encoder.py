@@ -237,8 +237,7 @@ def turns_in(seconds, is_film_at, rate=30):
     referee, turns = Referee(1920 * 1080), 0
     for time in np.arange(0, seconds, 1 / rate):
         was_film = referee.is_film
-        if referee.is_film:
-            referee.wants_survey(time, 1 << 20)
+        referee.end_film_if_over(time)
         referee.note(time, Activity(8000, 8000 if is_film_at(time) else 100))
         turns += referee.is_film != was_film
     return turns

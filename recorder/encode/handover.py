@@ -50,10 +50,12 @@ class Referee:
             self._hold = min(2 * self._hold, _LONGEST_HOLD) if came_back else _SHORTEST_HOLD
             self.is_film, self._score = True, 0.0
 
-    def wants_survey(self, time: float, damaged_pixels: int) -> bool:
-        """During a film: whether this frame is worth a look. It may end the film."""
-        if time - self._film_at >= self._hold:
+    def end_film_if_over(self, time: float) -> None:
+        if self.is_film and time - self._film_at >= self._hold:
             self.is_film, self._returned_at = False, time
+
+    def wants_survey(self, time: float, damaged_pixels: int) -> bool:
+        """During a film: whether this frame is worth a look."""
         if not self.is_film or damaged_pixels < self._least * _MACROBLOCK:
             return False
         before, self._large_change_at = self._large_change_at, time
@@ -81,6 +83,7 @@ class HandoverEncoder(Encoder):
     def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
         time = picture.tick * self._tick_seconds
         if self._x264:
+            self._referee.end_film_if_over(time)
             self._survey(picture, time)
         if self._may_hand_over and self._referee.is_film != bool(self._x264):
             self._hand_over()
