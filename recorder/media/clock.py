@@ -9,6 +9,7 @@ from fractions import Fraction
 
 _MIN_TICKS_A_SECOND = 60
 _ROUNDING = 1e-6
+_SMALLEST_STEP = 0.5
 
 
 def wall_time(clock: float) -> float:
@@ -23,10 +24,18 @@ def iso_time(wall: float) -> str:
 class GapClock:
     """The monotonic clock, for threads that read it often. So a long silence means a freeze."""
 
-    def __init__(self, limit: float, on_gap: Callable[[float, float], None]) -> None:
-        """`on_gap` gets the readings on each side, before any thread sees the later one."""
-        self._limit, self._on_gap = limit, on_gap
-        self._last = time.monotonic()
+    def __init__(
+        self,
+        limit: float,
+        on_gap: Callable[[float, float], None],
+        on_step: Callable[[float, float], None],
+    ) -> None:
+        """`on_gap` gets the readings on each side, before any thread sees the later one.
+
+        `on_step` gets a reading, and how far the wall clock has leapt: it was set, or we slept.
+        """
+        self._limit, self._on_gap, self._on_step = limit, on_gap, on_step
+        self._last, self._wall_offset = time.monotonic(), wall_time(0)
         self._lock = threading.Lock()
 
     def __call__(self) -> float:
@@ -34,7 +43,15 @@ class GapClock:
             before, self._last = self._last, time.monotonic()
             if self._last - before > self._limit:
                 self._on_gap(before, self._last)
+            if abs(time.time() - self._last - self._wall_offset) > _SMALLEST_STEP:
+                self._check_step()
             return self._last
+
+    def _check_step(self) -> None:
+        # A stall between the readings of the two clocks looks the same, so they are read again.
+        if abs(step := wall_time(0) - self._wall_offset) > _SMALLEST_STEP:
+            self._wall_offset += step
+            self._on_step(self._last, step)
 
 
 class Timeline:

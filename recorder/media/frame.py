@@ -76,7 +76,7 @@ class FrameInfo(NamedTuple):
     """What the index says of a frame. It travels with the picture, and then with its packet."""
 
     wall: float
-    monotonic: float
+    monotonic: float | None  # None for footage that was read back without its index
     size: Size  # of the picture that the two fields below refer to
     damage: Damage = NO_DAMAGE
     pointer: tuple[int, int] | None = None

@@ -1,9 +1,9 @@
 """What goes from the encoders to the outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import StrEnum, auto
 from fractions import Fraction
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,12 @@ class AnnotationType(StrEnum):
     MARK = auto()
     PAUSE = auto()
     RESUME = auto()
+    BUTTON = auto()
+    SCROLL = auto()
+    KEY = auto()
+
+
+INPUT_TYPES = (AnnotationType.BUTTON, AnnotationType.SCROLL, AnnotationType.KEY)
 
 
 class Annotation(NamedTuple):
@@ -52,9 +58,10 @@ class Annotation(NamedTuple):
     type: AnnotationType
     time: float
     wall: float
-    monotonic: float
+    monotonic: float | None
     label: str | None = None
     on_disk: Callable[[], object] | None = None  # The writer calls this once it has written it.
+    fields: Mapping[str, Any] = {}  # the rest of its row in the index
 
 
 Item = Packet | Annotation

@@ -7,8 +7,9 @@ from recorder.config.formats import FORMATS
 from recorder.config.spec import FileSpec
 from recorder.errors import OutputError
 from recorder.media.clock import iso_time
-from recorder.media.packet import AnnotationType, Item, Packet, Tracks
+from recorder.media.packet import Item, Packet, Tracks
 from recorder.outputs.base import SizeLimitReached, Writer
+from recorder.outputs.contents import Contents
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.muxer import Muxer, Staging
 from recorder.outputs.storage import NO_HOOKS, Hooks, NewFile
@@ -19,19 +20,18 @@ _CLOSING_BYTES = 4096
 
 
 class FileWriter:
-    def __init__(self, spec: FileSpec, tracks: Tracks, live: bool, hooks: Hooks) -> None:
+    def __init__(self, spec: FileSpec, tracks: Tracks, hooks: Hooks) -> None:
         self.bytes = 0
-        self.holds_all_marks = False  # as chapters, once it is closed
+        self.holds_annotations = False  # all of them, once it is closed
         self._format = FORMATS[spec.format]
-        self._tracks, self._live = tracks, live
+        self._tracks = tracks
         self._max_size = spec.max_size or math.inf
         self._staging = Staging()
         self._muxer: Muxer | None = None  # Its header needs the first frame's time.
         self._header_bytes = 0
         self._held_bytes = 0  # in the muxer
         self._closing_bytes = _CLOSING_BYTES
-        self._marks: list[tuple[float, str]] = []
-        self._end: float | None = None  # of the last frame
+        self._contents = Contents(self._format, is_live=True)
         self._broken = False
         self._file = NewFile(spec.destination, hooks)
 
@@ -42,8 +42,9 @@ class FileWriter:
     def write(self, item: Item) -> None:
         if isinstance(item, Packet):
             self._write_packet(item)
-        elif item.type == AnnotationType.MARK:
-            self._add_chapter(item.time, (item.label or "").replace("\0", " "))
+        else:
+            self._make_room(0, self._contents.bytes_for(item))
+            self._contents.note(item)
 
     def follow(self) -> None:
         self._file.follow()
@@ -52,21 +53,16 @@ class FileWriter:
         self._closing_bytes += at_the_end
         closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes
         if closed_size > self._max_size:
-            if self._end is not None:
+            if self._contents.end is not None:
                 raise SizeLimitReached
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
-
-    def _add_chapter(self, time: float, label: str) -> None:
-        title = label.encode(errors="replace")[: self._format.max_title_bytes]
-        self._make_room(0, len(title) + _INDEX_BYTES_A_PACKET)
-        self._marks.append((time, title.decode(errors="ignore")))
 
     def _write_packet(self, packet: Packet) -> None:
         self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
         if self._muxer is None:
             self._muxer = self._begin(packet)
         if packet.track == 0:
-            self._end = packet.end
+            self._contents.note_frame(packet)
             self._file.follow_now_and_then()
         self._muxer.mux(packet)
         staged = len(self._staging.appended)
@@ -79,8 +75,7 @@ class FileWriter:
         format, start = self._format, iso_time(first.info.wall) if first.info else None
         muxer = Muxer(self._staging, format.muxer, format.muxer_options, self._tracks, start)
         self._header_bytes = len(self._staging.appended)
-        if self._live:
-            self._write_placeholder(first, start)
+        self._write_placeholder(first, start)
         return muxer
 
     def _write_placeholder(self, packet: Packet, start: str | None) -> None:
@@ -119,20 +114,20 @@ class FileWriter:
     def close(self, discard: bool) -> None:
         try:
             if self._muxer:
-                self._muxer.close(self._marks, self._end or 0)
+                self._muxer.close(self._contents.chapters, self._contents.end or 0)
             if self._muxer and not discard and not self._broken:
+                self._staging.appended += self._contents.trailer()
                 self._commit()
-                if self._live:  # The patches make players read the index: it must be there first.
-                    self._file.sync()
+                # The patches make players read the index, so it must be there first.
+                self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
-                self._file.publish()
-                self.holds_all_marks = len(self._marks) <= (self._format.max_chapters or math.inf)
+                self._contents.adopt_trailer(self._file, self.bytes)
+                self.holds_annotations = self._contents.holds_all
         finally:
             self._file.close(discard)
 
 
-def open_file(spec: FileSpec, tracks: Tracks, hooks: Hooks = NO_HOOKS, live: bool = True) -> Writer:
-    """A file that is not `live` gets its name, and replaces another, only once it is whole."""
-    video = FileWriter(spec, tracks, live, hooks)
-    return IndexWriter(video, spec, tracks, hooks, live, lambda: video.holds_all_marks)
+def open_file(spec: FileSpec, tracks: Tracks, hooks: Hooks = NO_HOOKS) -> Writer:
+    video = FileWriter(spec, tracks, hooks)
+    return IndexWriter(video, spec, tracks, hooks, True, lambda: video.holds_annotations)

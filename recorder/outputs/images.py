@@ -37,9 +37,10 @@ _SHORTEST, _LONGEST = 2, 0xFFFF
 class GifWriter:
     """The GIF is whole after every frame. A frame's delay is patched as time goes by."""
 
-    def __init__(self, file: NewFile, size: Size, max_size: int | None) -> None:
+    def __init__(self, file: NewFile, size: Size, max_size: int | None, live: bool = True) -> None:
+        """Unless it is `live`, it gets its name only at the close."""
         self.bytes = 0
-        self._file = file
+        self._file, self._live = file, live
         self._header = b"GIF89a" + struct.pack("<HHBxx", *size, 0x70) + _LOOP_FOR_EVER
         self._max_size = max_size or math.inf
         self._last_offset = 0
@@ -56,8 +57,9 @@ class GifWriter:
         self._file.follow_now_and_then()
         if not self.bytes:
             self._append(item.data)
-            self._file.publish()
-            self._file.keep_synced()
+            if self._live:
+                self._file.publish()
+                self._file.keep_synced()
         elif item.data:
             self._show_until(item.time)
             self._append(item.data)
@@ -88,7 +90,11 @@ class GifWriter:
         self._last_offset, self.bytes = offset, end
 
     def close(self, discard: bool) -> None:
-        self._file.close(discard)
+        try:
+            if not (discard or self._live):
+                self._file.publish()
+        finally:
+            self._file.close(discard)
 
 
 class SequenceWriter:

@@ -12,9 +12,9 @@ from recorder.media.geometry import Rect, Size
 from recorder.media.packet import (
     INDEX_FORMAT,
     INDEX_VERSION,
+    INPUT_TYPES,
     START_TAG,
     Annotation,
-    AnnotationType,
     Item,
     Packet,
     Tracks,
@@ -35,14 +35,14 @@ def remove_index(video: str) -> None:
 
 def _row(type: str, time: float, stamp: Annotation | FrameInfo) -> dict[str, object]:
     clocks = {"time": time, "wall": stamp.wall, "monotonic": stamp.monotonic}
-    return {"type": type} | {name: round(value, 6) for name, value in clocks.items()}
+    return {"type": type} | {name: value and round(value, 6) for name, value in clocks.items()}
 
 
 def row_of(item: Item, frame: Size) -> dict[str, object] | None:
     """Audio has no row."""
     if isinstance(item, Annotation):
         label = {} if item.label is None else {"label": item.label}
-        return _row(item.type, item.time, item) | label
+        return _row(item.type, item.time, item) | label | dict(item.fields)
     if not (info := item.info):
         return None
 
@@ -57,8 +57,8 @@ def row_of(item: Item, frame: Size) -> dict[str, object] | None:
 class IndexWriter(WriterWrapper):
     """Keeps a video and its index in step: they get their names, move and go together.
 
-    Chapters are written only at the close. So even if no index is asked for, a video's marks are
-    kept in one from the first mark until its chapters are safe.
+    A video gets its marks and pauses only at the close. So even if no index is asked for, they are
+    kept in one from the first of them, until the video holds them all.
     """
 
     def __init__(
@@ -68,11 +68,11 @@ class IndexWriter(WriterWrapper):
         tracks: Tracks,
         hooks: Hooks,
         live: bool = True,
-        holds_all_marks: Callable[[], bool] | None = None,
+        holds_annotations: Callable[[], bool] | None = None,
     ) -> None:
-        """`holds_all_marks` is for a format with chapters, and is asked after the close."""
+        """`holds_annotations` is for a video format, and is asked after the close."""
         super().__init__(inner)
-        self._wanted, self._live, self._holds_all_marks = spec.index, live, holds_all_marks
+        self._wanted, self._live, self._holds_annotations = spec.index, live, holds_annotations
         self._mode, self._frame = spec.destination.mode, tracks.video.size
         self._replaces = spec.destination.if_exists == IfExists.REPLACE
         self._hooks = Hooks(hooks.make_room)
@@ -101,25 +101,26 @@ class IndexWriter(WriterWrapper):
         self._inner.write(item)
         is_first = self._rows == 0
         if self._wanted and (row := row_of(item, self._frame)):
-            if is_first and self._holds_all_marks and isinstance(item, Packet) and item.info:
+            if is_first and self._holds_annotations and isinstance(item, Packet) and item.info:
                 row[START_TAG] = iso_time(item.info.wall)
             self._append(row)
             self._rows += 1
-        elif self._live and self._holds_all_marks and _is_mark(item):
-            self._keep_mark(item)
+        elif self._holds_annotations and _is_mark_or_pause(item):
+            self._keep(item)
         if self._live and is_frame(item):
             self._keep_in_step()
 
-    def _keep_mark(self, mark: Item) -> None:
-        row = row_of(mark, self._frame)
+    def _keep(self, item: Item) -> None:
+        row = row_of(item, self._frame)
         assert row
         if self._file:
             self._append(row)
             return
         file = self._open(IfExists.NUMBER)
         self._append(row)
-        file.publish()
-        file.keep_synced()
+        if self._live:
+            file.publish()
+            file.keep_synced()
 
     def follow(self) -> None:
         self._inner.follow()
@@ -141,13 +142,18 @@ class IndexWriter(WriterWrapper):
     def close(self, discard: bool) -> None:
         try:
             self._inner.close(discard)
+            if self._file and not self._live and self._is_spare():
+                self._file.close()
+                self._file = None
             if not discard and self.bytes:
                 self._keep_in_step()
         finally:
             if self._file:
-                marks_are_safe = self._holds_all_marks is not None and self._holds_all_marks()
-                self._file.close(discard or (marks_are_safe and not self._wanted))
+                self._file.close(discard or self._is_spare())
+
+    def _is_spare(self) -> bool:
+        return bool(not self._wanted and self._holds_annotations and self._holds_annotations())
 
 
-def _is_mark(item: Item) -> bool:
-    return isinstance(item, Annotation) and item.type == AnnotationType.MARK
+def _is_mark_or_pause(item: Item) -> bool:
+    return isinstance(item, Annotation) and item.type not in INPUT_TYPES

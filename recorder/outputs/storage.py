@@ -126,6 +126,10 @@ class _Draft:
             self._hidden = os.path.join(folder, f".recorder-{secrets.token_hex(6)}")
             self.descriptor = os.open(self._hidden, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
 
+    @property
+    def path(self) -> str:
+        return self._hidden or f"/proc/self/fd/{self.descriptor}"
+
     def link(self, path: str) -> None:
         """Gives it a name that is free, or raises FileExistsError."""
         if self._hidden:
@@ -182,6 +186,12 @@ class NewFile:
         replaces = self._destination.if_exists == IfExists.REPLACE
         folder = os.path.dirname(os.path.realpath(self.path) if replaces else self.path)
         return self._hooks.with_room(lambda: _Draft(folder))
+
+    @property
+    def draft_path(self) -> str:
+        """A path to it before `publish`, for a library that opens files itself."""
+        assert self._draft
+        return self._draft.path
 
     def publish(self, path: str | None = None) -> None:
         """Gives the file its name, or that one in the same folder."""
@@ -261,6 +271,13 @@ class NewFile:
             if self._sync_error:
                 raise self._sync_error
             self._hooks.with_room(lambda: _write_all(self._descriptor, offset, data))
+
+    def read_start(self, length: int) -> bytes:
+        with writing(self.path):
+            return os.pread(self._descriptor, length, 0)
+
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
 
     def truncate(self, length: int) -> None:
         with writing(self.path):

@@ -111,8 +111,10 @@ class EncodeLoop:
             progress.beat()
 
     def _earlier(self, info: FrameInfo | None, ticks: int) -> FrameInfo | None:
+        if not info or info.monotonic is None:
+            return None
         seconds = ticks * self._tick_seconds
-        return info and FrameInfo(info.wall - seconds, info.monotonic - seconds, info.size)
+        return FrameInfo(info.wall - seconds, info.monotonic - seconds, info.size)
 
     def _watch_load(self) -> None:
         """Asks for more cores once this thread fills one by itself."""

@@ -1,0 +1,131 @@
+"""A file that gets its name, and replaces another, only once it is whole: a clip or a save."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import av
+
+from recorder.config.formats import FORMATS
+from recorder.config.spec import FileSpec, GifSpec
+from recorder.errors import OutputError
+from recorder.media.clock import iso_time
+from recorder.media.packet import Annotation, Item, Tracks
+from recorder.outputs.base import SizeLimitReached
+from recorder.outputs.contents import Contents
+from recorder.outputs.images import GifWriter
+from recorder.outputs.index import IndexWriter
+from recorder.outputs.mp4 import drop_chapter_track
+from recorder.outputs.muxer import Muxer
+from recorder.outputs.storage import NO_HOOKS, NewFile
+
+
+class _WholeVideo:
+    def __init__(self, spec: FileSpec, tracks: Tracks) -> None:
+        self.bytes = 0
+        self._format, self._tracks = FORMATS[spec.format], tracks
+        self._max_size = spec.max_size or math.inf
+        self._contents = Contents(self._format, is_live=False)
+        self._muxer: Muxer | None = None
+        self._file = NewFile(spec.destination)
+
+    @property
+    def path(self) -> str:
+        return self._file.path
+
+    @property
+    def holds_annotations(self) -> bool:
+        return self._contents.holds_all
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise OutputError(f"cannot write {self.path}: {error.strerror}") from None
+        if self.bytes > self._max_size:
+            raise SizeLimitReached
+
+    def write(self, item: Item) -> None:
+        if isinstance(item, Annotation):
+            self._contents.note(item)
+            return
+        with self._writing():
+            if not self._muxer:
+                # A browser can begin an MP4 at once only if its index comes first.
+                options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
+                self._muxer = Muxer(
+                    f"file:{self._file.draft_path}",
+                    self._format.muxer,
+                    options | {"flush_packets": "0"},
+                    self._tracks,
+                    iso_time(item.info.wall) if item.info else None,
+                )
+            self._muxer.mux(item)
+            self.bytes += len(item.data)
+        if item.track == 0:
+            self._contents.note_frame(item)
+
+    def follow(self) -> None:
+        """It has no name yet."""
+
+    def finish(self) -> None:
+        muxer, self._muxer = self._muxer, None
+        assert muxer
+        with self._writing():
+            chapters = self._contents.chapters[: self._format.max_chapters]
+            muxer.close(chapters, self._contents.end or 0)
+            if chapters and self._format.muxer == "mp4":
+                drop_chapter_track(self._file)
+            self._file.write_at(self._file.size(), self._contents.trailer())
+            self.bytes = self._file.size()
+        self._contents.adopt_trailer(self._file, self.bytes)
+
+    def close(self, discard: bool) -> None:
+        with contextlib.closing(self._file):
+            if self._muxer:
+                with contextlib.suppress(av.FFmpegError):
+                    self._muxer.close()
+            if not discard:
+                self._file.sync()
+                self._file.publish()
+
+
+class WholeFile:
+    """Write, `finish` and `publish`. Closed before that, it leaves nothing."""
+
+    def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
+        self._video = _WholeVideo(spec, tracks) if isinstance(spec, FileSpec) else None
+        self._writer = IndexWriter(
+            self._video
+            or GifWriter(NewFile(spec.destination), tracks.video.size, spec.max_size, live=False),
+            *(spec, tracks, NO_HOOKS),
+            live=False,
+            holds_annotations=self._holds_annotations if self._video else None,
+        )
+        self._is_open = True
+
+    def _holds_annotations(self) -> bool:
+        return self._video is not None and self._video.holds_annotations
+
+    @property
+    def bytes(self) -> int:
+        return self._writer.bytes
+
+    def write(self, item: Item) -> None:
+        """Like `finish`, it raises SizeLimitReached past the spec's `max_size`."""
+        self._writer.write(item)
+
+    def finish(self) -> None:
+        if self._video:
+            self._video.finish()
+
+    def publish(self) -> str:
+        self._is_open = False
+        self._writer.close(discard=False)
+        return self._writer.path
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._writer.close(discard=True)
