@@ -1,7 +1,10 @@
 """Live streams, to real receivers."""
 
+import contextlib
 import os
 import signal
+import socket
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -131,3 +134,26 @@ def test_rtmps_checks_the_chain_and_the_name(
 def test_a_stream_alone_that_is_never_accepted_fails(screen, user, nginx):
     url = f"rtmp://127.0.0.1:{nginx.start().port}/closed/{KEY}"
     assert KEY not in user.error("record", "--stream", url, "--duration=2")
+
+
+@pytest.mark.parametrize("arguments", ["a.mp4", "--replay=1m --audio=system", "--codec=hevc"])
+def test_max_bitrate_holds_the_stream_down_and_spares_the_file(x11, log_in, arguments):
+    log_in(PulseAudio())
+    chance, received = np.random.default_rng(0), []
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.setblocking(False)
+        url = "udp://{}:{}".format(*receiver.getsockname())
+        x11.start(*arguments.split(), "--stream", url, "--max-bitrate=1M", "--fps=15")
+        wait_for_stream(x11, "live")
+        for number in paced(range(1, 61), 15):
+            x11.desktop.painter.put(chance.integers(0, 256, (200, 400, 3)), 100, 110)
+            x11.desktop.show(number)
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    received.append(receiver.recv(2000))
+        stopped = x11.client.stop()
+    Path("received.ts").write_bytes(b"".join(received))
+    assert 0.3e6 * 3 < 8 * os.path.getsize("received.ts") < 1e6 * (stopped.duration + 0.5)
+    assert len({shot.number for shot in shots("received.ts")}) > 15
+    assert not stopped.output or 8 * stopped.bytes > 5e6 * stopped.duration

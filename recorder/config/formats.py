@@ -14,6 +14,7 @@ CODECS = {
     "png": ("png",),
 }
 VIDEO_CODECS = ("h264", "hevc", "av1", "vp9", "ffv1")  # those that users may name
+CAPPED_ENCODERS = ("libx264", "libx265", "h264_nvenc", "hevc_nvenc")  # These take a max_bitrate.
 CODEC_OF = {encoder: codec for codec in VIDEO_CODECS for encoder in CODECS[codec]}
 
 

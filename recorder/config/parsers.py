@@ -112,6 +112,19 @@ def byte_size(value: object) -> int:
     return count
 
 
+def bit_rate(value: object) -> int:
+    """Bits a second, from `6M`, `2500k` or `6 Mbit/s`."""
+    if re.search(r"B(/s|ps)?$", str(value).strip()):
+        raise ValueError("B could mean bytes: count in bits, such as 6M or 6 Mbit/s")
+    match = re.fullmatch(rf"({_NUMBER})\s*([kmg]?)(?:bits?|b)?(?:/s|ps)?", _typed(value))
+    if not match:
+        raise ValueError("expected a rate such as 6M, 2500k or 6 Mbit/s")
+    rate = int(Fraction(match[1]) * 1000 ** " kmg".index(match[2] or " "))
+    if not 50_000 <= rate <= 1_000_000_000:
+        raise ValueError("expected from 50k to 1G; a bare number counts bits a second")
+    return rate
+
+
 def frame_rate(value: object) -> Fraction:
     typed = _typed(value).removesuffix("fps").strip()
     if ratio := re.fullmatch(r"(\d{1,6})\s*/\s*([1-9]\d{0,5})", typed):

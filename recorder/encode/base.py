@@ -18,6 +18,7 @@ class EncoderSettings(NamedTuple):
     effort: str
     frame_ticks: int = 1  # how long a frame lasts when none follows it
     constant_rate: bool = False
+    max_bitrate: int | None = None  # bits a second
 
 
 class Encoder(ABC):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import av
 
-from recorder.config.formats import CODECS
+from recorder.config.formats import CAPPED_ENCODERS, CODECS
 from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.ffmpeg import FFmpegEncoder, RgbEncoder, Tuning, X264Encoder
 from recorder.encode.handover import HandoverEncoder
@@ -34,6 +34,17 @@ def _on_63_scale(settings: EncoderSettings) -> str:
     return str(round(settings.quantiser * 63 / 51))
 
 
+def _ceiling(settings: EncoderSettings, quality_option: str) -> Options:
+    """The quality that was asked for, unless that would overflow a buffer of half a second."""
+    if not (rate := settings.max_bitrate):
+        return {}
+    return {
+        quality_option: str(settings.quantiser),
+        "maxrate": str(rate),
+        "bufsize": str(rate // 2),
+    }
+
+
 def x264(settings: EncoderSettings) -> Options:
     # Text that stays still is never coded again, so the keyframe gets a finer quantiser.
     params = "keyint=infinite:scenecut=0:ipratio=1.8"
@@ -46,7 +57,7 @@ def x264(settings: EncoderSettings) -> Options:
         "preset": _by_effort(settings, "ultrafast", "superfast", "veryfast"),
         "tune": "zerolatency",
         # A constant quantiser skips the rate control's analysis, a fifth of the whole cost.
-        "qp": str(settings.quantiser),
+        **(_ceiling(settings, "crf") or {"qp": str(settings.quantiser)}),
         "forced-idr": "1",
         "mb_info": "1",
         "x264-params": params,
@@ -58,7 +69,8 @@ def x265(settings: EncoderSettings) -> Options:
         "preset": _by_effort(settings, "ultrafast", "veryfast", "fast"),
         "tune": "zerolatency",
         "forced-idr": "1",
-        "x265-params": f"qp={settings.quantiser}:keyint=-1:open-gop=0:info=0:log-level=none",
+        **(_ceiling(settings, "crf") or {"qp": str(settings.quantiser)}),
+        "x265-params": "keyint=-1:open-gop=0:info=0:log-level=none",
     }
 
 
@@ -89,8 +101,8 @@ def nvenc(settings: EncoderSettings, qp_scale: int = 1) -> Options:
     return {
         "preset": _by_effort(settings, "p2", "p4", "p6"),
         "tune": "ull",
-        "rc": "constqp",
-        "qp": str(settings.quantiser * qp_scale),
+        "rc": "vbr" if settings.max_bitrate else "constqp",
+        **(_ceiling(settings, "cq") or {"qp": str(settings.quantiser * qp_scale)}),
         "delay": "0",
         "zerolatency": "1",
         "forced-idr": "1",
@@ -199,21 +211,30 @@ def open_encoder(
     if named:
         return _open(named, settings, "it was named")
     for name in hardware_candidates(codec):
+        if settings.max_bitrate and name not in CAPPED_ENCODERS:
+            continue
         try:
             return _open(name, settings, "it is hardware that passes the test")
         except OutputError as error:
             warnings.add(str(error))
-    if (codec, settings.effort) == ("h264", "low"):
-        try:
-            screen = _open_screen("screen", settings)
-        except OutputError as error:
-            refusal = str(error)
-        else:
-            log.info(
-                "encoder: screen and libx264 at %s, because no hardware encodes", settings.size
-            )
-            return HandoverEncoder(screen, partial(X264Encoder, "libx264", settings, x264))
-        encoder = _open("libx264", settings, "screen fails")
-        warnings.add(refusal)
+    encoder = open_software(codec, settings, warnings)
+    log.info(
+        "encoder: %s at %s, because no hardware encodes %s", encoder.name, settings.size, codec
+    )
+    return encoder
+
+
+def open_software(
+    codec: str, settings: EncoderSettings, warnings: Warnings | None = None
+) -> Encoder:
+    name = CODECS[codec][0]
+    if (codec, settings.effort) != ("h264", "low") or settings.max_bitrate:
+        return ENCODERS[name].open(name, settings)
+    try:
+        screen = _open_screen("screen", settings)
+    except OutputError as refusal:
+        encoder = ENCODERS[name].open(name, settings)
+        if warnings:
+            warnings.add(str(refusal))
         return encoder
-    return _open(CODECS[codec][0], settings, f"no hardware encodes {codec} here")
+    return HandoverEncoder(screen, partial(X264Encoder, name, settings, x264))

@@ -7,16 +7,17 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from recorder.audio.loop import AudioLoop
-from recorder.config.spec import RecordingSpec
+from recorder.config.spec import RecordingSpec, StreamSpec
 from recorder.convert.base import Converter
 from recorder.encode.audio import AudioEncoder
-from recorder.encode.base import EncoderSettings
+from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.split import SplitEncoder
 from recorder.encode.table import open_encoder
 from recorder.errors import OutputError
 from recorder.events import Emit
 from recorder.media.clock import GapClock, wall_time
 from recorder.media.geometry import Size
-from recorder.media.packet import Annotation, AnnotationType, Tracks
+from recorder.media.packet import Annotation, AnnotationType, Tracks, VideoTrack
 from recorder.outputs.base import OutputContext
 from recorder.outputs.table import Outputs
 from recorder.pipeline.capture import CaptureLoop, Feed
@@ -41,6 +42,20 @@ class Host(NamedTuple):
     replay_memory: int | None = None
 
 
+def _open_encoders(
+    spec: RecordingSpec, settings: EncoderSettings, warnings: Warnings
+) -> tuple[Encoder, VideoTrack | None]:
+    """Also returns the stream's track, if that has an encoder of its own."""
+    codec, named = spec.video.codec, spec.video.encoder
+    capped = settings._replace(max_bitrate=spec.video.max_bitrate)
+    if not (capped.max_bitrate and isinstance(spec.outputs[-1], StreamSpec) and spec.outputs[1:]):
+        return open_encoder(codec, named, capped, warnings), None
+    for_stream = open_encoder(codec, named, capped, warnings)
+    return SplitEncoder(
+        open_encoder(codec, named, settings, warnings), for_stream
+    ), for_stream.track
+
+
 class Pipeline:
     """The thread that makes it is the render thread. Only that one may call its methods."""
 
@@ -61,13 +76,15 @@ class Pipeline:
         video, timing = spec.video, spec.timing
         limit = min(_LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS * (timing.segment or _LONGEST_GAP))
         limit = max(limit, _SHORTEST_GAP)
-        self.clock = GapClock(limit, self._cut_gap) if cuts_gaps else time.monotonic
+        self.clock = (
+            GapClock(limit, self._cut_gap, self._note_step) if cuts_gaps else time.monotonic
+        )
         settings = EncoderSettings(
             *(size, timing.fps, scheduler.time_base, video.quantiser, video.effort),
             frame_ticks=scheduler.frame_ticks,
             constant_rate=timing.constant_rate,
         )
-        self.encoder = open_encoder(video.codec, video.encoder, settings, host.warnings)
+        self.encoder, stream_track = _open_encoders(spec, settings, host.warnings)
         if timing.constant_rate and self.encoder.repeats_alone and not timing.repeat_changes:
             scheduler.leave_repeats_to_the_encoder()
         # These close in reverse, so that each part has drained into the next before that closes.
@@ -78,7 +95,9 @@ class Pipeline:
             if self.audio:
                 parts.callback(self.audio.close)
             tracks = Tracks(self.encoder.track, self.audio.tracks if self.audio else ())
-            self.outputs = Outputs(spec.outputs, OutputContext(tracks, *host), spec.unattended)
+            self.outputs = Outputs(
+                spec.outputs, OutputContext(tracks, *host), spec.unattended, stream_track
+            )
             parts.callback(lambda: self.outputs.close(self._discard))
             if self.audio:
                 self.audio.start(self.outputs.write, timing.duration, host.watchdog, host.fail)
@@ -105,6 +124,16 @@ class Pipeline:
         self._annotate(AnnotationType.PAUSE, at, start)
         self._annotate(AnnotationType.RESUME, at, end)
         log.warning("the recording was frozen for %.0f s, which are left out of it", end - start)
+
+    def _note_step(self, clock: float, step: float) -> None:
+        """To a reader of the footage, a leap of the wall clock is a pause."""
+        if not self.scheduler.timeline.paused:
+            at, wall = self.scheduler.timeline.at(clock), wall_time(clock)
+            for type, its_wall in (
+                (AnnotationType.PAUSE, wall - step),
+                (AnnotationType.RESUME, wall),
+            ):
+                self.encode.annotate(Annotation(type, at, its_wall, clock), self.capture.last_tick)
 
     def _while_waiting(self) -> None:
         self._host.watchdog.pulse()
