@@ -74,6 +74,14 @@ class OutputStalled(Event, frozen=True):
     cause: str
 
 
+class DisplayFrozen(Event, frozen=True):
+    pass
+
+
+class DisplayBack(Event, frozen=True):
+    pass
+
+
 class AudioLost(Event, frozen=True):
     audio: str
     device: str

@@ -4,6 +4,10 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
+# How two of a recording's notes begin.
+DISK_STALLED = "the disk takes nothing, so footage waits in memory"
+FILE_ENDED = "the file has ended early"
+
 
 class _Word(StrEnum):
     """Users' programs see these as the plain strings that the manual lists."""
@@ -87,6 +91,9 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
     audio: list[AudioLevel] = []
     replay: float | None = None  # seconds in the buffer
     stream: StreamStatus | None = None
+    last_change: float | None = None  # Unix time
+    display_responding: bool | None = None
+    oldest_footage: float | None = None  # Unix time, for segments
     waiting_for: str | None = None  # while it is starting
     notes: list[str] = []  # its warnings
     pid: int | None = None
@@ -99,6 +106,40 @@ class Saved(Struct):
     duration: float
     frames: int
     bytes: int
+
+
+class Gap(Struct):
+    """A stretch of the wall clock with no footage: a pause, a restart, or a missing file."""
+
+    start: float
+    end: float
+
+
+class Clip(Struct):
+    output: str
+    duration: float
+    frames: int
+    bytes: int
+    width: int
+    height: int
+    start: float | None  # Unix time; None if the source does not say when it was recorded
+    end: float | None
+    gaps: list[Gap]
+    notes: list[str]
+
+
+class Download(Struct):
+    """A file that waits in the daemon to be fetched."""
+
+    token: str
+    name: str
+    bytes: int
+
+
+class Health(Struct):
+    name: str
+    ok: bool
+    detail: str
 
 
 class Mark(Struct, omit_defaults=True):

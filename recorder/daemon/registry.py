@@ -14,16 +14,18 @@ from recorder.config.spec import RecordingSpec
 from recorder.daemon.autostart import Autostart
 from recorder.daemon.choice import Preference, narrowed, none_found, not_under_way, several
 from recorder.daemon.event_log import EventLog, Publish
+from recorder.daemon.health import judge
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
 from recorder.media.geometry import Size
 from recorder.process.recording import RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
-from recorder.results import Reason, RecordingStatus
+from recorder.results import Health, Reason, RecordingStatus
 
 MAX_RECORDINGS = 128
 TOGGLE_NAME = "toggle"
 _ENDED_KEPT = 20
+_HEALTH_TIMEOUT = 3.0
 log = logging.getLogger(__name__)
 
 
@@ -243,6 +245,21 @@ class Registry:
             ]
             ended = [one for one in kept.values() if one not in self._ended] + list(self._ended)
             return running, [one.status for one in ended if name in (None, one.name)]
+
+    def health(self, name: str | None, max_still: float | None) -> list[Health]:
+        """Of those that run or wait, and of those that failed and have had no `stop`."""
+        with self._lock:
+            asked = self._meant(name, logins=True)
+        silent = refresh(asked, _HEALTH_TIMEOUT)
+        with self._lock:
+            found = {one.name: one.status for one in self._unclaimed.values() if one.error}
+            found |= {its: autostart.status for its, autostart in self._waiting().items()}
+            found |= {its: one.status for its, one in self._running.items()}
+            if name:
+                latest = {one.name: one.status for one in self._ended} | found
+                found = {name: latest[name]} if name in latest else {}
+        silent_names = {one.name for one in silent}
+        return [judge(one, its not in silent_names, max_still) for its, one in found.items()]
 
     def stop_all(self, reason: Reason) -> list[RecordingStatus]:
         """Nothing can be started afterwards."""

@@ -41,6 +41,7 @@ class OutputStatus(NamedTuple):
     path: str | None = None
     replay: float | None = None
     stream: StreamStatus | None = None
+    oldest: float | None = None
 
 
 class Output(Protocol):

@@ -10,6 +10,8 @@ from recorder.config.formats import FORMATS
 from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus, Writer
 from recorder.outputs.segments import segment_at
+from recorder.outputs.series import Series
+from recorder.results import DISK_STALLED
 from recorder.system import liveness
 
 # Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
@@ -17,7 +19,6 @@ MAX_BACKLOG_BYTES = 512 << 20
 _FOLLOW_SECONDS, _BATCH_SECONDS = 1.0, 0.06
 _MAX_HIDDEN_SECONDS = 10
 _LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
-_STALLED = "the disk takes nothing, so footage waits in memory"
 
 
 class KeyframeAtBoundary:
@@ -59,8 +60,10 @@ class DiskOutput:
         writer: Writer,
         context: OutputContext,
         keyframes: KeyframeAtBoundary | KeyframeAfterChange | None = None,
+        series: Series | None = None,
     ) -> None:
         self._writer, self._context, self._keyframes = writer, context, keyframes
+        self._series = series
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._started = threading.Event()
         self._hurry = threading.Event()
@@ -89,10 +92,10 @@ class DiskOutput:
     def _report_stall(self) -> None:
         stalled = bool(self._progress and self._progress.stall.seconds >= liveness.DISK_WARNING)
         if stalled and not self._stalled:
-            self._context.warnings.add(_STALLED)
-            self._context.emit(events.OutputStalled(_STALLED))
+            self._context.warnings.add(DISK_STALLED)
+            self._context.emit(events.OutputStalled(DISK_STALLED))
         elif self._stalled and not stalled:
-            self._context.warnings.remove(_STALLED)
+            self._context.warnings.remove(DISK_STALLED)
         self._stalled = stalled
 
     def wants_keyframe(self, time: float) -> bool:
@@ -107,7 +110,8 @@ class DiskOutput:
     def status(self) -> OutputStatus:
         leaves_nothing = self._ended and (self._discard or not self._frames)
         path = None if leaves_nothing else self._writer.path
-        return OutputStatus(self._frames, self._duration, self._writer.bytes, path)
+        oldest = self._series.oldest if self._series else None
+        return OutputStatus(self._frames, self._duration, self._writer.bytes, path, oldest=oldest)
 
     def close(self, discard: bool) -> None:
         self._discard = discard

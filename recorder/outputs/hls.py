@@ -141,10 +141,10 @@ class HlsWriter:
         self._spec, self._context = spec, context
         NewFile(spec.destination).close()  # This refuses a playlist that must not be replaced.
         folder, name = os.path.split(os.path.splitext(spec.destination.path)[0])
-        self._series = Series(folder, name, spec.retention, context.warnings)
-        self._hooks = context.hooks(self._series.make_room)
+        self.series = Series(folder, name, spec.retention, context.warnings)
+        self._hooks = context.hooks(self.series.make_room)
         self._playlist = Playlist(spec, self._hooks)
-        self._series.spared = self._playlist.spared()
+        self.series.spared = self._playlist.spared()
         self.path, self.bytes = self._playlist.path, 0
         self._staging, format = Staging(), FORMATS["m3u8"]
         self._muxer = Muxer(self._staging, format.muxer, format.muxer_options, context.tracks)
@@ -193,9 +193,9 @@ class HlsWriter:
 
     def _begin(self, start: float) -> bytearray:
         """Opens the next file, and returns the two tables that it must begin with."""
-        self._names.append(name := self._series.open_next("ts", time.time()))
+        self._names.append(name := self.series.open_next("ts", time.time()))
         destination = Destination(
-            self._series.path(name), self._spec.destination.mode, IfExists.REFUSE
+            self.series.path(name), self._spec.destination.mode, IfExists.REFUSE
         )
         self._file, self._file_bytes, self._start = NewFile(destination, self._hooks), 0, start
         tables = bytearray()
@@ -227,15 +227,15 @@ class HlsWriter:
         try:
             file.close()
         finally:
-            self._series.closed(name)
+            self.series.closed(name)
         if self._file_bytes:
-            self._series.spared = {name, *self._playlist.spared()}
+            self.series.spared = {name, *self._playlist.spared()}
             self._playlist.add(name, duration, self._file_bytes)
-            self._series.prune(0)
+            self.series.prune(0)
             self._context.emit(events.Segment(file.path, duration))
 
     def close(self, discard: bool) -> None:
-        with contextlib.closing(self._series):
+        with contextlib.closing(self.series):
             self._muxer.close()
             if discard:
                 self._discard()
@@ -251,6 +251,6 @@ class HlsWriter:
         if self._file:
             self._file.close(discard=True)
         for name in self._names:
-            self._series.delete(name)
+            self.series.delete(name)
         if self._end:
             Path(self.path).unlink(missing_ok=True)

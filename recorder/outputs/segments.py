@@ -31,18 +31,18 @@ class SegmentWriter:
     def __init__(self, spec: SegmentsSpec, context: OutputContext) -> None:
         self.path = spec.destination.path
         self._spec, self._tracks, self._emit = spec, context.tracks, context.emit
-        self._series = Series(self.path, spec.series, spec.retention, context.warnings)
-        self._hooks = context.hooks(self._series.make_room)
+        self.series = Series(self.path, spec.series, spec.retention, context.warnings)
+        self._hooks = context.hooks(self.series.make_room)
         self._open: dict[int, _Segment] = {}  # Each stays open until the audio has passed its end.
         self._reached = [0] * self._tracks.total  # the segment that each track is in
         self._early: list[Item] = []  # These items belong to a file whose keyframe has not come.
         self._written: list[str] = []  # the closed files of this run
         self._closed_bytes = 0
         try:
-            self._series.prune(0)
+            self.series.prune(0)
             self._begin(0, 0.0, time.time())
         except BaseException:
-            self._series.close()
+            self.series.close()
             raise
 
     @property
@@ -53,8 +53,8 @@ class SegmentWriter:
         return sum(segment.writer.bytes for segment in list(self._open.values()))
 
     def _begin(self, number: int, start: float, wall: float) -> None:
-        spec, name = self._spec, self._series.open_next(self._spec.format, wall)
-        destination = Destination(self._series.path(name), spec.destination.mode, IfExists.REFUSE)
+        spec, name = self._spec, self.series.open_next(self._spec.format, wall)
+        destination = Destination(self.series.path(name), spec.destination.mode, IfExists.REFUSE)
         file = open_file(FileSpec(destination, spec.format, spec.index), self._tracks, self._hooks)
         self._open[number] = _Segment(name, Excerpt(file, self._tracks, start), start, start)
 
@@ -65,9 +65,9 @@ class SegmentWriter:
             self._route(item)
         while (oldest := next(iter(self._open))) < min(self._reached):
             self._finish(oldest)
-            self._series.prune(self._open_bytes())
-        if self._series.is_over_size(self._open_bytes()):
-            self._series.prune(self._open_bytes())
+            self.series.prune(self._open_bytes())
+        if self.series.is_over_size(self._open_bytes()):
+            self.series.prune(self._open_bytes())
 
     def follow(self) -> None:
         for segment in self._open.values():
@@ -108,7 +108,7 @@ class SegmentWriter:
             writer.close(discard)
         finally:
             self._closed_bytes += writer.bytes
-            self._series.closed(segment.name)
+            self.series.closed(segment.name)
         if writer.bytes and not discard:
             self._written.append(segment.name)
             if not self._open and not os.path.isdir(self.path):  # The folder was renamed.
@@ -118,12 +118,12 @@ class SegmentWriter:
     def close(self, discard: bool) -> None:
         # These steps run last first, and each runs whatever the others raise.
         with ExitStack() as steps:
-            steps.callback(self._series.close)
+            steps.callback(self.series.close)
             if discard:
                 for name in self._written:
-                    self._series.delete(name)
+                    self.series.delete(name)
             elif self.bytes:
-                steps.callback(self._series.prune, 0)
+                steps.callback(self.series.prune, 0)
             for number in reversed(self._open):
                 steps.callback(self._finish, number, discard)
             last = self._open[max(self._open)].writer if self._open else None

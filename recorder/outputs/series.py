@@ -1,11 +1,13 @@
 """The files that one recording has written to a folder, over all its runs, and their retention."""
 
-import calendar
 import contextlib
+import itertools
 import os
 import re
 import time
 from collections.abc import Container
+from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,6 +27,29 @@ class _Ledger(msgspec.Struct):
     files: list[str]  # oldest first
 
 
+class SegmentName(NamedTuple):
+    prefix: str
+    stamp: int  # the Unix time at which it began, unless the clock had gone back
+
+
+def parse_name(name: str) -> SegmentName | None:
+    found = re.fullmatch(r"(.+)-(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)Z\.\w+", name)
+    with contextlib.suppress(ValueError):
+        if found:
+            began = datetime.fromisoformat("{1}T{2}:{3}:{4}Z".format(*found.groups()))
+            return SegmentName(found[1], int(began.timestamp()))
+    return None
+
+
+def prefix_of(series: str) -> str:
+    """Its characters mean the same in a path and in a URL, and a playlist is read as either."""
+    return re.sub(r"[^\w-]", lambda odd: f"~{ord(odd[0]):02x}", series)
+
+
+def series_of(prefix: str) -> str:
+    return re.sub(r"~([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), prefix)
+
+
 def _size(path: str) -> int:
     try:
         return os.lstat(path).st_size
@@ -40,10 +65,10 @@ class Series:
 
     def __init__(self, folder: str, name: str, retention: Retention, warnings: Warnings) -> None:
         self.folder = folder
+        self.oldest: int | None = None  # when its first file began. Any thread may read this.
         self.spared: Container[str] = ()  # the names that retention must leave for now
         self._retention, self._warnings = retention, warnings
-        # These characters mean the same in a path and in a URL, and a playlist is read as either.
-        self._prefix = re.sub(r"[^\w-]", lambda odd: f"~{ord(odd[0]):02x}", name)
+        self._prefix = prefix_of(name)
         ledger = os.path.join(folder, f".{self._prefix}.series")
         self._ledgers = ledger, f"{ledger}.copy"
         self._open: list[str] = []
@@ -52,10 +77,8 @@ class Series:
         self._undeletable: list[str] = []  # These do not count, or they would push the rest out.
         self._lock = self._take_lock(f"{ledger}.lock", name)
         self._measure(self._read_ledger())
-        self._last_stamp = 0
-        with contextlib.suppress(IndexError, ValueError):
-            stamp = list(self._closed)[-1].removeprefix(f"{self._prefix}-").partition("Z")[0]
-            self._last_stamp = calendar.timegm(time.strptime(f"{stamp}Z", _STAMP))
+        newest = parse_name(next(reversed(self._closed), ""))
+        self._last_stamp = newest.stamp if newest else 0
 
     def _take_lock(self, path: str, name: str) -> Lock | None:
         with writing(self.folder):
@@ -121,7 +144,13 @@ class Series:
                 break
         self._open.append(name)
         self._write_ledger()
+        self._find_oldest()
         return name
+
+    def _find_oldest(self) -> None:
+        kept = (name for name in self._closed if os.path.lexists(self.path(name)))
+        oldest = next(filter(None, map(parse_name, itertools.chain(kept, self._open))), None)
+        self.oldest = oldest.stamp if oldest else None
 
     def closed(self, name: str) -> None:
         self._open.remove(name)
@@ -170,6 +199,7 @@ class Series:
             self._warnings.add(f"cannot delete {self.path(name)}: {error.strerror}")
             return False
         remove_index(self.path(name))
+        self._find_oldest()
         return True
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from recorder import events
 from recorder.config import spec
 from recorder.errors import RecorderError, explain
-from recorder.media.packet import Item, Packet
+from recorder.media.packet import Item, Packet, VideoTrack
 from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached
 from recorder.outputs.disk import DiskOutput, KeyframeAfterChange, KeyframeAtBoundary
 from recorder.outputs.file import open_file
@@ -18,6 +18,7 @@ from recorder.outputs.images import open_gif, open_sequence
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.stream import LiveStream
+from recorder.results import FILE_ENDED
 
 # A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
 # Keyframes by the clock alone would be most of a still screen's bytes. A repeat decodes faster.
@@ -39,11 +40,13 @@ def _sequence(one: spec.SequenceSpec, context: OutputContext) -> Output:
 
 
 def _segments(one: spec.SegmentsSpec, context: OutputContext) -> Output:
-    return DiskOutput(SegmentWriter(one, context), context, KeyframeAtBoundary(one.length))
+    writer = SegmentWriter(one, context)
+    return DiskOutput(writer, context, KeyframeAtBoundary(one.length), writer.series)
 
 
 def _hls(one: spec.HlsSpec, context: OutputContext) -> Output:
-    return DiskOutput(HlsWriter(one, context), context, KeyframeAtBoundary(one.length))
+    writer = HlsWriter(one, context)
+    return DiskOutput(writer, context, KeyframeAtBoundary(one.length), writer.series)
 
 
 OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
@@ -85,8 +88,13 @@ class Outputs:
     """Passes each item to every output. If one fails, the others go on."""
 
     def __init__(
-        self, specs: Sequence[spec.OutputSpec], context: OutputContext, unattended: bool = False
+        self,
+        specs: Sequence[spec.OutputSpec],
+        context: OutputContext,
+        unattended: bool = False,
+        stream_track: VideoTrack | None = None,
     ) -> None:
+        """With a `stream_track`, the stream, which comes last, has that and a lane of its own."""
         self.members: list[Output] = []
         self._context = context
         self._has_spares, self._unattended = len(specs) > 1, unattended
@@ -95,6 +103,10 @@ class Outputs:
             for one in specs:
                 log.info("output: %r", one)
                 own_context = context._replace(fail=partial(self._on_failure, len(self.members)))
+                if stream_track and isinstance(one, spec.StreamSpec):
+                    own_context = own_context._replace(
+                        tracks=context.tracks._replace(video=stream_track)
+                    )
                 try:
                     self.members.append(output := OUTPUTS[type(one)](one, own_context))
                 except (RecorderError, OSError) as error:
@@ -107,7 +119,8 @@ class Outputs:
         # A replay or a stream needs many keyframes, which would inflate the file beside it.
         on_disk: list[Output] = [one for one in self.members if isinstance(one, DiskOutput)]
         others = [one for one in self.members if one not in on_disk]
-        self.lanes = [Lane(members) for members in (on_disk, others) if members]
+        groups = (on_disk, others[:-1], others[-1:]) if stream_track else (on_disk, others)
+        self.lanes = [Lane(members) for members in groups if members]
 
     def _on_failure(self, number: int, error: Exception) -> None:
         may_go_on = self._unattended or self.members[number].status().frames > 0
@@ -119,7 +132,7 @@ class Outputs:
     def _go_on_without(self, error: Exception) -> None:
         if self._failure is None:
             self._failure = explain(error)
-            self._context.warnings.add(f"the file has ended early: {self._failure}")
+            self._context.warnings.add(f"{FILE_ENDED}: {self._failure}")
             self._context.emit(events.OutputFailed(str(self._failure)))
 
     def write(self, item: Item) -> None:

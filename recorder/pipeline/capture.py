@@ -68,6 +68,7 @@ class CaptureLoop:
         """`while_waiting` is called during a wait for a slot, and raises if none will come."""
         self.scheduler = scheduler
         self.last_tick = -1
+        self.last_change: float | None = None  # Unix time
         self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
         self._frame: Frame | None = None  # the latest, with all damage since the last submit
@@ -160,9 +161,10 @@ class CaptureLoop:
                 self._while_waiting()
             frame = self._frame
             assert frame
-            self._sink.submit(frame, tick, self._info(frame, tick))
+            self._sink.submit(frame, tick, info := self._info(frame, tick))
             self.last_tick = tick
             if frame.damage:
+                self.last_change = info.wall
                 self._frame = frame._replace(damage=NO_DAMAGE)
 
     def _info(self, frame: Frame, tick: int) -> FrameInfo:

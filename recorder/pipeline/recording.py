@@ -105,6 +105,9 @@ class Recording:
             bytes=outputs.bytes,
             replay=outputs.replay,
             stream=outputs.stream,
+            last_change=(changed := pipeline.capture.last_change) and round(changed, 3),
+            display_responding=None if phase.reason else NOT_ANSWERING not in self._host.warnings,
+            oldest_footage=outputs.oldest,
             dropped=dropped,
             convert=pipeline.converter.kind,
             encoder=pipeline.encoder.name,
@@ -265,7 +268,7 @@ class Recording:
         # The clock starts only now, or compiling the first frame's shaders would cost later frames.
         pipeline.run_clock()
         self._enter(State.RECORDING, events.Started())
-        layouts = source.layouts
+        layouts, is_frozen = source.layouts, False
         while not self._lifecycle.phase.reason:
             progress.beat()
             if not pipeline.capture.step(self._wakeup):
@@ -273,6 +276,9 @@ class Recording:
             if source.layouts != layouts:
                 layouts = source.layouts
                 self._host.emit(events.Resized(str(source.size)))
+            if (NOT_ANSWERING in self._host.warnings) != is_frozen:
+                is_frozen = not is_frozen
+                self._host.emit(events.DisplayFrozen() if is_frozen else events.DisplayBack())
             if pipeline.scheduler.was_held_up:
                 self._host.warnings.add(_HELD_UP)
             self._run_commands()
@@ -305,7 +311,7 @@ class Recording:
     def _mark(self, label: str, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
         at = round(pipeline.mark(label, _LOOK_TIMEOUT, on_disk.set), 6)
         self._host.emit(events.Mark(label, at))
-        frozen = NOT_ANSWERING in self._host.warnings.current()
+        frozen = NOT_ANSWERING in self._host.warnings
         return Mark(self._name, label, at, [NOT_ANSWERING] if frozen else [])
 
     def _write_last_frame(self) -> None:

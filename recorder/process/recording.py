@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -137,8 +137,11 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.impaired.set()
 
 
-def refresh(recordings: Iterable[RecordingProcess]) -> None:
-    """Brings each one's `status` up to date, unless its process is slow to answer."""
+def refresh(
+    recordings: Sequence[RecordingProcess], timeout: float = _STATUS_TIMEOUT
+) -> list[RecordingProcess]:
+    """Brings each one's `status` up to date, and returns those that are too slow to answer."""
     # Requests must not pile up for a process that is stopped.
-    answers = [one.ping() for one in recordings if one.unanswered < _MAX_UNANSWERED]
-    wait(answers, _STATUS_TIMEOUT)
+    answers = {one: one.ping() for one in recordings if one.unanswered < _MAX_UNANSWERED}
+    wait(answers.values(), timeout)
+    return [one for one in recordings if one not in answers or not answers[one].done()]

@@ -86,25 +86,29 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
         desktop = undo.enter_context(closing(Desktop(name))) if name else None
         source: ScreenSource
         if display == PORTAL or not desktop:
-            source = _open_portal(desktop, spec, cancel, "it was asked for")
+            source = _open_portal(desktop, spec, warnings, cancel, "it was asked for")
         elif spec.window:
-            source = _open_portal(desktop, spec, cancel, "only it shares a Wayland window")
+            source = _open_portal(
+                desktop, spec, warnings, cancel, "only it shares a Wayland window"
+            )
         elif copier := can_copy(desktop):
             log.info("source: %s, because %s offers it", copier.PROTOCOL, display)
             source = WaylandSource(desktop, copier, spec, warnings)
         else:
-            source = _open_portal(desktop, spec, cancel, f"{display} lets no client copy outputs")
+            source = _open_portal(
+                desktop, spec, warnings, cancel, f"{display} lets no client copy outputs"
+            )
         undo.pop_all()
     return source
 
 
 def _open_portal(
-    desktop: "Desktop | None", spec: SourceSpec, cancel: CancelToken, why: str
+    desktop: "Desktop | None", spec: SourceSpec, warnings: Warnings, cancel: CancelToken, why: str
 ) -> ScreenSource:
     from recorder.sources.portal.source import PortalSource
 
     log.info("source: the ScreenCast portal, because %s", why)
-    return PortalSource(desktop, spec, cancel)
+    return PortalSource(desktop, spec, warnings, cancel)
 
 
 def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:

@@ -97,6 +97,9 @@ class Warnings:
         with self._lock:
             self._current = [other for other in self._current if other != warning]
 
+    def __contains__(self, warning: str) -> bool:
+        return warning in self._current
+
     def current(self) -> list[str]:
         with self._lock:
             return list(self._current)

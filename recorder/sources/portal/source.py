@@ -17,6 +17,8 @@ from recorder.sources.mosaic import Mosaic, MosaicSource, Tile
 from recorder.sources.portal.session import Choice, Portal, WrongChoice, share_ended
 from recorder.sources.portal.stream import PipeWire, Stream, load_libpipewire
 from recorder.sources.wayland.desktop import Desktop
+from recorder.sources.wayland.ping import Ping
+from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
@@ -27,12 +29,15 @@ log = logging.getLogger(__name__)
 
 
 class PortalSource(MosaicSource):
-    def __init__(self, desktop: Desktop | None, spec: SourceSpec, cancel: CancelToken) -> None:
+    def __init__(
+        self, desktop: Desktop | None, spec: SourceSpec, warnings: Warnings, cancel: CancelToken
+    ) -> None:
         """`desktop` names the monitors, and tells when the compositor has gone."""
         load_libpipewire()  # If it is missing, the user must not be asked first.
         self._pointer: Pointer | None = None
         self._check_at = math.inf
         self._desktop = desktop
+        self._ping = Ping(desktop.connection, warnings) if desktop else None
         choice = Choice(desktop, spec)
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(closing(Wakeup()))
@@ -99,8 +104,9 @@ class PortalSource(MosaicSource):
             if self._desktop:  # If the compositor has gone too, that is the reason.
                 self._desktop.connection.round_trip(0.5)
             raise
-        if self._desktop:
+        if self._desktop and self._ping:
             self._desktop.connection.dispatch()
+            self._ping.poll(now)
         news = any(s.news or (s.ended and s in self._tiles) for s in self._streams)
         return now if news else self._check_at
 

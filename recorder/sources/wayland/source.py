@@ -10,6 +10,7 @@ from recorder.sources.base import NOT_ANSWERING
 from recorder.sources.mosaic import Mosaic, MosaicSource
 from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
+from recorder.sources.wayland.ping import Ping
 from recorder.system.logs import Warnings
 
 _FIRST_PICTURE_SECONDS = 3.0
@@ -34,6 +35,7 @@ class WaylandSource(MosaicSource):
         self._warnings = warnings
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
+        self._ping = Ping(desktop.connection, warnings)
         self._bound = {one: desktop.bind(one, newest) for one, newest in kind.MANAGERS.items()}
         self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
@@ -49,6 +51,7 @@ class WaylandSource(MosaicSource):
 
     def poll(self, now: float) -> float:
         self._connection.dispatch()
+        self._ping.poll(now)
         copiers = self._copiers.values()
         if self._desktop.changed or any(copier.ready for copier in copiers):
             return now

@@ -1,0 +1,31 @@
+"""Judges a recording for a monitoring system. These functions change nothing."""
+
+import time
+from collections.abc import Iterator
+
+from recorder.results import DISK_STALLED, FILE_ENDED, Health, RecordingStatus, State, StreamState
+
+
+def _problems(status: RecordingStatus, still: float, max_still: float | None) -> Iterator[str]:
+    if status.state != State.RECORDING:
+        cause = status.error or status.waiting_for or status.reason
+        yield f"{status.state}: {cause}" if cause else status.state
+        return
+    if status.display_responding is False:
+        yield "the display does not answer"
+    if max_still and still > max_still:
+        yield f"the picture has not changed for {still:.0f} s"
+    yield from (note for note in status.notes if note.startswith((DISK_STALLED, FILE_ENDED)))
+    if (stream := status.stream) and stream.state != StreamState.LIVE:
+        yield f"the stream is {stream.state}" + (f": {stream.problem}" if stream.problem else "")
+    yield from (f"sound {one.name} has no device" for one in status.audio if not one.device)
+
+
+def judge(status: RecordingStatus, answers: bool, max_still: float | None) -> Health:
+    if not answers:
+        return Health(status.name, False, "its process does not answer")
+    still = max(0.0, time.time() - (status.last_change or time.time()))
+    problems = "; ".join(_problems(status, still, max_still))
+    return Health(
+        status.name, not problems, problems or f"recording; last change {still:.0f} s ago"
+    )

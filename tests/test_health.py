@@ -1,0 +1,70 @@
+"""What a monitoring system sees of a kiosk."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from recorder.outputs.series import parse_name
+from rig.stage import Stage
+from rig.waiting import until
+
+
+def test_a_frozen_display_is_reported_and_so_is_its_return(desktop, user, client):
+    stage = Stage(desktop(), user, client)
+    assert stage.start("a.mp4", "--name=lobby")["display_responding"] is True
+    events = client.events(timeout=20)
+    assert user.run("check").stdout.startswith("OK lobby: recording")
+    stage.desktop.process.send_signal(signal.SIGSTOP)
+    try:
+        assert next(events)["event"] == "display_frozen"
+        assert stage.status().display_responding is False
+        assert user.run("check", status=1).stdout == "FAIL lobby: the display does not answer\n"
+    finally:
+        stage.desktop.process.send_signal(signal.SIGCONT)
+    assert next(events)["event"] == "display_back" and client.check()[0].ok
+
+
+def test_last_change_follows_the_picture_and_not_the_frames(x11):
+    x11.start("a.mp4")
+    before = time.time()
+    x11.play([1])
+    changed = until(lambda: (x11.status().last_change or 0) >= before - 0.002 and x11.status())
+    x11.run_for(1.5)
+    assert x11.status().last_change == changed.last_change and x11.status().frames > changed.frames
+    assert "has not changed for" in x11.user.run("check", "--max-still=1s", status=1).stdout
+    assert x11.user.json("check", "--max-still=1m")[0]["ok"]
+
+
+def test_oldest_footage_follows_retention(x11):
+    first = x11.start("out", "--segment=1", "--keep-size=20k")["oldest_footage"]
+    assert first == pytest.approx(time.time(), abs=5)
+    until(lambda: x11.status().oldest_footage > first)
+    x11.client.pause()
+    until(
+        lambda: parse_name(min(Path("out").glob("*.mp4")).name).stamp == x11.status().oldest_footage
+    )
+    assert "FAIL rec1: paused" in x11.user.run("check", status=1).stdout
+
+
+def test_a_failed_or_unknown_recording_is_no_success(x11):
+    user = x11.user
+    user.run("check", status=3)
+    x11.start("a.mp4", "--name=good")
+    os.kill(x11.start("b.mp4", "--name=bad")["pid"], signal.SIGKILL)
+    x11.ended("bad")
+    lines = sorted(user.run("check", status=1).stdout.splitlines())
+    assert [line.split(":")[0] for line in lines] == ["FAIL bad", "OK good"] and "SIGKILL" in lines[
+        0
+    ]
+    for verb in ("check", "status"):
+        for name, status in (("good", 0), ("bad", 1), ("absent", 1)):
+            user.run(verb, "--name", name, status=status)
+    user.run("stop", "--name=bad", status=1)
+    user.run("check")
+    user.run("stop")
+    user.run("status", "--name=good")
+    user.run("check", "--name=good", status=1)
+    assert "nothing is being recorded" in user.run("check", status=1).stdout
