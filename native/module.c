@@ -89,6 +89,25 @@ static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
     return close_pair(&to, &from, fault) ? list_boxes(changes, count) : NULL;
 }
 
+static PyObject *differences(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *a_array, *b_array;
+    View a, b;
+    Noise noise;
+    if (!PyArg_ParseTuple(args, "OO(ii)", &a_array, &b_array, &noise.pixel, &noise.mean) ||
+        !open_view(&a, a_array, 1, 0))
+        return NULL;
+    if (!open_view(&b, b_array, 1, 0)) {
+        PyBuffer_Release(&a.buffer);
+        return NULL;
+    }
+    Box boxes[MAX_DIFFERENCES];
+    int count;
+    PyThreadState *thread = PyEval_SaveThread();
+    const char *fault = image_differences(a.image, b.image, noise, boxes, &count);
+    PyEval_RestoreThread(thread);
+    return close_pair(&a, &b, fault) ? list_boxes(boxes, count) : NULL;
+}
+
 static PyObject *blend(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *to_array, *over_array;
     View to, over;
@@ -118,6 +137,8 @@ static PyMethodDef methods[] = {
     {"to_rgb", to_rgb, METH_VARARGS, "to_rgb(rgb, bgrx): convert to rows of RGB bytes."},
     {"scale", scale, METH_VARARGS, "scale(to, source, area): fill one rectangle of `to`."},
     {"update", update, METH_VARARGS, "update(to, source): copy what differs, and list it."},
+    {"differences", differences, METH_VARARGS,
+     "differences(a, b, noise): where two decoded planes clearly differ."},
     {"blend", blend, METH_VARARGS, "blend(to, over): draw a small picture that has alpha."},
     {"copy", copy, METH_VARARGS, "copy(to, source): copy with wide reads."},
     {NULL, NULL, 0, NULL},

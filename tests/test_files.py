@@ -85,8 +85,6 @@ def test_marks_survive_kill_9_without_an_index(x11, arguments):
     os.kill(pid, signal.SIGKILL)
     (index,) = Path().glob("*.jsonl")
     assert marks_in(index) == ["one", "two"] and Video(index.stem).numbers == [0]
-    with pytest.raises(ValueError, match="--index"):
-        recorder.frame_at(index.stem, datetime.now())
 
 
 def test_marks_leave_no_file_once_they_are_chapters_and_replace_none(x11):
@@ -191,18 +189,20 @@ def test_a_bad_index_gives_no_wrong_picture_and_hides_no_other_file(x11):
         Path("out", name).write_text(content)
     assert [number_at("out", moment) for moment in moments] == [1, 2, 3]
     mark = next(at for at, line in enumerate(lines) if '"mark"' in line)
-    for content, words in [
-        ("", "empty"),
-        ("".join([*lines[: mark - 1], "\0\0\n", *lines[mark:]]), "damaged"),
-        ("".join(lines[:2]), "ends before"),
-        (Path(f"{first}.jsonl").read_text(), "another video"),
-    ]:
+    for content in (
+        "",
+        "".join([*lines[: mark - 1], "\0\0\n", *lines[mark:]]),
+        "".join(lines[:2]),
+        Path(f"{first}.jsonl").read_text(),
+    ):
         index.write_text(content)
-        assert [number_at("out", moment) for moment in moments[::2]] == [1, 3]
-        with pytest.raises(ValueError, match=words):
-            number_at(second, moments[1])
-        with pytest.raises(ValueError, match="no usable file"):
-            number_at("out", moments[1])
+        assert [number_at("out", moment) for moment in moments] == [1, 2, 3]
+    # A file that was not closed has its pauses only in its index.
+    os.truncate(second, second.stat().st_size - 1)
+    assert [number_at("out", moment) for moment in moments[::2]] == [1, 3]
+    for path in (second, "out"):
+        with pytest.raises(ValueError, match="another video"):
+            number_at(path, moments[1])
 
 
 def test_an_index_is_not_used_for_a_later_video_of_the_same_name(screen, user):
@@ -210,15 +210,14 @@ def test_an_index_is_not_used_for_a_later_video_of_the_same_name(screen, user):
         moment = datetime.now()
     os.unlink("a.mp4")
     user.run("record", "a.mp4", "--duration=0.3")
-    with pytest.raises(ValueError, match="another video"):
+    with pytest.raises(ValueError, match="does not show"):
         recorder.frame_at("a.mp4", moment)
 
 
-def test_a_folder_without_indexes_says_so(screen):
+def test_a_folder_needs_no_index(screen):
     with recorder.record("out", segment=1):
         moment = datetime.now()
-    with pytest.raises(ValueError, match="--index"):
-        recorder.frame_at("out", moment)
+    assert number_at("out", moment) == 0
 
 
 @pytest.mark.slow

@@ -105,6 +105,63 @@ const char *image_blend(Image to, Image over) {
     return NULL;
 }
 
+enum { BLOCK_SIDE = 8, NEAR = 16 };
+
+/* The pixels of a block that differ by more than lossy coding explains. It may be empty. */
+static Box clear_difference(Image a, Image b, Box block, Noise noise) {
+    int sum = 0, worst = 0;
+    for (int y = block.y; y < block.y + block.height; y++) {
+        const uint8_t *old = row(a, y) + block.x, *new = row(b, y) + block.x;
+        for (int x = 0; x < block.width; x++)
+            sum += new[x] - old[x], worst = max(worst, abs(new[x] - old[x]));
+    }
+    Box found = {0, 0, 0, 0};
+    if (worst <= noise.pixel) return abs(sum) > noise.mean * BLOCK_SIDE * BLOCK_SIDE ? block : found;
+    for (int y = block.y; y < block.y + block.height; y++)
+        for (int x = block.x; x < block.x + block.width; x++)
+            if (abs(row(a, y)[x] - row(b, y)[x]) > noise.pixel)
+                found = found.width ? cover(found, (Box){x, y, 1, 1}) : (Box){x, y, 1, 1};
+    return found;
+}
+
+static int are_near(Box a, Box b) {
+    Box both = cover(a, b);
+    return both.width - a.width - b.width <= NEAR && both.height - a.height - b.height <= NEAR;
+}
+
+/* Joins the box with all that are near it. With no room left, it joins the last one. */
+static void add_joined(Box *boxes, int *count, Box box) {
+    for (int i = *count - 1; i >= 0; i--)
+        if (are_near(boxes[i], box) || *count == MAX_DIFFERENCES) {
+            box = cover(boxes[i], box);
+            boxes[i] = boxes[--*count];
+            i = *count;
+        }
+    boxes[(*count)++] = box;
+}
+
+static int is_covered(const Box *boxes, int count, Box block) {
+    for (int i = 0; i < count; i++)
+        if (pixels(cover(boxes[i], block)) == pixels(boxes[i])) return 1;
+    return 0;
+}
+
+const char *image_differences(Image a, Image b, Noise noise, Box *boxes, int *count) {
+    if (a.width != b.width || a.height != b.height) return "the pictures differ in size";
+    *count = 0;
+    for (int top = 0; top < a.height; top += BLOCK_SIDE) {
+        int height = min(BLOCK_SIDE, a.height - top), y = top;
+        while (y < top + height && !memcmp(row(a, y), row(b, y), (size_t)a.width)) y++;
+        for (int left = 0; y < top + height && left < a.width; left += BLOCK_SIDE) {
+            Box block = {left, top, min(BLOCK_SIDE, a.width - left), height};
+            if (is_covered(boxes, *count, block)) continue;
+            Box found = clear_difference(a, b, block, noise);
+            if (found.width) add_joined(boxes, count, found);
+        }
+    }
+    return NULL;
+}
+
 enum { WEIGHT_BITS = 14 };
 typedef uint32_t Sums __attribute__((vector_size(16)));
 typedef uint16_t Means __attribute__((vector_size(8)));

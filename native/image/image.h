@@ -34,4 +34,12 @@ const char *image_scale(Image to, Image from, Box area);
 /* Draws `over`, whose fourth byte is alpha and whose colours are premultiplied, onto `to`. */
 const char *image_blend(Image to, Image over);
 
+/* How far lossy coding may move one pixel, and the mean of a block. */
+typedef struct {
+    int pixel, mean;
+} Noise;
+enum { MAX_DIFFERENCES = 12 };
+/* Lists where two planes of bytes differ by more than the noise, with near places joined. */
+const char *image_differences(Image a, Image b, Noise noise, Box *boxes, int *count);
+
 #endif

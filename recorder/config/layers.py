@@ -3,14 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from datetime import time, timedelta
+from datetime import datetime, time, timedelta
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recorder.config import parsers, paths
 from recorder.config.options import (
+    CLIP_OPTIONS,
     DAEMON_OPTIONS,
+    FILE_KEYS,
     MASKS,
     OPTIONS,
     START_KEYS,
@@ -54,6 +56,8 @@ def plain(value: object) -> Any:
     """`value` as JSON can carry it."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, datetime):
+        return value.astimezone().isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, Fraction | time):  # TOML reads a bare 01:30:00 as a time of day.
@@ -204,6 +208,14 @@ def _masks_beside_window(
         own = _listed(found["mask"].value)
     others = _listed(found["desktop_mask"].value) if "desktop_mask" in found else []
     return {"mask": own, "desktop_mask": others + [one for one in on_desktop if one not in others]}
+
+
+def for_clip(given: Mapping[str, object]) -> dict[str, Any]:
+    """Stored settings are about the screen, so only those about the file apply to a clip."""
+    check_keys(given, CLIP_OPTIONS)
+    return merged({}, FILE_KEYS) | {
+        key: plain(one) for key, one in given.items() if one is not None
+    }
 
 
 def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
-from recorder.config import parsers
+from recorder.config import moments, parsers
 from recorder.config.formats import CODEC_OF, FORMATS, VIDEO_CODECS
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
@@ -95,6 +95,7 @@ def _segment(value: object) -> float:
 
 _VERBOSE_HELP = "Log each choice and why, and FFmpeg's own lines."
 _CODEC_ALIASES = {"avc": "h264", "x264": "h264", "h265": "hevc", "x265": "hevc"}
+_codec = parsers.choice(*VIDEO_CODECS, aliases=_CODEC_ALIASES)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -159,7 +160,7 @@ class Options:
         topic="encoding",
     )
     codec: str | None = _option(
-        parsers.choice(*VIDEO_CODECS, aliases=_CODEC_ALIASES),
+        _codec,
         "|".join(VIDEO_CODECS),
         "The video codec. Default: h264, and vp9 in WebM.",
         topic="encoding",
@@ -183,6 +184,9 @@ class Options:
         "More CPU for a smaller file.",
         "low",
         "encoding",
+    )
+    max_bitrate: int | None = _option(
+        parsers.bit_rate, "RATE", "A ceiling for the stream, or else for OUT, such as 6M."
     )
     audio: tuple[str, ...] = _option(
         parsers.audio_device, "system|mic|NAME", "Record this sound. Repeatable.", repeats=True
@@ -245,6 +249,12 @@ class DaemonOptions:
     allow_stream: tuple[str, ...] = _option(
         parsers.stream_url, "URL", "Remote clients may stream below this. Repeatable.", repeats=True
     )
+    allow_footage: tuple[str, ...] = _option(
+        parsers.recording_name,
+        "NAME",
+        "Remote clients may clip this login recording's footage. Repeatable.",
+        repeats=True,
+    )
     verbose: bool = _switch(_VERBOSE_HELP, topic="any")
 
     @classmethod
@@ -255,9 +265,52 @@ class DaemonOptions:
         return options
 
 
-OPTIONS, DAEMON_OPTIONS = (
+def _as_for_a_recording(key: str) -> Any:
+    return field(metadata=Options.__dataclass_fields__[key].metadata)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClipOptions:
+    """Flags of `recorder clip`. There, `start` and `end` are --from and --to."""
+
+    start: str | None = _option(moments.as_text, "T", "Where the stretch begins.")
+    end: str | None = _option(moments.as_text, "T", "Where it ends.")
+    at: str | None = _option(moments.as_text, "T", "One moment, for a PNG or a JPEG.")
+    name: str | None = _option(
+        parsers.recording_name, "NAME", "Which series, in a folder that has several."
+    )
+    skip_idle: float | None = _option(
+        parsers.duration, "DURATION", "A stretch in which nothing happens lasts at most this long."
+    )
+    fit: int | None = _option(
+        parsers.byte_size, "SIZE", "The file is no larger, and as good as that allows."
+    )
+    captions: bool = _switch("Draw each mark's label, and the input if it was recorded.")
+    mask: tuple[Rect, ...] = _option(
+        parsers.rect, "WxH+X+Y", "Black this part of the source out. Repeatable.", repeats=True
+    )
+    size: Size | None = _as_for_a_recording("size")
+    fps: Fraction | None = _option(parsers.frame_rate, "N", "At most N frames a second.")
+    cfr: bool = _as_for_a_recording("cfr")
+    quality: int | None = _option(
+        parsers.quality, "LEVEL", "Encode all anew: low, medium, high, best, or a quantiser."
+    )
+    codec: str | None = _option(_codec, "|".join(VIDEO_CODECS), "Default: the source's.")
+    index: bool | None = _option(
+        parsers.switch, None, "Write OUT.jsonl. Default: if SOURCE has one."
+    )
+    overwrite: bool = _as_for_a_recording("overwrite")
+    file_mode: int = _as_for_a_recording("file_mode")
+    verbose: bool = _as_for_a_recording("verbose")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> "ClipOptions":
+        return cls(**_read(CLIP_OPTIONS, {k: v for k, v in given.items() if v is not None}))
+
+
+OPTIONS, DAEMON_OPTIONS, CLIP_OPTIONS = (
     {entry.name: cast(Option, entry.metadata["option"]) for entry in fields(table)}
-    for table in (Options, DaemonOptions)
+    for table in (Options, DaemonOptions, ClipOptions)
 )
 
 
@@ -272,6 +325,7 @@ def _keys(*topics: str) -> list[str]:
 
 DISPLAY_KEYS = ["display", *_keys()]
 PICTURE_KEYS = _keys("picture")
+FILE_KEYS = _keys("file")
 SCREENSHOT_KEYS = _keys("picture", "file")
 ENCODING_KEYS = _keys("encoding", "file")
 START_KEYS = _keys("picture", "file", "encoding", "video")

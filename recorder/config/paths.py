@@ -83,3 +83,8 @@ def packaged(name: str) -> str:
 
 def index_path(video: str) -> str:
     return video.rstrip("/") + ".jsonl"
+
+
+def is_inside(path: str, folder: str | os.PathLike[str]) -> bool:
+    """Whether the path is that folder or lies below it, once all links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))

@@ -6,10 +6,17 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from recorder.config import layers, paths
-from recorder.config.formats import CODEC_OF, FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
-from recorder.config.options import START_KEYS, Options
+from recorder.config.formats import (
+    CAPPED_ENCODERS,
+    CODEC_OF,
+    FORMATS,
+    MEDIA_EXTENSIONS,
+    STILL_FORMATS,
+)
+from recorder.config.options import START_KEYS, ClipOptions, Options
 from recorder.config.spec import (
     AudioSpec,
+    ClipSpec,
     Destination,
     FileSpec,
     GifSpec,
@@ -37,6 +44,7 @@ _HLS_SEGMENT = 6.0
 # Decoders hold a few frames back, so a still picture must not leave a segment nearly empty.
 _HLS_MIN_FRAMES = 12
 _STREAM_HEARTBEAT = 0.1  # Players and servers take a longer silence for a stall.
+_PAYLOAD_SHARE, _AUDIO_BITRATE = 0.92, 180_000
 _NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
 _RETENTION = ("keep_size", "keep_for")
 
@@ -225,6 +233,22 @@ def _audio(options: Options, format: str) -> AudioSpec | None:
     return AudioSpec(options.audio, options.separate_tracks, encoder)
 
 
+def _video_bitrate(options: Options, codec: str) -> int | None:
+    """What the ceiling leaves for the picture."""
+    if not options.max_bitrate:
+        return None
+    if codec not in ("h264", "hevc") or options.encoder not in (None, *CAPPED_ENCODERS):
+        raise UsageError(
+            f"max_bitrate needs one of the encoders {', '.join(CAPPED_ENCODERS)} "
+            f"({_how_to_undo('max_bitrate')})"
+        )
+    tracks = len(options.audio) if options.separate_tracks else bool(options.audio)
+    rate = round(options.max_bitrate * _PAYLOAD_SHARE) - tracks * _AUDIO_BITRATE
+    if rate < options.max_bitrate / 4:
+        raise UsageError(f"max_bitrate leaves too little: sound takes {_AUDIO_BITRATE // 1000}k")
+    return rate
+
+
 def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
     """There is a limit only where one file's chapters are all that holds the marks."""
     if isinstance(first_output, FileSpec) and not (options.index or options.replay):
@@ -262,7 +286,15 @@ def resolve_recording(
     convert = "gpu" if options.capture == "texture" else options.convert
     return RecordingSpec(
         resolve_source(options),
-        VideoSpec(options.size, convert, codec, options.encoder, options.quality, options.effort),
+        VideoSpec(
+            options.size,
+            convert,
+            codec,
+            options.encoder,
+            options.quality,
+            options.effort,
+            _video_bitrate(options, codec),
+        ),
         _timing(options, format, outputs[0]),
         _audio(options, format),
         tuple(outputs),
@@ -278,12 +310,67 @@ def resolve_save(
         raise StateError(f"recording {name!r} was started without --replay")
     format = _format(output, None, replay.format)
     if not FORMATS[format].is_video_file:
-        raise UsageError(f"a replay is saved without re-encoding, so not as .{format}")
+        raise UsageError(
+            f"a replay is not saved as .{format}: save it, and then `recorder clip` it"
+        )
     _check_codec(format, recording.video.codec)
     if format == "webm" and recording.audio and recording.audio.encoder == "aac":
         raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
     destination = _file(output, replay.file_mode, _if_exists(overwrite), "replay", format)
-    return SaveSpec(FileSpec(destination, format, replay.index), last or replay.seconds)
+    file = FileSpec(destination, format, replay.index)
+    return SaveSpec(file, last or replay.seconds, last is not None, recording.video)
+
+
+def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipSpec:
+    extension = _extension(output)
+    if extension in STILL_FORMATS or (options.at and extension not in MEDIA_EXTENSIONS):
+        format = STILL_FORMATS.get(extension, "png")
+        for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
+            if getattr(options, key):
+                key = {"start": "from", "end": "to"}.get(key, key)
+                raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
+    elif options.at:
+        raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
+    elif extension in MEDIA_EXTENSIONS - {"mp4", "mkv", "webm", "gif"}:
+        raise UsageError(f"a clip cannot be .{extension}: use .mp4, .mkv, .webm, .gif or .png")
+    else:
+        format = _format(output, None, "mkv" if options.codec == "ffv1" else "mp4")
+        if options.codec:
+            _check_codec(format, options.codec)
+    return ClipSpec(
+        source,
+        _file(output, options.file_mode, _if_exists(options.overwrite), "clip", format),
+        format,
+        series=options.name,
+        start=options.start,
+        end=options.end,
+        at=options.at,
+        skip_idle=options.skip_idle,
+        fit=options.fit,
+        captions=options.captions,
+        masks=options.mask,
+        constant_rate=options.cfr,
+        size=options.size,
+        fps=options.fps,
+        quantiser=options.quality,
+        codec=options.codec,
+        index=options.index,
+    )
+
+
+def resolve_review(sources: list[str], output: str | None, options: Options) -> Destination:
+    if not sources:
+        raise UsageError("review needs a recording or a folder")
+    if _extension(output) in MEDIA_EXTENSIONS:
+        raise UsageError(f"the page is HTML, so it cannot be {output}")
+    if output and not _is_folder(output):
+        return Destination(output, options.file_mode, _if_exists(options.overwrite))
+    if output or sources[1:] or os.path.isdir(sources[0]):
+        path = os.path.join(output or (os.getcwd() if sources[1:] else sources[0]), "review.html")
+    else:
+        path = f"{os.path.splitext(sources[0])[0]}.html"
+    if_exists = IfExists.REPLACE if options.overwrite else IfExists.NUMBER
+    return Destination(path, options.file_mode, if_exists)
 
 
 def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:

@@ -45,6 +45,7 @@ class VideoSpec(Spec, frozen=True):
     encoder: str | None
     quantiser: int
     effort: str
+    max_bitrate: int | None = None  # of the video alone, in bits a second
 
 
 class TimingSpec(Spec, frozen=True):
@@ -147,6 +148,31 @@ class RecordingSpec(Spec, frozen=True):
 class SaveSpec(Spec, frozen=True):
     file: FileSpec
     last: float
+    is_exact: bool  # Otherwise it begins at the keyframe before, and nothing is encoded anew.
+    video: VideoSpec
+
+
+class ClipSpec(Spec, frozen=True):
+    source: str
+    destination: Destination
+    format: str  # a container, or png or jpeg
+    series: str | None = None
+    root: str | None = None  # Nothing outside this folder may be read.
+    # These three are moments, as text.
+    start: str | None = None
+    end: str | None = None
+    at: str | None = None
+    skip_idle: float | None = None
+    fit: int | None = None
+    captions: bool = False
+    masks: tuple[Rect, ...] = ()
+    constant_rate: bool = False
+    # Each of the rest is as the source has it, unless it is set.
+    size: Size | None = None
+    fps: Fraction | None = None
+    quantiser: int | None = None
+    codec: str | None = None
+    index: bool | None = None
 
 
 class ScreenshotSpec(Spec, frozen=True):

@@ -18,13 +18,13 @@ _OPTIONS = {
 
 
 class AudioEncoder:
-    def __init__(self, name: str, number: int, title: str) -> None:
-        """`number` is the track of its packets."""
+    def __init__(self, name: str, number: int, title: str, bit_rate: int | None = None) -> None:
+        """`number` is the track of its packets. A `bit_rate` replaces the usual quality."""
         self._number = number
         self._planar = name == "aac"
         self._format = "fltp" if self._planar else "flt"
         self._context = context = cast(av.AudioCodecContext, av.CodecContext.create(name, "w"))
-        context.options = dict(_OPTIONS[name])
+        context.options = {"b": str(bit_rate)} if bit_rate else dict(_OPTIONS[name])
         context.sample_rate, context.layout, context.format = SAMPLE_RATE, "stereo", self._format
         context.time_base = AUDIO_TIME_BASE
         context.flags |= Flags.global_header

@@ -1,10 +1,11 @@
-"""Reads what a slice must know from an H.264 header: clauses 7.3.2.1 and 7.3.2.2."""
+"""Reads the few fields that we need from H.264's headers: clauses 7.3.2 and 7.3.3."""
 
 from typing import NamedTuple
 
 from recorder.errors import OutputError
 
-_SPS, _PPS = 7, 8
+_SLICE, _KEYFRAME, _SPS, _PPS = 1, 5, 7, 8
+_SLICE_P, _NO_DEBLOCKING = 5, 1
 _BASELINE, _MAIN, _HIGH = 66, 77, 100
 # Table A-1: the lowest level_idc that allows each vertical range, in pixels.
 _VERTICAL_RANGES = ((31, 511), (21, 255), (12, 127), (0, 63))
@@ -74,3 +75,39 @@ def read_header(header: bytes) -> SliceRules:
         _require("second chroma offset", pps.signed(), chroma_offset)
     reach = next(reach for lowest, reach in _VERTICAL_RANGES if level >= lowest)
     return SliceRules(reach, log2_max_frame_num, pic_init_qp, chroma_offset, has_8x8)
+
+
+def quantiser_of(header: bytes) -> int:
+    """The PPS's initial quantiser, which is the one that a constant-quality encoder was given."""
+    pps = _Reader(header, _PPS)
+    pps.unsigned(), pps.unsigned(), pps.bits(2), pps.unsigned(), pps.unsigned(), pps.unsigned()
+    pps.bits(3)
+    return 26 + pps.signed()
+
+
+def is_repeat(unit: bytes, rules: SliceRules, macroblocks: int) -> bool:
+    """Whether that NAL unit is a whole frame that only shows the one before again."""
+    try:
+        bits = _Reader(unit, _SLICE)
+        if (bits.unsigned(), bits.unsigned(), bits.unsigned()) != (0, _SLICE_P, 0):
+            return False
+        bits.bits(rules.log2_max_frame_num)
+        if bits.bits(1):
+            bits.unsigned()  # how many references are active
+        if bits.bits(2):  # The references are reordered or marked.
+            return False
+        bits.signed()  # the quantiser
+        return (bits.unsigned(), bits.unsigned(), bits.rest) == (_NO_DEBLOCKING, macroblocks, "")
+    except (OutputError, ValueError):
+        return False
+
+
+def is_long_term_keyframe(unit: bytes, rules: SliceRules) -> bool:
+    """`screen` marks its keyframes so, and x264 does not. The unit's start is enough."""
+    try:
+        bits = _Reader(unit, _KEYFRAME)
+        bits.unsigned(), bits.unsigned(), bits.unsigned(), bits.bits(rules.log2_max_frame_num)
+        bits.unsigned(), bits.bits(1)
+        return bool(bits.bits(1))
+    except (OutputError, ValueError):
+        return False

@@ -1,23 +1,43 @@
-"""Reads an index, which may be damaged, cut short, or not one at all."""
+"""Reads an index, which may be damaged, cut short, still growing, or not one at all."""
 
 import json
+import mmap
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
-from recorder.config.paths import index_path
 from recorder.errors import UsageError
-from recorder.media.packet import INDEX_FORMAT, INDEX_VERSION, START_TAG
+from recorder.media.frame import Damage, FrameInfo
+from recorder.media.geometry import Rect, Size
+from recorder.media.packet import (
+    INDEX_FORMAT,
+    INDEX_VERSION,
+    START_TAG,
+    Annotation,
+    AnnotationType,
+)
 
-_MAX_LINE_BYTES = 1 << 16
+_MAX_LINE_BYTES = 1 << 20
+_DISORDER = 2.0  # Rows are in order of time, except that input may come this much later.
+_SMALL_ENOUGH = 1 << 12
+_COMMON_FIELDS = ("type", "time", "wall", "monotonic", "label")
+_ANNOTATIONS = frozenset(AnnotationType)
 
 
 class Row(msgspec.Struct):
     type: str
     time: float
     wall: float
+    monotonic: float | None = None
+    changed: tuple[Rect, ...] = ()
+    pointer: tuple[int, int] | None = None
+    label: str | None = None
     start: str | None = msgspec.field(default=None, name=START_TAG)
+
+    def info(self, size: Size) -> FrameInfo:
+        return FrameInfo(self.wall, self.monotonic, size, Damage(self.changed), self.pointer)
 
 
 class _Header(msgspec.Struct):
@@ -25,47 +45,99 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class NoIndex(UsageError):
-    def __init__(self, video: str) -> None:
-        super().__init__(f"{video} has no index: a datetime needs a recording made with --index")
+_frame_decoder = msgspec.json.Decoder(Row)
 
 
-def read_rows(video: str) -> Iterator[Row | None]:
-    """Yields None for a damaged line. A last line that a crash has cut short is left out."""
-    path = index_path(video)
-    if not os.path.lexists(path):
-        raise NoIndex(video)
-    if not os.path.isfile(path):
-        raise UsageError(f"{path} is not an ordinary file")
+def _parse(line: bytes) -> Row | Annotation | None:
+    """None for a damaged line. Rows of types that we do not know stay rows."""
     try:
-        with open(path, "rb") as file:
-            _check_header(path, file.readline(_MAX_LINE_BYTES))
-            while line := file.readline(_MAX_LINE_BYTES):
-                try:
-                    # The standard parser, because a label need not be valid Unicode.
-                    yield msgspec.convert(json.loads(line), Row)
-                except (ValueError, RecursionError):
-                    if line.strip() and file.peek(1):
-                        yield None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _check_header(path: str, line: bytes) -> None:
-    try:
-        header = msgspec.convert(json.loads(line), _Header)
+        if line.startswith(b'{"type":"frame"'):
+            return _frame_decoder.decode(line)
+        # The standard parser is slower, but a label need not be valid Unicode.
+        fields: dict[str, Any] = json.loads(line)
+        row = msgspec.convert(fields, Row)
     except (ValueError, RecursionError):
-        header = None
-    if not header or header.format != INDEX_FORMAT:
-        raise UsageError(f"{path} is empty, damaged, or not the index of a recording")
-    if header.version > INDEX_VERSION:
-        raise UsageError(f"{path} has index version {header.version}: upgrade recorderd")
+        return None
+    if row.type not in _ANNOTATIONS:
+        return row
+    rest = {key: value for key, value in fields.items() if key not in _COMMON_FIELDS}
+    type = AnnotationType(row.type)
+    return Annotation(type, row.time, row.wall, row.monotonic, row.label, fields=rest)
 
 
-def first_frame(video: str) -> Row:
-    for row in read_rows(video):
-        if row is None:
-            raise UsageError(f"{index_path(video)} is damaged at its start")
-        if row.type == "frame":
-            return row
-    raise NoIndex(video)  # It holds only marks.
+class Index:
+    """It reads only the part that is asked for."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        if not os.path.isfile(path):
+            raise UsageError(f"{path} is not an ordinary file")
+        try:
+            with open(path, "rb") as file:
+                self._check_header(file.readline(_MAX_LINE_BYTES))
+                self._body = file.tell()
+                line = file.readline(_MAX_LINE_BYTES)
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        self.first = _parse(line)
+        if not self.first:
+            raise UsageError(f"{path} is damaged at its start")
+
+    def _check_header(self, line: bytes) -> None:
+        try:
+            header = msgspec.convert(json.loads(line), _Header)
+        except (ValueError, RecursionError):
+            header = None
+        if not header or header.format != INDEX_FORMAT:
+            raise UsageError(f"{self.path} is empty, damaged, or not the index of a recording")
+        if header.version > INDEX_VERSION:
+            raise UsageError(f"{self.path} has index version {header.version}: upgrade recorderd")
+
+    @property
+    def has_frames(self) -> bool:
+        """Without them, it only keeps the marks and pauses of a file that was not closed."""
+        return isinstance(self.first, Row)
+
+    def _mapped(self) -> mmap.mmap:
+        try:
+            with open(self.path, "rb") as file:
+                return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot read {self.path}: {error}") from None
+
+    def _offset_before(self, text: mmap.mmap, time: float) -> int:
+        low, high = self._body, len(text)
+        while high - low > _SMALL_ENOUGH:
+            text.seek(middle := (low + high) // 2)
+            text.readline()
+            line_start, row = text.tell(), _parse(text.readline())
+            if row and row.time < time and line_start < high:
+                low = line_start
+            else:
+                high = middle
+        return low
+
+    def rows(self, start: float, end: float) -> Iterator[Row | Annotation]:
+        """Those from `start` to `end`, and some around them. Damaged lines are left out."""
+        with self._mapped() as text:
+            text.seek(self._offset_before(text, start - _DISORDER))
+            for row in filter(None, map(_parse, iter(text.readline, b""))):
+                if row.time > end + _DISORDER:
+                    return
+                yield row
+
+    def frames(self, start: float, end: float) -> Iterator[Row]:
+        return (row for row in self.rows(start, end) if row.type == "frame" and type(row) is Row)
+
+    def annotations(self, *types: AnnotationType) -> list[Annotation]:
+        """All of those types, in order of time. A search for their names spares the parsing."""
+        found: dict[int, Annotation] = {}
+        with self._mapped() as text:
+            for name in types:
+                while (at := text.find(f'"{name}"'.encode(), text.tell())) >= 0:
+                    text.seek(line_start := text.rfind(b"\n", 0, at) + 1)
+                    row = _parse(text.readline())
+                    if isinstance(row, Annotation) and row.type in types:
+                        found[line_start] = row
+                text.seek(0)
+        return sorted((found[at] for at in sorted(found)), key=lambda one: one.time)

@@ -4,16 +4,13 @@ import math
 import pickle
 import threading
 from collections import deque
-from contextlib import closing, suppress
 from fractions import Fraction
 
-from recorder.config.spec import ReplaySpec, SaveSpec
-from recorder.errors import OutputError, StateError
-from recorder.media.packet import Annotation, Item, Tracks, is_frame
-from recorder.media.ring import NO_TRACK, Entry, PacketRing, Trimmed
-from recorder.outputs.base import Excerpt, OutputContext, OutputStatus, heard_at
-from recorder.outputs.file import open_file
-from recorder.results import Saved
+from recorder.config.spec import ReplaySpec
+from recorder.errors import OutputError
+from recorder.media.packet import Annotation, Item
+from recorder.media.ring import NO_TRACK, Entry, PacketRing
+from recorder.outputs.base import OutputContext, OutputStatus, heard_at
 
 _CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
 _BEGUN_ANEW = "the replay buffer begins anew, because the encoder or its settings have changed"
@@ -126,42 +123,3 @@ class ReplayBuffer:
                 timeout,
             )
         return time
-
-
-def _last(ring: PacketRing, seconds: float, until: float | None) -> list[Item]:
-    """Returns the items in order of time, from a keyframe to the frame at `until`."""
-    entries = ring.entries()
-    frames = [entry for entry in entries if entry.track == 0]
-    starts = [frame.time for frame in frames if frame.keyframe]
-    if not starts:
-        raise StateError("the replay buffer holds nothing yet")
-    until = frames[-1].time if until is None else max(until, starts[0])
-    start = max((time for time in starts if time <= until - seconds), default=starts[0])
-    end = max(frame.end for frame in frames if frame.time <= until + _ROUNDING)
-    first, *others = (
-        pickle.loads(ring.data(entry))
-        for entry in sorted(entries, key=lambda entry: entry.track != 0)
-        if start - _ROUNDING <= entry.time < (until + _ROUNDING if entry.track == 0 else end)
-    )
-    return [first, *sorted(others, key=lambda item: item.time)]
-
-
-def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
-    """It runs in a process of its own, whether the recording goes on or has ended."""
-    with closing(PacketRing(memory)) as ring:
-        items = None
-        while items is None:
-            with suppress(Trimmed):
-                items = _last(ring, spec.last, until)
-        tracks: Tracks = pickle.loads(ring.header)
-    frames = [item for item in items if is_frame(item)]
-    file = open_file(spec.file, tracks, live=False)
-    writer, done = Excerpt(file, tracks, frames[0].time), False
-    try:
-        for item in items:
-            writer.write(item)
-        done = True
-    finally:
-        writer.close(discard=not done)
-    duration = round(frames[-1].end - frames[0].time, 3)
-    return Saved(writer.path, duration, len(frames), writer.bytes)

@@ -1,4 +1,4 @@
-"""The main program of a process that does one job: a recording, a save, a screenshot or a check."""
+"""The main program of a process that does one job: such as a recording or a save."""
 
 import contextlib
 import faulthandler
@@ -17,7 +17,8 @@ from typing import Any, NoReturn
 from recorder.config.layers import SESSION_VARIABLES
 from recorder.errors import RecorderError, StateError
 from recorder.events import Event
-from recorder.outputs.replay import save_replay
+from recorder.footage.clip import make_clip
+from recorder.footage.save import save_replay
 from recorder.pipeline.recording import Recording
 from recorder.process import messages
 from recorder.process.messages import Done, Failure, Job, Message, Reply, Request, Stop
@@ -140,6 +141,8 @@ class _Runner:
                 return Done(list_sources(source))
             case messages.Examine(source):
                 return Done(examine(source))
+            case messages.MakeClip(spec):
+                return Done(make_clip(spec))
             case messages.Save(spec, until):
                 assert self._memory is not None
                 return Done(save_replay(self._memory, spec, until))

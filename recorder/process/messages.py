@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from recorder import errors
-from recorder.config.spec import RecordingSpec, SaveSpec, ScreenshotSpec, SourceSpec
+from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec, ScreenshotSpec, SourceSpec
 from recorder.events import Event
-from recorder.results import Check, Mark, Reason, RecordingStatus, Saved, Screenshot, Sources
+from recorder.results import Check, Clip, Mark, Reason, RecordingStatus, Saved, Screenshot, Sources
 
 R = TypeVar("R")
 
@@ -84,7 +84,12 @@ class Save(Call[Saved], frozen=True):
     result_type = Saved
 
 
-Task = Record | TakeScreenshot | ListSources | Examine | Save
+class MakeClip(Call[Clip], frozen=True):
+    spec: ClipSpec
+    result_type = Clip
+
+
+Task = MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
 
 # What a running process can be asked.
 

@@ -1,0 +1,123 @@
+"""A moment in footage, as people type it. Which day a bare time means is left to the footage."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from typing import NamedTuple
+
+from recorder.config import parsers
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_FIRST_UNIX_TIME = 1e9  # No recording lasts thirty years.
+_CLOCK = re.compile(
+    r"""(?:(?P<day>\d{4}-\d\d?-\d\d?|[a-z]{3,9})[.,]*(?:\s*at\b|t(?=\d)|_)?\s*)?
+    (?:(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?
+    \s*(?:(?P<half>[ap])\.?m\b\.?)?)?
+    \s*(?P<zone>[+-]\d\d(?::?\d\d)?|[a-z][\w/+-]*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_EXPECTED = "expected a time such as 90, 1:30, -30s, mark:LABEL, 2026-12-29 14:02, or Tue 2pm"
+
+
+class Offset(NamedTuple):
+    seconds: float
+    from_end: bool = False
+
+
+class AtMark(NamedTuple):
+    text: str  # a label, perhaps with +DURATION or -DURATION after it
+
+
+class Instant(NamedTuple):
+    wall: float
+
+
+class OnClock(NamedTuple):
+    time: time
+    zone: tzinfo | None = None  # None is the local one
+    day: date | None = None
+    weekday: int | None = None
+
+    def walls_on(self, day: date) -> list[float]:
+        """None if the start of summer time skips it, and two if its end repeats it."""
+        naive = datetime.combine(day, self.time)
+        walls = {naive.replace(tzinfo=self.zone, fold=fold).timestamp() for fold in (0, 1)}
+        return [
+            wall
+            for wall in sorted(walls)
+            if datetime.fromtimestamp(wall, self.zone).replace(tzinfo=None) == naive
+        ]
+
+
+Moment = Offset | AtMark | Instant | OnClock
+
+
+def as_text(value: object) -> str:
+    """Checks a moment, and gives it in the form that a request carries."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        value = f"{value:.6f}"
+    parse(text := parsers.text(value), in_folder=False)
+    return text
+
+
+def _offset(typed: str) -> Offset | Instant:
+    seconds = re.sub(r"^[-−+]\s*", "", typed)  # noqa: RUF001
+    from_end = seconds != typed and not typed.startswith("+")
+    if re.fullmatch(r"0[0:.]*\s*(ms|s|m|h)?", seconds):
+        return Offset(0.0, from_end)
+    with suppress(ValueError):
+        if not from_end and _FIRST_UNIX_TIME <= float(seconds) < 10 * _FIRST_UNIX_TIME:
+            return Instant(float(seconds))
+    return Offset(parsers.duration(seconds), from_end)
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    import zoneinfo
+
+    if not name:
+        return None
+    if name.upper() in ("Z", "UTC", "GMT"):
+        return UTC
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", name.upper()):
+        span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(span if offset[1] == "+" else -span)
+    if "/" in name:  # The database's CET and EST do not mean what people do in summer.
+        with suppress(KeyError, ValueError, OSError):
+            return zoneinfo.ZoneInfo(name)
+    raise ValueError(f"the zone {name!r} is unknown: write UTC, +02:00 or Europe/Berlin")
+
+
+def _on_clock(typed: str) -> OnClock:
+    found = _CLOCK.fullmatch(typed)
+    if not found or not (found["day"] or found["minute"] or found["half"]):
+        raise ValueError(_EXPECTED)
+    word = (found["day"] or "").lower()
+    weekdays = [number for number, name in enumerate(_WEEKDAYS) if word and name.startswith(word)]
+    if word.isalpha() and not weekdays and word not in ("today", "yesterday"):
+        raise ValueError(_EXPECTED)
+    hour = int(found["hour"] or 0)
+    if found["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError("with am or pm, the hour is from 1 to 12")
+        hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
+    second, micro = divmod(round(float((found["second"] or "0").replace(",", ".")) * 1e6), 10**6)
+    moment = OnClock(time(hour, int(found["minute"] or 0), second, micro), _zone(found["zone"]))
+    if weekdays:
+        return moment._replace(weekday=weekdays[0])
+    if word.isalpha():
+        today = datetime.now(moment.zone).date()
+        return moment._replace(day=today - timedelta(days=word == "yesterday"))
+    return moment._replace(day=date(*map(int, word.split("-")))) if word else moment
+
+
+def parse(text: str, in_folder: bool) -> Moment:
+    """`14:02` is on the clock for a folder, and in the file for a file."""
+    if text.lstrip().lower().startswith("mark:"):
+        return AtMark(text.partition(":")[2])
+    typed = " ".join(text.split())
+    if typed.lower() == "now":
+        return Instant(datetime.now().timestamp())
+    if not (in_folder and re.match(r"\d\d?:", typed)):
+        with suppress(ValueError):
+            return _offset(typed)
+    return _on_clock(typed)

@@ -1,0 +1,25 @@
+"""The two framings of H.264 and HEVC: encoders give start codes, and files hold lengths."""
+
+START_CODE = b"\0\0\1"
+NAL_CODECS = ("h264", "hevc")
+
+
+def has_start_codes(header: bytes) -> bool:
+    return header.startswith((START_CODE, b"\0" + START_CODE))
+
+
+def units(data: bytes) -> list[bytes]:
+    return [unit for part in data.split(START_CODE) if (unit := part.rstrip(b"\0"))]
+
+
+def with_lengths(data: bytes) -> bytes:
+    return b"".join(len(unit).to_bytes(4) + unit for unit in units(data))
+
+
+def h264_parameter_sets(header: bytes) -> bytes:
+    """The first SPS and PPS behind start codes, from those or from a file's avcC record."""
+    if has_start_codes(header):
+        return header
+    sps_end = 8 + int.from_bytes(header[6:8])
+    pps_length = int.from_bytes(header[sps_end + 1 : sps_end + 3])
+    return START_CODE + header[8:sps_end] + START_CODE + header[sps_end + 3 :][:pps_length]

@@ -1,0 +1,151 @@
+"""When something happens in a video: on the screen, in its sound, or as a mark or input."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recorder.footage.archive import SEAM
+from recorder.footage.idle import Change, event_times, joined
+from recorder.footage.lookup import Cursor
+from recorder.footage.selection import Span
+from recorder.footage.shots import ROUNDING, ChangeFinder, Shot
+from recorder.footage.sound import decoded
+from recorder.footage.video import Video
+from recorder.media.frame import Damage, FrameInfo
+from recorder.media.packet import SAMPLE_RATE
+
+_CONTEXT = 4.0  # This much on each side is enough to know a caret or a clock with seconds.
+_QUIET, _LOUD, _ABOVE_NOISE = -60.0, -38.0, 10.0  # dBFS, and dB
+_BREATH = 0.3  # Speech keeps this much around it, or its soft sounds would be cut.
+
+Reached = Callable[[float], None]  # is told the time in the video that the work has come to
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+
+
+def shots_with_info(video: Video, start: float) -> Iterator[Shot]:
+    """Each with its row of the index. Where there is none, its pictures are compared."""
+    rows = video.index.frames(start, math.inf) if video.index and video.has_frame_rows else iter(())
+    row, finder = next(rows, None), None
+    for shot in video.shots(start):
+        while row and row.time < shot.time - ROUNDING:
+            row = next(rows, None)
+        if row and row.time <= shot.time + ROUNDING:
+            shot, finder = shot._replace(info=row.info(video.track.size)), None
+        elif shot.end > start:
+            finder = finder or ChangeFinder(video.track)
+            wall = video.clock.wall_at(shot.time) if video.clock else 0.0
+            shot = shot._replace(info=FrameInfo(wall, None, video.track.size, finder.changes(shot)))
+        yield shot
+
+
+def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Damage]]:
+    """The index is quicker and exact. What it lacks, the pictures tell."""
+    if video.index and video.has_frame_rows:
+        for row in video.index.frames(start, end):
+            if start <= row.time < end:
+                yield row.time, Damage(row.changed)
+            start = max(start, row.time + ROUNDING)
+        if start >= min(end, video.duration) - 1 / video.track.fps - ROUNDING:
+            return
+    finder, is_first = ChangeFinder(video.track), True
+    for shot in video.shots(max(0.0, start - 2 * ROUNDING)):
+        if shot.time >= end:
+            return
+        if shot.end > start - 2 * ROUNDING:
+            damage = finder.changes(shot)
+            yield shot.time, Damage() if is_first else damage
+            is_first = False
+
+
+def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
+    video = span.video
+    start, end = max(0.0, span.start - _CONTEXT), min(video.duration, span.end + _CONTEXT)
+    changes: list[Change] = []
+    for time, damage in _damage(video, start, end):
+        if time > 0:  # The first frame has nothing to differ from.
+            changes += (Change(time, place) for place in joined(damage))
+        reached(time)
+    times = event_times(changes, video.track.size, start, end)
+    return [time for time in times if span.start <= time < span.end]
+
+
+def sounds(span: Span) -> Iterator[Interval]:
+    """Whatever stands out of the noise, or is loud."""
+    for number in range(len(span.video.audio)):
+        heard = [
+            (time, samples.shape[1] / SAMPLE_RATE, float(np.vdot(samples, samples)) / samples.size)
+            for time, samples in decoded(span, number, skips_silence=True)
+        ]
+        levels = 10 * np.log10([power + 1e-12 for _, _, power in heard])
+        silent_share = 1 - sum(length for _, length, _ in heard) / (span.end - span.start)
+        noise = np.percentile(levels, 10) if heard and silent_share < 0.1 else -math.inf
+        threshold = min(max(noise + _ABOVE_NOISE, _QUIET), _LOUD)
+        for (time, length, _), level in zip(heard, levels, strict=True):
+            if level > threshold:
+                yield Interval(time - _BREATH, time + length + _BREATH)
+
+
+def merged(intervals: Iterable[Interval], gap: float = 0.0) -> list[Interval]:
+    """In order, with those joined that are at most `gap` apart."""
+    result: list[Interval] = []
+    for start, end in sorted(intervals):
+        if result and start <= result[-1].end + gap:
+            result[-1] = Interval(result[-1].start, max(end, result[-1].end))
+        else:
+            result.append(Interval(start, end))
+    return result
+
+
+def activity(span: Span, reached: Reached = lambda _: None) -> list[Interval]:
+    """Each event, as an interval with no length, and each sound."""
+    video, start, end = span
+    times = screen_events(span, reached)
+    times += [one.time for one in (*video.marks, *video.inputs(start, end))]
+    found = [*(Interval(time, time) for time in times), *sounds(span)]
+    return merged(
+        Interval(max(one.start, start), min(one.end, end))
+        for one in found
+        if one.end >= start and one.start < end
+    )
+
+
+def without_idle(
+    spans: list[Span], longest: float, progress: Callable[[float], None]
+) -> list[Span]:
+    """Keeps each event and the `longest` after it, even where that lies in the next span."""
+    kept: list[Span] = []
+    done, total = 0.0, sum(span.end - span.start for span in spans)
+    owed, last_picture = longest, None
+    for span in spans:
+        video, start, end = span
+        offset = done - start
+        events = activity(span, lambda time, offset=offset: progress((offset + time) / total))  # type: ignore[misc]
+        if last_picture and _differs(last_picture, span):
+            owed = longest
+        wanted = [Interval(start, start + owed)] if owed > ROUNDING else []
+        wanted = merged([*wanted, *(Interval(one.start, one.end + longest) for one in events)])
+        kept += [Span(video, one.start, min(one.end, end)) for one in wanted]
+        owed, last_picture = wanted[-1].end - end if wanted else 0.0, span
+        done += end - start
+        video.close()
+    return kept
+
+
+def _differs(before: Span, after: Span) -> bool:
+    """Whether the screen may have changed between two videos. Segments of one run know."""
+    old, new = before.video.clock, after.video.clock
+    if not old or not new or abs(new.wall_at(after.start) - old.wall_at(before.end)) > SEAM:
+        return True
+    video = after.video
+    if video.index and video.has_frame_rows and not next(video.index.frames(0, 0)).changed:
+        return False
+    finder = ChangeFinder(video.track)
+    finder.changes(Cursor(before.video).shot_at(before.end))
+    before.video.close()
+    return bool(finder.changes(Cursor(video).shot_at(0)))

@@ -1,0 +1,212 @@
+"""The videos of a file or a folder, in order, and the way from a moment to a place in them.
+
+A segment's name tells when it began. So only the files near a moment are ever opened.
+"""
+
+import bisect
+import itertools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from recorder.config.formats import FORMATS
+from recorder.errors import OutputError, RecorderError, UsageError
+from recorder.footage.video import Video
+from recorder.media.wall_clock import Stretch
+from recorder.outputs.series import parse_name, prefix_of
+
+_EXTENSIONS = tuple(f".{name}" for name in FORMATS if name != "m3u8")
+SEAM = 0.1  # Neighbouring segments' clocks agree more closely than this.
+_MOST_OPEN = 4
+
+
+class Place(NamedTuple):
+    number: int  # of a video in its archive
+    time: float
+
+
+def local_time(wall: float) -> str:
+    """In a form that `--from` takes."""
+    return datetime.fromtimestamp(wall).astimezone().isoformat(" ", "milliseconds")
+
+
+def _last_written(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return math.inf
+
+
+class Archive:
+    """One series of segments, or one file, or the loose videos of a folder."""
+
+    def __init__(
+        self, name: str, paths: list[str], stamps: list[int] | None, root: str | None = None
+    ) -> None:
+        """`stamps` are the times in the names of segments."""
+        self.name, self.paths = name, paths
+        self.problems: dict[str, RecorderError] = {}  # of the files that were needed, by path
+        self._stamps, self._root = stamps, root
+        self._videos: dict[str, Video] = {}
+
+    @property
+    def is_series(self) -> bool:
+        return self._stamps is not None
+
+    def video(self, number: int) -> Video | None:
+        """A file that cannot be used hides no other. It is noted among the problems."""
+        path = self.paths[number]
+        if path not in self._videos and path not in self.problems:
+            try:
+                self._videos[path] = Video(path, self._root)
+            except RecorderError as problem:
+                self.problems[path] = problem
+            if len(self._videos) > _MOST_OPEN and path in self._videos:
+                self._videos[path].close()
+        return self._videos.get(path)
+
+    def videos(self, numbers: Iterable[int] | None = None) -> Iterator[tuple[int, Video]]:
+        for number in range(len(self.paths)) if numbers is None else numbers:
+            if video := self.video(number):
+                yield number, video
+
+    def backwards(self) -> Iterator[tuple[int, Video]]:
+        return self.videos(reversed(range(len(self.paths))))
+
+    def stretches(self, video: Video) -> list[Stretch]:
+        try:
+            return video.clock.stretches if video.clock else []
+        except RecorderError as problem:
+            self.problems[video.path] = problem
+            return []
+
+    def sort_by_start(self) -> None:
+        starts = {video.path: video.start or 0 for _, video in self.videos()}
+        self.paths.sort(key=lambda path: starts.get(path, 0))
+
+    def _numbers_near(self, wall: float) -> list[int]:
+        if not (stamps := self._stamps):
+            return list(range(len(self.paths)))
+        after = bisect.bisect(stamps, wall)
+        numbers = set(range(max(0, after - 2), min(after + 1, len(stamps))))
+        if self._ends:
+            numbers |= {
+                number
+                for number, (stamp, end) in enumerate(zip(stamps, self._ends, strict=True))
+                if wall <= end and (stamp <= wall or end < stamp - 1)
+            }
+        return sorted(numbers)
+
+    @cached_property
+    def _ends(self) -> list[float]:
+        """When each file was last written, if the clock has gone back. Else names tell enough.
+
+        From then on, each name is a second past the one before, and later than its file's end.
+        """
+        stamps = self._stamps or []
+        went_back = any(
+            stamp == before + 1 and _last_written(path) < stamp - 1
+            for before, stamp, path in zip(stamps, stamps[1:], self.paths[1:], strict=False)
+        )
+        return [_last_written(path) for path in self.paths] if went_back else []
+
+    def stretches_near(self, wall: float) -> list[tuple[int, Stretch]]:
+        near = self.videos(self._numbers_near(wall))
+        return [(number, one) for number, video in near for one in self.stretches(video)]
+
+    def places_at(self, wall: float) -> list[Place]:
+        """Where it shows that moment: twice if the clock went back or two videos overlap."""
+        near = self.stretches_near(wall)
+        showing = [(number, one) for number, one in near if one.wall_start <= wall < one.wall_end]
+        if len(showing) == 2 and showing[0][1].wall_end - showing[1][1].wall_start < SEAM:
+            del showing[0]
+        if showing:
+            return [Place(number, one.start + wall - one.wall_start) for number, one in showing]
+        for number, one in near:
+            video = self.video(number)
+            assert video
+            # The first frame was on screen a moment before the file's clock began to run.
+            if not one.start and (video.start or math.inf) <= wall < one.wall_start:
+                return [Place(number, 0.0)]
+            if one.end == video.duration and 0 <= wall - one.wall_end <= SEAM / 2:
+                return [Place(number, one.end)]
+        return []
+
+    def edge_near(self, wall: float, reach: float) -> list[Place]:
+        """Where footage begins at most `reach` later. With a negative one, where it has ended."""
+        near = self.stretches_near(wall)
+        if reach > 0:
+            return [Place(n, one.start) for n, one in near if 0 <= one.wall_start - wall <= reach][
+                :1
+            ]
+        return [Place(n, one.end) for n, one in near if reach <= one.wall_end - wall <= 0][-1:]
+
+    def extent(self) -> tuple[float, float] | None:
+        """The first and the last moment that it shows."""
+        firsts = (one for _, video in self.videos() for one in self.stretches(video))
+        lasts = (one for _, video in self.backwards() for one in self.stretches(video)[::-1])
+        first, last = next(firsts, None), next(lasts, None)
+        return (first.wall_start, last.wall_end) if first and last else None
+
+    def coverage(self, wall: float) -> str:
+        """Says what it shows, for someone who asked for a moment that it does not."""
+        if not (extent := self.extent()):
+            return "it does not say when it was recorded, so give seconds from its start"
+        words = "it covers {} to {}".format(*map(local_time, extent))
+        near = [one for _, one in self.stretches_near(wall)]
+        ends = [one.wall_end for one in near if one.wall_end <= wall]
+        starts = [one.wall_start for one in near if one.wall_start >= wall]
+        if ends and starts:
+            words += f", with a pause or a gap from {local_time(max(ends))} "
+            words += f"to {local_time(min(starts))}"
+        return words
+
+    def close(self, but: Video | None = None) -> None:
+        for video in self._videos.values():
+            if video is not but:
+                video.close()
+
+
+def open_archives(source: str, series: str | None = None, root: str | None = None) -> list[Archive]:
+    """One for each series in a folder. Its other videos count only if it has no series."""
+    if not os.path.isdir(source):
+        archive = Archive(source, [source], None, root)
+        if not archive.video(0):
+            raise archive.problems[source]
+        return [archive]
+    archives = list_folder(source, root)
+    archives = [one for one in archives if one.is_series] or archives
+    if series:
+        names = ", ".join(one.name for one in archives if one.is_series) or "none"
+        archives = [one for one in archives if one.is_series and one.name == prefix_of(series)]
+        if not archives:
+            raise UsageError(f"{source} has no series {series!r}; it has: {names}")
+    if not archives:
+        raise UsageError(f"{source} holds no recordings")
+    if not archives[0].is_series:
+        archives[0].sort_by_start()
+    return archives
+
+
+def list_folder(folder: str, root: str | None = None) -> list[Archive]:
+    """Its series, and then its other videos as one archive."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.lower().endswith(_EXTENSIONS))
+    except OSError as error:
+        raise OutputError(f"cannot read {folder}: {error.strerror}") from None
+    series: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    loose = []
+    for name in itertools.filterfalse(lambda name: name.startswith("."), names):
+        if parsed := parse_name(name):
+            series[parsed.prefix].append((parsed.stamp, os.path.join(folder, name)))
+        else:
+            loose.append(os.path.join(folder, name))
+    archives = [
+        Archive(prefix, [path for _, path in files], [stamp for stamp, _ in files], root)
+        for prefix, files in series.items()
+    ]
+    return archives + ([Archive(folder, loose, None, root)] if loose else [])

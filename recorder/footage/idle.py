@@ -1,0 +1,119 @@
+"""Tells what happens on a screen from what only ticks there: a caret, a clock or a spinner.
+
+Those change the same small place again and again. A typed letter changes a place once. It is pure.
+"""
+
+import bisect
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from recorder.media.geometry import Rect, Size, bounds
+
+_SMALL_SHARE, _SMALL_PIXELS = 0.03, 128 * 128
+_SAME_PLACE, _WITHIN = 0.6, 0.9  # the share of a change that one other, and many, must cover
+_BEAT = 1.25  # A caret, a spinner and a clock with seconds all change within this time.
+_BEATS, _MINUTES = 3, 2  # how many repeats make it a habit
+_CLOCK_STEPS = ((1.0, 0.3), (60.0, 2.0))  # each with the error that it may have
+_DIGITS = 10
+_NEAR = 16
+
+
+class Change(NamedTuple):
+    time: float
+    place: Rect
+
+
+def joined(rects: Iterable[Rect]) -> list[Rect]:
+    """Near rectangles as one: the digits of a clock, or a letter and the caret beside it."""
+    places: list[Rect] = []
+    for rect in rects:
+        near = [one for one in places if one.grown(_NEAR).overlap(rect)]
+        places = [one for one in places if one not in near] + [bounds([rect, *near])]
+    return places
+
+
+def _shared(one: Rect, other: Rect) -> int:
+    return overlap.area if (overlap := one.overlap(other)) else 0
+
+
+class _Habits:
+    def __init__(self, small: list[Change], start: float, end: float) -> None:
+        self._changes, self._times = small, [change.time for change in small]
+        self._start, self._end = start, end
+
+    def _places(self, start: float, end: float) -> Iterable[Rect]:
+        first, last = bisect.bisect(self._times, start), bisect.bisect_left(self._times, end)
+        return (self._changes[number].place for number in range(first, last))
+
+    def _changes_again(
+        self, place: Rect, start: float, end: float, share: float = _SAME_PLACE
+    ) -> bool:
+        covered: list[Rect] = []
+        for other in self._places(start, end):
+            if overlap := other.overlap(place):
+                covered = [bounds([overlap, *covered])]
+                if covered[0].area >= share * place.area:
+                    return True
+        return False
+
+    def _recurs(self, change: Change, needed: int, step: float, near: float, far: float) -> bool:
+        """Whether it comes again in windows that lie from `near` to `far` away, `step` apart."""
+        counts: list[int] = []
+        for direction in (-1, 1):
+            count = 0
+            while sum(counts) + count < needed:
+                centre = change.time + direction * count * step
+                window = sorted((centre + direction * near, centre + direction * far))
+                if not self._changes_again(change.place, *window):
+                    break
+                count += 1
+            counts.append(count)
+        # The first of a habit is news, unless the habit may be older than the footage.
+        if sum(counts) < needed or not (counts[0] or change.time - far < self._start):
+            return False
+        # A narrow letter moves a wide caret only a little, so it reaches past both of its places.
+        (time, place), reach = change, _DIGITS * step
+        windows = (time - reach, time), (time, time + reach)
+        return any(self._changes_again(place, *window, _WITHIN) for window in windows)
+
+    def recurs(self, change: Change) -> bool:
+        return self._recurs(change, _BEATS, _BEAT, 0, _BEAT) or self._recurs(
+            change, _MINUTES, 60, 58, 62
+        )
+
+    def is_carry(self, change: Change) -> bool:
+        """Whether it is a clock's tick that also turns the digits to the left."""
+        time, place = change
+        for step, error in _CLOCK_STEPS:
+            around = [
+                [one for one in self._places(at - error, at + error) if one.overlap(place)]
+                for at in (time - step, time + step)
+                if self._start < at - error and at + error < self._end
+            ]
+            if not around or not all(around):
+                continue
+            digit, later = around[0][0], around[-1][0]
+            stays = 2 * _shared(digit, later) >= min(digit.area, later.area)
+            grows_left = digit.x - place.x > place.right - digit.right
+            at = time - step if self._start < time - step - error else time + step
+            if stays and grows_left and place.height <= 2 * digit.height and self._ticks(digit, at):
+                return True
+        return False
+
+    def _ticks(self, digit: Rect, near: float) -> bool:
+        first = bisect.bisect(self._times, near - _CLOCK_STEPS[-1][1])
+        last = bisect.bisect(self._times, near + _CLOCK_STEPS[-1][1])
+        return any(one.place == digit and self.recurs(one) for one in self._changes[first:last])
+
+
+def event_times(changes: list[Change], frame: Size, start: float, end: float) -> list[float]:
+    """When something happened, of the changes that were seen from `start` to `end`."""
+    limit = max(_SMALL_SHARE * frame.rect.area, _SMALL_PIXELS)
+    habits = _Habits([change for change in changes if change.place.area <= limit], start, end)
+    times: list[float] = []
+    for change in changes:
+        if times[-1:] == [change.time]:
+            continue
+        if change.place.area > limit or not (habits.recurs(change) or habits.is_carry(change)):
+            times.append(change.time)
+    return times

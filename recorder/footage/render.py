@@ -1,0 +1,195 @@
+"""Writes spans of video as one new file."""
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from typing import NamedTuple
+
+from recorder.config.formats import FORMATS
+from recorder.config.spec import ClipSpec, FileSpec, GifSpec
+from recorder.encode.audio import AudioEncoder
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import input_format, open_software
+from recorder.filters.base import Filter
+from recorder.footage import sound
+from recorder.footage.activity import shots_with_info
+from recorder.footage.notes import annotations
+from recorder.footage.painter import Painter
+from recorder.footage.selection import Span
+from recorder.footage.shots import Shot, quantiser
+from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
+from recorder.footage.video import Video
+from recorder.media.frame import Damage, FrameInfo
+from recorder.media.geometry import Rect, Size, without
+from recorder.media.packet import Annotation, AudioTrack, Item, Packet, Tracks, VideoTrack, is_frame
+from recorder.outputs.whole import WholeFile
+
+
+class Budget(NamedTuple):
+    """How to make a clip smaller than it would be."""
+
+    quantiser: int
+    scale: float = 1.0
+    fps: Fraction | None = None
+    audio_bit_rate: int | None = None
+
+
+class Rendered(NamedTuple):
+    file: WholeFile  # finished, and not yet published
+    frames: int
+    duration: float
+    size: Size
+
+
+def write_items(
+    spec: FileSpec | GifSpec,
+    tracks: Tracks,
+    streams: Iterable[Iterable[Item]],
+    reached: Callable[[float], None] = lambda _: None,
+) -> Rendered:
+    """The first stream is the video. Each is in order of time."""
+    frames, *others = map(iter, streams)
+    with ExitStack() as undo:
+        file = undo.enter_context(closing(WholeFile(spec, tracks)))
+        count, end = 0, 0.0
+        # The first frame comes first, since the file's header tells when it was on screen.
+        first = itertools.islice(frames, 1)
+        for item in itertools.chain(first, heapq.merge(frames, *others, key=lambda one: one.time)):
+            file.write(item)
+            if is_frame(item):
+                count, end = count + bool(item.data), item.end
+                reached(end)
+        file.finish()
+        undo.pop_all()
+    return Rendered(file, count, end, tracks.video.size)
+
+
+def captions_for(events: Iterable[Annotation], size: Size) -> Filter:
+    from recorder.filters.captions import CaptionFilter  # Only captions need Pillow.
+
+    captions = CaptionFilter(size)
+    for event in events:
+        captions.add(event.time, event)
+    return captions
+
+
+def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
+    is_hidden = info.pointer and any(mask.has_point(*info.pointer) for mask in masks)
+    damage = Damage(piece for rect in info.damage for piece in without(rect, masks))
+    return info._replace(damage=damage, pointer=None if is_hidden else info.pointer)
+
+
+class Renderer:
+    def __init__(self, spec: ClipSpec, spans: list[Span]) -> None:
+        self._spec, self._spans, self._format = spec, spans, FORMATS[spec.format]
+        self.duration = sum(span.end - span.start for span in spans)
+        seconds: Counter[tuple[object, ...]] = Counter()
+        for video, start, end in spans:
+            seconds[video.track[:3]] += end - start  # type: ignore[assignment]
+        # The kind of video that fills most of the clip sets its size, and is the one to copy.
+        commonest = seconds.most_common(1)[0][0]
+        self._main = next(span.video for span in spans if span.video.track[:3] == commonest)
+        source = self._main.track
+        usual = source.codec if source.codec in self._format.codecs else self._format.codecs[0]
+        self.codec = spec.codec or usual
+        self.quantiser = spec.quantiser or quantiser(source)
+        self._has_index = spec.index
+        if spec.index is None:
+            self._has_index = any(span.video.has_frame_rows for span in spans)
+        most = max((span.video.audio for span in spans), key=len)
+        self.audio_titles = [title or "" for _, title in most] if self._format.audio_encoder else []
+
+    def render(self, budget: Budget | None, progress: Callable[[float], None]) -> Rendered:
+        """Raises SizeLimitReached if it does not fit."""
+        spec = self._spec
+        size = spec.size or self._main.track.size
+        if budget:
+            size = Size(*(max(2, round(side * budget.scale)) for side in size))
+        size = size.even if input_format(self.codec) == "nv12" else size
+        events = annotations(self._spans, size, spec.masks)
+        captions = captions_for(events, size) if spec.captions else None
+        painter = Painter(size, input_format(self.codec), spec.masks, captions)
+        with ExitStack() as parts:
+            splicer = self._splicer(size, painter, budget, parts)
+            audio = [self._audio(number, budget) for number in range(len(self.audio_titles))]
+            file_spec = (
+                GifSpec(spec.destination, bool(self._has_index), spec.fit)
+                if spec.format == "gif"
+                else FileSpec(spec.destination, spec.format, bool(self._has_index), spec.fit)
+            )
+            return write_items(
+                file_spec,
+                Tracks(splicer.track, tuple(track for track, _ in audio)),
+                [splicer.packets(self._shots(), self.duration), events, *(one for _, one in audio)],
+                lambda time: progress(time / self.duration),
+            )
+
+    def _splicer(
+        self, size: Size, painter: Painter, budget: Budget | None, parts: ExitStack
+    ) -> Splicer:
+        spec, source = self._spec, self._main.track
+        limits = (spec.fps, self._format.max_fps, budget.fps if budget else None)
+        fps = min((Fraction(limit) for limit in limits if limit), default=None)
+        if spec.constant_rate:
+            fps = fps or source.fps
+        settings = EncoderSettings(
+            size,
+            fps or source.fps,
+            1 / fps if fps and spec.constant_rate else TIME_BASE,
+            budget.quantiser if budget else self.quantiser,
+            "high" if budget else "low",
+            constant_rate=spec.constant_rate,
+        )
+        is_unchanged = not (budget or fps or spec.quantiser or painter.changes_pictures)
+        if is_unchanged and (self.codec, size) == (source.codec, source.size):
+            copies = source if self._main.can_be_copied else None
+            if copies and all(self._is_whole_copy(span, source) for span in self._spans):
+                return Splicer(None, painter, copies)
+            if copies and (encoder := matching_encoder(source, settings)):
+                return Splicer(parts.enter_context(closing(encoder)), painter, copies)
+        encoder = parts.enter_context(closing(open_software(self.codec, settings)))
+        return Splicer(encoder, painter, None, fps)
+
+    @staticmethod
+    def _is_whole_copy(span: Span, track: VideoTrack) -> bool:
+        return not span.start and span.video.can_be_copied and span.video.track[:3] == track[:3]
+
+    def _shots(self) -> Iterator[Shot]:
+        at = 0.0
+        for video, group in itertools.groupby(self._spans, lambda span: span.video):
+            cuts = [(span.start, span.end) for span in group]
+            start = cuts[0][0]
+            shots = shots_with_info(video, start) if self._has_index else video.shots(start)
+            starts, offset = iter(cuts), 0.0
+            for shot in between(shots, cuts, at):
+                if shot.after_cut:
+                    offset = next(starts)[0] - shot.time
+                yield shot._replace(info=self._info(video, shot, shot.time + offset))
+            at += sum(end - start for start, end in cuts)
+            video.close()
+
+    def _info(self, video: Video, shot: Shot, source_time: float) -> FrameInfo | None:
+        size, info = video.track.size, shot.info
+        if not info or shot.after_cut:
+            if not video.clock:
+                return info
+            wall = video.clock.wall_at(source_time)
+            info = info or FrameInfo(wall, None, size)
+            monotonic = info.monotonic and info.monotonic + wall - info.wall
+            damage = Damage([size.rect] if shot.after_cut else [])
+            info = info._replace(wall=wall, monotonic=monotonic, damage=damage)
+        return _masked(info, self._spec.masks) if self._spec.masks else info
+
+    def _audio(self, number: int, budget: Budget | None) -> tuple[AudioTrack, Iterator[Packet]]:
+        name, bit_rate = self._format.audio_encoder, budget.audio_bit_rate if budget else None
+        (span, *others), title = self._spans, self.audio_titles[number]
+        if not (others or bit_rate) and span.video.can_be_copied:
+            codec = span.video.audio[number][0]
+            if sound.CODEC_OF_ENCODER[name] == codec:
+                track = AudioEncoder(name, number + 1, title).track
+                return track, sound.copied(span, number, track)
+        encoder = AudioEncoder(name, number + 1, title, bit_rate)
+        return encoder.track, sound.encoded(self._spans, number, encoder)

@@ -1,0 +1,102 @@
+"""Writes the end of a replay buffer to a file."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+
+from recorder.config.spec import SaveSpec
+from recorder.encode.base import EncoderSettings
+from recorder.encode.table import input_format, open_software
+from recorder.errors import StateError
+from recorder.footage.painter import Painter
+from recorder.footage.render import write_items
+from recorder.footage.shots import ROUNDING, Shot, shots_of
+from recorder.footage.sound import renumbered
+from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
+from recorder.media.frame import Damage
+from recorder.media.packet import Annotation, Item, Packet, Tracks, VideoTrack, is_frame
+from recorder.media.ring import PacketRing, Trimmed
+from recorder.results import Saved
+
+_AUDIO_LEAD = 0.1
+
+
+def _last(ring: PacketRing, spec: SaveSpec, until: float | None) -> tuple[list[Item], float, float]:
+    """The items from a keyframe to the frame at `until`, and the stretch that is wanted of them."""
+    entries = ring.entries()
+    frames = [entry for entry in entries if entry.track == 0]
+    keyframes = [frame.time for frame in frames if frame.keyframe]
+    if not keyframes:
+        raise StateError("the replay buffer holds nothing yet")
+    until = frames[-1].time if until is None else max(until, keyframes[0])
+    end = max(frame.end for frame in frames if frame.time <= until + ROUNDING)
+    start = max(keyframes[0], end - spec.last)
+    keyframe = max(time for time in keyframes if time <= start)
+    items = [
+        pickle.loads(ring.data(entry))
+        for entry in entries
+        if keyframe - (_AUDIO_LEAD if entry.track > 0 else 0) <= entry.time
+        and (entry.track != 0 or entry.time < end - ROUNDING)
+    ]
+    return items, start if spec.is_exact else keyframe, end
+
+
+def _splicer(spec: SaveSpec, track: VideoTrack, needs_encoder: bool, parts: ExitStack) -> Splicer:
+    painter = Painter(track.size, input_format(track.codec))
+    if not needs_encoder:
+        return Splicer(None, painter, track)
+    settings = EncoderSettings(
+        track.size, track.fps, TIME_BASE, spec.video.quantiser, spec.video.effort
+    )
+    matching = matching_encoder(track, settings)
+    encoder = parts.enter_context(closing(matching or open_software(track.codec, settings)))
+    return Splicer(encoder, painter, track if matching else None)
+
+
+def _from_the_cut(shots: Iterator[Shot], start: float) -> Iterator[Shot]:
+    """The first frame has been on screen since before the cut."""
+    first = next(shots)
+    if (info := first.info) and first.packet:
+        later = max(0.0, start - first.packet.time)
+        monotonic = info.monotonic and info.monotonic + later
+        damage = Damage([info.size.rect])
+        first = first._replace(
+            info=info._replace(wall=info.wall + later, monotonic=monotonic, damage=damage)
+        )
+    yield first
+    yield from shots
+
+
+def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
+    """It runs in a process of its own, whether the recording goes on or has ended."""
+    with closing(PacketRing(memory)) as ring:
+        found = None
+        while found is None:
+            with suppress(Trimmed):
+                found = _last(ring, spec, until)
+        tracks: Tracks = pickle.loads(ring.header)
+    items, start, end = found
+    frames = [item for item in items if is_frame(item)]
+    annotations = [
+        item._replace(time=max(0.0, item.time - start))
+        for item in items
+        if isinstance(item, Annotation) and start - ROUNDING <= item.time < end
+    ]
+    packets = [item for item in items if isinstance(item, Packet)]
+    audio = [
+        renumbered(
+            iter([(one.time, one.data) for one in packets if one.track == number]),
+            *(track, number, start, end),
+        )
+        for number, track in enumerate(tracks.audio, 1)
+    ]
+    with ExitStack() as parts:
+        splicer = _splicer(spec, tracks.video, start > frames[0].time, parts)
+        shots = between(shots_of(frames, tracks.video, end), [(start, end)], 0.0)
+        video = splicer.packets(_from_the_cut(shots, start), end - start)
+        annotations.sort(key=lambda one: one.time)
+        made = write_items(
+            spec.file, tracks._replace(video=splicer.track), [video, annotations, *audio]
+        )
+    with closing(made.file):
+        return Saved(made.file.publish(), round(made.duration, 3), made.frames, made.file.bytes)

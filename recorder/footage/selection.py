@@ -1,0 +1,238 @@
+"""From the moments that a user names to the parts of videos that lie between them."""
+
+import itertools
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from recorder.config import parsers
+from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock
+from recorder.errors import UsageError
+from recorder.footage.archive import SEAM, Archive, Place, local_time
+from recorder.footage.shots import ROUNDING
+from recorder.footage.video import Video
+
+_SLACK = 1.0  # People type whole seconds, and a segment's name has no more.
+_MOST_LISTED = 8
+_MOST_DAYS = 3660
+_FRAME = 1 / 60
+
+
+class NotCovered(UsageError):
+    def __init__(self, message: str, wall: float | None = None) -> None:
+        super().__init__(message)
+        self.wall = wall
+
+
+class Span(NamedTuple):
+    video: Video
+    start: float
+    end: float
+
+
+def _listed(words: list[str]) -> str:
+    return ", ".join(words[:_MOST_LISTED]) + (", …" if words[_MOST_LISTED:] else "")
+
+
+class Locator:
+    """Finds moments in one archive."""
+
+    def __init__(self, archive: Archive, source: str) -> None:
+        self._archive, self._source = archive, source
+
+    def place(
+        self,
+        moment: Moment,
+        after: Place | None = None,
+        is_end: bool = False,
+        is_exact: bool = False,
+    ) -> Place:
+        """A time with no day means the first one `after` that place, if one is given."""
+        if isinstance(moment, Offset):
+            return self._at_offset(moment)
+        if isinstance(moment, AtMark):
+            return self._at_mark(moment.text, is_end)
+        walls = [moment.wall] if isinstance(moment, Instant) else self._walls(moment, after)
+        # The slack only ever narrows the stretch.
+        slack = 0.0 if is_exact else -_SLACK if is_end else _SLACK
+        found = {
+            wall: self._archive.places_at(wall) or self._archive.edge_near(wall, slack)
+            for wall in walls
+        }
+        if len(covered := [wall for wall in walls if found[wall]]) > 1:
+            raise UsageError(
+                f"{self._source} shows that time more than once; give one of: "
+                + _listed([local_time(wall) for wall in reversed(covered)])
+            )
+        if not covered:
+            raise self._not_covered(walls[-1])
+        if len(places := found[covered[0]]) > 1:
+            files = [f"{self._archive.paths[number]} at {at:.3f}" for number, at in places]
+            raise UsageError(
+                f"several videos show {local_time(covered[0])}; give one: {_listed(files)}"
+            )
+        return places[0]
+
+    def _not_covered(self, wall: float) -> NotCovered:
+        words = [f"{self._source} does not show {local_time(wall)}: {self._archive.coverage(wall)}"]
+        words += map(str, list(self._archive.problems.values())[:1])
+        return NotCovered("; ".join(words), wall)
+
+    def _walls(self, moment: OnClock, after: Place | None) -> list[float]:
+        now = time.time()
+        if moment.day:
+            days = [moment.day]
+        else:
+            video = self._archive.video(after.number) if after else None
+            since = video.clock.wall_at(after.time) if after and video and video.clock else None
+            if since is not None:
+                return self._nearest(moment, since, 1)
+            if moment.weekday is not None:
+                return self._nearest(moment, now, -1)
+            extent = self._archive.extent() or (now, now)
+            first, last = (datetime.fromtimestamp(wall, moment.zone).date() for wall in extent)
+            count = min(max(0, (last - first).days), _MOST_DAYS)
+            days = [last - timedelta(back) for back in range(count, -1, -1)]
+        if not (walls := [wall for day in days for wall in moment.walls_on(day)]):
+            raise UsageError(f"there was no {moment.time} on {days[-1]}: the clocks went forward")
+        return walls
+
+    @staticmethod
+    def _nearest(moment: OnClock, wall: float, direction: int) -> list[float]:
+        today = datetime.fromtimestamp(wall, moment.zone).date()
+        for day in (today + timedelta(direction * count) for count in itertools.count()):
+            walls = [one for one in moment.walls_on(day) if direction * (one - wall) > 0]
+            if walls and moment.weekday in (None, day.weekday()):
+                return walls
+        raise AssertionError
+
+    def _at_offset(self, offset: Offset) -> Place:
+        videos = self._archive.backwards() if offset.from_end else self._archive.videos()
+        rest, last = offset.seconds, None
+        for number, video in videos:
+            if rest <= video.duration:
+                return Place(number, video.duration - rest if offset.from_end else rest)
+            rest -= video.duration
+            last = Place(number, 0.0 if offset.from_end else video.duration)
+        if not last:
+            raise next(iter(self._archive.problems.values()))
+        if offset.from_end or rest <= _SLACK:
+            return last
+        raise UsageError(
+            f"{self._source} ends at {offset.seconds - rest:.3f} s, before {offset.seconds:g} s; "
+            "for a time on the clock, give its day too, as in `today 14:02`"
+        )
+
+    def _at_mark(self, text: str, is_end: bool) -> Place:
+        marks = [
+            (mark.label or "", Place(number, mark.time))
+            for number, video in self._archive.videos()
+            for mark in video.marks
+        ]
+        wanted, shift = text, 0.0
+        labels = {label for label, _ in marks}
+        if text not in labels and (shifted := re.fullmatch(r"(.*\S)\s*([+-])\s*(\d.*)", text)):
+            with suppress(ValueError):
+                wanted, shift = shifted[1], float(f"{shifted[2]}{parsers.duration(shifted[3])}")
+        places = [place for label, place in marks if label == wanted]
+        places = places or [place for label, place in marks if label.strip() == wanted.strip()]
+        if not places:
+            known = _listed([repr(label) for label in dict.fromkeys(dict(marks))]) or "none"
+            raise UsageError(f"{self._source} has no mark {text!r}; it has: {known}")
+        if places[1:]:
+            times = _listed([self._describe(place) for place in places])
+            raise UsageError(f"{len(places)} marks are {wanted!r}; give the time of one: {times}")
+        # A stretch that ends at a mark shows the mark's own frame.
+        return self._moved(places[0], shift + (_FRAME if is_end and not shift else 0))
+
+    def _describe(self, place: Place) -> str:
+        video = self._archive.video(place.number)
+        if len(self._archive.paths) > 1 and video and video.clock:
+            return local_time(video.clock.wall_at(place.time))
+        return f"{place.time:.3f}"
+
+    def _moved(self, place: Place, seconds: float) -> Place:
+        """That much footage later or earlier, as far as there is any."""
+        number, at = place.number, place.time + seconds
+        if at < 0:
+            for number, video in self._archive.videos(reversed(range(place.number))):  # noqa: B007
+                if (at := at + video.duration) >= 0:
+                    break
+            return Place(number, max(at, 0.0))
+        for number, video in self._archive.videos(range(place.number, len(self._archive.paths))):
+            place = Place(number, min(at, video.duration))
+            if (at := at - video.duration) <= ROUNDING + _FRAME:
+                break
+        return place
+
+    def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
+        first = self.place(start or Offset(0))
+        last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
+        spans = [
+            Span(
+                video,
+                first.time if number == first.number else 0.0,
+                last.time if number == last.number else video.duration,
+            )
+            for number, video in self._archive.videos(range(first.number, last.number + 1))
+        ]
+        if not (spans := [span for span in spans if span.end - span.start > ROUNDING]):
+            raise UsageError(
+                f"the stretch is empty: it begins at {self._describe(first)}, "
+                f"and ends at {self._describe(last)}"
+            )
+        if not self._archive.is_series:
+            self._refuse_overlaps(spans)
+        return spans
+
+    def _refuse_overlaps(self, spans: list[Span]) -> None:
+        for one, following in itertools.pairwise(span.video for span in spans):
+            if one.clock and (following.start or 0) < one.clock.stretches[-1].wall_end - _SLACK:
+                raise UsageError(f"{one.path} and {following.path} overlap: give one of them")
+
+
+def choose(archives: list[Archive], source: str, moment: Moment | None) -> Archive:
+    """The only series that shows the moment."""
+    if len(archives) == 1:
+        return archives[0]
+    showing, refusals = [], []
+    for archive in archives:
+        try:
+            if isinstance(moment, Instant | OnClock | AtMark):
+                Locator(archive, f"the series {archive.name} in {source}").place(moment)
+            showing.append(archive)
+        except UsageError as refusal:
+            refusals.append(str(refusal))
+    if not showing:
+        raise NotCovered("; ".join(refusals[:_MOST_LISTED]))
+    if showing[1:]:
+        names = _listed([archive.name for archive in showing])
+        raise UsageError(
+            f"several videos in {source} show that; pick a series with --name: {names}"
+        )
+    return showing[0]
+
+
+class Jump(NamedTuple):
+    """A place in a row of spans at which the wall clock leaps."""
+
+    time: float  # from the start of the first span
+    wall_before: float
+    wall_after: float
+
+
+def jumps(spans: list[Span]) -> Iterator[Jump]:
+    offset, reached, before = 0.0, None, None
+    for video, start, end in spans:
+        for stretch in video.clock.stretches if video.clock else ():
+            if stretch.start < end and stretch.end > start:
+                begin = max(start, stretch.start)
+                wall = stretch.wall_start + begin - stretch.start
+                is_seam = video is not before and abs(wall - (reached or 0)) < SEAM
+                if reached is not None and not is_seam:
+                    yield Jump(offset + begin - start, reached, wall)
+                reached, before = wall + min(end, stretch.end) - begin, video
+        offset += end - start

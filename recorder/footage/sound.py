@@ -1,0 +1,110 @@
+"""The sound of spans of video: copied where it is one piece, and else encoded anew."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import av
+import numpy as np
+
+from recorder.encode.audio import AudioEncoder
+from recorder.footage.selection import Span
+from recorder.media.packet import AUDIO_TIME_BASE, SAMPLE_RATE, AudioTrack, Packet, Samples
+
+CODEC_OF_ENCODER = {"aac": "aac", "libopus": "opus"}
+_SILENT_BYTES = 8  # No packet of AAC or Opus that is this small holds any sound.
+_DRIFT = 0.005  # Matroska's times are rounded, so packets count as gapless within this.
+_FADE = SAMPLE_RATE // 500  # Without a fade at each side, a cut would click.
+_BLOCK = SAMPLE_RATE // 2
+_WORTH_A_SEEK = 10.0
+
+
+def decoded(
+    span: Span, number: int, skips_silence: bool = False
+) -> Iterator[tuple[float, Samples]]:
+    """Pieces of that track with their times, from a little before the span to its end."""
+    resampler, expected = av.AudioResampler("fltp", "stereo", SAMPLE_RATE), math.inf
+    with span.video.reading():
+        for packet in span.video.audio_packets(number, span.start):
+            if skips_silence and packet.size <= _SILENT_BYTES:
+                if packet.pts * packet.time_base >= span.end:
+                    return
+                continue
+            for frame in itertools.chain.from_iterable(map(resampler.resample, packet.decode())):
+                time = frame.time or 0.0
+                time = expected if abs(time - expected) < _DRIFT else time
+                if time >= span.end:
+                    return
+                expected = time + frame.samples / SAMPLE_RATE
+                yield time, frame.to_ndarray().astype(np.float32, copy=False)
+
+
+class _Reader:
+    """Reads one track forward, by sample numbers. Where it has no sound, that is silence."""
+
+    def __init__(self, span: Span, number: int) -> None:
+        has_track = number < len(span.video.audio)
+        self._pieces = decoded(span, number) if has_track else iter(())
+        self._piece = next(self._pieces, None)
+
+    def read(self, first: int, count: int) -> Samples:
+        result = np.zeros((2, count), np.float32)
+        while self._piece:
+            time, samples = self._piece
+            offset = round(time * SAMPLE_RATE) - first
+            start, end = max(0, offset), min(count, offset + samples.shape[1])
+            if start < end:
+                result[:, start:end] = samples[:, start - offset : end - offset]
+            if offset + samples.shape[1] > count:
+                break
+            self._piece = next(self._pieces, None)
+        return result
+
+
+def encoded(spans: list[Span], number: int, encoder: AudioEncoder) -> Iterator[Packet]:
+    written, elapsed = 0, 0.0
+    reader, reached = None, Span(spans[0].video, 0, 0)
+    for place, span in enumerate(spans):
+        video, start, end = span
+        if not reader or video is not reached.video or start > reached.end + _WORTH_A_SEEK:
+            reader = _Reader(span._replace(end=video.duration + 1), number)
+        elapsed, reached = elapsed + end - start, span
+        length = round(elapsed * SAMPLE_RATE) - written
+        # Segments join with no cut, so they need no fade.
+        fades_in = place > 0 and start > 0
+        fades_out = place + 1 < len(spans) and end < video.duration
+        for done in range(0, length, _BLOCK):
+            samples = reader.read(round(start * SAMPLE_RATE) + done, min(_BLOCK, length - done))
+            places = done + np.arange(samples.shape[1], dtype=np.float32)
+            if fades_in:
+                samples *= np.minimum(places / _FADE, 1)
+            if fades_out:
+                samples *= np.minimum((length - places) / _FADE, 1)
+            yield from encoder.encode(samples)
+        written += length
+    yield from encoder.close()
+
+
+def renumbered(
+    packets: Iterator[tuple[float, bytes]], track: AudioTrack, number: int, start: float, end: float
+) -> Iterator[Packet]:
+    """The packets, each with its time, that are heard from `start` to `end`, to half a packet.
+
+    Players skip the priming at the start of a file, so that much comes before `start`.
+    """
+    size = track.packet_samples
+    lead = (track.priming + size / 2) / SAMPLE_RATE
+    pts, length = -track.priming, round((end - start) * SAMPLE_RATE)
+    for time, data in itertools.dropwhile(lambda packet: packet[0] + lead < start, packets):
+        if (due := round((time - start) * SAMPLE_RATE)) > pts + size:  # The sound has a hole.
+            pts = due
+        if pts >= length:
+            return
+        yield Packet(number, data, pts, min(size, length - pts), AUDIO_TIME_BASE, True)
+        pts += size
+
+
+def copied(span: Span, number: int, track: AudioTrack) -> Iterator[Packet]:
+    packets = span.video.audio_packets(number, span.start)
+    timed = ((float(one.pts * one.time_base), bytes(one)) for one in packets)
+    return renumbered(timed, track, number + 1, span.start, span.end)
