@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features soak gif
+.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -37,6 +37,9 @@ bench-wayland: packages-bench .venv/ready
 bench-features: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.features $(ARGS)
 
+bench-footage: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.footage $(ARGS)
+
 bench-service: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.service $(ARGS)
 
@@ -45,6 +48,9 @@ soak: packages-test .venv/ready
 
 gif: packages-test .venv/ready
 	$(BIN)/python -m rig.readme_gif
+
+screenshot: packages-test .venv/ready
+	$(BIN)/python -m rig.readme_review
 
 packages-%:
 	scripts/system-packages $*

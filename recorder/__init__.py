@@ -16,6 +16,7 @@ from recorder.system.loading import on_first_use
 from recorder.version import __version__
 
 if TYPE_CHECKING:
+    from recorder.api.footage import clip, review
     from recorder.api.foreground import Recording, record
     from recorder.api.glrecorder import GLRecorder
     from recorder.api.screen_frames import ScreenFrame, frames
@@ -31,8 +32,10 @@ else:
         RecordingStatus="results",
         ScreenFrame="api.screen_frames",
         Status="results",
+        clip="api.footage",
         frame_at="footage.lookup",
         frames="api.screen_frames",
+        review="api.footage",
         record="api.foreground",
     )
 
@@ -52,7 +55,9 @@ __all__ = [
     "Status",
     "UsageError",
     "__version__",
+    "clip",
     "frame_at",
     "frames",
     "record",
+    "review",
 ]

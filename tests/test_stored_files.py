@@ -9,6 +9,7 @@ import pytest
 
 import recorder
 from rig import card
+from rig.video import Video
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("data").iterdir()), ids=lambda p: p.name)
@@ -43,3 +44,10 @@ def test_retention_goes_on_with_the_ledger(stored, x11):
     x11.run_for(2.2)
     x11.client.stop()
     assert len(old) >= 4 and not any(path.exists() for path in old)
+
+
+@pytest.mark.parametrize("source", ["a.mp4", "kiosk"])
+def test_a_clip_and_a_page_of_them(stored, source):
+    recorder.clip(source, "clip.mp4", start=0.05)
+    assert Video("clip.mp4").numbers[-3:] == [1, 2, 3] and len(marks(Path("clip.mp4.jsonl"))) == 3
+    assert Path(recorder.review(source)).read_text().count('"type":"mark"') == 3

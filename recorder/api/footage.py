@@ -1,0 +1,58 @@
+"""Python's way to `recorder clip` and `recorder review`."""
+
+import logging
+import os
+from typing import Any
+
+from recorder.config import layers, parsers, paths
+from recorder.config.options import FILE_KEYS, ClipOptions, Options, parsed
+from recorder.config.resolve import resolve_clip, resolve_review
+from recorder.footage.clip import make_clip
+from recorder.footage.fit import Progress
+from recorder.results import Clip
+from recorder.system import logs
+
+PathLike = str | os.PathLike[str]
+log = logging.getLogger(__name__)
+
+
+def clip(
+    source: PathLike,
+    output: PathLike | None = None,
+    *,
+    progress: Progress = lambda stage, share: None,
+    **options: Any,
+) -> Clip:
+    """Makes a new file from a recording or a folder of segments.
+
+    `start`, `end` and `at` take seconds, a timedelta, a datetime, or text as the command does.
+    `progress` is called with the name of a stage, and the share of it that is done.
+    """
+    chosen = ClipOptions.parse(layers.for_clip(options))
+    if chosen.verbose:
+        logs.be_verbose()
+    path = paths.absolute(parsed("source", os.fspath(source), parsers.text))
+    made = make_clip(resolve_clip(path, paths.output(output), chosen), progress)
+    for note in made.notes:
+        log.warning("%s", note)
+    return made
+
+
+def review(
+    *sources: PathLike,
+    output: PathLike | None = None,
+    progress: Progress = lambda stage, share: None,
+    **options: Any,
+) -> str:
+    """Writes one HTML page that plays these recordings or folders, and returns its path."""
+    from recorder.footage.review import entries_of, write_page  # Only this needs Pillow.
+
+    given = [paths.absolute(parsed("source", os.fspath(one), parsers.text)) for one in sources]
+    chosen = Options.parse(layers.merged(options, FILE_KEYS))
+    destination = resolve_review(given, paths.output(output), chosen)
+    entries = list(dict.fromkeys(entry for source in given for entry in entries_of(source)))
+    title = os.path.basename(os.path.abspath(given[0])) if len(given) == 1 else "Recordings"
+    page = write_page(entries, destination, title, progress)
+    for problem in page.problems:
+        log.warning("left out: %s", problem)
+    return page.path

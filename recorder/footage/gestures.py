@@ -1,0 +1,87 @@
+"""Groups raw input into what a person would call one action. It is pure."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from recorder.media.input import position_of, shortcut_name, typed_text
+from recorder.media.packet import Annotation, AnnotationType
+
+_LONGEST_CLICK = 4  # pixels
+_TYPING_GAP, _SCROLL_GAP = 2.0, 0.5
+
+
+@dataclass
+class Gesture:
+    type: str  # click, drag, scroll, shortcut, text or mark
+    first: Annotation
+    last: Annotation
+    text: str | None = None
+    button: str | None = None
+    scroll: tuple[int, int] | None = None
+
+    @property
+    def position(self) -> tuple[int, int] | None:
+        return None if self.type == "mark" else position_of(self.first)
+
+    @property
+    def data(self) -> Any:
+        return self.first.fields.get("data")
+
+    def in_words(self) -> str:
+        if self.text is not None:
+            return self.text
+        place = "{}, {}".format(*self.position or "??")
+        if self.scroll:
+            across, down = self.scroll
+            ways = (("down", down), ("up", -down), ("right", across), ("left", -across))
+            return (
+                f"{' and '.join(f'{way} {count}' for way, count in ways if count > 0)} at {place}"
+            )
+        if self.type == "drag":
+            place += " to {}, {}".format(*position_of(self.last) or "??")
+        return place if self.button == "left" else f"{place}, {self.button}"
+
+
+def _steps(event: Annotation) -> tuple[int, int]:
+    match event.fields.get("dx"), event.fields.get("dy"):
+        case int(across), int(down):
+            return across, down
+    return 0, 0
+
+
+def gestures(events: Iterable[Annotation]) -> list[Gesture]:
+    """The events are marks and input, in order of time."""
+    found: list[Gesture] = []
+    held: dict[str, Gesture] = {}
+    for event in events:
+        last = found[-1] if found else None
+        gap = event.wall - last.last.wall if last else math.inf
+        if event.type == AnnotationType.MARK:
+            found.append(Gesture("mark", event, event, event.label or ""))
+        elif event.type == AnnotationType.BUTTON:
+            button = str(event.fields.get("button"))
+            if event.fields.get("pressed"):
+                found.append(Gesture("click", event, event, button=button))
+                held[button] = found[-1]
+            elif click := held.pop(button, None):
+                click.last = event
+                ends = click.position, position_of(event)
+                if ends[0] and ends[1] and math.dist(ends[0], ends[1]) > _LONGEST_CLICK:
+                    click.type = "drag"
+        elif event.type == AnnotationType.SCROLL:
+            across, down = _steps(event)
+            # A turn of the wheel the other way is a new action.
+            goes_on = last and last.scroll and last.scroll[0] * across + last.scroll[1] * down > 0
+            if last and last.scroll and goes_on and gap <= _SCROLL_GAP:
+                last.last, last.scroll = event, (last.scroll[0] + across, last.scroll[1] + down)
+            else:
+                found.append(Gesture("scroll", event, event, scroll=(across, down)))
+        elif not (text := typed_text(event)):
+            found.append(Gesture("shortcut", event, event, shortcut_name(event)))
+        elif last and last.type == "text" and gap <= _TYPING_GAP:
+            last.last, last.text = event, f"{last.text}{text}"
+        else:
+            found.append(Gesture("text", event, event, text))
+    return found

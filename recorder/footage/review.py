@@ -1,0 +1,160 @@
+"""Writes the page that plays recordings, with where things happened in them."""
+
+import base64
+import html
+import io
+import json
+import os
+import shlex
+import string
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from PIL import Image
+
+from recorder.config import paths
+from recorder.config.spec import Destination
+from recorder.errors import RecorderError, UsageError
+from recorder.footage.activity import Interval, merged, screen_events, sounds
+from recorder.footage.archive import list_folder
+from recorder.footage.gestures import gestures
+from recorder.footage.lookup import Cursor
+from recorder.footage.selection import Span
+from recorder.footage.video import Video
+from recorder.media.geometry import Size
+from recorder.outputs.series import series_of
+from recorder.outputs.storage import NewFile, write_whole
+
+FAILURE_MARK = "failure"  # A test's video is shown by the picture at this mark.
+_POSTER = Size(288, 162)
+_BURST = 0.15  # Changes that follow each other this closely are one step for the keys.
+_MOST_DATA = 300
+
+
+class Entry(NamedTuple):
+    path: str
+    series: str | None = None
+    title: str | None = None  # None is the file's name
+    verdict: str | None = None  # of a test
+
+
+class Page(NamedTuple):
+    path: str
+    problems: list[str]
+
+
+def entries_of(source: str) -> list[Entry]:
+    if not os.path.isdir(source):
+        Video(source).close()  # A file that was named must be usable.
+        return [Entry(source)]
+    entries = [
+        Entry(path, archive.name if archive.is_series else None)
+        for archive in list_folder(source)
+        for path in archive.paths
+        if not path.lower().endswith(".gif")  # A browser cannot seek in one.
+    ]
+    if not entries:
+        raise UsageError(f"{source} holds no recordings")
+    return entries
+
+
+def _readable(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _poster(video: Video, is_segment: bool) -> str:
+    failures = [mark for mark in video.marks if mark.label == FAILURE_MARK]
+    marks = failures or video.marks
+    # A segment's first frame is its only one that is cheap to decode.
+    time = 0.0 if is_segment else marks[-1].time if marks else video.duration / 2
+    width, height = video.track.size.fitted_in(_POSTER).size
+    frame = Cursor(video).picture_at(time).reformat(width, height, "rgb24", interpolation="AREA")
+    Image.fromarray(frame.to_ndarray()).save(jpeg := io.BytesIO(), "JPEG", quality=70)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+
+
+def _rounded(rows: Sequence[Sequence[float]]) -> list[list[float]]:
+    return [[round(value, 3) for value in row] for row in rows]
+
+
+def _relative(path: str, folder: str) -> str:
+    parent, name = os.path.split(path)
+    return os.path.relpath(os.path.join(os.path.realpath(parent), name), os.path.realpath(folder))
+
+
+def _argument(path: str) -> str:
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+def _describe(entry: Entry, folder: str) -> dict[str, Any]:
+    relative = _relative(entry.path, folder)
+    with closing(Video(entry.path)) as video:
+        span = Span(video, 0.0, video.duration)
+        changes = merged((Interval(time, time) for time in screen_events(span)), _BURST)
+        events = sorted([*video.marks, *video.inputs()], key=lambda one: one.time)
+        source = _argument(relative)
+        if entry.series:
+            source = _argument(os.path.dirname(relative) or ".")
+            source += f" --name={shlex.quote(series_of(entry.series))}"
+        return {
+            "title": _readable(entry.title or os.path.basename(entry.path)),
+            "url": f"./{quote(os.fsencode(relative))}",
+            "source": _readable(source),
+            "series": entry.series and _readable(series_of(entry.series)),
+            "verdict": entry.verdict,
+            "poster": _poster(video, bool(entry.series)),
+            "size": video.track.size,
+            "duration": round(video.duration, 3),
+            "stretches": _rounded(video.clock.stretches if video.clock else []),
+            "changes": _rounded(changes),
+            "sounds": _rounded(merged(sounds(span))),
+            "moments": [
+                {
+                    "time": round(one.first.time, 3),
+                    "type": one.type,
+                    "text": one.in_words(),
+                    "data": None if one.data is None else _as_json(one.data)[:_MOST_DATA],
+                }
+                for one in gestures(events)
+            ],
+        }
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write_page(
+    entries: Sequence[Entry],
+    destination: Destination,
+    title: str,
+    progress: Callable[[str, float], None] = lambda *_: None,
+) -> Page:
+    """A video that cannot be read is left out, and named among the problems."""
+    NewFile(destination).close()  # It is refused now, and not after the work.
+    folder, videos, problems = os.path.dirname(destination.path), [], []
+    pool = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))
+    try:
+        for done, future in enumerate([pool.submit(_describe, one, folder) for one in entries]):
+            progress("looking", done / len(entries))
+            try:
+                videos.append(future.result())
+            except RecorderError as problem:
+                problems.append(str(problem))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if not videos:
+        raise UsageError(f"none of the recordings can be used: {problems[0]}")
+    links = (f'<li><a href="{one["url"]}">{html.escape(one["title"])}</a></li>' for one in videos)
+    page = string.Template(paths.packaged("review.html")).substitute(
+        title=html.escape(_readable(title)),
+        style=paths.packaged("review.css"),
+        script=paths.packaged("review.js"),
+        links="".join(links),
+        # With no "<" in it, no label can end the element that holds it.
+        data=json.dumps(videos, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    return Page(write_whole(destination, page.encode()), problems)
