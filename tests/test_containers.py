@@ -229,3 +229,53 @@ def test_as_process_1(screen, user, root, verb):
     screen.show(1)
     first.send_signal(signal.SIGTERM)
     assert outer.wait(5) == 0 and Video("a.mp4").last.number == 1
+
+
+def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, screen, user):
+    screen.painter.put(np.random.default_rng(0).integers(0, 256, (230, 640, 3)), 0, 100)
+    user.run(*flags(remote), "screenshot", "here/a.png", "--download", "--size=3000x1688")
+    assert os.path.getsize("here/a.png") > 1 << 20
+    assert np.array(Image.open("here/a.png")).shape == (1688, 3000, 3)
+    with recorder.Client(**remote) as client:
+        client.start("a.mp4", replay="1m", index=True)
+        Stage(screen, user, client).play([1, 2])
+        saved = client.save("here/", download=True)
+        client.stop()
+        made = client.clip("a.mp4", "here/b.mkv", start=0.01, download=True, file_mode="640")
+    assert Video(saved.output).numbers == [0, 1, 2] and Video(made.output).last.number == 2
+    assert (
+        made.output == f"{user.home}/here/b.mkv" and os.stat(made.output).st_mode & 0o777 == 0o640
+    )
+    assert os.path.exists("here/b.mkv.jsonl") and sorted(os.listdir("out")) == [
+        "a.mp4",
+        "a.mp4.jsonl",
+    ]
+    assert "exists" in user.error(*flags(remote), "clip", "a.mp4", "here/b.mkv", "--download")
+    user.error(*flags(remote), "clip", "absent.mp4", "here/c.mp4", "--download")
+    assert not os.path.exists("here/c.mp4")
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
+    server, key = (user.run("keygen", *how).stdout.strip() for how in ([], ["--key-file=c"]))
+    user.run("record", "secret.mp4", "--duration=0.1")
+    user.write_config("[recordings.lobby]\noutput = 'kiosk'\nsegment = 1")
+    os.makedirs("out/folder")
+    os.symlink(user.home / "secret.mp4", "out/link.mp4")
+    os.symlink(user.home / "secret.mp4", "out/folder/link.mp4")
+    address, more = f"tcp://127.0.0.1:{free_port(2)}", ["--allow-footage=lobby"] * allowed
+    user.run(
+        "daemon", "--detach", f"--listen={address}", f"--allow={key}", "--output-folder=out", *more
+    )
+    with recorder.Client(connect=address, server_key=server, key_file="c") as client:
+        until(lambda: client.status().recordings[0].duration > 1.5)
+        for source in (user.home / "secret.mp4", "../secret.mp4", "link.mp4", "folder", "../kiosk"):
+            with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
+                client.clip(source, "a.mp4", download=True)
+        if allowed:
+            assert client.clip("lobby", "a.mp4", end=1.2, download=True).duration == 1.2
+            with pytest.raises(recorder.UsageError, match="only write"):
+                client.clip("lobby", user.home / "b.mp4")
+        else:
+            with pytest.raises(recorder.UsageError, match="allow_footage"):
+                client.clip("lobby", "a.mp4", download=True)

@@ -1,19 +1,20 @@
 """The `recorder` command, and the flags that its verbs share."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from recorder.config import layers
-from recorder.config.options import DAEMON_OPTIONS, OPTIONS
+from recorder.config.options import DAEMON_OPTIONS, OPTIONS, Option
 from recorder.rpc.client import Client
 from recorder.version import __version__
 
 Decorator = Callable[[Any], Any]
 _ALL = OPTIONS | DAEMON_OPTIONS
+_FLAGS = {"start": "from", "end": "to"}  # Python cannot have a keyword named `from`.
 
 
 def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
@@ -21,12 +22,12 @@ def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
     return lambda _, __, typed: [word for word in words if word.startswith(typed)]
 
 
-def with_options(keys: Iterable[str]) -> Decorator:
+def with_options(keys: Iterable[str], table: Mapping[str, Option] = _ALL) -> Decorator:
     """Adds a flag for each key, and a --no- form that turns off what the config turns on."""
 
     def decorate(command: click.Command) -> click.Command:
         for key in keys:
-            option, flag = _ALL[key], key.replace("_", "-")
+            option, flag = table[key], _FLAGS.get(key, key.replace("_", "-"))
             if option.topic == "any":  # Every command has that flag already.
                 continue
             if option.metavar is None:
@@ -35,13 +36,13 @@ def with_options(keys: Iterable[str]) -> Decorator:
             help = option.help + (f" Default: {option.default}." if option.default else "")
             command.params += [
                 click.Option(
-                    [f"--{flag}"],
+                    [f"--{flag}", key],
                     metavar=option.metavar,
                     multiple=option.repeats,
                     help=help,
                     shell_complete=_completer(option.metavar),
                 ),
-                click.Option([f"--no-{flag}"], is_flag=True, hidden=True),
+                click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True),
             ]
         return command
 
@@ -55,8 +56,8 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     typed = {k: v for k, v in flags.items() if source_of(k) is ParameterSource.COMMANDLINE}
     if "verbose" in context.meta:
         typed["verbose"] = context.meta["verbose"]
-    turned_off = {key.removeprefix("no_"): False for key in typed if key not in _ALL}
-    return turned_off | {key: value for key, value in typed.items() if key in _ALL}
+    turned_off = {key.removeprefix("no_"): False for key in typed if key.startswith("no_")}
+    return turned_off | {key: value for key, value in typed.items() if not key.startswith("no_")}
 
 
 def _anywhere(flag: str, **settings: Any) -> Decorator:
@@ -85,6 +86,9 @@ def common_flags(function: Any) -> Any:
 
 
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
+download_flag = click.option(
+    "--download", is_flag=True, help="With --connect: OUT is a path on this machine."
+)
 output_argument = click.argument(
     "output", metavar="[OUT]", required=False, type=click.Path(readable=False)
 )

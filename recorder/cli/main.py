@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from recorder.cli import tools, verbs  # noqa: F401
+from recorder.cli import footage, tools, verbs  # noqa: F401
 from recorder.cli.group import recorder
 from recorder.cli.printing import warn
 from recorder.errors import RecorderError, UsageError, explain

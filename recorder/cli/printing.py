@@ -1,13 +1,16 @@
 """Results, for people or as JSON."""
 
 import json
+import time
 from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from recorder.results import Check, Mark, RecordingStatus, Screenshot, Sources, Status
+from recorder.results import Check, Clip, Health, Mark, RecordingStatus, Screenshot, Sources, Status
 from recorder.system.channel import to_json
+
+_MOST_GAPS = 10
 
 
 def wants_json() -> bool:
@@ -24,7 +27,7 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
-def show_warnings(result: Mark | RecordingStatus | Screenshot) -> None:
+def show_warnings(result: Clip | Mark | RecordingStatus | Screenshot) -> None:
     for warning in result.notes:
         warn(warning)
 
@@ -46,6 +49,10 @@ def status_lines(status: Status) -> Iterable[str]:
             yield f"  {one.source}, {one.width}x{one.height}, {one.convert}, {one.encoder}"
         if one.waiting_for or one.error:
             yield f"  waiting for {one.waiting_for}" if one.waiting_for else f"  {one.error}"
+        if one.last_change:
+            yield f"  last change {_clock(one.last_change)}"
+        if one.oldest_footage:
+            yield f"  footage since {_clock(one.oldest_footage)}"
         if one.replay is not None:
             yield f"  replay holds {one.replay:.0f} s"
         if stream := one.stream:
@@ -60,6 +67,24 @@ def status_lines(status: Status) -> Iterable[str]:
         yield f"{one.name}  {one.state} ({why})  {progress(one)}  {one.output or ''}"
         if one.replay is not None:
             yield f"  replay holds {one.replay:.0f} s, which can be saved until `stop`"
+
+
+def _clock(wall: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(wall))
+
+
+def gap_lines(clip: Clip) -> Iterable[str]:
+    for gap in clip.gaps[:_MOST_GAPS]:
+        what = "gap: there is no footage" if gap.end > gap.start else "the clock went back"
+        seconds = abs(gap.end - gap.start)
+        yield f"{what} from {_clock(gap.start)} to {_clock(gap.end)} ({seconds:.1f} s)"
+    if more := len(clip.gaps[_MOST_GAPS:]):
+        yield f"and {more} more gaps, which --json lists"
+
+
+def health_line(health: Health) -> str:
+    detail = " ".join(health.detail.split())
+    return f"{'OK' if health.ok else 'FAIL'} {health.name}: {detail}"
 
 
 def source_lines(sources: Sources) -> Iterable[str]:

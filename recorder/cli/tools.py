@@ -11,6 +11,7 @@ from recorder.cli.group import (
     client,
     client_command,
     command,
+    download_flag,
     given,
     output_argument,
     recorder,
@@ -53,10 +54,11 @@ def daemon(detach: bool, **flags: Any) -> None:
 @with_options(SCREENSHOT_KEYS)
 @client_command
 @output_argument
-def screenshot(output: str | None, **flags: Any) -> None:
+@download_flag
+def screenshot(output: str | None, download: bool, **flags: Any) -> None:
     """Save one picture, as PNG or JPEG."""
     if (remote := client()).is_remote:
-        saved = remote.screenshot(output, **given(flags))
+        saved = remote.screenshot(output, download=download, **given(flags))
         show_warnings(saved)
     else:
         from recorder.config.resolve import resolve_screenshot

@@ -14,6 +14,7 @@ from recorder.cli.group import (
     client,
     client_command,
     common_flags,
+    download_flag,
     given,
     name_flag,
     output_argument,
@@ -152,20 +153,47 @@ def mark(label: str | None, name: str | None) -> None:
 @name_flag
 @click.option("--last", metavar="DURATION", help="Only this much. Default: all of it.")
 @click.option("--overwrite", is_flag=True, help=OPTIONS["overwrite"].help)
-def save(output: str | None, name: str | None, last: str | None, overwrite: bool) -> None:
+@download_flag
+def save(
+    output: str | None, name: str | None, last: str | None, overwrite: bool, download: bool
+) -> None:
     """Write the replay buffer to a file, and print its path."""
     if output and re.fullmatch(r"\d+(s|m|min|h)", output):
         raise UsageError(f"for that much, give --last {output}; for a file, ./{output}")
-    saved = client().save(output, last=last, name=name, overwrite=overwrite)
+    saved = client().save(output, last=last, name=name, overwrite=overwrite, download=download)
     show(saved, [saved.output])
 
 
 @client_command
 @name_flag
-def status(name: str | None) -> None:
-    """Show what is being recorded, and what ended lately."""
+def status(name: str | None) -> int:
+    """Show what is being recorded, and what ended lately.
+
+    With --name, the exit status is 1 if that recording has failed or is unknown.
+    """
     found = client().status(name)
-    show(found, printing.status_lines(found))
+    known = found.recordings or found.ended[-1:]
+    if name and not known:
+        warn(f"there is no recording named {name!r}")
+    show(found, printing.status_lines(found) if known or not name else [])
+    return int(bool(name and (not known or known[0].error)))
+
+
+@client_command
+@name_flag
+@click.option("--max-still", metavar="DURATION", help="Fail if the picture is still for longer.")
+def check(name: str | None, max_still: str | None) -> int:
+    """For a monitoring system: one line on each recording's health.
+
+    The exit status is 0 if all is well, 1 if not or if there is no such recording, and 3 with no
+    daemon.
+    """
+    found = client().check(name, max_still=max_still)
+    absent = (
+        f"FAIL {name}: there is no such recording" if name else "FAIL nothing is being recorded"
+    )
+    show(found, [printing.health_line(one) for one in found] or [absent])
+    return int(not found or not all(one.ok for one in found))
 
 
 @client_command

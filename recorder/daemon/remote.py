@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from recorder.config import layers, paths, spec
 from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
 from recorder.config.paths import index_path
@@ -15,12 +17,14 @@ from recorder.errors import UsageError
 _OPEN_VERBS = {
     *("start", "toggle", "stop", "pause", "resume", "mark", "save"),
     *("status", "events", "screenshot", "sources", "doctor", "quit"),
+    *("check", "clip", "fetch"),
 }
 _OPEN_OPTIONS = {
     *("display", "monitor", "region", "window", "mask", "wait", "size", "cursor"),
     *("fps", "cfr", "convert", "capture", "container", "codec", "encoder", "quality", "effort"),
     *("audio", "separate_tracks", "duration", "max_size", "replay", "replay_size"),
     *("segment", "keep_size", "keep_for", "sequence", "stream", "index", "overwrite", "file_mode"),
+    *("max_bitrate", "start", "end", "at", "name", "skip_idle", "fit", "captions"),
 }
 
 
@@ -29,8 +33,7 @@ def _refusal(what: str) -> UsageError:
 
 
 def _check_inside(path: str) -> None:
-    folder = os.path.realpath(paths.recordings_folder())
-    if os.path.commonpath([folder, os.path.realpath(path)]) != folder:
+    if not paths.is_inside(path, folder := paths.recordings_folder()):
         raise _refusal(f"can only write or delete inside the daemon's output folder, {folder}")
 
 
@@ -83,10 +86,29 @@ class RemotePolicy:
         if not set(source.masks) >= set(own.masks):
             raise _refusal("cannot lift the daemon's masks")
 
-    def check_on_disk(self, output: spec.DiskSpec | spec.ScreenshotSpec) -> None:
+    def check_on_disk(self, output: spec.DiskSpec | spec.ScreenshotSpec | spec.ClipSpec) -> None:
         _check_inside(output.destination.path)
         if not isinstance(output, spec.SegmentsSpec):  # Those keep their indexes in their folder.
             _check_inside(index_path(output.destination.path))
+
+    def confined(self, clip: spec.ClipSpec, source: str) -> spec.ClipSpec:
+        """`source` is a path in the output folder, or the name of a login recording."""
+        self.check_on_disk(clip)
+        folder = str(paths.recordings_folder())
+        logins = layers.autostart_outputs()
+        if source in logins and source in self._options.allow_footage:
+            path = logins[source] or folder
+            if os.path.isdir(path):  # Other recordings may share its folder.
+                return replace(clip, source=path, root=path, series=source)
+            return replace(clip, source=path, root=os.path.dirname(path))
+        path = os.path.join(folder, source)
+        if source in logins and not os.path.lexists(path):
+            if not paths.is_inside(path := logins[source] or folder, folder):
+                raise UsageError(f"the footage of {source!r} is not in the daemon's allow_footage")
+            clip = replace(clip, series=source)
+        if not paths.is_inside(path, folder):
+            raise _refusal(f"can only read inside the daemon's output folder, {folder}")
+        return replace(clip, source=path, root=folder)
 
     def _check_stream(self, stream: spec.StreamSpec) -> None:
         if ".." in unquote(stream.url).replace("\\", "/").split("/"):

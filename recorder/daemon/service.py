@@ -6,11 +6,21 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from recorder.config import layers, paths
-from recorder.config.options import DISPLAY_KEYS, SCREENSHOT_KEYS, START_KEYS, Options, shown
+from recorder.config.options import (
+    CLIP_OPTIONS,
+    DISPLAY_KEYS,
+    SCREENSHOT_KEYS,
+    START_KEYS,
+    ClipOptions,
+    Options,
+    shown,
+)
 from recorder.config.resolve import (
     resolve_autostart,
+    resolve_clip,
     resolve_recording,
     resolve_save,
     resolve_screenshot,
@@ -18,16 +28,19 @@ from recorder.config.resolve import (
 )
 from recorder.config.spec import RecordingSpec, SourceSpec
 from recorder.daemon.choice import how_it_ended
+from recorder.daemon.downloads import Downloads
 from recorder.daemon.event_log import Publish
 from recorder.daemon.registry import TOGGLE_NAME, NameTaken, Registry
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
-from recorder.errors import RecorderError, StateError
+from recorder.errors import RecorderError, StateError, UsageError
 from recorder.process import messages
 from recorder.process.recording import RecordingProcess
 from recorder.process.supervisor import JobProcess, R
 from recorder.results import (
     Check,
+    Clip,
+    Health,
     Mark,
     Reason,
     RecordingStatus,
@@ -56,6 +69,7 @@ class Service:
     def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
         self._policy = policy
         self._registry = Registry(publish)
+        self._downloads = Downloads()
         self._saves: set[threading.Event] = set()
 
     def handle(
@@ -76,7 +90,12 @@ class Service:
             request = self._policy.admit(method, request)
         else:
             request = request._replace(output=paths.output(request.output))
-        return VERBS[method].handler(self, request)
+        handler = partial(VERBS[method].handler, self)
+        if request.download:
+            return self._downloads.offer(
+                request.output, lambda ours: handler(request._replace(output=ours))
+            )
+        return handler(request)
 
     def _recording_spec(self, request: Request) -> RecordingSpec:
         name, autostarts = request.name, layers.autostart_outputs()
@@ -174,7 +193,7 @@ class Service:
         )
         return recording.ask(messages.AddMark(request.label)).result()
 
-    @verb("name", "output", "last", "overwrite")
+    @verb("name", "output", "last", "overwrite", "download")
     def save(self, request: Request) -> Saved:
         recording = self._registry.pick_to_save(request.name)
         spec = resolve_save(
@@ -194,6 +213,24 @@ class Service:
         running, ended = self._registry.statuses(request.name)
         return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
+    @verb("name", "max_still")
+    def check(self, request: Request) -> list[Health]:
+        return self._registry.health(request.name, request.max_still)
+
+    @verb("source", "output", "download", options=list(CLIP_OPTIONS))
+    def clip(self, request: Request) -> Clip:
+        if request.source is None:
+            raise UsageError("clip needs a source")
+        options = ClipOptions.parse(layers.for_clip(request.options))
+        spec = resolve_clip(paths.absolute(request.source), request.output, options)
+        if request.remote:
+            spec = self._policy.confined(spec, request.source)
+        return self._run(messages.MakeClip(spec), request)
+
+    @verb("token", "offset")
+    def fetch(self, request: Request) -> dict[str, str]:
+        return self._downloads.fetch(request.token, int(request.offset))
+
     @verb("after")
     def events(self, request: Request) -> object:
         missed = self._registry.events.after(request.after)
@@ -202,7 +239,7 @@ class Service:
     def _run(self, task: messages.Call[R], request: Request) -> R:
         return JobProcess(self._registry.fork_server, task, request.session).outcome()
 
-    @verb("output", "session", options=SCREENSHOT_KEYS)
+    @verb("output", "session", "download", options=SCREENSHOT_KEYS)
     def screenshot(self, request: Request) -> Screenshot:
         spec = resolve_screenshot(request.output, _options(request, SCREENSHOT_KEYS))
         if request.remote:

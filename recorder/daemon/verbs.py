@@ -36,6 +36,11 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "session": _session,
     "discard": parsers.switch,
     "after": _number,
+    "source": parsers.text,
+    "download": parsers.switch,
+    "token": parsers.text,
+    "offset": _number,
+    "max_still": parsers.duration,
 }
 
 
@@ -57,6 +62,11 @@ class Request(NamedTuple):
     overwrite: bool = False
     discard: bool = False
     after: float | None = None
+    source: str | None = None
+    download: bool = False
+    token: str | None = None
+    offset: float = 0
+    max_still: float | None = None
 
 
 class Verb(NamedTuple):

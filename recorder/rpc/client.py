@@ -14,7 +14,17 @@ import zmq
 from recorder.config import layers, parsers, paths
 from recorder.config.options import DISPLAY_KEYS, SCREENSHOT_KEYS, START_KEYS, Options, parsed
 from recorder.errors import NoDaemonError, StateError, UsageError
-from recorder.results import Check, Mark, RecordingStatus, Saved, Screenshot, Sources, Status
+from recorder.results import (
+    Check,
+    Clip,
+    Health,
+    Mark,
+    RecordingStatus,
+    Saved,
+    Screenshot,
+    Sources,
+    Status,
+)
 from recorder.rpc.connection import Connection, DaemonLost, Remote
 from recorder.rpc.keys import load_keys
 
@@ -56,6 +66,7 @@ class Client:
     With `autostart`, a verb that needs a daemon starts one if none runs.
     `connect`, `server_key` and `key_file` reach a daemon over TCP; each defaults to its
     RECORDER_ variable.
+    There, `download` brings a file back, and its `output` is then a path on this machine.
     With `verbose`, what the daemon logs about each request is printed to standard error.
     """
 
@@ -126,10 +137,43 @@ class Client:
         last: float | str | timedelta | None = None,
         name: str | None = None,
         overwrite: bool = False,
+        download: bool = False,
     ) -> Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
-        params = {"output": self._output(output), "last": layers.plain(last)}
-        return msgspec.convert(self._call("save", name=name, overwrite=overwrite, **params), Saved)
+        params = {"name": name, "last": layers.plain(last), "overwrite": overwrite}
+        if download and self.is_remote:
+            return msgspec.convert(self._download("save", output, params), Saved)
+        return msgspec.convert(self._call("save", output=self._output(output), **params), Saved)
+
+    def clip(
+        self,
+        source: PathLike,
+        output: PathLike | None = None,
+        *,
+        download: bool = False,
+        **options: Any,
+    ) -> Clip:
+        """Like `recorder.clip`, but the daemon does it."""
+        params = options if self.is_remote else layers.for_clip(options)
+        params = {key: layers.plain(value) for key, value in params.items()}
+        params["source"] = self._output(source)
+        if download and self.is_remote:
+            return msgspec.convert(self._download("clip", output, params), Clip)
+        reply = self._call_or_start("clip", params | {"output": self._output(output)})
+        return msgspec.convert(reply, Clip)
+
+    def _download(self, method: str, output: PathLike | None, params: dict[str, Any]) -> Any:
+        from recorder.rpc.download import download
+
+        params = {key: layers.plain(value) for key, value in params.items()}
+        return download(self._call, method, paths.output(output), params)
+
+    def check(
+        self, name: str | None = None, *, max_still: float | str | timedelta | None = None
+    ) -> list[Health]:
+        """One for each recording that runs, waits or has failed. Empty if there is none."""
+        reply = self._call("check", name=name, max_still=layers.plain(max_still))
+        return msgspec.convert(reply, list[Health])
 
     def status(self, name: str | None = None) -> Status:
         return msgspec.convert(self._call("status", name=name), Status)
@@ -138,7 +182,11 @@ class Client:
         """Ends the daemon. `ended` lists the recordings that this closed."""
         return msgspec.convert(self._call("quit"), Status)
 
-    def screenshot(self, output: PathLike | None = None, **options: Any) -> Screenshot:
+    def screenshot(
+        self, output: PathLike | None = None, *, download: bool = False, **options: Any
+    ) -> Screenshot:
+        if download and self.is_remote:
+            return msgspec.convert(self._download("screenshot", output, options), Screenshot)
         return msgspec.convert(
             self._job("screenshot", options, SCREENSHOT_KEYS, output), Screenshot
         )

@@ -1,0 +1,74 @@
+"""The commands that read recordings."""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from recorder.cli import printing
+from recorder.cli.group import (
+    begin_log,
+    client,
+    client_command,
+    command,
+    download_flag,
+    given,
+    output_argument,
+    with_options,
+)
+from recorder.cli.printing import show, show_warnings, warn
+from recorder.cli.progress import ProgressLine
+from recorder.config.options import CLIP_OPTIONS, FILE_KEYS
+
+
+@with_options(CLIP_OPTIONS, CLIP_OPTIONS)
+@client_command
+@click.argument("source", type=click.Path(readable=False))
+@output_argument
+@download_flag
+def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
+    """Make a new file from a recording or a folder of segments.
+
+    \b
+      recorder clip kiosk incident.mp4 --from "Tue 14:02" --to 14:07
+      recorder clip run.mp4 short.mp4 --skip-idle 0.5s --fit 10M
+      recorder clip run.mp4 login.png --at "mark:logged in"
+
+    T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), or a time on
+    the clock (2026-12-29 14:02, yesterday 2pm). For a folder, 14:02 is on the clock.
+    """
+    if (remote := client()).is_remote:
+        made = remote.clip(source, output, download=download, **given(flags))
+        show_warnings(made)
+    else:
+        from recorder.api.footage import clip
+
+        begin_log(verbose=False, ffmpeg=True)
+        with closing(ProgressLine()) as progress:
+            made = clip(source, output, progress=progress, **given(flags))
+    for line in printing.gap_lines(made):
+        warn(line)
+    show(made, [made.output])
+
+
+@with_options(FILE_KEYS)
+@command
+@click.argument(
+    "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option("--output", metavar="FILE", help="Default: beside SOURCE, or in that folder.")
+@click.option("--open", "opens", is_flag=True, help="Show it in the browser.")
+def review(sources: tuple[str, ...], output: str | None, opens: bool, **flags: Any) -> None:
+    """Write one HTML page that plays these recordings or folders."""
+    from recorder.api.footage import review
+
+    begin_log(verbose=False, ffmpeg=True)
+    with closing(ProgressLine()) as progress:
+        path = review(*sources, output=output, progress=progress, **given(flags))
+    show({"output": path}, [path])
+    if opens:
+        import pathlib
+        import webbrowser
+
+        if not webbrowser.open(pathlib.Path(path).as_uri()):
+            warn("there is no browser to open it in: set BROWSER")

@@ -1,0 +1,60 @@
+"""Brings a file that a remote daemon has made to this machine."""
+
+import base64
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+
+from recorder.config import layers, paths
+from recorder.config.options import FILE_KEYS, Options
+from recorder.config.spec import Destination, IfExists
+from recorder.errors import OutputError
+from recorder.outputs.storage import NewFile
+from recorder.results import Download
+
+Call = Callable[..., Any]
+
+
+def _receive(call: Call, download: Download, file: NewFile) -> None:
+    offset = 0
+    while offset < download.bytes:
+        data = base64.b64decode(call("fetch", token=download.token, offset=offset)["data"])
+        if not data:
+            raise OutputError(f"the download of {download.name} ended early")
+        file.write_at(offset, data)
+        offset += len(data)
+    file.sync()
+
+
+def download(call: Call, method: str, output: str | None, params: dict[str, Any]) -> Any:
+    """Returns the method's result, with its `output` here. A failure leaves no file."""
+    local = Options.parse(layers.merged({key: params.pop(key, None) for key in FILE_KEYS}))
+    names_a_file = output is not None and not (output.endswith("/") or os.path.isdir(output))
+    if_exists = IfExists.REPLACE if local.overwrite else IfExists.REFUSE
+    with ExitStack() as files:
+
+        def new_file(path: str, if_exists: IfExists) -> NewFile:
+            destination = Destination(path, local.file_mode, if_exists)
+            return files.enter_context(closing(NewFile(destination)))
+
+        # A name that cannot be used is refused before the daemon does the work.
+        video = new_file(output, if_exists) if output and names_a_file else None
+        name = os.path.basename(video.path) if video else None
+        result = call(method, **params, output=name, download=True)
+        first, *others = msgspec.convert(result.pop("files"), list[Download])
+        if not video:
+            folder = output or paths.recordings_folder()
+            video = new_file(os.path.join(folder, os.path.basename(first.name)), IfExists.NUMBER)
+        _receive(call, first, video)
+        if not names_a_file:
+            video.publish()  # Only now is its number known.
+        index = new_file(paths.index_path(video.path), if_exists) if others else None
+        if index:
+            _receive(call, others[0], index)
+        video.publish()
+        if index:
+            index.publish(paths.index_path(video.path))
+    return result | {"output": video.path}
