@@ -7,7 +7,7 @@ import pytest
 
 from recorder.cli.main import recorder as commands
 from recorder.config import layers
-from recorder.config.options import DAEMON_OPTIONS, OPTIONS
+from recorder.config.options import CLIP_OPTIONS, DAEMON_OPTIONS, OPTIONS
 from recorder.config.resolve import checked_autostart_names
 from recorder.daemon.service import VERBS
 from recorder.events import Event
@@ -56,6 +56,7 @@ def test_links_lead_somewhere(path):
     ("page", "names"),
     [
         ("configuration.md", [f"--{key}".replace("_", "-") for key in OPTIONS]),
+        ("clip.md", [f"--{key}".replace("_", "-") for key in {*CLIP_OPTIONS} - {"start", "end"}]),
         ("containers.md", [f"--{key}".replace("_", "-") for key in DAEMON_OPTIONS]),
         ("protocol.md", [event.__struct_config__.tag for event in Event.__subclasses__()]),
         ("protocol.md", [*State, *Reason]),
