@@ -209,7 +209,7 @@ def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container)
     for path in ("kiosk", "a.mp4"):
         for number in (3, 6, 8):
             assert card.read_counter(recorder.frame_at(path, moments[number])[..., 1]) == number
-    refusal = x11.user.error("clip", "kiosk", "b.mp4", f"--from={in_pause}", status=2)
+    refusal = x11.user.error("clip", "kiosk", "b.png", f"--at={in_pause}", status=2)
     assert "with a pause or a gap from" in refusal
 
     x11.play([11])
@@ -266,6 +266,7 @@ def test_sound_follows_the_cut(x11, log_in, owned, source, name):
     video, sound = Video(name), Sound(name)
     assert sound.beeps() == [pytest.approx(video.time_of(1), abs=0.04 + late)]
     assert sound.duration == pytest.approx(made.duration, abs=0.025) and probe(name)
+    assert len(probe(recorder.clip(path, "mute.mp4", audio=False).output)["streams"]) == 1
     assert sound.strength(TONE)[30:-30].min() > 0.5 * np.median(sound.strength(TONE))
 
 

@@ -18,6 +18,7 @@ from rig.waiting import until
 PAGE = np.vstack([text("The quick brown fox jumps over the lazy dog. " * 2, (640, 30))] * 12)
 PAGE[:130] = 255
 START = 1.7e9 + 3560 - 1.7e9 % 3600  # The hour turns after 40 s.
+PAGE[10:54, 400:600] = next(clock(START - 1, 2))[1]
 
 
 def solid(width, height, colour):
@@ -68,7 +69,7 @@ def test_a_clock_a_caret_and_a_spinner_are_idle(index):
 
 def test_a_clock_without_seconds_is_idle(index):
     scenes = [clock(START, 900, form="%H:%M", step=60)]
-    assert [time for time in kept_times(scenes, 900, index) if time > 61] == []
+    assert [time for time in kept_times(scenes, 900, index) if time > 121] == []
 
 
 @pytest.mark.parametrize("block", [False, True], ids=["bar", "block"])
@@ -147,3 +148,25 @@ def test_sound_is_not_idle(x11, log_in, owned):
     loud = [(np.abs(Sound(name).samples) > 0.05).sum() for name in ("a.mp4", "b.mp4")]
     assert loud[1] == pytest.approx(loud[0], rel=0.02)
     assert made.duration < Video("a.mp4").duration - 2
+
+
+@pytest.mark.parametrize("lasts", [1, 5, 20])
+def test_a_message_in_the_place_of_a_clock_is_kept(index, lasts):
+    def with_message(time, picture, *corner):
+        if 8 <= time < 8 + lasts:
+            picture = picture.copy()
+            picture[..., 0] = 255  # Its digits turn red.
+        return time, picture, *corner
+
+    kept = kept_times([(with_message(*tick) for tick in clock(START, 38))], 38, index)
+    assert {8, 8 + lasts} <= set(kept) and len(kept) <= 6
+
+
+def test_an_error_that_flashes_in_a_counter_is_kept(index):
+    counter = [(step / 5, text(f"{step % 100:02}%", (60, 26)), 250, 20) for step in range(1, 99)]
+    counter[60] = (counter[60][0], text("ERR", (60, 26)), 250, 20)
+    recorder.clip(
+        write_footage("c.mp4", [(0, PAGE), *counter], 20, START, index), "d.mp4", skip_idle=0.1
+    )
+    wanted = recorder.frame_at("c.mp4", counter[60][0])[20:46, 250:310, 1].astype(int)
+    assert min(np.abs(s.rgb[20:46, 250:310, 1] - wanted).max() for s in Video("d.mp4").shots) < 40

@@ -46,11 +46,19 @@ def test_spellings_of_one_time(berlin):
         *(f"{two:%a} 14:02", f"{two:%A}, 14:02", f"{two:%F} 14:02", f"{two:%F}T14:02:00"),
         *(f"{two.astimezone(UTC):%F %H:%M} UTC", f"{two.astimezone(UTC):%F_%H:%MZ}", "120", "2m"),
         *(two.astimezone().isoformat(), f"{two:%F} 14:02 Europe/Berlin", "-90s", two.timestamp()),
+        *(f"{two:%b %d} 14:02", f"{two:%d %B %Y}, 2:02pm", f"{two.astimezone():%F %H:%M %Z}"),
+        *(f"{two.astimezone(UTC):%F_%H-%M-%SZ}", f"{time.time() - two.timestamp() - 9:.0f}s ago"),
     ):
         assert number_at(text) == 2, text
     assert number_at("yesterday 2pm") == 0
     recorder.clip("kiosk", "a.mp4", start=f"{two:%a} 14:01", end="14:03")
     assert Video("a.mp4").numbers == [1, 2]
+    recorder.clip("kiosk", "b.mp4", start=f"{two.astimezone(UTC):%F %H:%M} UTC", end="+61s")
+    assert Video("b.mp4").numbers == [2, 3]
+    with pytest.raises(ValueError, match="empty"):
+        recorder.clip("kiosk", "c.mp4", start="14:03", end="14:01")
+    with pytest.raises(ValueError, match="14:02 for the clock"):
+        number_at("14.02")
     for text in ("25:00", "13pm", "14:02 XYZ", "2026-13-01 10:00", "29/12/2026", "", "mar 14:02"):
         with pytest.raises(ValueError, match=r"^at |hour"):
             number_at(text)
@@ -79,6 +87,17 @@ def test_a_stretch_over_midnight_and_a_damaged_segment(berlin):
     made = recorder.clip("kiosk", "a.mp4", start="2025-06-01 23:58:30", end="0:01")
     assert Video("a.mp4").numbers == [1, 3] and made.duration == 90
     assert [gap.end - gap.start for gap in made.gaps] == [60] and "21-59-00Z" in made.notes[0]
+
+
+def test_a_stretch_may_begin_or_end_in_a_gap_but_not_outside_the_footage(berlin):
+    for minutes, number in (0, 1), (10, 2), (20, 3):
+        segment(1.7e9 + 60 * minutes, [number])
+    made = recorder.clip("kiosk", "a.mp4", start=1.7e9 + 300, end=1.7e9 + 900)
+    assert Video("a.mp4").numbers == [2]
+    assert [round(gap.end - gap.start) for gap in made.gaps] == [300, 240]
+    for start, end in (-60, 30), (100, 200), (1230, 2000):
+        with pytest.raises(ValueError, match="it covers"):
+            recorder.clip("kiosk", "b.mp4", start=1.7e9 + start, end=1.7e9 + end)
 
 
 def test_a_clock_that_went_back(berlin):

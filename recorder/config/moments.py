@@ -8,6 +8,17 @@ from typing import NamedTuple
 from recorder.config import parsers
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS: tuple[str, ...] = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+)
+_MONTHS += ("september", "october", "november", "december")
 _FIRST_UNIX_TIME = 1e9  # No recording lasts thirty years.
 _CLOCK = re.compile(
     r"""(?:(?P<day>\d{4}-\d\d?-\d\d?|[a-z]{3,9})[.,]*(?:\s*at\b|t(?=\d)|_)?\s*)?
@@ -22,6 +33,7 @@ _EXPECTED = "expected a time such as 90, 1:30, -30s, mark:LABEL, 2026-12-29 14:0
 class Offset(NamedTuple):
     seconds: float
     from_end: bool = False
+    is_relative: bool = False  # As an end, it counts from the start of the stretch.
 
 
 class AtMark(NamedTuple):
@@ -68,11 +80,13 @@ def _offset(typed: str) -> Offset | Instant:
     with suppress(ValueError):
         if not from_end and _FIRST_UNIX_TIME <= float(seconds) < 10 * _FIRST_UNIX_TIME:
             return Instant(float(seconds))
-    return Offset(parsers.duration(seconds), from_end)
+    return Offset(parsers.duration(seconds), from_end, typed.startswith("+"))
 
 
 def _zone(name: str | None) -> tzinfo | None:
     import zoneinfo
+    from time import altzone, tzname
+    from time import timezone as standard
 
     if not name:
         return None
@@ -81,10 +95,26 @@ def _zone(name: str | None) -> tzinfo | None:
     if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", name.upper()):
         span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(span if offset[1] == "+" else -span)
+    if name.upper() in tzname:
+        return timezone(timedelta(seconds=-(altzone if tzname.index(name.upper()) else standard)))
     if "/" in name:  # The database's CET and EST do not mean what people do in summer.
         with suppress(KeyError, ValueError, OSError):
             return zoneinfo.ZoneInfo(name)
     raise ValueError(f"the zone {name!r} is unknown: write UTC, +02:00 or Europe/Berlin")
+
+
+def _with_iso_date(typed: str) -> str:
+    """Rewrites `Dec 29`, `29 December 2026` and a segment's stamp. No year means the latest."""
+    typed = re.sub(r"_(\d\d)-(\d\d)-(\d\d)", r" \1:\2:\3", typed)
+    day, month = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?"
+    for form in (f"{month} {day}", f"{day} {month}"):
+        found = re.match(rf"{form},?(?: (?P<year>\d{{4}}),?)?(?= |$)", typed, re.IGNORECASE)
+        for number, name in enumerate(_MONTHS, 1):
+            if found and name.startswith(found["month"].lower()):
+                today, its_day = date.today(), int(found["day"])
+                year = found["year"] or today.year - ((number, its_day) > (today.month, today.day))
+                return f"{year}-{number}-{its_day}{typed[found.end() :]}"
+    return typed
 
 
 def _on_clock(typed: str) -> OnClock:
@@ -117,7 +147,11 @@ def parse(text: str, in_folder: bool) -> Moment:
     typed = " ".join(text.split())
     if typed.lower() == "now":
         return Instant(datetime.now().timestamp())
+    if typed.lower().endswith(" ago"):
+        return Instant(datetime.now().timestamp() - parsers.duration(typed[: -len(" ago")]))
+    if in_folder and re.fullmatch(r"\d\d?\.[0-5]\d", typed):
+        raise ValueError(f"write {typed.replace('.', ':')} for the clock, or {typed}s for seconds")
     if not (in_folder and re.match(r"\d\d?:", typed)):
         with suppress(ValueError):
             return _offset(typed)
-    return _on_clock(typed)
+    return _on_clock(_with_iso_date(typed))

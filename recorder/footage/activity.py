@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder.footage.archive import SEAM
-from recorder.footage.idle import Change, event_times, joined
+from recorder.footage.idle import Change, event_times
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
 from recorder.footage.shots import ROUNDING, ChangeFinder, Shot
 from recorder.footage.sound import decoded
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
+from recorder.media.geometry import joined
 from recorder.media.packet import SAMPLE_RATE
 
 _CONTEXT = 4.0  # This much on each side is enough to know a caret or a clock with seconds.
 _QUIET, _LOUD, _ABOVE_NOISE = -60.0, -38.0, 10.0  # dBFS, and dB
+_NEAR = 16  # The digits of a clock, or a letter and its caret, are this close.
 _BREATH = 0.3  # Speech keeps this much around it, or its soft sounds would be cut.
 
 Reached = Callable[[float], None]  # is told the time in the video that the work has come to
@@ -69,7 +71,7 @@ def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
     changes: list[Change] = []
     for time, damage in _damage(video, start, end):
         if time > 0:  # The first frame has nothing to differ from.
-            changes += (Change(time, place) for place in joined(damage))
+            changes += (Change(time, place) for place in joined(damage, _NEAR))
         reached(time)
     times = event_times(changes, video.track.size, start, end)
     return [time for time in times if span.start <= time < span.end]

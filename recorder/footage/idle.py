@@ -14,22 +14,13 @@ _SAME_PLACE, _WITHIN = 0.6, 0.9  # the share of a change that one other, and man
 _BEAT = 1.25  # A caret, a spinner and a clock with seconds all change within this time.
 _BEATS, _MINUTES = 3, 2  # how many repeats make it a habit
 _CLOCK_STEPS = ((1.0, 0.3), (60.0, 2.0))  # each with the error that it may have
-_DIGITS = 10
-_NEAR = 16
+_DIGITS, _MINUTE = 10, 60
+_TWO_DIGITS = 2.0  # their width, in heights
 
 
 class Change(NamedTuple):
     time: float
     place: Rect
-
-
-def joined(rects: Iterable[Rect]) -> list[Rect]:
-    """Near rectangles as one: the digits of a clock, or a letter and the caret beside it."""
-    places: list[Rect] = []
-    for rect in rects:
-        near = [one for one in places if one.grown(_NEAR).overlap(rect)]
-        places = [one for one in places if one not in near] + [bounds([rect, *near])]
-    return places
 
 
 def _shared(one: Rect, other: Rect) -> int:
@@ -72,8 +63,9 @@ class _Habits:
         if sum(counts) < needed or not (counts[0] or change.time - far < self._start):
             return False
         # A narrow letter moves a wide caret only a little, so it reaches past both of its places.
+        # The nearest changes do not count, or a brief message would be covered by its own end.
         (time, place), reach = change, _DIGITS * step
-        windows = (time - reach, time), (time, time + reach)
+        windows = (time - reach, time - far), (time + far, time + reach)
         return any(self._changes_again(place, *window, _WITHIN) for window in windows)
 
     def recurs(self, change: Change) -> bool:
@@ -97,8 +89,15 @@ class _Habits:
             grows_left = digit.x - place.x > place.right - digit.right
             at = time - step if self._start < time - step - error else time + step
             if stays and grows_left and place.height <= 2 * digit.height and self._ticks(digit, at):
-                return True
+                # Two digits turn each tenth tick, and more each minute. A message ends sooner.
+                ticks = _DIGITS - 1 if place.width <= _TWO_DIGITS * place.height else _MINUTE - 5
+                return self._is_alone(change, ticks * step + error)
         return False
+
+    def _is_alone(self, change: Change, reach: float) -> bool:
+        time, place = change
+        others = (*self._places(time - reach, time), *self._places(time, time + reach))
+        return all(_shared(other, place) < _WITHIN * place.area for other in others)
 
     def _ticks(self, digit: Rect, near: float) -> bool:
         first = bisect.bisect(self._times, near - _CLOCK_STEPS[-1][1])

@@ -1,6 +1,7 @@
 """From the moments that a user names to the parts of videos that lie between them."""
 
 import itertools
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
 
 _SLACK = 1.0  # People type whole seconds, and a segment's name has no more.
+_SLIP = 1800.0
 _MOST_LISTED = 8
 _MOST_DAYS = 3660
 _FRAME = 1 / 60
@@ -42,6 +44,8 @@ class Locator:
 
     def __init__(self, archive: Archive, source: str) -> None:
         self._archive, self._source = archive, source
+        self._in_gap: float | None = None
+        self.edge_gaps: list[tuple[float, float]] = []  # where the stretch begins or ends in a gap
 
     def place(
         self,
@@ -51,6 +55,8 @@ class Locator:
         is_exact: bool = False,
     ) -> Place:
         """A time with no day means the first one `after` that place, if one is given."""
+        if isinstance(moment, Offset) and moment.is_relative and after:
+            return self._moved(after, moment.seconds)
         if isinstance(moment, Offset):
             return self._at_offset(moment)
         if isinstance(moment, AtMark):
@@ -68,13 +74,28 @@ class Locator:
                 + _listed([local_time(wall) for wall in reversed(covered)])
             )
         if not covered:
-            raise self._not_covered(walls[-1])
+            if is_exact or walls[1:] or not (place := self._across_gap(walls[0], is_end)):
+                raise self._not_covered(walls[-1])
+            return place
         if len(places := found[covered[0]]) > 1:
             files = [f"{self._archive.paths[number]} at {at:.3f}" for number, at in places]
             raise UsageError(
                 f"several videos show {local_time(covered[0])}; give one: {_listed(files)}"
             )
         return places[0]
+
+    def _across_gap(self, wall: float, is_end: bool) -> Place | None:
+        """Incidents lie at crashes, so a stretch may begin or end between two pieces of footage."""
+        before, after = (self._archive.edge_near(wall, reach) for reach in (-math.inf, math.inf))
+        if not (before and after):
+            return None
+        (place,) = before if is_end else after
+        video = self._archive.video(place.number)
+        assert video and video.clock
+        edge = video.clock.wall_at(place.time - (ROUNDING / 4 if is_end else 0))
+        self.edge_gaps.append((min(wall, edge), max(wall, edge)))
+        self._in_gap = wall
+        return place
 
     def _not_covered(self, wall: float) -> NotCovered:
         words = [f"{self._source} does not show {local_time(wall)}: {self._archive.coverage(wall)}"]
@@ -89,7 +110,8 @@ class Locator:
             video = self._archive.video(after.number) if after else None
             since = video.clock.wall_at(after.time) if after and video and video.clock else None
             if since is not None:
-                return self._nearest(moment, since, 1)
+                # A little before the start, it is more likely a slip than the next day.
+                return self._nearest(moment, since - _SLIP, 1)
             if moment.weekday is not None:
                 return self._nearest(moment, now, -1)
             extent = self._archive.extent() or (now, now)
@@ -169,6 +191,8 @@ class Locator:
         return place
 
     def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
+        if isinstance(start, OnClock) and isinstance(end, OnClock):
+            end = end._replace(zone=end.zone or start.zone)
         first = self.place(start or Offset(0))
         last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
         spans = [
@@ -180,6 +204,8 @@ class Locator:
             for number, video in self._archive.videos(range(first.number, last.number + 1))
         ]
         if not (spans := [span for span in spans if span.end - span.start > ROUNDING]):
+            if self._in_gap:
+                raise self._not_covered(self._in_gap)
             raise UsageError(
                 f"the stretch is empty: it begins at {self._describe(first)}, "
                 f"and ends at {self._describe(last)}"

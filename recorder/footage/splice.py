@@ -21,6 +21,7 @@ from recorder.media.packet import Packet, VideoTrack
 
 TIME_BASE = Fraction(1, 90_000)
 _GOP_CHANGES, _GOP_FRAMES = 300, 3600
+_SHORTEST_CAPTION = 1 / 60  # A caption's change gets no frame that is shorter.
 _LONGEST_FRAME = 3600.0  # An MP4's frame lasts at most 2**31 ticks.
 log = logging.getLogger(__name__)
 
@@ -142,9 +143,11 @@ class Splicer:
         fps, is_last = self._fps, shot.end >= duration - ROUNDING
         if not fps:
             time = shot.time
-            while time == shot.time or time < shot.end - ROUNDING:
+            while time == shot.time or time < shot.end - _SHORTEST_CAPTION:
                 yield time
-                time = max(min(self._painter.next_change, time + _LONGEST_FRAME), time + ROUNDING)
+                time = max(
+                    min(self._painter.next_change, time + _LONGEST_FRAME), time + _SHORTEST_CAPTION
+                )
             return
         slot, end = (math.floor(time * fps + 0.5 + ROUNDING) for time in (shot.time, shot.end))
         if is_last and self._unpainted and (self._last_tick < 0 or not self._constant_rate):

@@ -126,6 +126,15 @@ def simplified(rects: list[Rect]) -> list[Rect]:
     return [whole] if sum(map(_AREA, rects)) >= whole.area * 0.9 else rects
 
 
+def joined(rects: Iterable[Rect], reach: int) -> list[Rect]:
+    """Those that lie within `reach` of each other become one."""
+    places: list[Rect] = []
+    for rect in rects:
+        near = [one for one in places if one.grown(reach).overlap(rect)]
+        places = [one for one in places if one not in near] + [bounds([rect, *near])]
+    return places
+
+
 def without(rect: Rect, holes: Iterable[Rect]) -> list[Rect]:
     """Rectangles that together cover just the part of `rect` that lies in no hole."""
     parts = [rect]
