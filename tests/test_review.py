@@ -98,6 +98,10 @@ def test_marks_keys_and_links_lead_to_the_moment(review, run, browser):
     for key, number in (("n", 4), ("p", 3), ("p", 2), ("[", 1), ("]", 3), (Keys.HOME, 0)):
         page.press(key)
         assert page.shows(number)
+    page["#next"].click()
+    page.press(" ")
+    assert not page.ask("player.paused")
+    page.press(" ")
     first.send_keys(Keys.ENTER)
     assert page.shows(1)
     assert Page(browser, page["#link"].get_attribute("href")).shows(1)

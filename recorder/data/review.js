@@ -9,6 +9,7 @@ const BEFORE_EVENT = 0.1, AFTER_EVENT = 0.5;
 
 let video = null; // the one in the player
 let pendingTime = null; // where to go once it has loaded
+let isPlaying = false; // It stays so at the end of a segment.
 let selection = {}; // `from` and `to`, each a video and a time in it
 
 function element(tag, text, className) {
@@ -49,6 +50,8 @@ for (const one of videos) {
     return { time, type: "pause", text: length < 0 ? "the clock went back" : `${inFile(length)} left out` };
   });
   one.moments = [...one.moments, ...pauses].sort((a, b) => a.time - b.time);
+  // A crash may come before a mark's own frame is in the file.
+  for (const moment of one.moments) moment.time = Math.min(moment.time, one.duration - 2 * INTO_FRAME);
   one.steps = [...new Set(one.changes.flat())];
   one.busy = [[0, 0], ...one.changes, ...one.sounds, ...one.moments.map(({ time }) => [time, time])]
     .sort((a, b) => a[0] - b[0]);
@@ -66,8 +69,8 @@ function neighbour(step) {
 
 function show(one, time = 0) {
   if (one !== video) {
-    const wasPlaying = !player.paused || player.ended;
-    const goesOn = video && wasPlaying && one === neighbour(1);
+    const goesOn = video && isPlaying && one === neighbour(1);
+    isPlaying = false;
     if (!video || !one.day || one.source !== video.source) selection = {};
     video = one;
     pendingTime = time;
@@ -111,7 +114,9 @@ player.addEventListener("loadedmetadata", async () => {
   seek(time);
 });
 player.addEventListener("error", () => (byId("problem").hidden = false));
-player.addEventListener("ended", () => neighbour(1) && show(neighbour(1)));
+player.addEventListener("ended", () => isPlaying && neighbour(1) && show(neighbour(1)));
+player.addEventListener("play", () => (isPlaying = true));
+player.addEventListener("pause", () => (isPlaying &&= player.ended));
 for (const event of ["timeupdate", "seeked", "pause"]) player.addEventListener(event, update);
 player.addEventListener("play", function eachFrame() {
   update();
@@ -137,6 +142,7 @@ function step(direction, timesOf) {
     if (!video.day || one?.source !== video.source) return say(`Nothing ${direction > 0 ? "later" : "earlier"}`);
     found = timesOf(one).at(direction > 0 ? 0 : -1);
   }
+  isPlaying = false;
   player.pause();
   show(one, found);
 }
@@ -380,8 +386,12 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   commands[key]();
 });
+// After a click with the mouse, the keys are the player's again.
+document.addEventListener("click", (event) => event.detail && document.activeElement.matches("button, #skip") && document.activeElement.blur());
+byId("speed").onkeyup = (event) => event.key === "Escape" && event.target.blur();
 for (const option of byId("speed").options) Object.assign(option, { value: option.text, text: `${option.text}×` });
 byId("speed").onchange = () => (player.playbackRate = Number(byId("speed").value));
+byId("speed").onpointerdown = () => byId("speed").addEventListener("change", (event) => event.target.blur(), { once: true });
 byId("command").onfocus = () => byId("command").select();
 
 function followLink() {
