@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
@@ -50,6 +51,7 @@ class Resized(Event, frozen=True):
 class Mark(Event, frozen=True):
     label: str
     at: float
+    data: Any = None
 
 
 class Segment(Event, frozen=True):

@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
+FAILURE_MARK = "failure"  # A test's video has this where the test failed.
 # How two of a recording's notes begin.
 DISK_STALLED = "the disk takes nothing, so footage waits in memory"
 FILE_ENDED = "the file has ended early"
@@ -91,6 +92,7 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
     audio: list[AudioLevel] = []
     replay: float | None = None  # seconds in the buffer
     stream: StreamStatus | None = None
+    input: str | None = None  # the level that is listened to
     last_change: float | None = None  # Unix time
     display_responding: bool | None = None
     oldest_footage: float | None = None  # Unix time, for segments

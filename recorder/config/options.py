@@ -11,9 +11,11 @@ from recorder.config import moments, parsers
 from recorder.config.formats import CODEC_OF, FORMATS, VIDEO_CODECS
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
+from recorder.media.levels import InputLevel
 
 MAX_REPEATS = 64
 MASKS = ("mask", "desktop_mask")
+CLIP_FLAGS = {"start": "from", "end": "to"}  # Python cannot have a keyword named `from`.
 # Ways to say what to record, of which one applies.
 TARGETS = ("monitor", "region", "window")
 
@@ -81,6 +83,10 @@ def _encoder(value: object) -> str:
     return name
 
 
+def _input_level(value: object) -> InputLevel:
+    return InputLevel(parsers.choice(*InputLevel)(value))
+
+
 def _age(value: object) -> float:
     if re.search(r"\d\s*M\b", str(value)):  # A wrong guess would delete footage.
         raise ValueError("M could be minutes or months: write min, or count in days, as 30d")
@@ -130,6 +136,16 @@ class Options:
     )
     virtual: Size | None = _option(
         parsers.size, "WxH", "Record a private Xvfb of this size.", topic="foreground"
+    )
+    wm: list[str] | None = _option(
+        parsers.command, "COMMAND", "A window manager for --virtual.", topic="foreground"
+    )
+    keep: str = _option(
+        parsers.choice("all", "failed"),
+        "all|failed",
+        "failed: keep the video only if COMMAND fails.",
+        "all",
+        "foreground",
     )
     size: Size | None = _option(parsers.size, "WxH", "Scale to fit this frame.", topic="picture")
     cursor: bool = _switch("Show the pointer.", True, "picture")
@@ -210,6 +226,10 @@ class Options:
         parsers.stream_url, "URL", "Stream to rtmp://, rtsp:// or udp://, beside OUT or alone."
     )
     index: bool = _switch("Write OUT.jsonl: when each frame and mark happened.")
+    input: InputLevel | None = _option(
+        _input_level, "|".join(InputLevel), "Put this much input into the index, and turn that on."
+    )
+    show_input: bool = _switch("Draw the input on the picture: clicks, unless --input says more.")
     overwrite: bool = _switch("Replace OUT if it exists.", topic="file")
     file_mode: int = _option(parsers.file_mode, "MODE", "The file's permissions.", "0600", "file")
     verbose: bool = _switch(_VERBOSE_HELP, topic="any")
@@ -249,6 +269,9 @@ class DaemonOptions:
     allow_stream: tuple[str, ...] = _option(
         parsers.stream_url, "URL", "Remote clients may stream below this. Repeatable.", repeats=True
     )
+    allow_input: InputLevel | None = _option(
+        _input_level, "|".join(InputLevel), "The most input that remote clients may record or get."
+    )
     allow_footage: tuple[str, ...] = _option(
         parsers.recording_name,
         "NAME",
@@ -285,6 +308,7 @@ class ClipOptions:
     fit: int | None = _option(
         parsers.byte_size, "SIZE", "The file is no larger, and as good as that allows."
     )
+    audio: bool = _switch("Keep the sound.", True)
     captions: bool = _switch("Draw each mark's label, and the input if it was recorded.")
     mask: tuple[Rect, ...] = _option(
         parsers.rect, "WxH+X+Y", "Black this part of the source out. Repeatable.", repeats=True
@@ -305,7 +329,11 @@ class ClipOptions:
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "ClipOptions":
-        return cls(**_read(CLIP_OPTIONS, {k: v for k, v in given.items() if v is not None}))
+        given = {key: value for key, value in given.items() if value is not None}
+        for key, flag in CLIP_FLAGS.items():
+            if key in given:
+                parsed(flag, given[key], moments.as_text)
+        return cls(**_read(CLIP_OPTIONS, given))
 
 
 OPTIONS, DAEMON_OPTIONS, CLIP_OPTIONS = (

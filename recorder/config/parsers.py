@@ -8,7 +8,8 @@ from fractions import Fraction
 
 from recorder.media.geometry import MAX_SIDE, Rect, Size
 
-MAX_TEXT, MAX_NAME = 4096, 200
+MAX_TEXT, MAX_NAME, MAX_DATA = 4096, 200, 32_000
+WINDOW_ID = re.compile(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", re.IGNORECASE)
 STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"
@@ -60,6 +61,35 @@ def label(value: object) -> str:
     if type(value) not in (str, int, float) or len(str(value)) > MAX_TEXT:
         raise ValueError(f"expected text of at most {MAX_TEXT} characters")
     return str(value)
+
+
+def data(value: object) -> object:
+    """Any JSON value of modest size."""
+    import json
+
+    try:
+        encoded = json.dumps(value, allow_nan=False)
+    except (TypeError, RecursionError) as error:
+        raise ValueError(f"expected what JSON can hold: {error}") from None
+    if len(encoded) > MAX_DATA:
+        raise ValueError(f"it is longer than {MAX_DATA} bytes as JSON")
+    return json.loads(encoded)
+
+
+def json_text(value: object) -> object:
+    import json
+
+    try:
+        return json.loads(str(value))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f'expected JSON, such as \'{{"tool": "click"}}\': {error}') from None
+
+
+def command(value: object) -> list[str]:
+    """A program and its arguments, quoted as for a shell, though no shell sees them."""
+    import shlex
+
+    return shlex.split(text(value))
 
 
 def switch(value: object) -> bool:

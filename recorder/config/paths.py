@@ -10,6 +10,8 @@ from recorder.config.options import parsed
 from recorder.errors import RecorderError, UsageError
 
 OUTPUT_FOLDER_VARIABLE = "RECORDER_OUTPUT_FOLDER"
+CONTROL_VARIABLE = "RECORDER_CONTROL"  # the socket of the `record` that runs this command
+STANDARD_OUTPUT = "-"
 _MAX_SOCKET_PATH = 107
 
 
@@ -72,8 +74,23 @@ def absolute(output: str | os.PathLike[str]) -> str:
     return os.path.join(os.getcwd(), path) if path and not os.path.isabs(path) else path
 
 
-def output(given: str | os.PathLike[str] | None) -> str | None:
-    return None if given is None else absolute(parsed("output", os.fspath(given), parsers.text))
+def output(given: str | os.PathLike[str] | None, may_be_standard: bool = False) -> str | None:
+    """Only the text `-` is standard output. A Path of that name is a file."""
+    if given != STANDARD_OUTPUT:
+        return None if given is None else absolute(parsed("output", os.fspath(given), parsers.text))
+    if not may_be_standard:
+        raise UsageError(
+            "only `record` and a local `screenshot` write to standard output; the file is ./-"
+        )
+    if os.isatty(1):
+        raise UsageError("standard output is a terminal: redirect it, or name a file")
+    return STANDARD_OUTPUT
+
+
+def is_pipe(output: str | None) -> bool:
+    return output == STANDARD_OUTPUT or bool(
+        output and os.path.exists(output) and Path(output).is_fifo()
+    )
 
 
 def packaged(name: str) -> str:

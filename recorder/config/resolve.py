@@ -13,7 +13,7 @@ from recorder.config.formats import (
     MEDIA_EXTENSIONS,
     STILL_FORMATS,
 )
-from recorder.config.options import START_KEYS, ClipOptions, Options
+from recorder.config.options import CLIP_FLAGS, START_KEYS, ClipOptions, Options
 from recorder.config.spec import (
     AudioSpec,
     ClipSpec,
@@ -22,7 +22,9 @@ from recorder.config.spec import (
     GifSpec,
     HlsSpec,
     IfExists,
+    InputSpec,
     OutputSpec,
+    PipeSpec,
     RecordingSpec,
     ReplaySpec,
     Retention,
@@ -37,6 +39,7 @@ from recorder.config.spec import (
 )
 from recorder.errors import StateError, UsageError
 from recorder.media.clock import Pacer
+from recorder.media.levels import InputLevel
 
 # Chromium joins three segments from the end and buffers 10 s. If that takes the last segment before
 # playing has begun, it fails. So two segments must last longer than that.
@@ -114,6 +117,10 @@ class _Request(NamedTuple):
     if_exists: IfExists
     series: str
 
+    @property
+    def has_index(self) -> bool:
+        return self.options.index or self.options.input is not None
+
     def file(self) -> Destination:
         return _file(self.output, self.options.file_mode, self.if_exists, "recording", self.format)
 
@@ -137,20 +144,29 @@ class _Request(NamedTuple):
 
 
 def _plain_file(request: _Request) -> OutputSpec:
-    return FileSpec(request.file(), request.format, request.options.index, request.options.max_size)
+    return FileSpec(request.file(), request.format, request.has_index, request.options.max_size)
+
+
+def _pipe(request: _Request) -> OutputSpec:
+    assert request.output
+    if not FORMATS[request.format].is_video_file:
+        raise UsageError(
+            f"{request.format} cannot go into a pipe: use --container mp4, mkv or webm"
+        )
+    return PipeSpec(request.output, request.format)
 
 
 def _gif(request: _Request) -> OutputSpec:
-    return GifSpec(request.file(), request.options.index, request.options.max_size)
+    return GifSpec(request.file(), request.has_index, request.options.max_size)
 
 
 def _sequence(request: _Request) -> OutputSpec:
     folder = request.folder("sequence", paths.dated_name("sequence"))
-    return SequenceSpec(folder, request.options.index, request.options.max_size)
+    return SequenceSpec(folder, request.has_index, request.options.max_size)
 
 
 def _segments(request: _Request) -> OutputSpec:
-    folder, index = request.folder("segment", ""), request.options.index
+    folder, index = request.folder("segment", ""), request.has_index
     return SegmentsSpec(folder, request.format, index, request.series, *request.segments())
 
 
@@ -172,6 +188,12 @@ class _Kind(NamedTuple):
 
 # The first that applies is the one.
 _KINDS = (
+    _Kind(
+        "a pipe",
+        lambda r: paths.is_pipe(r.output),
+        ("sequence", "segment", "max_size", "index", *_RETENTION),
+        _pipe,
+    ),
     _Kind(
         "a sequence", lambda r: r.options.sequence, (*_NEED_VIDEO, *_RETENTION), _sequence, "png"
     ),
@@ -200,7 +222,7 @@ def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
         format = request.format if FORMATS[request.format].is_video_file else "mp4"
         outputs.append(
             ReplaySpec(
-                options.replay, options.replay_size, format, options.file_mode, options.index
+                options.replay, options.replay_size, format, options.file_mode, request.has_index
             )
         )
     if options.stream:
@@ -249,9 +271,21 @@ def _video_bitrate(options: Options, codec: str) -> int | None:
     return rate
 
 
+def _input(options: Options, outputs: list[OutputSpec]) -> InputSpec | None:
+    if not (options.input or options.show_input):
+        return None
+    is_kept = bool(options.input and any(getattr(output, "index", False) for output in outputs))
+    if not (is_kept or options.show_input):
+        raise UsageError(
+            f"input needs an index, which this output cannot have; --show-input draws it "
+            f"({_how_to_undo('input')})"
+        )
+    return InputSpec(options.input or InputLevel.CLICKS, is_kept, options.show_input)
+
+
 def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
     """There is a limit only where one file's chapters are all that holds the marks."""
-    if isinstance(first_output, FileSpec) and not (options.index or options.replay):
+    if isinstance(first_output, FileSpec) and not (first_output.index or options.replay):
         return FORMATS[first_output.format].max_chapters
     return None
 
@@ -280,6 +314,8 @@ def resolve_recording(
     request = _Request(output, options, format, if_exists, series or "segment")
     kind = next(kind for kind in _KINDS if kind.applies(request))
     outputs = _outputs(kind, request)
+    if options.keep == "failed" and not isinstance(outputs[0], FileSpec | GifSpec):
+        raise UsageError(f"keep failed needs one file as OUT ({_how_to_undo('keep')})")
     codec = kind.codec or _codec(options, format)
     if options.stream and codec not in ("h264", "hevc"):
         raise UsageError(f"a stream carries h264 or hevc, not {codec}")
@@ -300,6 +336,7 @@ def resolve_recording(
         tuple(outputs),
         _max_marks(outputs[0], options),
         options.verbose,
+        _input(options, outputs),
     )
 
 
@@ -327,7 +364,7 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         format = STILL_FORMATS.get(extension, "png")
         for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
             if getattr(options, key):
-                key = {"start": "from", "end": "to"}.get(key, key)
+                key = CLIP_FLAGS.get(key, key)
                 raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
     elif options.at:
         raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
@@ -347,6 +384,7 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         at=options.at,
         skip_idle=options.skip_idle,
         fit=options.fit,
+        audio=options.audio,
         captions=options.captions,
         masks=options.mask,
         constant_rate=options.cfr,

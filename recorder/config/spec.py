@@ -7,6 +7,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from recorder.media.geometry import Rect, Size
+from recorder.media.levels import InputLevel
 
 
 class Spec(Struct, frozen=True, tag=True):
@@ -25,6 +26,11 @@ class Destination(Spec, frozen=True):
     if_exists: IfExists
 
 
+class Owner(Spec, frozen=True):
+    pid: int
+    marker: str  # NAME=VALUE in its environment, which also its orphans inherit
+
+
 class SourceSpec(Spec, frozen=True):
     display: str | None = None
     monitor: str | None = None
@@ -36,6 +42,8 @@ class SourceSpec(Spec, frozen=True):
     cursor: bool = True
     fps: Fraction = Fraction(60)
     texture: bool = False
+    owner: Owner | None = None  # The window must be this command's.
+    is_virtual: bool = False
 
 
 class VideoSpec(Spec, frozen=True):
@@ -61,6 +69,12 @@ class AudioSpec(Spec, frozen=True):
     devices: tuple[str, ...]
     separate_tracks: bool
     encoder: str
+
+
+class InputSpec(Spec, frozen=True):
+    level: InputLevel
+    is_kept: bool  # in the index
+    is_shown: bool  # on the picture
 
 
 class DiskSpec(Spec, frozen=True):
@@ -106,6 +120,11 @@ class SequenceSpec(DiskSpec, frozen=True):
     max_size: int | None
 
 
+class PipeSpec(Spec, frozen=True):
+    path: str  # a FIFO, or STANDARD_OUTPUT
+    format: str
+
+
 class ReplaySpec(Spec, frozen=True):
     seconds: float
     max_bytes: int
@@ -123,7 +142,9 @@ class StreamSpec(Spec, frozen=True):
         return "StreamSpec(…)"  # The URL holds a key, and specs are logged.
 
 
-OutputSpec = FileSpec | SegmentsSpec | HlsSpec | GifSpec | SequenceSpec | ReplaySpec | StreamSpec
+OutputSpec = (
+    PipeSpec | FileSpec | SegmentsSpec | HlsSpec | GifSpec | SequenceSpec | ReplaySpec | StreamSpec
+)
 
 
 class RecordingSpec(Spec, frozen=True):
@@ -134,6 +155,7 @@ class RecordingSpec(Spec, frozen=True):
     outputs: tuple[OutputSpec, ...]  # the first is the one whose progress the status shows
     max_marks: int | None
     verbose: bool
+    input: InputSpec | None = None
     unattended: bool = False  # Nobody waits for its start, so it begins even without its file.
 
     @property
@@ -150,6 +172,7 @@ class SaveSpec(Spec, frozen=True):
     last: float
     is_exact: bool  # Otherwise it begins at the keyframe before, and nothing is encoded anew.
     video: VideoSpec
+    input: InputLevel | None = InputLevel.KEYS  # the most that it passes on
 
 
 class ClipSpec(Spec, frozen=True):
@@ -158,12 +181,14 @@ class ClipSpec(Spec, frozen=True):
     format: str  # a container, or png or jpeg
     series: str | None = None
     root: str | None = None  # Nothing outside this folder may be read.
+    input: InputLevel | None = InputLevel.KEYS  # the most that it passes on
     # These three are moments, as text.
     start: str | None = None
     end: str | None = None
     at: str | None = None
     skip_idle: float | None = None
     fit: int | None = None
+    audio: bool = True
     captions: bool = False
     masks: tuple[Rect, ...] = ()
     constant_rate: bool = False

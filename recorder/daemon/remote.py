@@ -25,6 +25,7 @@ _OPEN_OPTIONS = {
     *("audio", "separate_tracks", "duration", "max_size", "replay", "replay_size"),
     *("segment", "keep_size", "keep_for", "sequence", "stream", "index", "overwrite", "file_mode"),
     *("max_bitrate", "start", "end", "at", "name", "skip_idle", "fit", "captions"),
+    *("input", "show_input"),
 }
 
 
@@ -40,6 +41,7 @@ def _check_inside(path: str) -> None:
 class RemotePolicy:
     def __init__(self, options: DaemonOptions) -> None:
         self._options = options
+        self.input_level = options.allow_input
         self._output_rules: dict[type[spec.Spec], Callable[[Any], None]] = {
             spec.FileSpec: self.check_on_disk,
             spec.SegmentsSpec: self.check_on_disk,
@@ -69,6 +71,11 @@ class RemotePolicy:
 
     def check_recording(self, recording: spec.RecordingSpec, name: str | None) -> None:
         self.check_source(recording.source, name)
+        if recording.input and recording.input.level.exceeds(self.input_level):
+            raise UsageError(
+                f"input {recording.input.level} is not within the daemon's allow_input "
+                "(--no-input and --no-show-input turn off what its config sets)"
+            )
         for output in recording.outputs:
             if isinstance(output, spec.StreamSpec) and output.url == _own_options(name).stream:
                 continue
@@ -94,6 +101,7 @@ class RemotePolicy:
     def confined(self, clip: spec.ClipSpec, source: str) -> spec.ClipSpec:
         """`source` is a path in the output folder, or the name of a login recording."""
         self.check_on_disk(clip)
+        clip = replace(clip, input=self.input_level)
         folder = str(paths.recordings_folder())
         logins = layers.autostart_outputs()
         if source in logins and source in self._options.allow_footage:

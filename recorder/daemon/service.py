@@ -8,6 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from recorder.config import layers, paths
 from recorder.config.options import (
     CLIP_OPTIONS,
@@ -84,7 +86,7 @@ class Service:
             logging.INFO if logs.is_verbose() else logging.DEBUG,
             "%s: %s",
             method,
-            request._replace(options=options),
+            request._replace(options=options, data=None),
         )
         if remote:
             request = self._policy.admit(method, request)
@@ -185,13 +187,13 @@ class Service:
             return login.status
         return self._registry.pick(request.name, _is_paused).ask(messages.Resume()).result()
 
-    @verb("name", "label")
+    @verb("name", "label", "data")
     def mark(self, request: Request) -> Mark:
         logins = self._registry.logins
         recording = self._registry.pick(
             request.name, lambda one: one.name not in logins, logins=True
         )
-        return recording.ask(messages.AddMark(request.label)).result()
+        return recording.ask(messages.AddMark(request.label, request.data)).result()
 
     @verb("name", "output", "last", "overwrite", "download")
     def save(self, request: Request) -> Saved:
@@ -201,6 +203,8 @@ class Service:
         )
         if request.remote:
             self._policy.check_on_disk(spec.file)
+            if request.download:
+                spec = replace(spec, input=self._policy.input_level)
         self._saves.add(done := threading.Event())
         try:
             return recording.save(spec)

@@ -30,6 +30,7 @@ def _number(value: object) -> float:
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "name": parsers.recording_name,
     "label": parsers.label,
+    "data": parsers.data,
     "last": parsers.duration,
     "overwrite": parsers.switch,
     "output": parsers.text,
@@ -58,6 +59,7 @@ class Request(NamedTuple):
     output: str | None = None
     session: dict[str, str] | None = None
     label: str | None = None
+    data: object = None
     last: float | None = None
     overwrite: bool = False
     discard: bool = False

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+import numpy as np
+
 from recorder.config import moments
 from recorder.config.formats import STILL_FORMATS
 from recorder.config.spec import ClipSpec
@@ -19,6 +21,7 @@ from recorder.footage.painter import Painter
 from recorder.footage.render import Renderer, captions_for
 from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps
 from recorder.footage.shots import ROUNDING
+from recorder.footage.video import Video
 from recorder.outputs.storage import NewFile, write_whole
 from recorder.results import Clip, Gap
 
@@ -110,23 +113,32 @@ def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
     notes, size = _notes(spec, archive, [span]), spec.size or video.track.size
-    captions = captions_for(annotations([span], size, spec.masks), size) if spec.captions else None
+    captions = captions_for(annotations([span], size, spec), size) if spec.captions else None
     painter = Painter(size, "bgra", spec.masks, captions)
     bgrx, _ = painter.paint(Cursor(video).shot_at(time), span.end - span.start)
-    content = encode_still(bgrx, spec.format)
+    content = encode_still(bgrx.view(np.uint32)[..., 0], spec.format)
     wall = _wall(span, time)
     path = write_whole(spec.destination, content)
     return Clip(path, 0.0, 1, len(content), *size, wall, wall, [], notes)
 
 
-def _video(spec: ClipSpec, archive: Archive, spans: list[Span], progress: Progress) -> Clip:
+def _video(
+    spec: ClipSpec,
+    archive: Archive,
+    start: moments.Moment | None,
+    end: moments.Moment | None,
+    progress: Progress,
+) -> Clip:
+    locator = Locator(archive, spec.source)
+    spans = locator.spans(start, end)
     notes = _notes(spec, archive, spans)
     gaps = [
         Gap(round(jump.wall_before, 3), round(jump.wall_after, 3))
         for jump in jumps(spans)
         if abs(jump.wall_after - jump.wall_before) > ROUNDING
     ]
-    start, end = _wall(spans[0], spans[0].start), _wall(spans[-1], spans[-1].end - ROUNDING / 4)
+    gaps = sorted(gaps + [Gap(*gap) for gap in locator.edge_gaps], key=lambda gap: gap.start)
+    first, last = _wall(spans[0], spans[0].start), _wall(spans[-1], spans[-1].end - ROUNDING / 4)
     if spec.skip_idle:
         spans = without_idle(spans, spec.skip_idle, lambda done: progress("looking", done))
     renderer = Renderer(spec, spans)
@@ -137,7 +149,7 @@ def _video(spec: ClipSpec, archive: Archive, spans: list[Span], progress: Progre
     with closing(made.file):
         path = made.file.publish()
     duration = round(made.duration, 3)
-    return Clip(path, duration, made.frames, made.file.bytes, *made.size, start, end, gaps, notes)
+    return Clip(path, duration, made.frames, made.file.bytes, *made.size, first, last, gaps, notes)
 
 
 def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
@@ -148,4 +160,12 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
         _check_destination(spec, archive)
         if spec.format in STILL_FORMATS.values():
             return _still(spec, archive, at or moments.Offset(0, from_end=True))
-        return _video(spec, archive, Locator(archive, spec.source).spans(start, end), progress)
+        return _video(spec, archive, start, end, progress)
+
+
+def join(paths: list[str], spec: ClipSpec) -> None:
+    """Writes those videos one after the other. The destination may be one of them."""
+    with ExitStack() as parts:
+        videos = [parts.enter_context(closing(Video(path))) for path in paths]
+        renderer = Renderer(spec, [Span(video, 0.0, video.duration) for video in videos])
+        parts.enter_context(closing(renderer.render(None, lambda _: None).file)).publish()

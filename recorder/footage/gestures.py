@@ -51,6 +51,11 @@ def _steps(event: Annotation) -> tuple[int, int]:
     return 0, 0
 
 
+def in_order(events: Iterable[Annotation]) -> list[Annotation]:
+    """A mark has its frame's time, which may be before a click that came first."""
+    return sorted(events, key=lambda event: event.monotonic or event.time)
+
+
 def gestures(events: Iterable[Annotation]) -> list[Gesture]:
     """The events are marks and input, in order of time."""
     found: list[Gesture] = []

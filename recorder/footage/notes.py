@@ -4,10 +4,11 @@ import bisect
 import itertools
 from collections.abc import Iterator, Sequence
 
+from recorder.config.spec import ClipSpec
 from recorder.footage.selection import Span, jumps
 from recorder.footage.shots import ROUNDING
 from recorder.media.geometry import Rect, Size
-from recorder.media.input import position_of
+from recorder.media.input import is_within, position_of
 from recorder.media.packet import Annotation, AnnotationType
 
 
@@ -25,7 +26,7 @@ def _in_clip(
     return event._replace(fields={**event.fields, "position": position})
 
 
-def _events(spans: list[Span], size: Size, masks: Sequence[Rect]) -> Iterator[Annotation]:
+def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotation]:
     offset = 0.0
     for video, group in itertools.groupby(spans, lambda span: span.video):
         its = list(group)
@@ -35,12 +36,13 @@ def _events(spans: list[Span], size: Size, masks: Sequence[Rect]) -> Iterator[An
         for _, start, end in its:
             last = len(times) if end >= video.duration else bisect.bisect(times, end - ROUNDING)
             for event in events[bisect.bisect_left(times, start - ROUNDING) : last]:
-                if moved := _in_clip(event, video.track.size, size, masks):
+                moved = _in_clip(event, video.track.size, size, spec.masks)
+                if moved and is_within(moved, spec.input):
                     yield moved._replace(time=offset + min(max(event.time, start), end) - start)
             offset += end - start
 
 
-def annotations(spans: list[Span], size: Size, masks: Sequence[Rect]) -> list[Annotation]:
+def annotations(spans: list[Span], size: Size, spec: ClipSpec) -> list[Annotation]:
     """To a clip, each gap and each stretch that it leaves out is a pause."""
     pauses = [
         Annotation(type, jump.time, wall, None)
@@ -50,4 +52,4 @@ def annotations(spans: list[Span], size: Size, masks: Sequence[Rect]) -> list[An
             (AnnotationType.RESUME, jump.wall_after),
         )
     ]
-    return sorted([*pauses, *_events(spans, size, masks)], key=lambda one: one.time)
+    return sorted([*pauses, *_events(spans, size, spec)], key=lambda one: one.time)

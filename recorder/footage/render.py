@@ -99,8 +99,9 @@ class Renderer:
         self._has_index = spec.index
         if spec.index is None:
             self._has_index = any(span.video.has_frame_rows for span in spans)
+        has_audio = spec.audio and self._format.audio_encoder
         most = max((span.video.audio for span in spans), key=len)
-        self.audio_titles = [title or "" for _, title in most] if self._format.audio_encoder else []
+        self.audio_titles = [title or "" for _, title in most] if has_audio else []
 
     def render(self, budget: Budget | None, progress: Callable[[float], None]) -> Rendered:
         """Raises SizeLimitReached if it does not fit."""
@@ -109,7 +110,7 @@ class Renderer:
         if budget:
             size = Size(*(max(2, round(side * budget.scale)) for side in size))
         size = size.even if input_format(self.codec) == "nv12" else size
-        events = annotations(self._spans, size, spec.masks)
+        events = annotations(self._spans, size, spec)
         captions = captions_for(events, size) if spec.captions else None
         painter = Painter(size, input_format(self.codec), spec.masks, captions)
         with ExitStack() as parts:

@@ -20,15 +20,15 @@ from recorder.config.spec import Destination
 from recorder.errors import RecorderError, UsageError
 from recorder.footage.activity import Interval, merged, screen_events, sounds
 from recorder.footage.archive import list_folder
-from recorder.footage.gestures import gestures
+from recorder.footage.gestures import gestures, in_order
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
 from recorder.footage.video import Video
 from recorder.media.geometry import Size
 from recorder.outputs.series import series_of
 from recorder.outputs.storage import NewFile, write_whole
+from recorder.results import FAILURE_MARK
 
-FAILURE_MARK = "failure"  # A test's video is shown by the picture at this mark.
 _POSTER = Size(288, 162)
 _BURST = 0.15  # Changes that follow each other this closely are one step for the keys.
 _MOST_DATA = 300
@@ -48,7 +48,9 @@ class Page(NamedTuple):
 
 def entries_of(source: str) -> list[Entry]:
     if not os.path.isdir(source):
-        Video(source).close()  # A file that was named must be usable.
+        with closing(Video(source)) as video:  # A file that was named must be usable.
+            if video.track.codec == "gif":
+                raise UsageError(f"a browser cannot seek in {source}: `recorder clip` it to .mp4")
         return [Entry(source)]
     entries = [
         Entry(path, archive.name if archive.is_series else None)
@@ -94,7 +96,7 @@ def _describe(entry: Entry, folder: str) -> dict[str, Any]:
     with closing(Video(entry.path)) as video:
         span = Span(video, 0.0, video.duration)
         changes = merged((Interval(time, time) for time in screen_events(span)), _BURST)
-        events = sorted([*video.marks, *video.inputs()], key=lambda one: one.time)
+        events = in_order([*video.marks, *video.inputs()])
         source = _argument(relative)
         if entry.series:
             source = _argument(os.path.dirname(relative) or ".")

@@ -14,6 +14,7 @@ from recorder.footage.shots import ROUNDING, Shot, shots_of
 from recorder.footage.sound import renumbered
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.media.frame import Damage
+from recorder.media.input import is_within
 from recorder.media.packet import Annotation, Item, Packet, Tracks, VideoTrack, is_frame
 from recorder.media.ring import PacketRing, Trimmed
 from recorder.results import Saved
@@ -80,7 +81,9 @@ def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
     annotations = [
         item._replace(time=max(0.0, item.time - start))
         for item in items
-        if isinstance(item, Annotation) and start - ROUNDING <= item.time < end
+        if isinstance(item, Annotation)
+        and start - ROUNDING <= item.time < end
+        and is_within(item, spec.input)
     ]
     packets = [item for item in items if isinstance(item, Packet)]
     audio = [

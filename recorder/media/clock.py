@@ -61,6 +61,7 @@ class Timeline:
         """It begins paused, at zero."""
         self._offset = 0.0
         self._gap_end = -math.inf
+        self._resumed_at = math.inf
         self._paused_at: float | None = 0.0
 
     @property
@@ -70,6 +71,15 @@ class Timeline:
     def at(self, clock: float) -> float:
         # A reading from just before a gap may still be in a caller's hands.
         clock = max(clock, self._gap_end) if self._paused_at is None else self._paused_at
+        return clock - self._offset
+
+    def time_of_past(self, clock: float) -> float | None:
+        """For a reading from a moment ago, on any thread. None if the file does not show it."""
+        paused_at = self._paused_at
+        if clock < max(self._resumed_at, self._gap_end) or (
+            paused_at is not None and clock >= paused_at
+        ):
+            return None
         return clock - self._offset
 
     def clock_at(self, time: float) -> float:
@@ -84,6 +94,7 @@ class Timeline:
 
     def resume(self, clock: float) -> None:
         assert self._paused_at is not None
+        self._resumed_at = clock
         self._offset += clock - self._paused_at
         self._paused_at = None
 

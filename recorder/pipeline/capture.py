@@ -44,12 +44,17 @@ class Feed:
         return frame
 
 
-def screen_feed(source: Source, fit_into: Size | None = None, padded: bool = False) -> Feed:
+def screen_feed(
+    source: Source,
+    fit_into: Size | None = None,
+    padded: bool = False,
+    captions: Filter | None = None,
+) -> Feed:
     """The filters of a screen, in order. With `padded`, the converter makes an odd size even."""
     filters: list[Filter] = [PointerFilter()]
     if fit_into:
         filters.append(FitFilter(fit_into, padded))
-    return Feed(source, filters)
+    return Feed(source, [*filters, captions] if captions else filters)
 
 
 _SLOT_WAIT = 0.002
@@ -72,6 +77,12 @@ class CaptureLoop:
         self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
         self._frame: Frame | None = None  # the latest, with all damage since the last submit
+
+    @property
+    def frame(self) -> Frame:
+        """The latest, on loan until the next step."""
+        assert self._frame
+        return self._frame
 
     def begin(self, timeout: float | None) -> None:
         """Submits the first frame. The timeline stands at zero until `resume`."""

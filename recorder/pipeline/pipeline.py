@@ -1,8 +1,9 @@
 """Joins a feed and a converter to an encoder, the audio and the outputs."""
 
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from recorder.encode.table import open_encoder
 from recorder.errors import OutputError
 from recorder.events import Emit
 from recorder.media.clock import GapClock, wall_time
-from recorder.media.geometry import Size
+from recorder.media.geometry import Rect, Size
+from recorder.media.input import InputEvent
 from recorder.media.packet import Annotation, AnnotationType, Tracks, VideoTrack
 from recorder.outputs.base import OutputContext
 from recorder.outputs.table import Outputs
@@ -74,6 +76,7 @@ class Pipeline:
         self._host = host
         self._discard = False
         video, timing = spec.video, spec.timing
+        self._duration = timing.duration or math.inf
         limit = min(_LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS * (timing.segment or _LONGEST_GAP))
         limit = max(limit, _SHORTEST_GAP)
         self.clock = (
@@ -161,15 +164,30 @@ class Pipeline:
         now = self.run_clock(timeout)
         self._annotate(AnnotationType.RESUME, self.scheduler.timeline.at(now), now)
 
-    def mark(self, label: str, timeout: float, on_disk: Callable[[], object]) -> float:
+    def mark(
+        self, label: str, data: object, timeout: float, on_disk: Callable[[], object]
+    ) -> float:
         """Returns the mark's time in the file."""
         # The mark gets a frame of its own. Else what is drawn right after it could come before it.
         self.capture.flush(timeout)
         now = self.clock()
         constant_rate = self.encoder.settings.constant_rate
         at = self.scheduler.timeline.at(now) if constant_rate else self.scheduler.last_time
-        self._annotate(AnnotationType.MARK, at, now, label, on_disk)
+        self._annotate(
+            AnnotationType.MARK, at, now, label, on_disk, {} if data is None else {"data": data}
+        )
         return at
+
+    def annotation_for(self, event: InputEvent) -> Annotation | None:
+        """From any thread. None if it came in a pause, or after the end."""
+        at = self.scheduler.timeline.time_of_past(event.clock)
+        if at is None or at >= self._duration:
+            return None
+        position = event.position
+        if position and self.size not in (event.size, event.size.even):
+            position = Rect(*position, 1, 1).fitted(event.size, self.size)[:2]
+        fields = event.fields | {"position": position}
+        return Annotation(event.type, at, wall_time(event.clock), event.clock, fields=fields)
 
     def _annotate(
         self,
@@ -178,8 +196,9 @@ class Pipeline:
         clock: float,
         label: str | None = None,
         on_disk: Callable[[], object] | None = None,
+        fields: Mapping[str, object] = {},
     ) -> None:
-        annotation = Annotation(type, at, wall_time(clock), clock, label, on_disk)
+        annotation = Annotation(type, at, wall_time(clock), clock, label, on_disk, fields)
         self.encode.annotate(annotation, self.capture.last_tick)
 
     def close(self, discard: bool = False) -> None:

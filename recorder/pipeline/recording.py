@@ -5,34 +5,43 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.spec import RecordingSpec
+from recorder.config.spec import Destination, PipeSpec, RecordingSpec
 from recorder.convert.choice import open_converter
+from recorder.encode.png import encode_png
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
+from recorder.media.input import InputEvent
+from recorder.outputs.pipe import open_pipe
 from recorder.outputs.replay import ReplayBuffer
+from recorder.outputs.storage import write_whole
 from recorder.pipeline.capture import screen_feed
 from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
 from recorder.sources.base import NOT_ANSWERING, CancelToken, ScreenSource
-from recorder.sources.choice import open_source, open_texture_source
+from recorder.sources.choice import open_input, open_source, open_texture_source
 from recorder.system import liveness
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
+
+if TYPE_CHECKING:
+    from recorder.filters.captions import CaptionFilter
+    from recorder.sources.x11.input import InputListener
 
 T = TypeVar("T")
 # How long a command waits for a fresh picture before it makes do with the last one.
 _LOOK_TIMEOUT = 0.5
 _HELD_UP = "capture was held up for over a second, so changes may be missing"
 _CATCH_UP_TIMEOUT = 2.0
+_READER_INTERVAL = 0.05
 _MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
 
 
@@ -69,6 +78,8 @@ class Recording:
         # The render thread sets these once.
         self._source: ScreenSource | None = None
         self._pipeline: Pipeline | None = None
+        self._input: InputListener | None = None
+        self._captions: CaptionFilter | None = None
 
     @property
     def error(self) -> RecorderError | None:
@@ -108,6 +119,7 @@ class Recording:
             last_change=(changed := pipeline.capture.last_change) and round(changed, 3),
             display_responding=None if phase.reason else NOT_ANSWERING not in self._host.warnings,
             oldest_footage=outputs.oldest,
+            input=self._spec.input.level.value if self._spec.input and self._input else None,
             dropped=dropped,
             convert=pipeline.converter.kind,
             encoder=pipeline.encoder.name,
@@ -159,12 +171,12 @@ class Recording:
     def resume(self) -> Future[RecordingStatus]:
         return self._on_render_thread(self._resume)
 
-    def mark(self, label: str | None) -> Future[Mark]:
+    def mark(self, label: str | None, data: object) -> Future[Mark]:
         if self._marks == self._spec.max_marks:
             raise StateError(f"an MP4 holds {self._marks} chapters: for more, use .mkv or --index")
         on_disk = threading.Event()
         label = label or f"Mark {self._marks + 1}"
-        made = self._on_render_thread(partial(self._mark, label, on_disk))
+        made = self._on_render_thread(partial(self._mark, label, data, on_disk))
         self._marks += 1
 
         def wait_until_safe() -> Mark:
@@ -174,6 +186,11 @@ class Recording:
             return mark
 
         return _on_new_thread(wait_until_safe)
+
+    def save_picture(self, destination: Destination) -> Future[str]:
+        """The latest frame, as a PNG."""
+        copied = self._on_render_thread(lambda pipeline: pipeline.capture.frame.pixels.copy())
+        return _on_new_thread(lambda: write_whole(destination, encode_png(copied.result())))
 
     def flush_replay(self) -> Future[float]:
         flushed = self._on_render_thread(lambda pipeline: pipeline.capture.flush(_LOOK_TIMEOUT))
@@ -234,7 +251,14 @@ class Recording:
         self._lifecycle.wait_for(awaited)
         self._host.emit(events.Waiting(awaited))
 
+    def _wait_for_reader(self) -> None:
+        self._token.announce("a reader of the pipe")
+        self._token.wait(_READER_INTERVAL)
+
     def _open_source(self, parts: ExitStack) -> ScreenSource:
+        if isinstance(output := self._spec.outputs[0], PipeSpec):
+            # It stays open, or its reader would see the end before the beginning.
+            parts.callback(os.close, open_pipe(output.path, self._wait_for_reader))
         self._source = open_source(self._spec.source, self._host.warnings, self._token)
         parts.callback(lambda: self._source.close() if self._source else None)
         self._lifecycle.wait_for(None)
@@ -250,12 +274,31 @@ class Recording:
         parts.callback(converter.close)
         if spec.source.texture and converter.kind == "gpu":
             self._source = source = open_texture_source(source, spec.source, warnings)
-        feed = screen_feed(source, None if converter.scales else size, padded)
+        if spec.input and (listener := open_input(source, spec.input.level, warnings)):
+            self._input = parts.enter_context(closing(listener))
+            if spec.input.is_shown:
+                from recorder.filters.captions import CaptionFilter  # Only this needs Pillow.
+
+                self._captions = CaptionFilter(size)
+        feed = screen_feed(source, None if converter.scales else size, padded, self._captions)
         self._token.check()  # This is the last moment at which a stop leaves OUT untouched.
         self._pipeline = Pipeline(spec, size, feed, converter, Scheduler(spec.timing), self._host)
         pipeline = self._pipeline
         parts.callback(lambda: pipeline.close(self._lifecycle.phase.discard))
+        if self._input:
+            self._input.start(partial(self._on_input, pipeline))
+            parts.callback(self._input.finish)
         return pipeline
+
+    def _on_input(self, pipeline: Pipeline, event: InputEvent) -> None:
+        """This runs on the input thread."""
+        if not (annotation := pipeline.annotation_for(event)):
+            return
+        if self._spec.input and self._spec.input.is_kept:
+            pipeline.encode.annotate(annotation, pipeline.capture.last_tick)
+        if self._captions:
+            self._captions.add(event.clock, annotation)
+            self._wakeup.set()
 
     def _record(self, pipeline: Pipeline, progress: liveness.Progress) -> None:
         source = self._source
@@ -308,9 +351,9 @@ class Recording:
             self._enter(State.RECORDING, events.Resumed())
         return self.status()
 
-    def _mark(self, label: str, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
-        at = round(pipeline.mark(label, _LOOK_TIMEOUT, on_disk.set), 6)
-        self._host.emit(events.Mark(label, at))
+    def _mark(self, label: str, data: object, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
+        at = round(pipeline.mark(label, data, _LOOK_TIMEOUT, on_disk.set), 6)
+        self._host.emit(events.Mark(label, at, data))
         frozen = NOT_ANSWERING in self._host.warnings
         return Mark(self._name, label, at, [NOT_ANSWERING] if frozen else [])
 

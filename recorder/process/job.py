@@ -210,8 +210,10 @@ class _Runner:
                 return recording.pause()
             case messages.Resume():
                 return recording.resume()
-            case messages.AddMark(label):
-                return recording.mark(label)
+            case messages.AddMark(label, data):
+                return recording.mark(label, data)
+            case messages.SavePicture(destination):
+                return recording.save_picture(destination)
             case messages.Flush():
                 return recording.flush_replay()
 

@@ -12,7 +12,14 @@ import msgspec
 from msgspec import Struct
 
 from recorder import errors
-from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec, ScreenshotSpec, SourceSpec
+from recorder.config.spec import (
+    ClipSpec,
+    Destination,
+    RecordingSpec,
+    SaveSpec,
+    ScreenshotSpec,
+    SourceSpec,
+)
 from recorder.events import Event
 from recorder.results import Check, Clip, Mark, Reason, RecordingStatus, Saved, Screenshot, Sources
 
@@ -108,7 +115,15 @@ class Resume(Call[RecordingStatus], frozen=True):
 
 class AddMark(Call[Mark], frozen=True):
     label: str | None
+    data: Any = None
     result_type = Mark
+
+
+class SavePicture(Call[str], frozen=True):
+    """Writes the latest frame as a PNG, and returns its path."""
+
+    destination: Destination
+    result_type = str
 
 
 class Flush(Call[float], frozen=True):
@@ -117,7 +132,7 @@ class Flush(Call[float], frozen=True):
     result_type = float
 
 
-Command = GetStatus | Pause | Resume | AddMark | Flush
+Command = GetStatus | Pause | Resume | AddMark | SavePicture | Flush
 
 # From the supervisor.
 

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from recorder import events
+from recorder.config.paths import STANDARD_OUTPUT
 from recorder.config.spec import RecordingSpec, SaveSpec
 from recorder.errors import RecorderError, StateError
 from recorder.process import messages
@@ -44,7 +45,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.began = False
         self.stopping = False
         self._listener = listener
-        self._start_settled = threading.Event()
+        self.start_settled = threading.Event()
         self.impaired = threading.Event()  # An output has failed, or the recording has ended.
         self.replay = None
         if spec.replay:
@@ -55,7 +56,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             super().__init__(fork_server, task, session, spec.verbose, memory)
 
     def wait_until_started(self) -> RecordingStatus:
-        self._start_settled.wait()
+        self.start_settled.wait()
         if not self.began:
             self.outcome()
             raise StateError("it was stopped before it could begin")
@@ -76,7 +77,8 @@ class RecordingProcess(JobProcess[RecordingStatus]):
 
     def final_status(self) -> RecordingStatus:
         """It names no file that has gone since the recording ended."""
-        if self.status.output and not os.path.exists(self.status.output):
+        output = self.status.output
+        if output and output != STANDARD_OUTPUT and not os.path.exists(output):
             return replace(self.status, output=None)
         return self.status
 
@@ -120,7 +122,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self._listener(self, notice.event)
         if isinstance(notice.event, events.Started):
             self.began = True
-            self._start_settled.set()
+            self.start_settled.set()
         elif isinstance(notice.event, events.OutputFailed):
             self.impaired.set()
 
@@ -133,7 +135,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             status = replace(status, replay=self.replay.seconds_held())
         self.status = status
         self._listener(self, events.Stopped(status.reason))
-        self._start_settled.set()
+        self.start_settled.set()
         self.impaired.set()
 
 

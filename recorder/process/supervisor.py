@@ -30,8 +30,9 @@ log = logging.getLogger(__name__)
 class ForkServer:
     """The supervisor's end of `forkserver`. It starts a new one if that has died or stalled."""
 
-    def __init__(self, own_session: bool = False) -> None:
+    def __init__(self, own_session: bool = False, shares_stdout: bool = False) -> None:
         """With `own_session`, a Ctrl-C in the caller's terminal does not reach the jobs."""
+        self._stdout = None if shares_stdout else subprocess.DEVNULL
         self._own_session = own_session
         self._lock = threading.Lock()
         self._retired: list[subprocess.Popen[bytes]] = []
@@ -47,7 +48,7 @@ class ForkServer:
                 [sys.executable, "-P", "-m", "recorder.process.forkserver", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=self._stdout,
                 # numpy would start a thread for each core, and threads do not survive a fork.
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=self._own_session,

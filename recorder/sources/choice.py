@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
+from recorder.media.levels import InputLevel
 from recorder.results import Sources
 from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
 from recorder.system.liveness import DISPLAY_DEADLINE, Hung, Watchdog
@@ -19,6 +20,7 @@ from recorder.system.logs import Warnings
 
 if TYPE_CHECKING:
     from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.x11.input import InputListener
 
 T = TypeVar("T")
 PORTAL = "portal"
@@ -119,7 +121,8 @@ def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) 
         except (NoDisplay, NoWindow) as absent:
             if time.monotonic() >= give_up:
                 raise
-            cancel.announce("the window" if isinstance(absent, NoWindow) else "the display")
+            if not spec.owner:  # A command's window is expected to take a moment.
+                cancel.announce("the window" if isinstance(absent, NoWindow) else "the display")
             cancel.wait(_RETRY_SECONDS)
 
 
@@ -179,3 +182,19 @@ def describe_display(spec: SourceSpec) -> Sources:
 
     with closing(Desktop(display)) as desktop:
         return listing(display, desktop.monitors())
+
+
+def open_input(
+    source: ScreenSource, level: InputLevel, warnings: Warnings
+) -> "InputListener | None":
+    if not source.x_display:
+        warnings.add(
+            "input is not recorded: Wayland tells no program of the others' input. "
+            "A script can report its own actions with `recorder mark --data`"
+        )
+        return None
+    from recorder.sources.x11.input import InputListener
+    from recorder.sources.x11.source import X11Source
+
+    assert isinstance(source, X11Source)
+    return InputListener(source.x_display, level, source.scope, warnings)

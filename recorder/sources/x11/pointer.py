@@ -23,7 +23,8 @@ from recorder.sources.x11.server import (
 
 _XFIXES_CURSOR_NOTIFY = 1  # counted from the extension's first event
 _SHAPE = struct.Struct("=12x4H")  # the size and the hotspot
-_POSITION = struct.Struct("=x?10xI4xhh")  # on this screen; the child that it is in; x; y
+# Whether it is on this screen, the child that it is in, and its place on the root and the window.
+_POSITION = struct.Struct("=x?10xI4h")
 
 # A mouse announces its first move. A program's warp, as xdotool's is, announces nothing.
 _RESTING_INTERVAL = 0.15
@@ -47,7 +48,13 @@ def _arrow() -> Pixels:
 
 
 class PointerTracker:
-    def __init__(self, server: Server, window: int, fps: Fraction) -> None:
+    def __init__(
+        self, server: Server, window: int, fps: Fraction, is_virtual: bool = False
+    ) -> None:
+        """A virtual display's pointer begins in the middle. It is not shown until it is used."""
+        screen = server.screen
+        middle = screen.width_in_pixels // 2, screen.height_in_pixels // 2
+        self._parked_at = middle if is_virtual else None
         self._server = server
         self._moving_interval = min(_RESTING_INTERVAL, float(_SHARE_OF_A_FRAME / fps))
         self._queries = [
@@ -84,9 +91,11 @@ class PointerTracker:
         for sequence in sequences:
             reply = yield from self._server.wire.reply(sequence)
             replies.append(_POSITION.unpack_from(reply or bytes(REPLY_HEADER_BYTES)))
-        (on_this_screen, _, x, y), *from_root = replies
-        on_another_window = any(child != self.frame for _, child, _, _ in from_root)
-        position = (x, y) if on_this_screen and not on_another_window else None
+        (on_this_screen, _, root_x, root_y, x, y), *from_root = replies
+        if (root_x, root_y) != self._parked_at:
+            self._parked_at = None
+        on_another_window = any(child != self.frame for _, child, *_ in from_root)
+        position = (x, y) if on_this_screen and not (on_another_window or self._parked_at) else None
         if position != self._position:
             self._position, self._moved_at, self.changed = position, now, True
             if self._hidden:  # Programs that hide the pointer show it again when it moves.

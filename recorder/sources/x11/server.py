@@ -11,7 +11,7 @@ import socket
 import struct
 from collections.abc import Generator, Iterator
 from enum import IntEnum
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import xcffib
 import xcffib.composite
@@ -70,6 +70,15 @@ IMAGE_AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
 _REPLY = _ffi.typeof("xcb_generic_reply_t *")
+# cffi parses a type at its first use. Done here, the fork server does it once for all its jobs.
+_LATER_TYPES = [
+    _ffi.typeof(name)
+    for name in (
+        *("int *", "void **", "uintptr_t", "struct iovec[3]", "struct iovec[4]"),
+        *("xcb_protocol_request_t *", "xcb_generic_error_t **", "xcb_generic_event_t *"),
+        "xcb_void_cookie_t [1]",
+    )
+]
 _XCB_REQUEST_CHECKED = 1  # An error then comes in place of the reply, not as an event.
 _XCB_REQUEST_RAW = 2
 _EVENT_TYPE_BITS = 0x7F  # The top bit says that another client sent the event.
@@ -106,8 +115,19 @@ class Wire:
 
     def attach(self, descriptor: int) -> None:
         """Sends a descriptor with the next request, which xcffib cannot. libxcb closes it."""
-        address = ctypes.c_void_p(int(_ffi.cast("uintptr_t", self._connection)))
-        ctypes.CDLL("libxcb.so.1").xcb_send_fd(address, descriptor)
+        ctypes.CDLL("libxcb.so.1").xcb_send_fd(self.address, descriptor)
+
+    @property
+    def address(self) -> ctypes.c_void_p:
+        """Of libxcb's connection, for other C libraries."""
+        return ctypes.c_void_p(int(_ffi.cast("uintptr_t", self._connection)))
+
+    def reply_if_there(self, sequence: int) -> bytearray | None:
+        try:
+            next(self.reply(sequence))
+        except StopIteration as end:
+            return cast(bytearray | None, end.value)
+        return None
 
     def reply(self, sequence: int) -> Exchange[bytearray | None]:
         """Sends all that is queued first. The result is None if the server refused the request."""
@@ -162,15 +182,15 @@ class Server:
         self.root: int = self.screen.root
         self.socket = socket.socket(fileno=os.dup(self.connection.get_file_descriptor()))
         with self.talking():
-            self.xfixes = self._extension(xcffib.xfixes, 2, 0)
-            self.damage = self._extension(xcffib.damage, 1, 1)
-            self.randr = self._extension(xcffib.randr, 1, 5)
-            self.xinput = self._extension(xcffib.xinput, 2, 1)
-            self.shm = self._extension(xcffib.shm, 1, 2)
-            self.composite = self._extension(xcffib.composite, 0, 2)
-            self.res = self._extension(xcffib.res, 1, 0)
+            self.xfixes = self.extension(xcffib.xfixes, 2, 0)
+            self.damage = self.extension(xcffib.damage, 1, 1)
+            self.randr = self.extension(xcffib.randr, 1, 5)
+            self.xinput = self.extension(xcffib.xinput, 2, 1)
+            self.shm = self.extension(xcffib.shm, 1, 2)
+            self.composite = self.extension(xcffib.composite, 0, 2)
+            self.res = self.extension(xcffib.res, 1, 0)
 
-    def _extension(self, module: Any, major: int, minor: int) -> Any:
+    def extension(self, module: Any, major: int, minor: int) -> Any:
         """The extension's requests, or None if the server lacks that version of it."""
         name = module.key.name
         if not (found := self.core.QueryExtension(len(name), name).reply()).present:

@@ -14,6 +14,7 @@ from recorder.media.geometry import Rect, Size, clipped, simplified
 from recorder.sources.base import NOT_ANSWERING, NoWindow, listing
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
+from recorder.sources.x11.focus import Scope
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
 from recorder.sources.x11.server import (
@@ -78,7 +79,7 @@ class X11Source:
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
             self._target = (
-                WindowTarget(server, spec.window, bool(spec.masks))
+                WindowTarget(server, spec.window, bool(spec.masks), spec.owner)
                 if spec.window
                 else ScreenTarget(server, spec)
             )
@@ -86,7 +87,9 @@ class X11Source:
             window, pixel_format = self._target.window, server.pixel_format(self._target.visual)
             has_damage = server.damage and server.xfixes
             self._damage = DamageTracker(server, window) if has_damage else None
-            self._tracker = PointerTracker(server, window, spec.fps) if spec.cursor else None
+            self._tracker = (
+                PointerTracker(server, window, spec.fps, spec.is_virtual) if spec.cursor else None
+            )
             self._view = self._target.locate()
             plain = MemoryGrabber(server, pixel_format)
             plain.reserve(self._view.area)
@@ -107,6 +110,7 @@ class X11Source:
         on_monitor = [mask.within(self._view.area) for mask in spec.masks]
         self._fixed_masks = list(spec.window_masks) if spec.window else on_monitor
         self._desktop_masks = spec.masks if spec.window else ()
+        self._is_whole_desktop = not (spec.window or spec.region or spec.monitor)
         self._origin = (0, 0)  # of the window, on the desktop
         ends = struct.pack("=II4x", self._target.window, self._server.root)
         self._ask_origin = request(Request.TRANSLATE_COORDINATES, 0, ends)
@@ -141,6 +145,12 @@ class X11Source:
     @property
     def masks(self) -> tuple[Rect, ...]:
         return self._canvas.masks
+
+    def scope(self) -> Scope:
+        """Any thread may ask."""
+        target, view, masks = self._target, self._view, tuple(self._masks())
+        is_everything = self._is_whole_desktop and not masks
+        return Scope(target.window, view.area, masks, target.frame, is_everything)
 
     def fileno(self) -> int:
         return self._server.socket.fileno()
@@ -183,7 +193,8 @@ class X11Source:
                 self._advance(timeout)
         if self._grab:
             self._paint(self._grab, now)
-            self._grab = None
+            # Input is told from its effect by this time, so it must not be before the grab.
+            self._grab, now = None, time.monotonic()
         elif not self._exchange and not self._view.held_until:
             self._take_pointer()
         return self._canvas.frame(now, self._pointer)

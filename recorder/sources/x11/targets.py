@@ -9,7 +9,7 @@ from typing import NamedTuple
 import xcffib
 from xcffib import composite, xproto
 
-from recorder.config.spec import SourceSpec
+from recorder.config.spec import Owner, SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, clipped
 from recorder.results import Reason
@@ -118,14 +118,17 @@ class WindowTarget:
         ]
     )
 
-    def __init__(self, server: Server, wanted: str, has_desktop_masks: bool) -> None:
+    def __init__(
+        self, server: Server, wanted: str, has_desktop_masks: bool, owner: Owner | None
+    ) -> None:
         if has_desktop_masks and _is_rootless_xwayland(server):
             raise window_place_unknown("Xwayland")
         if not (server.composite and server.xfixes):
             raise CaptureError(f"display {server.display} lacks Composite or XFIXES for --window")
         self._server = server
-        self.window = find_window(server, wanted)
+        self.window, title = find_window(server, wanted, owner)
         self.description = f"{server.display} window {self.window:#x}"
+        self.description += f" {title!r}" if title else ""
         attributes = server.core.GetWindowAttributes(self.window).reply()
         if attributes.map_state != xproto.MapState.Viewable or not server.has_pixels(attributes):
             raise NoWindow(f"window {wanted!r} is minimised or hidden: show it first")

@@ -1,14 +1,19 @@
 """Finds a program's window by its id, or by the title that a person reads on it."""
 
 import contextlib
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import xcffib
+import xcffib.res
 from xcffib import xproto
 
+from recorder.config.parsers import WINDOW_ID
+from recorder.config.spec import Owner
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
 from recorder.sources.base import NoWindow
@@ -122,22 +127,56 @@ def _as_read(title: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
 
 
-def find_window(server: Server, wanted: str) -> int:
-    if number := re.fullmatch(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", wanted.lower()):
+def _process_of(server: Server, window: int) -> int | None:
+    """As the server knows it, or else as the program says."""
+    with contextlib.suppress(xcffib.Error):
+        if server.res:
+            asked = xcffib.res.ClientIdSpec.synthetic(
+                window, xcffib.res.ClientIdMask.LocalClientPID
+            )
+            for found in server.res.QueryClientIds(1, [asked]).reply().ids:
+                if found.value[0]:
+                    return int(found.value[0])
+        atom = server.atom("_NET_WM_PID")
+        said = server.core.GetProperty(False, window, atom, xproto.Atom.CARDINAL, 0, 1).reply()
+        return int(said.value.to_atoms()[0]) if said.value_len else None
+    return None
+
+
+def _belongs_to(pid: int | None, owner: Owner) -> bool:
+    """A launcher may leave its program an orphan, and a program may overwrite its environment."""
+    with contextlib.suppress(OSError):
+        while pid and pid != owner.pid:
+            folder = Path("/proc", str(pid))
+            with contextlib.suppress(PermissionError):
+                if os.fsencode(owner.marker) in (folder / "environ").read_bytes().split(b"\0"):
+                    return True
+            pid = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
+    return pid == owner.pid
+
+
+def find_window(server: Server, wanted: str, owner: Owner | None) -> tuple[int, str | None]:
+    """Returns its id and its title. With an `owner`, only that command's windows count."""
+    if number := WINDOW_ID.fullmatch(wanted):
         window = int(number[1], 16) if number[1] else int(wanted)
         with contextlib.suppress(xcffib.Error):
             if window != server.root:
-                framed = [one for one in _Lister(server).at_or_below(window) if one.managed]
-                return framed[0].id if len(framed) == 1 else window
+                inside = _Lister(server).at_or_below(window)
+                framed = [one for one in inside if one.managed or one.id == window]
+                return (framed[0].id, framed[0].titles[0]) if len(framed) == 1 else (window, None)
     windows = titled_windows(server)
+    if owner:
+        windows = [one for one in windows if _belongs_to(_process_of(server, one.id), owner)]
     found = [one for one in windows if wanted in one.titles]
     # An id that has gone must not turn into some title that holds its digits.
     if not found and not number and (words := _as_read(wanted)):
         found = [one for one in windows if words in map(_as_read, one.titles)]
         found = found or [one for one in windows if words in _as_read("\n".join(one.titles))]
     if len(found) == 1:
-        return found[0].id
+        return found[0].id, found[0].titles[0]
     listed = ", ".join(map(str, (found or windows)[:_MAX_LISTED])) or "none"
     if found:
         raise UsageError(f"several windows match {wanted!r}; give the id of one: {listed}")
+    if owner:
+        raise NoWindow(f"the command has no window {wanted!r}; it has: {listed}")
     raise NoWindow(f"there is no window {wanted!r}; there are: {listed}")

@@ -1,0 +1,86 @@
+"""Whether a key or a click went to a part of the screen that is recorded."""
+
+import contextlib
+from typing import NamedTuple
+
+import xcffib
+from xcffib import xproto
+
+from recorder.media.geometry import Rect
+from recorder.sources.x11.server import Server
+
+_NO_FOCUS, _POINTER_ROOT = 0, 1
+
+
+class Scope(NamedTuple):
+    """What a recording shows at present."""
+
+    window: int  # the root, or the one that is recorded
+    area: Rect  # in that window
+    masks: tuple[Rect, ...]  # in the area
+    top_level: int | None  # the child of the root that holds the recorded window
+    is_everything: bool
+
+
+class Windows:
+    """A window that has gone counts as not recorded."""
+
+    def __init__(self, server: Server) -> None:
+        self._core, self._root = server.core, server.root
+        self._watched: set[int] = set()
+        self._watch(server.root)
+
+    def _watch(self, window: int) -> None:
+        """A change of focus, or a grab, shows in the record only if some client is told of it."""
+        if window not in self._watched:
+            self._watched = {self._root, window}
+            self._core.ChangeWindowAttributes(
+                window, xproto.CW.EventMask, [xproto.EventMask.FocusChange]
+            )
+
+    def focus(self) -> int | None:
+        """The root stands for whichever window the pointer is in."""
+        window: int = self._core.GetInputFocus().reply().focus
+        if window in (_NO_FOCUS, _POINTER_ROOT):
+            return self._root if window == _POINTER_ROOT else None
+        self._watch(window)
+        return window
+
+    def _top_level_at(self, x: int, y: int) -> int:
+        return int(self._core.TranslateCoordinates(self._root, self._root, x, y).reply().child)
+
+    def _in_picture(self, window: int, x: int, y: int, scope: Scope) -> tuple[int, int]:
+        if window != scope.window:
+            moved = self._core.TranslateCoordinates(window, scope.window, x, y).reply()
+            x, y = moved.dst_x, moved.dst_y
+        return x - scope.area.x, y - scope.area.y
+
+    def position(self, x: int, y: int, scope: Scope) -> tuple[int, int] | None:
+        """That point of the desktop in the picture, if the picture shows it."""
+        with contextlib.suppress(xcffib.Error):
+            if scope.top_level and self._top_level_at(x, y) != scope.top_level:
+                return None
+            x, y = self._in_picture(self._root, x, y, scope)
+            is_masked = any(mask.has_point(x, y) for mask in scope.masks)
+            return (x, y) if scope.area.size.rect.has_point(x, y) and not is_masked else None
+        return None
+
+    def shows(self, focus: int | None, pointer: tuple[int, int], scope: Scope) -> bool:
+        """Whether the window that takes the keys is in the picture, and touches no mask."""
+        with contextlib.suppress(xcffib.Error):
+            window = (self._top_level_at(*pointer) or focus) if focus == self._root else focus
+            if not window:
+                return False
+            while window != self._root:
+                if (parent := self._core.QueryTree(window).reply().parent) == self._root:
+                    break
+                window = parent
+            if scope.top_level not in (None, window):
+                return False
+            if self._core.GetWindowAttributes(window).reply().map_state != xproto.MapState.Viewable:
+                return False
+            size = self._core.GetGeometry(window).reply()
+            rect = Rect(*self._in_picture(window, 0, 0, scope), size.width, size.height)
+            is_masked = any(mask.overlap(rect) for mask in scope.masks)
+            return rect.overlap(scope.area.size.rect) is not None and not is_masked
+        return False
