@@ -7,8 +7,10 @@ import time
 from contextlib import closing
 
 import av
+import mss
 import psutil
 
+import recorder
 from benchmarks import scenes
 from benchmarks.compare import RECORDERS, record_scene
 from benchmarks.measure import cores_during, summary
@@ -16,7 +18,7 @@ from benchmarks.service import FULL_HD, daemon, milliseconds, playing, run_parts
 from rig import card
 from rig.receivers import free_port
 from rig.sound import PipeWirePulse, Player, PulseAudio
-from rig.user import User
+from rig.user import User, family
 from rig.waiting import paced
 from rig.x11 import Xvfb
 
@@ -165,6 +167,46 @@ def live():
         )
 
 
+def looking():
+    with closing(Xvfb((1280, 720), draw=False)) as screen, daemon(screen) as (user, client):
+        with screen.painter.at_once():
+            screen.painter.put(scenes.sheet("page", 1280, 720)[:720])
+
+        def used(work):
+            daemons = family(client.status().pid)
+            before = _cpu_with_children([psutil.Process(), *daemons])
+            for _ in range(30):
+                work()
+            return f"{(_cpu_with_children([psutil.Process(), *daemons]) - before) * 1000 / 30:.0f}"
+
+        yield (
+            "`recorder screenshot` at 720p, ms of CPU",
+            used(lambda: user.run("screenshot", env=screen.env)),
+        )
+        yield "a daemon's, with its client", used(client.screenshot)
+    with closing(Xvfb(FULL_HD)) as screen, daemon(screen), mss.MSS() as peer:
+        for name, grab in ("grab", recorder.grab), ("mss", lambda: peer.grab(peer.monitors[0]).rgb):
+            times = [(screen.show(number), milliseconds(grab))[1] for number in range(100)]
+            yield f"{name} to RGB at 1080p, ms", f"{statistics.median(times):.1f}"
+        late = []
+        for number in range(30):
+            shown = []
+            timer = threading.Timer(
+                0.1, lambda n, at: (screen.show(n), at.append(time.monotonic())), (number, shown)
+            )
+            timer.start()
+            recorder.wait_still(0.3)
+            late.append(1000 * (time.monotonic() - shown[0] - 0.3))
+        yield (
+            "`wait_still` is late by, ms",
+            f"{statistics.median(late):.0f}, at worst {max(late):.0f}",
+        )
+
+
+def _cpu_with_children(processes):
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
 def plugin():
     def run(*flags):
         assert user.spawn(*flags, program="pytest", env=screen.env).wait() == 0
@@ -177,4 +219,4 @@ def plugin():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, sound, frames, trigger, replay, live, plugin)
+    run_parts(__doc__, sound, frames, trigger, replay, live, looking, plugin)

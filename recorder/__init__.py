@@ -19,27 +19,35 @@ if TYPE_CHECKING:
     from recorder.api.footage import clip, review
     from recorder.api.foreground import Recording, record
     from recorder.api.glrecorder import GLRecorder
+    from recorder.api.looking import grab, wait_change, wait_still
     from recorder.api.screen_frames import ScreenFrame, frames
+    from recorder.footage.actions import Action, actions
     from recorder.footage.lookup import frame_at
     from recorder.results import RecordingStatus, Status
     from recorder.rpc.client import Client
 else:
     __getattr__ = on_first_use(
         __name__,
+        Action="footage.actions",
         Client="rpc.client",
         GLRecorder="api.glrecorder",
         Recording="api.foreground",
         RecordingStatus="results",
         ScreenFrame="api.screen_frames",
         Status="results",
+        actions="footage.actions",
         clip="api.footage",
         frame_at="footage.lookup",
         frames="api.screen_frames",
         review="api.footage",
+        wait_change="api.looking",
+        wait_still="api.looking",
+        grab="api.looking",
         record="api.foreground",
     )
 
 __all__ = [
+    "Action",
     "CaptureError",
     "Client",
     "DeadlineError",
@@ -55,9 +63,13 @@ __all__ = [
     "Status",
     "UsageError",
     "__version__",
+    "actions",
     "clip",
     "frame_at",
     "frames",
+    "grab",
     "record",
     "review",
+    "wait_change",
+    "wait_still",
 ]

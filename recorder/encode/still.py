@@ -1,32 +1,26 @@
 """Pictures as PNG or JPEG."""
 
-from fractions import Fraction
+import io
 
-import av
-from av.video.reformatter import ColorRange, Colorspace
+import numpy as np
 
 from recorder.encode.base import Encoder, EncoderSettings, image_track
-from recorder.media.frame import NO_DAMAGE, Bytes, Picture
+from recorder.encode.png import encode_png
+from recorder.media.frame import NO_DAMAGE, Picture, Pixels
 from recorder.media.packet import Packet
 
+_JPEG_QUALITY, _FULL_CHROMA = 93, 0
 
-def encode_still(bgrx: Bytes, kind: str) -> bytes:
+
+def encode_still(pixels: Pixels, kind: str) -> bytes:
     """`kind` is png or jpeg."""
-    frame = av.VideoFrame.from_numpy_buffer(bgrx, format="bgra")
     if kind == "png":
-        context = av.CodecContext.create("png", "w")
-        context.options = {"compression_level": "2"}
-        frame = frame.reformat(format="rgb24")
-    else:
-        context = av.CodecContext.create("mjpeg", "w")
-        context.options = {"qmin": "2", "qmax": "2"}
-        frame = frame.reformat(
-            format="yuvj444p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.JPEG
-        )
-    context.width, context.height, context.pix_fmt = frame.width, frame.height, frame.format.name
-    context.time_base = Fraction(1)
-    context.thread_count = 1
-    return b"".join(bytes(packet) for packet in context.encode(frame) + context.encode(None))
+        return encode_png(pixels)
+    from PIL import Image  # A PNG is done sooner than this is loaded.
+
+    image = Image.frombytes("RGB", pixels.shape[::-1], pixels.tobytes(), "raw", "BGRX")
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=_FULL_CHROMA)
+    return jpeg.getvalue()
 
 
 class PngEncoder(Encoder):
@@ -38,7 +32,7 @@ class PngEncoder(Encoder):
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         if picture.damage != NO_DAMAGE:
-            self._last = encode_still(picture.array, "png")
+            self._last = encode_png(picture.array.view(np.uint32)[..., 0])
         elif not self.settings.constant_rate:
             self._last = b""
         return [self._packet(self._last, picture.tick, True)]

@@ -6,7 +6,6 @@ import fcntl
 import itertools
 import logging
 import os
-import secrets
 import stat
 import threading
 import time
@@ -123,7 +122,7 @@ class _Draft:
             self.descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)
         except OSError as error:
             log.debug("%s takes no nameless file, so it gets a hidden one: %s", folder, error)
-            self._hidden = os.path.join(folder, f".recorder-{secrets.token_hex(6)}")
+            self._hidden = os.path.join(folder, f".recorder-{os.urandom(6).hex()}")
             self.descriptor = os.open(self._hidden, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
 
     @property

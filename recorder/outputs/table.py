@@ -15,6 +15,7 @@ from recorder.outputs.disk import DiskOutput, KeyframeAfterChange, KeyframeAtBou
 from recorder.outputs.file import open_file
 from recorder.outputs.hls import HlsWriter
 from recorder.outputs.images import open_gif, open_sequence
+from recorder.outputs.piped_video import PipeWriter
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.stream import LiveStream
@@ -29,6 +30,11 @@ log = logging.getLogger(__name__)
 def _file(one: spec.FileSpec, context: OutputContext) -> Output:
     writer = open_file(one, context.tracks, context.hooks())
     return DiskOutput(writer, context, KeyframeAfterChange(context.tracks.video.fps))
+
+
+def _pipe(one: spec.PipeSpec, context: OutputContext) -> Output:
+    keyframes = KeyframeAfterChange(context.tracks.video.fps)
+    return DiskOutput(PipeWriter(one, context.tracks), context, keyframes)
 
 
 def _gif(one: spec.GifSpec, context: OutputContext) -> Output:
@@ -51,6 +57,7 @@ def _hls(one: spec.HlsSpec, context: OutputContext) -> Output:
 
 OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
     spec.FileSpec: _file,
+    spec.PipeSpec: _pipe,
     spec.GifSpec: _gif,
     spec.SequenceSpec: _sequence,
     spec.SegmentsSpec: _segments,

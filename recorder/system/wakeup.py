@@ -15,6 +15,12 @@ def wait_readable(descriptors: Sequence[int], timeout: float | None) -> list[int
     return [descriptor for descriptor, _ in poller.poll(milliseconds)]
 
 
+def wait_writable(descriptor: int) -> None:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLOUT)
+    poller.poll()
+
+
 class Wakeup:
     def __init__(self) -> None:
         self._reader, self._writer = socket.socketpair()

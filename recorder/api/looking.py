@@ -1,0 +1,115 @@
+"""The screen as an array: now, once it has settled, or once it has changed."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any
+
+from recorder.config import layers, parsers
+from recorder.config.options import PICTURE_KEYS, Options, parsed
+from recorder.config.resolve import resolve_source
+from recorder.media.frame import Bytes
+from recorder.sources.base import SourceEnded
+from recorder.system import logs
+from recorder.tools.watcher import Watcher
+
+Duration = float | str | timedelta
+_KEPT_SECONDS, _MOST_KEPT = 30.0, 4
+
+
+class _Pool:
+    """Keeps watchers open between calls, so that the next look costs only what has changed."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[tuple[object, Watcher, float]] = []  # each with its key, and its last use
+        self._sweeper: threading.Thread | None = None
+
+    def take(self, key: object) -> Watcher | None:
+        with self._lock:
+            places = [place for place, (its, _, _) in enumerate(self._idle) if its == key]
+            return self._idle.pop(places[-1])[1] if places else None
+
+    def give_back(self, key: object, watcher: Watcher) -> None:
+        with self._lock:
+            self._idle.append((key, watcher, time.monotonic()))
+            if len(self._idle) > _MOST_KEPT:
+                self._idle.pop(0)[1].close()
+            if not self._sweeper:
+                self._sweeper = threading.Thread(target=self._sweep, name="recorder", daemon=True)
+                self._sweeper.start()
+
+    def _sweep(self) -> None:
+        """A desktop shows that its screen is shared for as long as a watcher is open."""
+        while True:
+            time.sleep(_KEPT_SECONDS / 10)
+            with self._lock:
+                while self._idle and time.monotonic() - self._idle[0][2] > _KEPT_SECONDS:
+                    self._idle.pop(0)[1].close()
+                if not self._idle:
+                    self._sweeper = None
+                    return
+
+
+_pool = _Pool()
+os.register_at_fork(after_in_child=_pool.forget)  # The parent's connections are not the child's.
+
+
+@contextlib.contextmanager
+def _watcher(options: dict[str, Any], begin: Callable[[Watcher], None]) -> Iterator[Watcher]:
+    chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps"]))
+    if chosen.verbose:
+        logs.be_verbose()
+    spec = resolve_source(chosen)
+    watcher = _pool.take(key := (spec, chosen.size, layers.session()))
+    try:
+        if watcher:
+            try:
+                begin(watcher)
+            except SourceEnded:  # Another display or window may have that name by now.
+                watcher.close()
+                watcher = None
+        if not watcher:
+            begin(watcher := Watcher(spec, chosen.size))
+        yield watcher
+    except BaseException:
+        if watcher:
+            watcher.close()
+        raise
+    watcher.end_watching()
+    _pool.give_back(key, watcher)
+
+
+def _seconds(key: str, value: Duration | None) -> float | None:
+    return None if value is None else float(parsed(key, layers.plain(value), parsers.duration))
+
+
+def grab(**options: Any) -> Bytes:
+    """The screen now, as (height, width, 3) RGB. Takes the options that say what to record."""
+    with _watcher(options, Watcher.look) as watcher:
+        return watcher.rgb()
+
+
+def wait_still(duration: Duration = 0.3, timeout: Duration | None = None, **options: Any) -> Bytes:
+    """The screen, once it has not changed for that long. A caret and the pointer do not count.
+
+    Raises DeadlineError after `timeout`.
+    """
+    seconds, limit = _seconds("duration", duration), _seconds("timeout", timeout)
+    with _watcher(options, Watcher.begin_watching) as watcher:
+        watcher.wait_still(seconds or 0, limit)
+        return watcher.rgb()
+
+
+def wait_change(timeout: Duration | None = None, **options: Any) -> Bytes:
+    """The screen, once it has changed after this call. A caret and the pointer do not count."""
+    limit = _seconds("timeout", timeout)
+    with _watcher(options, Watcher.begin_watching) as watcher:
+        watcher.wait_change(limit)
+        return watcher.rgb()

@@ -1,0 +1,169 @@
+"""`grab`, the waits, and output into pipes."""
+
+import io
+import itertools
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import recorder
+from rig import card
+from rig.footage import text
+from rig.video import Video, probe
+from rig.waiting import paced, until
+from rig.x11 import Xvfb
+
+
+def number(rgb):
+    return card.read_counter(rgb[..., 1])
+
+
+@contextmanager
+def meanwhile(steps, rate):
+    """Takes one of the steps at that rate, on another thread."""
+    done = threading.Event()
+
+    def run():
+        for step in paced(steps, rate):
+            if done.is_set():
+                return
+            step()
+
+    (thread := threading.Thread(target=run)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def drawing(screen, rgb, x, y):
+    def draw():
+        with screen.painter.at_once():
+            screen.painter.put(rgb, x, y)
+
+    return draw
+
+
+def test_grab_gives_the_screen_as_it_is_now(desktop):
+    screen = desktop()
+    for shown in (1, 2, 3):
+        screen.show(shown)
+        picture = recorder.grab(cursor=False)
+        assert number(picture) == shown
+        picture[:] = 0
+    assert np.array_equal(recorder.grab(cursor=False)[60:], card.picture(640, 360, 3)[60:])
+    assert recorder.grab(region="320x200+0+0", size="160x100").shape == (100, 160, 3)
+
+
+def test_grab_follows_the_settings_and_the_display(user, monkeypatch, owned):
+    first = Xvfb()
+    monkeypatch.setenv("DISPLAY", first.name)
+    assert recorder.grab()[0, 0].any()
+    user.write_config("mask = '10x10+0+0'")
+    assert not recorder.grab()[0, 0].any()
+    first.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(recorder.CaptureError, match="does not answer"):
+        recorder.grab()
+    first.process.send_signal(signal.SIGCONT)
+    recorder.grab()
+    first.close()
+    monkeypatch.setenv("DISPLAY", owned(Xvfb((320, 240))).name)
+    assert recorder.grab().shape == (240, 320, 3)
+
+
+def test_wait_still_returns_the_settled_picture_on_time(desktop):
+    screen, shown_at = desktop(), []
+    recorder.grab()
+    steps = [lambda n=n: (screen.show(n), shown_at.append(time.monotonic())) for n in range(1, 9)]
+    with meanwhile(steps, 10):
+        picture = recorder.wait_still("500ms", timeout=20)
+        waited = time.monotonic() - shown_at[-1]
+    assert number(picture) == 8 and 0.45 < waited < 0.75
+
+
+def test_a_screen_that_never_rests_and_one_that_never_changes(screen, user):
+    with meanwhile((lambda n=n: screen.show(n) for n in itertools.count(1)), 20):
+        with pytest.raises(recorder.DeadlineError, match="not still"):
+            recorder.wait_still(1, timeout=1.2)
+        assert "not still" in user.error("wait", "--still=1s", "--timeout=1.2s")
+        user.run("wait", "--change")
+        user.run("wait", "--still=0.3s", "--region=100x100+300+150", "--timeout=20")
+    with meanwhile((lambda n=n: screen.move_pointer(n, 200) for n in itertools.count()), 20):
+        assert "did not change" in user.error("wait", "--change", "--timeout=0.5s")
+    assert "--still" in user.error("wait", status=2)
+
+
+@pytest.mark.parametrize("size", [(1, 18), (9, 18), (9, 2)], ids=["bar", "block", "underline"])
+def test_a_caret_is_no_change_but_a_letter_is(screen, size):
+    drawing(screen, np.full((40, 100, 3), 255), 300, 200)()
+    blinks = [drawing(screen, np.full((*size[::-1], 3), level), 310, 210) for level in (0, 255)]
+    with meanwhile(itertools.cycle(blinks), 4):
+        with pytest.raises(recorder.DeadlineError):
+            recorder.wait_change(timeout=1.6)
+        recorder.wait_still(0.8, timeout=1)
+    for letter, x in ("e", 330), ("l", 360):
+        with meanwhile([lambda: None, drawing(screen, text(letter, (20, 26)), x, 205)], 2):
+            assert recorder.wait_change(timeout=10)[205:230, x : x + 20].min() < 100
+
+
+def test_a_progress_bar_that_creeps_is_not_still(screen):
+    drawing(screen, np.full((40, 200, 3), 255), 300, 200)()
+    steps = [drawing(screen, np.zeros((14, 2, 3)), 310 + 2 * n, 210) for n in range(8)]
+    with meanwhile(steps, 5):
+        assert not recorder.wait_still(0.35, timeout=20)[215, 325].any()
+
+
+def test_a_real_terminal_settles(screen):
+    with subprocess.Popen(["xterm", "-bc", "-e", "cat"]) as terminal:
+        try:
+            screen.move_pointer(50, 50)
+            until(lambda: number(recorder.grab()) != 0)
+            recorder.wait_still(1.5, timeout=10)
+        finally:
+            terminal.kill()
+
+
+def test_a_screenshot_into_a_pipe(screen, user):
+    process = user.spawn("screenshot", "-", "--no-cursor", text=False)
+    assert np.array_equal(Image.open(io.BytesIO(process.communicate()[0])), card.picture(640, 360))
+    os.mkfifo("pipe.jpg")
+    process = user.spawn("screenshot", "pipe.jpg")
+    assert Image.open(io.BytesIO(Path("pipe.jpg").read_bytes())).format == "JPEG"
+    assert process.wait() == 0 and sorted(os.listdir()) == ["pipe.jpg", "run"]
+    for verb in ("start", "save", "clip a.mp4", "--json record"):
+        user.error(*verb.split(), "-", status=2)
+    user.run("screenshot", "./-")
+    assert Image.open("-").size == (640, 360)
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv", "webm"])
+def test_a_recording_into_standard_output(screen, user, container):
+    command = ["sh", "-c", "echo chatter; recorder mark; read line"]
+    how = {"stdin": subprocess.PIPE, "text": False}
+    process = user.spawn("record", "-", "--container", container, "--", *command, **how)
+    start = process.stdout.read(3000)  # It arrives while the recording goes on.
+    screen.show(1)
+    process.stdin.write(b"\n")
+    process.stdin.close()
+    Path("a").write_bytes(start + process.stdout.read())
+    assert Video("a").numbers == [0, 1] and probe("a")
+    assert process.wait() == 0 and process.stderr.read() == b"chatter\n"
+
+
+def test_a_recording_waits_for_the_reader_of_its_fifo_and_ends_with_it(screen, user):
+    os.mkfifo("pipe.mkv")
+    process = user.spawn("record", "pipe.mkv")
+    assert "waiting for a reader" in process.stderr.readline()
+    command = ["ffmpeg", "-v", "error", "-i", "pipe.mkv", "-frames:v", "2", "-c", "copy", "a.mkv"]
+    subprocess.run([*command[:3], "-probesize", "32", *command[3:]], check=True)
+    assert Video("a.mkv").numbers == [0]
+    assert process.wait(20) == 1 and "has closed it" in process.stderr.read()
