@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -13,12 +14,14 @@ from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
 from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.config.spec import Owner, RecordingSpec
 from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Mark, Reason, RecordingStatus, Saved
 from recorder.system import logs
 
+_FOR_EVER = 1e9
 log = logging.getLogger(__name__)
 
 
@@ -28,6 +31,10 @@ def warn_of_early_end(process: RecordingProcess, event: events.Event) -> None:
         reason = event.reason
         if reason and reason not in (Reason.STOP, Reason.DURATION):
             log.warning("the recording has ended early: %s", reason.in_words)
+
+
+def resolve_foreground(output: str | os.PathLike[str] | None, options: Options) -> RecordingSpec:
+    return resolve_recording(paths.output(output, may_be_standard=True), options)
 
 
 class Recording:
@@ -43,22 +50,29 @@ class Recording:
         fork_server: ForkServer | None = None,
         display: VirtualDisplay | None = None,
         listener: Listener = warn_of_early_end,
+        owner: Owner | None = None,
     ) -> None:
         """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
         options = Options.parse(layers.merged(given))
         if options.verbose:
             logs.be_verbose()
-        spec = resolve_recording(paths.output(output), options)
+        spec = resolve_foreground(output, options)
+        self._keeps_only_failures = options.keep == "failed"
         with ExitStack() as parts:
             if fork_server is None:
-                fork_server = ForkServer(own_session=True)
+                fork_server = ForkServer(True, shares_stdout=output == paths.STANDARD_OUTPUT)
                 parts.callback(fork_server.close)
             if display is None and options.virtual:
-                display = VirtualDisplay(options.virtual)
+                display = VirtualDisplay(options.virtual, options.wm)
                 parts.callback(display.close)
             self.env = dict(display.env if display else os.environ)
             if display:
-                spec = replace(spec, source=replace(spec.source, display=display.name))
+                spec = replace(
+                    spec, source=replace(spec.source, display=display.name, is_virtual=True)
+                )
+            if owner:
+                wait = spec.source.wait or _FOR_EVER
+                spec = replace(spec, source=replace(spec.source, owner=owner, wait=wait))
             session = layers.session(self.env)
             self.process = RecordingProcess(fork_server, "record", spec, session, listener)
             parts.callback(self.process.release_replay)
@@ -78,10 +92,10 @@ class Recording:
     def resume(self) -> RecordingStatus:
         return self.process.ask(messages.Resume()).result()
 
-    def mark(self, label: str | None = None) -> Mark:
-        """A chapter at this moment."""
+    def mark(self, label: str | None = None, *, data: object = None) -> Mark:
+        """A chapter at this moment. `data` is any JSON value, and goes into the index."""
         text = None if label is None else parsed("label", label, parsers.label)
-        return self.process.ask(messages.AddMark(text)).result()
+        return self.process.ask(messages.AddMark(text, parsed("data", data, parsers.data))).result()
 
     def save(
         self,
@@ -111,12 +125,23 @@ class Recording:
             self.process.begin_stop(Reason.STOP, discard)
             self.process.ended.wait()
 
+    def delete(self) -> None:
+        """For a recording to one file: stops it, and deletes that even if it had ended before."""
+        self.close(discard=True)
+        if path := self.process.final_status().output:
+            from recorder.outputs.index import remove_index
+
+            Path(path).unlink(missing_ok=True)
+            remove_index(path)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         if raised:
             self.close()
+        elif self._keeps_only_failures:
+            self.delete()
         else:
             self.stop()
 

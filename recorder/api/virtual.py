@@ -2,48 +2,61 @@
 
 import os
 import secrets
+import socket
 import struct
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from recorder.config import paths
-from recorder.errors import CaptureError
+from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Size
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
-_ANY_HOST = 0xFFFF
-# With these set, toolkits would open their windows on the real desktop.
-_OTHER_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "GDK_BACKEND", "QT_QPA_PLATFORM")
+_THIS_HOST, _ANY_HOST = 256, 0xFFFF
+# With no WAYLAND_DISPLAY, a toolkit still tries `wayland-0`, which is the real desktop.
+_USE_X11 = {
+    "XDG_SESSION_TYPE": "x11",
+    "GDK_BACKEND": "x11",
+    "QT_QPA_PLATFORM": "xcb",
+    "SDL_VIDEODRIVER": "x11",
+    "SDL_VIDEO_DRIVER": "x11",
+    "CLUTTER_BACKEND": "x11",
+    "MOZ_ENABLE_WAYLAND": "0",
+    "ELECTRON_OZONE_PLATFORM_HINT": "x11",
+}
+_MANAGER_SECONDS, _ANSWER_SECONDS = 20.0, 3.0
 
 
 def without_desktop() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OTHER_DESKTOP}
+    others = ("DISPLAY", "WAYLAND_DISPLAY", "WAYLAND_SOCKET", "SWAYSOCK")
+    return {name: value for name, value in os.environ.items() if name not in others} | _USE_X11
 
 
-def _authority(cookie: bytes) -> bytes:
-    # With no address and no number, the entry fits any display.
-    fields = (b"", b"", _SCHEME, cookie)
-    return struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields)
+def _authority(cookie: bytes, family: int, host: str = "", number: str = "") -> bytes:
+    fields = (os.fsencode(host), number.encode(), _SCHEME, cookie)
+    return struct.pack(">H", family) + b"".join(struct.pack(">H", len(f)) + f for f in fields)
 
 
-def _end(server: "subprocess.Popen[bytes]") -> None:
-    server.terminate()
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    process.terminate()
     try:
-        server.wait(5)
+        process.wait(5)
     except subprocess.TimeoutExpired:
-        server.kill()
-        server.wait()
+        process.kill()
+        process.wait()
 
 
 class VirtualDisplay:
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Size, window_manager: list[str] | None = None) -> None:
         cookie = secrets.token_bytes(16)
         with ExitStack() as parts:
             folder = parts.enter_context(tempfile.TemporaryDirectory(dir=paths.runtime_folder()))
             authority, log = Path(folder, "Xauthority"), Path(folder, "log")
-            authority.write_bytes(_authority(cookie))
+            authority.write_bytes(_authority(cookie, _ANY_HOST))
             command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{size}x24", "-nolisten", "tcp"]
             try:
                 with log.open("wb") as errors:
@@ -65,10 +78,54 @@ class VirtualDisplay:
                 raise CaptureError(f"Xvfb did not start: {log.read_text(errors='replace').strip()}")
             self.name = f":{number}"
 
+            # python-xlib takes only an entry that names the host and the display.
+            entry = _authority(cookie, _THIS_HOST, socket.gethostname(), number)
+            authority.write_bytes(entry + authority.read_bytes())
+            self.env = without_desktop() | {"DISPLAY": self.name, "XAUTHORITY": str(authority)}
             import xcffib.xproto
 
             # It exits with its last client, so it is not left behind even if we are killed.
-            parts.callback(xcffib.connect(self.name, auth=_SCHEME + b":" + cookie).disconnect)
+            connection = xcffib.connect(self.name, auth=_SCHEME + b":" + cookie)
+            parts.callback(connection.disconnect)
+            if window_manager:
+                manager = self._start_manager(window_manager, log)
+                parts.callback(_end, manager)
+                _wait_until_managed(connection, manager, log)
             self.close = parts.pop_all().close
-        reach = {"DISPLAY": self.name, "XAUTHORITY": str(authority), "XDG_SESSION_TYPE": "x11"}
-        self.env = without_desktop() | reach
+
+    def _start_manager(self, command: list[str], log: Path) -> "subprocess.Popen[bytes]":
+        try:
+            with log.open("wb") as output:
+                return subprocess.Popen(
+                    command,
+                    env=self.env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise UsageError(f"wm: cannot run {command[0]}: {error.strerror}") from None
+
+
+def _wait_until_managed(connection: Any, manager: "subprocess.Popen[bytes]", log: Path) -> None:
+    """A window that comes before its manager is ready may never get a frame or the focus."""
+    from xcffib import xproto
+
+    core, root, window = connection.core, connection.setup.roots[0].root, connection.generate_id()
+    give_up = time.monotonic() + _MANAGER_SECONDS
+    core.CreateWindow(0, window, root, 0, 0, 1, 1, 0, xproto.WindowClass.InputOutput, 0, 0, [])
+    while manager.poll() is None and time.monotonic() < give_up:
+        selected = core.GetWindowAttributes(root).reply().all_event_masks
+        if selected & xproto.EventMask.SubstructureRedirect:
+            # It is at work once it answers a request to resize a window.
+            core.ConfigureWindow(window, xproto.ConfigWindow.Width, [2])
+            give_up = min(give_up, time.monotonic() + _ANSWER_SECONDS)
+            if core.GetGeometry(window).reply().width == 2:
+                break
+        time.sleep(0.01)
+    core.DestroyWindowChecked(window).check()
+    selected = core.GetWindowAttributes(root).reply().all_event_masks
+    if not selected & xproto.EventMask.SubstructureRedirect:
+        said = log.read_text(errors="replace").strip()[-300:]
+        raise CaptureError(f"the window manager did not start: {said or 'it says nothing'}")

@@ -7,12 +7,13 @@ import click
 
 from recorder.cli import printing
 from recorder.cli.group import (
-    begin_log,
+    begin_work,
     client,
     client_command,
     command,
     download_flag,
     given,
+    is_remote,
     output_argument,
     with_options,
 )
@@ -37,13 +38,13 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
     T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), or a time on
     the clock (2026-12-29 14:02, yesterday 2pm). For a folder, 14:02 is on the clock.
     """
-    if (remote := client()).is_remote:
-        made = remote.clip(source, output, download=download, **given(flags))
+    if is_remote():
+        made = client().clip(source, output, download=download, **given(flags))
         show_warnings(made)
     else:
+        begin_work(verbose=False, ffmpeg=True)
         from recorder.api.footage import clip
 
-        begin_log(verbose=False, ffmpeg=True)
         with closing(ProgressLine()) as progress:
             made = clip(source, output, progress=progress, **given(flags))
     for line in printing.gap_lines(made):
@@ -60,9 +61,9 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
 @click.option("--open", "opens", is_flag=True, help="Show it in the browser.")
 def review(sources: tuple[str, ...], output: str | None, opens: bool, **flags: Any) -> None:
     """Write one HTML page that plays these recordings or folders."""
+    begin_work(verbose=False, ffmpeg=True)
     from recorder.api.footage import review
 
-    begin_log(verbose=False, ffmpeg=True)
     with closing(ProgressLine()) as progress:
         path = review(*sources, output=output, progress=progress, **given(flags))
     show({"output": path}, [path])

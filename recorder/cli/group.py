@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from recorder.config import layers
-from recorder.config.options import DAEMON_OPTIONS, OPTIONS, Option
-from recorder.rpc.client import Client
+from recorder.config.options import CLIP_FLAGS, DAEMON_OPTIONS, OPTIONS, Option
 from recorder.version import __version__
+
+if TYPE_CHECKING:
+    from recorder.rpc.client import Client
 
 Decorator = Callable[[Any], Any]
 _ALL = OPTIONS | DAEMON_OPTIONS
-_FLAGS = {"start": "from", "end": "to"}  # Python cannot have a keyword named `from`.
 
 
 def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
@@ -27,23 +28,26 @@ def with_options(keys: Iterable[str], table: Mapping[str, Option] = _ALL) -> Dec
 
     def decorate(command: click.Command) -> click.Command:
         for key in keys:
-            option, flag = table[key], _FLAGS.get(key, key.replace("_", "-"))
+            option, flag = table[key], CLIP_FLAGS.get(key, key.replace("_", "-"))
             if option.topic == "any":  # Every command has that flag already.
                 continue
             if option.metavar is None:
                 command.params.append(click.Option([f"--{flag}/--no-{flag}"], help=option.help))
                 continue
             help = option.help + (f" Default: {option.default}." if option.default else "")
-            command.params += [
+            command.params.append(
                 click.Option(
                     [f"--{flag}", key],
                     metavar=option.metavar,
                     multiple=option.repeats,
                     help=help,
                     shell_complete=_completer(option.metavar),
-                ),
-                click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True),
-            ]
+                )
+            )
+            if table is _ALL:  # No other table's options come from the config.
+                command.params.append(
+                    click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True)
+                )
         return command
 
     return decorate
@@ -121,8 +125,14 @@ def wants_verbose() -> bool:
     return bool(OPTIONS["verbose"].read("verbose", typed, f"{variable}: "))
 
 
+def begin_work(verbose: bool, ffmpeg: bool = False) -> None:
+    """For a command that handles pixels itself, and runs no command of the user's."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each of numpy's would spin at its start.
+    begin_log(verbose, ffmpeg)
+
+
 def begin_log(verbose: bool, ffmpeg: bool = False) -> None:
-    """For a command that does the work itself. The others start faster without `logging`."""
+    """A command that only asks the daemon starts faster without `logging`."""
     import logging
 
     from recorder.system import logs
@@ -135,7 +145,14 @@ def begin_log(verbose: bool, ffmpeg: bool = False) -> None:
         log_ffmpeg()
 
 
-def client() -> Client:
+def is_remote() -> bool:
+    connect = click.get_current_context().meta.get("connect")
+    return connect is not None or bool(os.environ.get(layers.variable_of("connect")))
+
+
+def client() -> "Client":
+    from recorder.rpc.client import Client  # A command that needs no daemon is spared ZeroMQ.
+
     context = click.get_current_context()
     where = {key: context.meta.get(key) for key in ("connect", "server_key", "key_file")}
     return context.with_resource(Client(**where, verbose=wants_verbose()))  # type: ignore[arg-type]

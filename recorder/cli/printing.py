@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from recorder.config.paths import STANDARD_OUTPUT
+from recorder.errors import UsageError
 from recorder.results import Check, Clip, Health, Mark, RecordingStatus, Screenshot, Sources, Status
 from recorder.system.channel import to_json
 
@@ -17,7 +19,21 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 
 
+def keep_stdout_for(output: str | None) -> None:
+    """If OUT is standard output, nothing else may be printed there."""
+    if output == STANDARD_OUTPUT:
+        if wants_json():
+            raise UsageError("--json and OUT `-` both need standard output: give only one")
+        click.get_current_context().meta["stdout_is_taken"] = True
+
+
+def stdout_is_taken() -> bool:
+    return bool(click.get_current_context().meta.get("stdout_is_taken"))
+
+
 def show(result: object, lines: Iterable[str | None]) -> None:
+    if stdout_is_taken():
+        return
     for line in [to_json(result).decode()] if wants_json() else lines:
         if line is not None:
             print(line, flush=True)
@@ -30,6 +46,12 @@ def warn(message: object) -> None:
 def show_warnings(result: Clip | Mark | RecordingStatus | Screenshot) -> None:
     for warning in result.notes:
         warn(warning)
+
+
+def tell_window(status: RecordingStatus) -> None:
+    """A title may match another window than the one that was meant."""
+    if window := (status.source or "").partition(" window ")[2]:
+        warn(f"recording window {window}")
 
 
 def progress(status: RecordingStatus) -> str:
@@ -49,6 +71,8 @@ def status_lines(status: Status) -> Iterable[str]:
             yield f"  {one.source}, {one.width}x{one.height}, {one.convert}, {one.encoder}"
         if one.waiting_for or one.error:
             yield f"  waiting for {one.waiting_for}" if one.waiting_for else f"  {one.error}"
+        if one.input:
+            yield f"  input: {one.input}"
         if one.last_change:
             yield f"  last change {_clock(one.last_change)}"
         if one.oldest_footage:
@@ -60,6 +84,8 @@ def status_lines(status: Status) -> Iterable[str]:
         for sound in one.audio:
             yield f"  sound {sound.name}: {sound.device or 'no device'}, {sound.level:.0f} dB"
         yield from (f"  {note}" for note in one.notes)
+    if status.ended:
+        yield "ended:"
     for one in status.ended:
         if one.replay is None and one not in status.ended[-5:]:
             continue
@@ -70,7 +96,7 @@ def status_lines(status: Status) -> Iterable[str]:
 
 
 def _clock(wall: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(wall))
+    return time.strftime("%Y-%m-%d %H:%M:%S%z", time.localtime(wall))
 
 
 def gap_lines(clip: Clip) -> Iterable[str]:

@@ -6,24 +6,36 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from recorder import events
-from recorder.api.foreground import Recording, warn_of_early_end
+from recorder.api.foreground import Recording, resolve_foreground, warn_of_early_end
 from recorder.api.virtual import VirtualDisplay, without_desktop
 from recorder.cli.group import begin_log
-from recorder.cli.printing import progress, show, wants_json, warn
-from recorder.config import layers
+from recorder.cli.printing import (
+    keep_stdout_for,
+    progress,
+    show,
+    stdout_is_taken,
+    tell_window,
+    wants_json,
+    warn,
+)
+from recorder.config import layers, paths
 from recorder.config.options import Options
-from recorder.errors import RecorderError, UsageError
+from recorder.config.parsers import WINDOW_ID
+from recorder.config.spec import Owner
+from recorder.errors import RecorderError, StateError, UsageError
 from recorder.process.recording import RecordingProcess
 from recorder.process.supervisor import ForkServer
 from recorder.results import Reason
 from recorder.system.signals import STOP_SIGNALS, shell_status
 
 RECORDING_FAILED = 125
-_REFRESH_SECONDS = 0.25
+_REFRESH_SECONDS, _POLL_SECONDS = 0.25, 0.05
+_START_SECONDS, _EXIT_SECONDS = 5.0, 2.0
 log = logging.getLogger(__name__)
 
 
@@ -36,17 +48,29 @@ def _in_terminal_foreground() -> bool:
 class Foreground:
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
+        self._options = Options.parse(layers.merged(given))
+        self._environment = without_desktop() if self._options.virtual else dict(os.environ)
         self._recording: Recording | None = None
+        self._start_settled = threading.Event()
         self._child: subprocess.Popen[bytes] | None = None
         self._signal: int | None = None
 
-    def run(self) -> int:
-        options = Options.parse(layers.merged(self._given))
-        begin_log(options.verbose)
+    def _check(self) -> None:
+        options, given = self._options, self._given
         if options.replay:
             raise UsageError(
                 "only the daemon can save a replay: use `recorder start`, or --no-replay"
             )
+        if given.get("wm") and not options.virtual:
+            raise UsageError("--wm needs --virtual")
+        if given.get("keep") and options.keep == "failed" and not self._command:
+            raise UsageError("--keep failed needs a COMMAND after --")
+        resolve_foreground(self._output, options)
+        keep_stdout_for(self._output)
+
+    def run(self) -> int:
+        begin_log(self._options.verbose)
+        self._check()
         # A mistyped command must not cost the file that OUT replaces.
         if self._command and not shutil.which(program := self._command[0]):
             warn(f"cannot run {program}: it is not found, or not executable")
@@ -55,28 +79,76 @@ class Foreground:
             # nohup's ignored SIGHUP stays so. The SIGINT that a shell ignores for `&` does not.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
-        environment = without_desktop() if options.virtual else dict(os.environ)
-        failure: RecorderError | None = None
         with ExitStack() as parts:
-            fork_server = ForkServer(own_session=signal.getsignal(signal.SIGHUP) == signal.SIG_IGN)
-            parts.callback(fork_server.close)
             try:
-                display = VirtualDisplay(options.virtual) if options.virtual else None
-                if display:
-                    parts.callback(display.close)
-                    environment = display.env
-                self._start(fork_server, display)
+                self._start(parts)
             except RecorderError as error:
-                if isinstance(error, UsageError) or not self._command:
+                if not self._command or (isinstance(error, UsageError) and not self._child):
                     raise
+                self._recording = None
+                self._start_settled.set()
                 warn(f"not recording: {error}")
-                return self._run_command(environment) or RECORDING_FAILED
-            exit_status = self._run_command(environment) if self._command else self._watch()
-            assert self._recording
-            try:
+                return self._run_command() or RECORDING_FAILED
+            return self._finish(self._run_command() if self._command else self._watch())
+
+    def _start(self, parts: ExitStack) -> None:
+        options, display, owner = self._options, None, None
+        own_session = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        fork_server = parts.enter_context(closing(ForkServer(own_session, stdout_is_taken())))
+        control = self._offer_control(parts) if self._command else None
+        if options.virtual:
+            display = parts.enter_context(closing(VirtualDisplay(options.virtual, options.wm)))
+            self._environment |= {key: display.env[key] for key in ("DISPLAY", "XAUTHORITY")}
+        if control and options.window and not WINDOW_ID.fullmatch(options.window):
+            self._spawn()
+            owner = (
+                Owner(self._child.pid, f"{paths.CONTROL_VARIABLE}={control}")
+                if self._child
+                else None
+            )
+            if not owner:
+                raise StateError("the command did not start")
+        recording = Recording(self._output, self._given, fork_server, display, self._tell, owner)
+        self._recording = recording
+        if self._signal:
+            recording.process.begin_stop(Reason.SIGNAL)
+        while self._child and not recording.process.start_settled.wait(_POLL_SECONDS):
+            if self._child.poll() is not None:
+                recording.close()
+                if not recording.process.began:
+                    raise StateError(
+                        f"the command opened no window {options.window!r}. For another program's "
+                        "window, give its id, as `recorder sources` lists it"
+                    )
+        tell_window(recording.process.wait_until_started())
+        self._start_settled.set()
+
+    def _offer_control(self, parts: ExitStack) -> str:
+        from recorder.api.control import ControlSocket
+
+        def started() -> Recording | None:
+            self._start_settled.wait(_START_SECONDS)  # The command may come before its window.
+            return self._recording
+
+        path = str(parts.enter_context(closing(ControlSocket(started))).path)
+        parts.callback(self._start_settled.set)
+        self._environment[paths.CONTROL_VARIABLE] = path
+        return path
+
+    def _finish(self, exit_status: int) -> int:
+        assert self._recording
+        failure: RecorderError | None = None
+        try:
+            if (
+                self._command
+                and self._options.keep == "failed"
+                and not (exit_status or self._signal)
+            ):
+                self._recording.delete()
+            else:
                 self._recording.stop()
-            except RecorderError as error:
-                failure = error
+        except RecorderError as error:
+            failure = error
         status = self._recording.process.final_status()
         log.info("ended (%s): %s", status.reason, progress(status))
         with suppress(OSError):  # After a hang-up there is no terminal to print to.
@@ -86,12 +158,6 @@ class Foreground:
         if exit_status or not failure:
             return exit_status
         return RECORDING_FAILED if self._command else 1
-
-    def _start(self, fork_server: ForkServer, display: VirtualDisplay | None) -> None:
-        self._recording = Recording(self._output, self._given, fork_server, display, self._tell)
-        if self._signal:
-            self._recording.process.begin_stop(Reason.SIGNAL)
-        self._recording.process.wait_until_started()
 
     def _tell(self, process: RecordingProcess, event: events.Event) -> None:
         with suppress(OSError):
@@ -103,6 +169,11 @@ class Foreground:
                 warn(f"stream lost: {event.cause}")
             elif event == events.Stopped(Reason.DURATION) and self._command:
                 warn(f"the recording has ended before the command: {Reason.DURATION.in_words}")
+            elif event == events.Stopped(Reason.WINDOW_CLOSED) and process.spec.source.owner:
+                # A program that exits closes its window first. That is no news.
+                timer = threading.Timer(_EXIT_SECONDS, warn_of_early_end, (process, event))
+                timer.daemon = True
+                timer.start()
             elif event != events.Stopped(Reason.SIGNAL):  # Whoever sent it knows.
                 warn_of_early_end(process, event)
 
@@ -114,21 +185,26 @@ class Foreground:
         if self._child and not (number == signal.SIGINT and _in_terminal_foreground()):
             self._child.send_signal(number)
 
-    def _run_command(self, environment: dict[str, str]) -> int:
+    def _spawn(self) -> int:
+        """Returns the exit status if the command cannot run."""
         if self._signal:
             return 128 + self._signal
         try:
-            # With --json, our one value is all that standard output may hold.
-            stdout = sys.stderr if wants_json() else None
+            # Standard output may hold only our one JSON value, or the video.
+            stdout = sys.stderr if wants_json() or stdout_is_taken() else None
             self._child = subprocess.Popen(
-                self._command, env=environment, stdout=stdout, close_fds=False
+                self._command, env=self._environment, stdout=stdout, close_fds=False
             )
         except OSError as error:
             warn(f"cannot run {self._command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126
         if self._signal:
             self._child.send_signal(self._signal)
-        return shell_status(self._child.wait())
+        return 0
+
+    def _run_command(self) -> int:
+        refusal = 0 if self._child else self._spawn()
+        return shell_status(self._child.wait()) if self._child else refusal
 
     def _watch(self) -> int:
         assert self._recording

@@ -1,37 +1,47 @@
 """The commands around recordings. What only one needs is imported there, to keep the rest quick."""
 
+import gc
 import os
+import time
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from recorder.cli import printing
 from recorder.cli.group import (
-    begin_log,
+    begin_work,
     client,
     client_command,
     command,
     download_flag,
     given,
+    is_remote,
     output_argument,
     recorder,
     with_options,
 )
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers, paths
-from recorder.config.options import DAEMON_OPTIONS, DISPLAY_KEYS, SCREENSHOT_KEYS, Options, parsed
+from recorder.config.options import (
+    DAEMON_OPTIONS,
+    DISPLAY_KEYS,
+    PICTURE_KEYS,
+    SCREENSHOT_KEYS,
+    Options,
+    parsed,
+)
 
 if TYPE_CHECKING:
     from recorder.config.spec import SourceSpec
 from recorder.errors import NoDaemonError, UsageError
-from recorder.rpc.keys import ensure_keys
 
 
 def _source(options: dict[str, Any]) -> "SourceSpec":
     from recorder.config.resolve import resolve_source
 
     chosen = Options.parse(options)
-    begin_log(chosen.verbose, ffmpeg=True)
+    begin_work(chosen.verbose, ffmpeg=True)
     return resolve_source(chosen)
 
 
@@ -57,26 +67,60 @@ def daemon(detach: bool, **flags: Any) -> None:
 @download_flag
 def screenshot(output: str | None, download: bool, **flags: Any) -> None:
     """Save one picture, as PNG or JPEG."""
-    if (remote := client()).is_remote:
-        saved = remote.screenshot(output, download=download, **given(flags))
+    if is_remote():
+        saved = client().screenshot(output, download=download, **given(flags))
         show_warnings(saved)
     else:
+        options = Options.parse(layers.merged(given(flags), SCREENSHOT_KEYS))
+        begin_work(options.verbose)
+        gc.disable()  # Collecting during the imports and at the exit is a fifth of its cost.
         from recorder.config.resolve import resolve_screenshot
         from recorder.tools.screenshot import screenshot
 
-        options = Options.parse(layers.merged(given(flags), SCREENSHOT_KEYS))
-        begin_log(options.verbose, ffmpeg=True)
-        spec = resolve_screenshot(paths.output(output), options)
+        spec = resolve_screenshot(paths.output(output, may_be_standard=True), options)
+        printing.keep_stdout_for(output)
         saved = screenshot(spec, lambda what: warn(f"waiting for {what}"))
+        gc.freeze()
     show(saved, [saved.output])
+
+
+@with_options(PICTURE_KEYS)
+@command
+@click.option("--still", metavar="DURATION", help="Until nothing has changed for this long.")
+@click.option("--change", is_flag=True, help="Until something changes.")
+@click.option("--timeout", metavar="DURATION", help="Give up after this, with exit status 1.")
+def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> None:
+    """Wait for the screen to settle, or to change. A blinking caret is no change.
+
+    With both --change and --still, it waits for a change and then for it to settle.
+    """
+    if still is None and not change:
+        raise UsageError("say what to wait for: --still DURATION, or --change")
+    seconds, limit = (
+        None if text is None else parsed(key, text, parsers.duration)
+        for key, text in (("still", still), ("timeout", timeout))
+    )
+    options = Options.parse(layers.merged(given(flags), PICTURE_KEYS))
+    begin_work(options.verbose)
+    from recorder.config.resolve import resolve_source
+    from recorder.tools.watcher import Watcher
+
+    with closing(Watcher(resolve_source(options), None)) as watcher:
+        watcher.begin_watching()
+        began = time.monotonic()
+        if change:
+            watcher.wait_change(limit)
+        if seconds:
+            watcher.wait_still(seconds, limit, began)
+    show({"waited": round(time.monotonic() - began, 3)}, [])
 
 
 @with_options(DISPLAY_KEYS)
 @client_command
 def sources(**flags: Any) -> None:
     """List what can be recorded."""
-    if (remote := client()).is_remote:
-        found = remote.sources(**given(flags))
+    if is_remote():
+        found = client().sources(**given(flags))
     else:
         from recorder.tools.sources import list_sources
 
@@ -94,8 +138,7 @@ def doctor(**flags: Any) -> int:
         options = layers.merged(given(flags), DISPLAY_KEYS)
     except UsageError:  # A wrong config file is one of the findings.
         options = given(flags)
-    remote = client()
-    checks = remote.doctor(**given(flags)) if remote.is_remote else examine(_source(options))
+    checks = client().doctor(**given(flags)) if is_remote() else examine(_source(options))
     show(checks, printing.check_lines(checks))
     return int(any(check.verdict == "fail" for check in checks))
 
@@ -107,7 +150,7 @@ def bench(sizes: tuple[str, ...], duration: str) -> None:
     """Measure each readback method on this machine's GPU."""
     from recorder.tools.bench import SIZES, Bench
 
-    begin_log(verbose=False)
+    begin_work(verbose=False)
     chosen = tuple(parsed("size", size, parsers.size) for size in sizes) or SIZES
     measuring = Bench(parsed("duration", duration, parsers.duration))
     renderer, rows = measuring.driver.renderer, measuring.rows(chosen)
@@ -162,6 +205,8 @@ def keygen(key_file: str | None) -> None:
 
     The secret key is made if there is none.
     """
+    from recorder.rpc.keys import ensure_keys
+
     public, path = ensure_keys(key_file)
     show({"public_key": public, "key_file": str(path)}, [public])
 

@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,11 +22,14 @@ from recorder.cli.group import (
     with_options,
 )
 from recorder.cli.printing import show, show_warnings, warn
-from recorder.config.options import OPTIONS, START_KEYS
+from recorder.config import parsers
+from recorder.config.options import OPTIONS, START_KEYS, parsed
 from recorder.errors import RecorderError, UsageError
 from recorder.results import Reason
-from recorder.rpc.client import Client
 from recorder.system.channel import to_json
+
+if TYPE_CHECKING:
+    from recorder.rpc.client import Client
 
 _ASK_WHY_SECONDS = 0.7
 
@@ -63,7 +66,7 @@ def record(output: str | None, **flags: Any) -> int:
 
 
 @contextlib.contextmanager
-def _telling_what_it_waits_for(daemon: Client, name: str | None) -> Iterator[None]:
+def _telling_what_it_waits_for(daemon: "Client", name: str | None) -> Iterator[None]:
     def watch() -> None:
         told: set[str | None] = set()
         while not done.wait(_ASK_WHY_SECONDS):
@@ -95,6 +98,7 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.start(output, name=name, **given(flags))
     show_warnings(status)
+    printing.tell_window(status)
     if status.replay is not None and not status.output:
         warn(f"{status.name} keeps a replay; nothing is written until `recorder save`")
     show(status, [status.output])
@@ -141,9 +145,11 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
 @client_command
 @click.argument("label", required=False)
 @name_flag
-def mark(label: str | None, name: str | None) -> None:
+@click.option("--data", metavar="JSON", help="Goes into the index, beside the label.")
+def mark(label: str | None, name: str | None, data: str | None) -> None:
     """Add a chapter at this moment."""
-    made = client().mark(label, name=name)
+    value = None if data is None else parsed("data", data, parsers.json_text)
+    made = client().mark(label, name=name, data=value)
     show_warnings(made)
     show(made, [])
 

@@ -30,6 +30,8 @@ from recorder.rpc.keys import load_keys
 
 PathLike = str | os.PathLike[str]
 Event = dict[str, Any]
+# Inside the COMMAND of a `record`, these mean that recording unless they name another.
+_ENCLOSING_VERBS = ("mark", "pause", "resume", "status")
 
 
 def _status(reply: object) -> RecordingStatus:
@@ -84,6 +86,9 @@ class Client:
         remote = _remote(connect, server_key, key_file)
         self.is_remote = remote is not None
         self._connection = Connection(timeout, remote)
+        self._enclosing: Connection | None = None
+        if not remote and os.path.exists(path := os.environ.get(paths.CONTROL_VARIABLE, "")):
+            self._enclosing = Connection(timeout, None, path)
         self._timeout = timeout
         self._autostart = autostart and not remote
 
@@ -96,6 +101,8 @@ class Client:
     def close(self) -> None:
         """Recordings go on."""
         self._connection.close()
+        if self._enclosing:
+            self._enclosing.close()
 
     def start(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
@@ -126,9 +133,12 @@ class Client:
     def resume(self, name: str | None = None) -> RecordingStatus:
         return _status(self._call("resume", name=name))
 
-    def mark(self, label: str | None = None, *, name: str | None = None) -> Mark:
-        """A chapter at this moment."""
-        return msgspec.convert(self._call("mark", name=name, label=label), Mark)
+    def mark(
+        self, label: str | None = None, *, name: str | None = None, data: object = None
+    ) -> Mark:
+        """A chapter at this moment. `data` is any JSON value, and goes into the index."""
+        data = parsed("data", data, parsers.data)
+        return msgspec.convert(self._call("mark", name=name, label=label, data=data), Mark)
 
     def save(
         self,
@@ -234,12 +244,13 @@ class Client:
         given = {key: value for key, value in params.items() if value is not None}
         if parsed("verbose", given.pop("verbose", False), parsers.switch) or self._verbose:
             given["verbose"] = True
+        if self._enclosing and method in _ENCLOSING_VERBS and "name" not in given:
+            return self._enclosing.call(method, given)
         return self._connection.call(method, given)
 
     def _output(self, output: PathLike | None) -> str | None:
-        if output is None:
-            return None
-        return os.fspath(output) if self.is_remote else paths.absolute(output)
+        absolute = paths.output(output)
+        return os.fspath(output) if output and self.is_remote else absolute
 
     def _job(
         self,

@@ -63,8 +63,9 @@ class MonitoredSocket:
 
 
 class Connection:
-    def __init__(self, timeout: float, remote: Remote | None) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float, remote: Remote | None, path: str | None = None) -> None:
+        """A local `path` replaces the daemon's socket."""
+        self._timeout, self._path = timeout, path
         self._remote = remote
         self._clock_ahead: float | None = None if remote else 0.0  # how far the daemon's is
         self._daemon_version: str | None = None
@@ -87,7 +88,7 @@ class Connection:
 
     def _prepare(self, socket: zmq.Socket[bytes], name: str) -> str:
         if not self._remote:
-            return f"ipc://{paths.runtime_folder() / name}"
+            return f"ipc://{self._path or paths.runtime_folder() / name}"
         address, socket.curve_serverkey, keys = self._remote
         socket.curve_publickey, socket.curve_secretkey = keys
         socket.ipv6 = "[" in address

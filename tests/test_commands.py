@@ -1,0 +1,131 @@
+"""`recorder record -- COMMAND`, and its virtual display."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rig.video import Video, probe
+from rig.waiting import until
+from rig.wayland import Sway
+from rig.x11 import Painter
+
+VIRTUAL = ("record", "a.mp4", "--virtual=640x360")
+RED_PAGE = "<body style='background: red'>"
+# Each shows a red window until it is ended.
+PROGRAMS = {
+    "tk": "import tkinter; root = tkinter.Tk(); root['bg'] = 'red'; root.mainloop()",
+    "gtk": "import gi; gi.require_version('Gtk', '3.0'); from gi.repository import Gtk, Gdk; "
+    "window = Gtk.Window(); window.override_background_color(0, Gdk.RGBA(1, 0, 0)); "
+    "window.show(); Gtk.main()",
+    "qt": "from PyQt5.QtWidgets import *; app = QApplication([]); window = QWidget(); "
+    "window.setStyleSheet('background: red'); window.show(); app.exec()",
+    "sdl": ["ffplay", "-v", "error", "-f", "lavfi", "color=red"],
+    "firefox": ["firefox-esr", "--kiosk", "red.html"],
+    "chromium": [
+        "chromium",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--kiosk",
+        "red.html",
+    ],
+}
+UNTIL_RED = """
+import subprocess, sys, recorder
+program = subprocess.Popen(sys.argv[1:])
+while (((picture := recorder.grab())[..., 0] > 200) & (picture[..., 1] < 60)).sum() < 10000:
+    assert program.poll() is None
+    recorder.wait_still(0.1)
+recorder.Client().mark()
+program.terminate()
+"""
+
+
+def is_red(shot):
+    return ((shot.rgb[..., 0] > 200) & (shot.rgb[..., 1] < 60)).sum() > 10000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_program_opens_on_the_virtual_display_beside_a_wayland_desktop(user, log_in, program):
+    sway = log_in(Sway())
+    # With no variable, a toolkit tries this name, which is GNOME's and KDE's.
+    runtime = Path(user.env["XDG_RUNTIME_DIR"])
+    (runtime / "wayland-0").symlink_to(runtime / sway.env["WAYLAND_DISPLAY"])
+    Path("red.html").write_text(RED_PAGE)
+    command = ["/usr/bin/python3", "-c", program] if isinstance(program, str) else program
+    wayland = dict.fromkeys(("XDG_SESSION_TYPE", "GDK_BACKEND", "SDL_VIDEODRIVER"), "wayland")
+    done = user.spawn(
+        *VIRTUAL,
+        "--",
+        sys.executable,
+        "-c",
+        UNTIL_RED,
+        *command,
+        env=wayland,
+        stderr=None,
+        stdout=None,
+    )
+    assert done.wait(100) == 0 and any(map(is_red, Video("a.mp4").shots))
+
+
+def test_python_xlib_gets_in_and_the_pointer_shows_only_once_it_is_used(user):
+    script = (
+        "import Xlib.display, recorder; display = Xlib.display.Display(); recorder.Client().mark();"
+        "display.screen().root.warp_pointer(50, 50); display.sync()"
+    )
+    user.run(*VIRTUAL, "--", sys.executable, "-c", script)
+    video = Video("a.mp4")
+    assert np.ptp(video.shots[0].luma) < 4 and video.last.luma[35:65, 35:65].max() > 150
+
+
+def test_verbs_inside_the_command_mean_its_recording(x11):
+    x11.start("other.mp4", "--name=other")
+    script = "recorder mark inside --data 1; recorder pause; recorder --json status > paused.json;"
+    script += "recorder resume; recorder mark named --name other"
+    x11.user.run("record", "a.mp4", "--", "sh", "-ec", script)
+    (status,) = json.loads(Path("paused.json").read_text())["recordings"]
+    assert (status["state"], Path(status["output"]).name) == ("paused", "a.mp4")
+    script = "recorder mark lost"
+    assert "could not start" in x11.user.error("record", "a.mp4", "--", "sh", "-c", script)
+    x11.client.stop()
+    titles = [
+        [one["tags"]["title"] for one in probe(name)["chapters"]] for name in ("a.mp4", "other.mp4")
+    ]
+    assert titles == [["inside"], ["named"]] and not list(x11.user.sockets.glob("r[0-9]*"))
+
+
+@pytest.mark.parametrize(
+    "launcher", ["{}", "(setsid {} &); while ! test -e done; do sleep 0.1; done"]
+)
+def test_only_a_window_of_the_command_is_taken(screen, user, owned, launcher):
+    mail = owned(Painter(screen.name, (0, 0, 333, 222), title="gears"))
+    until(mail.is_shown)
+    inner = "xterm -title 'my gears' -geometry 20x4 -e sh -c 'recorder mark; touch done'"
+    done = user.run("record", "a.mp4", "--window=gears", "--", "sh", "-c", launcher.format(inner))
+    assert "'my gears'" in done.stderr and "ended early" not in done.stderr
+    assert Video("a.mp4").size[0] < 200 and probe("a.mp4")["chapters"]
+    assert "opened no window" in user.error(
+        "record", "b.mp4", "--window=gears", "--", "true", status=125
+    )
+    assert "'gears'" in user.run("record", "c.mp4", f"--window={mail.window}", "--", "true").stderr
+    assert not os.path.exists("b.mp4") and Video("c.mp4").size == (334, 222)
+
+
+@pytest.mark.parametrize("flags", [[], ["--duration=0.05", "--index"]], ids=["running", "ended"])
+def test_keep_failed(screen, user, flags):
+    record = ("record", "a.mp4", "--keep=failed", *flags, "--")
+    assert user.run(*record, "sh", "-c", "sleep 0.5").stdout == "" and os.listdir() == ["run"]
+    user.run(*record, "sh", "-c", "exit 7", status=7)
+    assert Video("a.mp4").numbers == [0]
+    assert "needs a COMMAND" in user.error("record", "--keep=failed", status=2)
+
+
+def test_a_window_manager_is_ready_before_the_command(user):
+    user.run(*VIRTUAL, "--wm", "openbox --sm-disable", "--", "xdotool", "get_num_desktops")
+    assert "cannot run absent" in user.error("record", "--virtual=64x64", "--wm=absent", status=2)
+    assert "did not start" in user.error("record", "--virtual=64x64", "--wm=false")
+    assert "--virtual" in user.error("record", "--wm=openbox", status=2)
