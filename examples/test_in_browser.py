@@ -28,8 +28,6 @@ def page(tmp_path):
     with webdriver.Chrome(options, service) as browser:
         browser.get((tmp_path / "basket.html").as_uri())
         yield browser
-        # Let the last change reach the screen before the window closes.
-        browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0], 200))")
 
 
 def test_the_basket_starts_empty(page):

@@ -26,7 +26,7 @@ SHOP = """<title>Shop</title><body style="margin: 0; font: 22px sans-serif; back
 
 def record_a_run(home):
     (home / "shop.html").write_text(SHOP)
-    with recorder.record("checkout.mp4", virtual="1000x562") as video:
+    with recorder.record("checkout.mp4", virtual="1000x562", input="keys") as video:
         flags = ["--no-sandbox", "--test-type", "--no-first-run", "--disable-background-networking"]
         flags += ["--kiosk", "--window-position=0,0", "--window-size=1000,562"]
         shop = subprocess.Popen(

@@ -1,5 +1,6 @@
 """Runs what is in examples/, and has a real browser play our files."""
 
+import json
 import shutil
 from pathlib import Path
 from urllib.request import urlopen
@@ -42,6 +43,16 @@ def test_live_analysis(screen, user):
     assert process.stdout.readline().split()[-2:] == ["16x16+16+16", "255"]
 
 
+def test_agent_loop(user):
+    assert user.python(EXAMPLES / "agent_loop.py", "out").endswith("out/run.html\n")
+    rows = [json.loads(line) for line in Path("out/dataset.jsonl").read_text().splitlines()]
+    assert [row["text"] or row["position"] for row in rows] == [[200, 100], "seq 5", "Return"]
+    before, after = (
+        np.array(Image.open(f"out/2-{side}.png"))[20:70, :20] for side in ("before", "after")
+    )
+    assert np.ptp(before[:, 3:]) < 50 < np.ptp(after[:, 3:])
+
+
 def test_status_bar(screen, user):
     process = user.spawn(EXAMPLES / "status_bar.py", program="python")
     for verb, line in [("status", ""), ("toggle", "● toggle"), ("pause", "⏸ toggle"), ("stop", "")]:
@@ -57,7 +68,7 @@ def test_in_browser(user):
     shutil.copy(EXAMPLES / "test_in_browser.py", ".")
     process = user.spawn("--record=failed", "--record-virtual=1280x720", program="pytest")
     assert "1 failed, 1 passed" in process.communicate(timeout=150)[0]
-    (path,) = Path("recordings").iterdir()
+    (path,) = Path("recordings").glob("*.mp4")
     clicked = float(probe(path)["chapters"][0]["start_time"])
     golden = [
         s.time for s in Video(path).shots if np.abs(s.rgb[600, 600] - (255, 215, 0)).max() < 6

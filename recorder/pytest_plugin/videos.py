@@ -1,11 +1,13 @@
-"""The pytest plugin's work: one video for each test."""
+"""The pytest plugin's hooks: one video for each test, and a page for the run."""
 
-import contextlib
+from __future__ import annotations
+
 import hashlib
 import os
 import re
 from collections.abc import Generator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,18 +18,24 @@ from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers
 from recorder.config.options import Options
+from recorder.config.spec import Destination, IfExists
 from recorder.errors import RecorderError
 from recorder.process.supervisor import ForkServer
+from recorder.pytest_plugin import attachments
+from recorder.pytest_plugin.video import TestVideo
 
 _LONGEST_NAME = 200  # bytes
 # A test's video is one file, whatever the user's config file says.
 _ONE_FILE = dict.fromkeys(
-    ("replay", "segment", "keep_size", "keep_for", "sequence", "stream"), False
+    ("replay", "segment", "keep_size", "keep_for", "sequence", "stream", "keep", "capture"), False
 )
+_SHOWS_NOTHING = "nothing changed on the display, as with a headless browser or another display"
+_OUR_PAGE = b'<meta name="generator" content="recorderd">'
 
 
 def _file_name(node_id: str) -> str:
     """The name is safe in any archive. If that loses something, a hash keeps names apart."""
+    node_id = re.sub(r"@[^\]/:]*$", "", node_id)  # xdist's loadgroup adds the test's group.
     plain = node_id.replace("::", "--").replace("/", ".")
     name = re.sub(r"[^\w.\-\[\]]", "_", plain).lstrip(".-")
     name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
@@ -36,104 +44,194 @@ def _file_name(node_id: str) -> str:
     return name
 
 
-class TestVideo:
-    def __init__(self, recording: Recording) -> None:
-        self.output = recording.output
-        self.failed = False
-        self._recording = recording
-
-    def mark(self, label: str | None = None) -> None:
-        with contextlib.suppress(RecorderError):  # A recording never fails a test.
-            self._recording.mark(label)
+@dataclass
+class _Result:
+    node_id: str
+    has_failed: bool = False  # in any attempt
+    verdict: str = "passed"
+    note: str | None = None
 
 
 class TestVideos:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        keep_all: bool,
+        folder: Path,
+        virtual: str | None,
+        display_at_start: str | None,
+    ) -> None:
         self.current: TestVideo | None = None
-        self._keep_all = config.getoption("record") == "all"
-        self._folder = Path(config.invocation_params.dir, config.getoption("record_dir"))
+        self._config, self._keep_all, self._folder = config, keep_all, folder
+        self._display_at_start = display_at_start
         self._parts = ExitStack()
         self._fork_server: ForkServer | None = None
-        self._problem: str | None = None
-        self._kept: dict[str, None] = {}
+        self._display: VirtualDisplay | None = None
+        self._is_setting_up = False
+        self._results: dict[str, _Result] = {}  # by the video's path
         self._problems: dict[str, None] = {}
+        self._page: str | None = None
         config.add_cleanup(self._parts.close)
         try:
-            self._given = layers.merged(
-                {**_ONE_FILE, "virtual": config.getoption("record_virtual")}
-            )
-            options = Options.parse(self._given)
-            self._extension = options.usual_container
+            self._given = layers.merged({**_ONE_FILE, "virtual": virtual})
+            self._options = Options.parse(self._given)
             self._given |= {"virtual": False, "overwrite": True}
             # The process that only hands out tests needs nothing more.
             if hasattr(config, "workerinput") or not config.getoption("numprocesses", None):
-                self._prepare(options)
+                self._prepare(self._options)
         except RecorderError as error:
             raise pytest.UsageError(f"--record: {error}") from None
 
     def _prepare(self, options: Options) -> None:
         # Before collection, since importing a test module may already open the display.
         if options.virtual:
-            display = self._parts.enter_context(closing(VirtualDisplay(options.virtual)))
+            display = self._parts.enter_context(
+                closing(VirtualDisplay(options.virtual, options.wm))
+            )
             self._parts.enter_context(mock.patch.dict(os.environ, display.env, clear=True))
-            self._given["display"] = display.name
+            self._display = display
         self._fork_server = self._parts.enter_context(closing(ForkServer(own_session=True)))
 
     def _path(self, node_id: str) -> Path:
-        return self._folder / f"{_file_name(node_id)}.{self._extension}"
+        return self._folder / f"{_file_name(node_id)}.{self._options.usual_container}"
+
+    def _start(self, path: Path) -> Recording:
+        given, name = dict(self._given), os.environ.get("DISPLAY")
+        ours = self._display if self._display and self._display.name == name else None
+        if name and name != self._display_at_start:  # A plugin or a fixture has started it.
+            given["display"] = name
+        recording = Recording(path, given, self._fork_server, ours, lambda *_: None)
+        try:
+            recording.process.wait_until_started()
+        except BaseException:
+            recording.close()
+            raise
+        return recording
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        recording, self._problem = None, None
+        marker = item.get_closest_marker("record")
+        if not (marker and marker.args and not marker.args[0]):
+            self.current = TestVideo(self._path(item.nodeid), self._start)
         try:
-            recording = Recording(self._path(item.nodeid), self._given, self._fork_server)
-            recording.process.wait_until_started()
-            self.current = TestVideo(recording)
-        except RecorderError as error:
-            self._problem = str(error)
-        keep = True  # A run that is interrupted keeps the video of the test that hung.
-        try:
-            outcome = yield
-            keep = self._keep_all or (self.current is not None and self.current.failed)
-            return outcome
+            return (yield)
         finally:
-            self.current = None
-            if recording:
-                recording.close(discard=not keep)
+            video, self.current = self.current, None
+            if video:  # A run that is interrupted keeps the video of the test that hung.
+                video.end_attempt(keep=True)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        report = yield
-        if video := self.current:
-            video.failed |= report.failed
-            if video.failed or self._keep_all:
-                self._attach(report, str(video.output))
-        elif self._problem:
-            report.user_properties.append(("recording_error", self._problem))
-        return report
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        if self.current:
+            self.current.begin_attempt()
+        self._is_setting_up = True
+        try:
+            return (yield)
+        finally:
+            self._is_setting_up = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self) -> Generator[None, object, object]:
+        value = yield
+        if self.current and self._is_setting_up:
+            self.current.follow_display()
+        return value
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        if self.current:
+            self.current.chapter("call")
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        video = self.current
+        try:
+            yield
+        except BaseException:
+            if video and not video.failed:
+                video.note_failure()
+            raise
+        finally:
+            if video and video.end_attempt(keep=video.failed or self._keep_all):
+                attachments.to_allure(self._config, *self._files(video))
+                item.ihook.pytest_recording_saved(item=item, path=video.path)
 
     @staticmethod
-    def _attach(report: pytest.TestReport, path: str) -> None:
-        report.user_properties.append(("recording", path))
-        if report.failed and hasattr(report.longrepr, "addsection"):
-            report.longrepr.addsection("recording", path)  # type: ignore[union-attr]
-        elif report.failed:
-            report.longrepr = f"{report.longrepr}\nrecording: {path}"
+    def _files(video: TestVideo) -> tuple[Path, Path | None]:
+        return video.path, video.picture if video.has_picture else None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
+        report = yield
+        if not (video := self.current):
+            return report
+        is_last = report.when == "teardown"
+        if report.failed and not is_last:
+            video.note_failure()
+        if video.output and (video.failed or self._keep_all):
+            report.user_properties.append(("recording", video.output))
+            if report.failed:
+                attachments.to_failure(report, video.output)
+            if is_last:
+                attachments.to_html(self._config, report, *self._files(video))
+            if is_last and not video.shows_change:
+                report.user_properties.append(("recording_note", _SHOWS_NOTHING))
+        if is_last and video.problem:
+            report.user_properties.append(("recording_error", video.problem))
+        return report
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
         """A worker of pytest-xdist has died. Its recording closes the file by itself."""
-        self._attach(report, str(self._path(crashitem)))
+        if (path := self._path(crashitem)).exists():
+            report.user_properties.append(("recording", str(path)))
+            attachments.to_failure(report, str(path))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for name, value in report.user_properties:
-            if name == "recording" and report.failed:
-                self._kept[str(value)] = None
-            elif name == "recording_error":
-                self._problems[str(value)] = None
+        properties = {name: str(value) for name, value in report.user_properties}
+        if problem := properties.get("recording_error"):
+            self._problems[problem] = None
+        if path := properties.get("recording"):
+            result = self._results.setdefault(path, _Result(report.nodeid))
+            result.note = properties.get("recording_note")
+            if report.failed or str(report.outcome) == "rerun":
+                result.has_failed = True
+                result.verdict = "failed" if report.failed else "passed on a rerun"
+            elif report.skipped:
+                result.verdict = "skipped"
+
+    def pytest_sessionfinish(self) -> None:
+        if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
+            return
+        page = self._folder / "index.html"
+        try:
+            if page.exists() and _OUR_PAGE not in page.read_bytes():
+                raise RecorderError(f"{page} is not ours, so it is left as it is")
+            page.unlink(missing_ok=True)
+            if self._results:
+                self._write_page(page)
+        except (RecorderError, OSError) as error:
+            self._problems[f"the page: {error}"] = None
+
+    def _write_page(self, page: Path) -> None:
+        from recorder.footage.review import Entry, write_page
+
+        order = sorted(self._results.items(), key=lambda one: (not one[1].has_failed, one[0]))
+        entries = [Entry(path, None, one.node_id, one.verdict) for path, one in order]
+        destination = Destination(str(page), self._options.file_mode, IfExists.REPLACE)
+        self._page = write_page(entries, destination, "Test recordings").path
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        lines = [*self._kept, *(f"not recorded: {problem}" for problem in self._problems)]
+        lines = []
+        for path, result in self._results.items():
+            remarks = [result.verdict if result.verdict != "failed" else None, result.note]
+            if result.has_failed:
+                lines.append("  ".join([path, *(f"({one})" for one in remarks if one)]))
+        unchanged = sum(not one.has_failed and bool(one.note) for one in self._results.values())
+        lines += [f"in {unchanged} passing tests, {_SHOWS_NOTHING}"] * bool(unchanged)
+        lines += [f"not recorded: {problem}" for problem in self._problems]
+        lines += [f"review: {self._page}"] if self._page else []
         if lines:
             terminalreporter.section("recordings")
             terminalreporter.line("\n".join(lines))

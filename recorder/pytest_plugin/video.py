@@ -1,0 +1,123 @@
+"""The video of one test, over all its attempts."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from recorder.api.foreground import Recording
+from recorder.config.paths import index_path
+from recorder.config.spec import ClipSpec, Destination, DiskSpec, IfExists
+from recorder.errors import RecorderError, UsageError
+from recorder.process import messages
+from recorder.results import FAILURE_MARK
+
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
+_PAINT_SECONDS = 0.035  # A browser paints a change a frame or two after its script has made it.
+
+Start = Callable[[Path], Recording]
+
+
+class TestVideo:
+    """No fault of a recording ever fails a test. It is kept in `problem`."""
+
+    __test__ = False
+
+    def __init__(self, path: Path, start: Start) -> None:
+        self.path, self.picture = path, path.with_suffix(".png")
+        self.failed = False
+        self.has_picture = self.shows_change = False
+        self.problem: str | None = None
+        self._start = start
+        self._attempts, self._has_footage = 0, False
+        self._recording: Recording | None = None
+        self._session: list[str | None] | None = None
+        self._chapter = ""
+        self._first_change: float | None = None
+
+    @property
+    def output(self) -> str | None:
+        return str(self.path) if self._recording or self._has_footage else None
+
+    def begin_attempt(self) -> None:
+        self._attempts, self._session = self._attempts + 1, None
+        self.chapter("set-up" if self._attempts == 1 else f"attempt {self._attempts}: set-up")
+
+    def follow_display(self) -> bool:
+        """If a fixture has started a display, all that was recorded of the other one is dropped."""
+        if (session := [os.environ.get(name) for name in _DISPLAY_VARIABLES]) == self._session:
+            return False
+        self._session, self.problem = session, None
+        if self._recording:
+            self._recording.delete()
+        later = self.path.with_name(f".{self.path.name}")  # It is joined to the earlier attempts.
+        self._recording = None
+        try:
+            self._recording = self._start(later if self._has_footage else self.path)
+            self._first_change = self._recording.process.status.last_change
+            self._add(self._chapter)
+        except RecorderError as error:
+            self.problem = str(error)
+        return True
+
+    def _add(self, label: str) -> None:
+        if self._recording:  # Nothing waits for the answer, which would only cost time.
+            self._recording.process.ask(messages.AddMark(label))
+
+    def chapter(self, label: str) -> None:
+        self._chapter = label
+        if not self.follow_display():
+            self._add(label)
+
+    def mark(self, label: str | None = None, *, data: object = None) -> None:
+        try:
+            if self._recording:
+                self._recording.mark(label, data=data)
+        except UsageError:
+            raise
+        except RecorderError:
+            pass
+
+    def note_failure(self) -> None:
+        """Call it before anything is torn down."""
+        self.failed = True
+        if recording := self._recording:
+            time.sleep(_PAINT_SECONDS)
+            mode = recording.process.spec.on_disk[0].destination.mode
+            destination = Destination(str(self.picture), mode, IfExists.REPLACE)
+            with contextlib.suppress(RecorderError):
+                recording.mark(FAILURE_MARK)
+                recording.process.ask(messages.SavePicture(destination)).result()
+                self.has_picture = True
+
+    def end_attempt(self, keep: bool) -> bool:
+        """Returns whether there is a video."""
+        recording, self._recording = self._recording, None
+        if not self.has_picture:
+            self.picture.unlink(missing_ok=True)  # An earlier run may have left it.
+        if recording and not keep:
+            recording.delete()
+        elif recording:
+            recording.close()
+            status = recording.process.final_status()
+            self.shows_change |= status.last_change != self._first_change
+            if status.error and status.reason != "display_lost":  # Its fixture may have ended it.
+                self.problem = status.error
+            if status.output and self._has_footage:
+                self._append(status.output, recording.process.spec.on_disk[0])
+            self._has_footage |= bool(status.output)
+        return self._has_footage
+
+    def _append(self, later: str, spec: DiskSpec) -> None:
+        from recorder.footage.clip import join
+
+        try:
+            destination = Destination(str(self.path), spec.destination.mode, IfExists.REPLACE)
+            join([str(self.path), later], ClipSpec(later, destination, self.path.suffix[1:]))
+        except RecorderError as error:
+            self.problem = f"attempt {self._attempts} is in {later}: {error}"
+        else:
+            for path in (later, index_path(later)):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
