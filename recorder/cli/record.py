@@ -45,6 +45,12 @@ def _in_terminal_foreground() -> bool:
     return False
 
 
+def _ignore_stop_signals() -> None:
+    """Python drops its handlers as it exits, so an impatient user could spoil the exit status."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 class Foreground:
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
@@ -80,6 +86,7 @@ class Foreground:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
         with ExitStack() as parts:
+            parts.callback(_ignore_stop_signals)
             try:
                 self._start(parts)
             except RecorderError as error:
