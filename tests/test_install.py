@@ -65,6 +65,10 @@ def test_the_main_job(installed, screen, user):
     for name, flags in {"a.gif": [], "b.mp4": ["--capture", "texture"]}.items():
         run(installed, "record", name, "--duration", "0.1", *flags)
         assert Video(name).numbers == [2]
+    assert (
+        Video(run(installed, "clip", "cpu.mp4", "clip.mp4", "--from=0.01").strip()).last.number == 1
+    )
+    assert Path(run(installed, "review", "clip.mp4").strip()).exists()
     assert "_RECORDER_COMPLETE" in run(installed, "completions", "zsh")
     typed = {
         "_RECORDER_COMPLETE": "bash_complete",
