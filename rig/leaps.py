@@ -1,4 +1,4 @@
-"""Makes the monotonic clock of a user's programs leap, as it does for a process that was frozen."""
+"""Makes the clocks of a user's programs leap, as they do for a process that was frozen."""
 
 import struct
 
@@ -7,7 +7,8 @@ import mmap, struct, time
 
 with open({path!r}, "rb") as file:
     leapt = mmap.mmap(file.fileno(), 8, prot=mmap.PROT_READ)
-monotonic = time.monotonic
+monotonic, wall = time.monotonic, time.time
+time.time = lambda: wall() + struct.unpack("d", leapt)[0]
 time.monotonic = lambda: monotonic() + struct.unpack("d", leapt)[0]
 """
 

@@ -86,9 +86,10 @@ def probe(path):
 
 
 def mp4_boxes(path):
+    """Without our own trailer, which ties the file to the clock."""
     names = []
     with open(path, "rb") as file:
         while header := file.read(8):
             names.append(header[4:].decode())
             file.seek(int.from_bytes(header[:4], "big") - 8, 1)
-    return names
+    return names[:-1] if names[-1:] == ["uuid"] else names

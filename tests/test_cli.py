@@ -91,10 +91,10 @@ def test_files_are_replaced_only_when_asked(x11):
     user = x11.user
     Path("a.mp4").write_text("precious")
     os.symlink("absent", "dangling.mp4")
-    os.mkfifo("pipe.mp4")
+    os.mknod("socket.mp4", stat.S_IFSOCK)
     assert "--overwrite" in user.error("start", "a.mp4")
     assert "--overwrite" in user.error("start", "dangling.mp4")
-    assert "not an ordinary file" in user.error("start", "pipe.mp4", "--overwrite")
+    assert "not an ordinary file" in user.error("start", "socket.mp4", "--overwrite")
     assert "Not a directory" in user.error("start", "a.mp4/b.mp4")
     assert ".mp4" in user.error("start", "a.avi", status=2)
     assert "empty" in user.error("start", "", status=2)

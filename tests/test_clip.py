@@ -363,7 +363,9 @@ def test_what_fits_is_not_encoded_anew_and_what_cannot_is_refused(user, counter)
 def test_long_work_shows_progress_and_an_interruption_leaves_nothing(user, number):
     write_footage("a.mp4", counting([0]), 3600, index=True)
     Path("b.webm").write_text("precious")
-    process = user.spawn("clip", "a.mp4", "b.webm", "--cfr", "--overwrite")
+    process = user.spawn(
+        "clip", "a.mp4", "b.webm", "--cfr", "--overwrite", prefix=("env", "--default-signal")
+    )
     assert process.stderr.readline().startswith("recorder: writing: ")
     process.send_signal(number)
     assert process.wait() in (128 + number, -number) and "Traceback" not in process.stderr.read()

@@ -65,5 +65,5 @@ def test_links_lead_somewhere(path):
     ],
 )
 def test_a_page_lists_everything(page, names):
-    listed = re.findall(r"`([\w-]+)[^`]*`", PAGES[page].read_text())
+    listed = re.findall(r"`([\w-]+)[^`]*`", PAGES[page].read_text().replace("--no-", "--"))
     assert set(names) - set(listed) == set()

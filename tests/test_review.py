@@ -78,6 +78,7 @@ def review(user, browser):
         return Page(browser, Path(user.run("review", *arguments).stdout.strip()).as_uri())
 
     yield review
+    browser.get("about:blank")  # The page must not outlive its files.
     assert [line for line in browser.get_log("browser") if line["level"] == "SEVERE"] == []
 
 
