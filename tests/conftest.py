@@ -14,6 +14,8 @@ from rig.user import User
 from rig.wayland import Sway
 from rig.x11 import Xvfb
 
+collect_ignore = ["drivers"]  # `make test-drivers` names them.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -89,6 +91,16 @@ def screen(log_in):
 def client(user):
     with recorder.Client() as client:
         yield client
+
+
+@pytest.fixture(params=["core", "es"])
+def context(request):
+    from recorder.gl.egl import EglContext
+
+    with closing(EglContext.headless(es=request.param == "es")) as context:
+        context.make_current()
+        yield context
+        context.release()
 
 
 @pytest.fixture(params=["cpu", "gpu"])

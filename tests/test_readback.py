@@ -3,18 +3,19 @@
 import ctypes
 import gc
 import mmap
+import os
 import socket
-import threading
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from OpenGL import EGL, GL
-from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 import recorder
-from recorder.encode.screen import ScreenEncoder
 from recorder.gl import (
     FrameSender,
     Readback,
@@ -27,8 +28,8 @@ from recorder.gl.driver import Driver, integers
 from recorder.gl.egl import EglContext
 from recorder.gl.surface import Storage, Surface
 from recorder.media.geometry import Size
-from rig import card
-from rig.video import Video, luma_of
+from rig.opengl import drawn_from, zink
+from rig.video import luma_of
 
 SIZE = Size(70, 38)
 PICTURE = np.random.default_rng(1).integers(0, 256, (*SIZE[::-1], 4), np.uint8)
@@ -42,26 +43,13 @@ METHODS = {
 }
 
 
-@pytest.fixture(params=["core", "es"])
-def context(request):
-    with closing(EglContext.headless(es=request.param == "es")) as context:
-        context.make_current()
-        yield context
-        context.release()
-
-
 @pytest.fixture(params=METHODS)
 def method(request, context):
     return METHODS[request.param]
 
 
 def drawn(rgba=PICTURE, storage=Storage()):  # noqa: B008
-    """A surface that shows `rgba` as OpenGL would have rendered it, and is bound."""
-    surface = Surface(Size(*rgba.shape[1::-1]), storage)
-    rows = np.ascontiguousarray(rgba[::-1])
-    glTexSubImage2D(GL.GL_TEXTURE_2D, 0, *surface.size.rect, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, rows)
-    GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, surface.framebuffer)
-    return surface
+    return drawn_from(rgba, storage)
 
 
 def fill(level):
@@ -166,7 +154,7 @@ def test_the_callers_state_is_neither_used_nor_changed(method):
         for name in ("READ_FRAMEBUFFER", "DRAW_FRAMEBUFFER", "VERTEX_ARRAY", "SAMPLER")
     ]
     values += [GL.GL_PIXEL_PACK_BUFFER_BINDING, GL.GL_PIXEL_UNPACK_BUFFER_BINDING]
-    values += [GL.GL_TEXTURE_BINDING_2D, GL.GL_UNPACK_ALIGNMENT]
+    values += [GL.GL_TEXTURE_BINDING_2D, GL.GL_UNPACK_ALIGNMENT, GL.GL_SCISSOR_BOX]
 
     def state():
         found = [list(integers(name)) for name in values + switches]
@@ -303,42 +291,6 @@ def test_wrong_inputs_and_contexts_are_errors(context):
         assert (read(ring) == PICTURE).all()
 
 
-def draw_card(number):
-    return drawn(np.dstack([card.picture(320, 180, number), np.zeros((180, 320), np.uint8)]))
-
-
-@pytest.mark.parametrize("can_share", [True, False])
-def test_explicit_times_drop_nothing(context, user, monkeypatch, can_share):
-    def refuse():
-        raise recorder.CaptureError("no")
-
-    if not can_share:
-        monkeypatch.setattr("recorder.api.glrecorder.shared_context", refuse)
-    with recorder.GLRecorder("a.mp4", size=(320, 180), fps=50) as video:
-        assert video.collects_on_worker == can_share
-        for number in range(100):
-            with closing(draw_card(number)):
-                assert video.capture(time=5 + number / 50)
-        with pytest.raises(ValueError, match="after the one before"):
-            video.capture(time=0)
-    decoded = Video("a.mp4")
-    assert (decoded.numbers, decoded.duration) == (list(range(100)), 2)
-    assert decoded.times == pytest.approx([n / 50 for n in range(100)])
-    assert np.abs(card.read_patches(decoded.last.rgb) - card.PATCHES).max() <= 3
-
-
-def test_on_the_wall_clock_a_stuck_encoder_blocks_nothing(context, user, monkeypatch):
-    encode, go = ScreenEncoder.encode_lanes, threading.Event()
-    monkeypatch.setattr(ScreenEncoder, "encode_lanes", lambda *a: go.wait(30) and encode(*a))
-    draw_card(1)
-    with recorder.GLRecorder("a.mp4", size=(320, 180), fps=200) as video:
-        taken = 0
-        while video.dropped < 5:
-            taken += video.capture()
-        go.set()
-    assert taken == 3 and Video("a.mp4").numbers == [1]
-
-
 WINDOW = """
 import glfw, sys
 from OpenGL import GL
@@ -379,35 +331,86 @@ def test_a_windows_own_framebuffer(screen, user, api, hints):
 
 
 def test_the_bench_covers_each_method_and_format(user):
-    rows = user.json("bench", "--size", "64x64", "--duration", "1ms")["rows"]
+    report = user.json("bench", "--size", "64x64", "--duration", "1ms")
+    paths = {(row["path"], row["change"]) for row in report["paths"] if row["cpu_ms"] > 0}
+    assert paths == {(path, change) for path in ("cpu", "gpu") for change in ("small", "full")}
+    rows = report["rows"]
     measured = {(row["what"], row["format"]) for row in rows if row["fps"] > 0}
-    assert {(m, f) for m in ("sync", "pbo, mapped", "shared") for f in ("rgba", "yuyv")} < measured
+    assert {(m, f) for m in ("sync", "pbo, mapped", "shared") for f in ("rgba", "yuyv")} <= measured
     assert {"memcpy", "upload by PBO", "pbo, rows aligned to 4"} < {what for what, _ in measured}
 
 
-def test_a_long_time_between_two_frames_spoils_no_later_one(context, user):
-    times = [0, 1, 40 * 3600, 40 * 3600 + 1, 40 * 3600 + 2]
-    with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
-        for number, time in enumerate(times):
-            draw_card(number)
-            video.capture(time)
-        with pytest.raises(recorder.UsageError, match="30 days"):
-            video.capture(1e9)
-    video = Video("a.mp4")
-    assert [video.time_of(number) for number in range(5)] == pytest.approx(times, abs=0.001)
+def test_a_framebuffer_larger_than_its_viewport_gives_what_was_drawn(context):
+    larger = np.zeros((90, 100, 4), np.uint8)
+    larger[-38:, :70] = PICTURE
+    larger[2:40, 20:90] = PICTURE[::-1]
+    drawn(larger)
+    with Readback(SIZE) as ring:
+        GL.glViewport(0, 0, *SIZE)
+        assert (read(ring) == PICTURE).all()
+        GL.glViewport(20, 50, *SIZE)
+        assert (read(ring) == PICTURE[::-1]).all()
 
 
-def test_a_recorder_says_that_it_has_reached_its_size(context, user, caplog):
-    with recorder.GLRecorder("a.mp4", size=(320, 180), max_size="20k") as video:
-        for number in range(2000):
-            draw_card(number % 100)
-            if not video.capture(number / 60):
-                break
-    assert video.reason == "max_size" and caplog.text.count("max_size") == 1
+def test_an_inset_that_was_drawn_last_is_not_taken_for_the_picture(context):
+    with Readback(SIZE) as ring:
+        drawn()
+        GL.glViewport(0, 0, 35, 19)
+        assert (read(ring) == PICTURE).all()
+        supersampled = drawn(PICTURE.repeat(2, 0).repeat(2, 1))
+        drawn()
+        GL.glViewport(0, 0, *SIZE)
+        assert (read(ring, framebuffer=supersampled.framebuffer) == PICTURE).all()
 
 
-def test_ffv1_keeps_a_programs_pixels_exactly(context, user):
-    with recorder.GLRecorder("a.mkv", size=(320, 180), codec="ffv1") as video:
-        draw_card(1)
-        video.capture(0)
-    assert (recorder.frame_at("a.mkv", 0) == card.picture(320, 180, 1)).all()
+@pytest.mark.parametrize("wrong", ["1", 1.0, True, -1, object(), PICTURE], ids=lambda it: type(it))
+def test_what_has_no_gl_name_is_refused(context, wrong):
+    with Readback(SIZE) as ring:
+        for kind in ("framebuffer", "texture"):
+            with pytest.raises(recorder.UsageError, match=f"{kind}: expected its OpenGL name"):
+                ring.trigger(**{kind: wrong})
+        assert (read(ring, texture=np.uint32(drawn().texture)) == PICTURE).all()
+
+
+DEBUG_OUTPUT = """
+from OpenGL import GL
+from recorder.gl import Readback
+from recorder.gl.egl import EglContext
+for _ in range(2):
+    EglContext.headless().make_current()
+    with Readback((8, 8)) as ring:
+        try:
+            ring.trigger(texture=999)
+        except ValueError as error:
+            print("0x50" in str(error), bool(GL.glIsEnabled(GL.GL_DEBUG_OUTPUT)))
+"""
+
+
+def test_errors_are_seen_in_every_context_and_debug_output_stays_off(user):
+    assert user.python("-c", DEBUG_OUTPUT) == "True False\n" * 2
+
+
+@pytest.mark.skipif("zink" in os.environ.values(), reason="this is that run")
+def test_all_of_it_again_on_zink():
+    """Unlike llvmpipe alone, Zink works asynchronously, as a GPU does."""
+    environment = os.environ | zink()
+    renderer = "from recorder.gl import egl, driver; egl.EglContext.headless().make_current(); "
+    renderer += "print(driver.Driver.current().renderer)"
+    assert b"zink" in subprocess.check_output([sys.executable, "-c", renderer], env=environment)
+    suites = [f"tests/test_{name}.py" for name in ("readback", "converters", "glrecorder")]
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-k",
+            "not bench and not window and not toolkit",
+            *suites,
+        ],
+        env=environment,
+        cwd=Path(__file__).parent.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-4000:]

@@ -1,32 +1,64 @@
 """What the current context can do."""
 
 import ctypes
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 from recorder.errors import CaptureError
 
 try:
-    from OpenGL import GL
-    from OpenGL.raw.GL.VERSION.GL_1_1 import glGetIntegerv
+    from OpenGL import GL, _configflags
+    from OpenGL.platform import PLATFORM
 except (ImportError, AttributeError, OSError) as error:
     raise CaptureError(f"OpenGL cannot be loaded (the package libgl1): {error}") from None
 
-__all__ = ["GL", "Driver", "integer", "integers"]
+# PyOpenGL would turn on debug output in the first context that it sees, which may be the caller's,
+# leave it on, and miss every error in later contexts. It reads this flag at its first call.
+_configflags.ERROR_DEBUG_OUTPUT = False
+
+__all__ = ["GL", "QUICK", "Driver", "integer", "integers", "is_robust"]
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software rasterizer", "swrast")
 _Four = ctypes.c_int * 4
 
 
+class _Quick:
+    """OpenGL's functions without PyOpenGL's conversions and checks, which take most of a call.
+
+    They take only ints and ctypes arrays, and must not block, since they keep the GIL. An error
+    is raised by the next ordinary call.
+    """
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
+        result = ctypes.c_ubyte if name.startswith("glIs") else None
+        function: Any = ctypes.PYFUNCTYPE(result)(PLATFORM.getExtensionProcedure(name.encode()))
+        function.argtypes = None
+        setattr(self, name, function)
+        return cast(Callable[..., int], function)
+
+
+QUICK = _Quick()
+
+
 def integers(name: int) -> ctypes.Array[ctypes.c_int]:
-    # PyOpenGL's wrapper takes six times as long, and a trigger asks for twenty values.
     answer = _Four()
-    glGetIntegerv(name, answer)
+    QUICK.glGetIntegerv(name, answer)
     return answer
 
 
 def integer(name: int) -> int:
-    value: int = integers(name)[0]
+    answer = _Four()
+    QUICK.glGetIntegerv(name, answer)
+    value: int = answer[0]
     return value
+
+
+def is_robust() -> bool:
+    """Whether the current context survives a GPU reset. One that shares with it must be alike."""
+    extensions = Driver.current().extensions
+    if not extensions & {"GL_ARB_robustness", "GL_KHR_robustness", "GL_EXT_robustness"}:
+        return False
+    return bool(integer(GL.GL_RESET_NOTIFICATION_STRATEGY) == GL.GL_LOSE_CONTEXT_ON_RESET)
 
 
 class Driver(NamedTuple):

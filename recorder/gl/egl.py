@@ -1,10 +1,13 @@
 """EGL contexts that need no window: on a GPU with no display, or beside a context of the caller."""
 
 import ctypes
+from contextlib import suppress
 from typing import Any, Self
 
 from recorder.errors import CaptureError
+from recorder.gl.driver import is_robust
 from recorder.media.geometry import Size
+from recorder.system.gpus import spared_gpus
 
 try:
     from OpenGL import EGL
@@ -13,12 +16,21 @@ try:
 except (ImportError, AttributeError, OSError) as error:
     raise CaptureError(f"EGL cannot be loaded (the package libegl1): {error}") from None
 
-_PLATFORM_DEVICE = 0x313F
+_PLATFORM_DEVICE, _RENDER_NODE = 0x313F, 0x3377
+_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x31BD, 0x31BF
 
 
-def _version(es: bool) -> list[int]:
+def _attributes(es: bool, robust: bool) -> list[int]:
     major, minor = EGL.EGL_CONTEXT_MAJOR_VERSION, EGL.EGL_CONTEXT_MINOR_VERSION
-    return [major, 3, minor, 0 if es else 3, EGL.EGL_NONE]
+    on_reset = [_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET] if robust else []
+    return [major, 3, minor, 0 if es else 3, *on_reset, EGL.EGL_NONE]
+
+
+def _is_spared(device: Any) -> bool:
+    if b"drm_render_node" not in eglQueryDeviceStringEXT(device, EGL.EGL_EXTENSIONS):
+        return False
+    node = eglQueryDeviceStringEXT(device, _RENDER_NODE) or b""
+    return any(gpu.node == node.decode() for gpu in spared_gpus())
 
 
 def _devices() -> list[Any]:
@@ -26,32 +38,39 @@ def _devices() -> list[Any]:
     devices, count = (EGL.EGLDeviceEXT * 16)(), EGL.EGLint()
     eglQueryDevicesEXT(len(devices), devices, ctypes.byref(count))
     return sorted(
-        devices[: count.value],
+        (device for device in devices[: count.value] if not _is_spared(device)),
         key=lambda device: b"software" in eglQueryDeviceStringEXT(device, EGL.EGL_EXTENSIONS),
     )
 
 
 class EglContext:
-    def __init__(self, display: Any, share: Any = None, es: bool = False) -> None:
+    def __init__(
+        self, display: Any, share: Any = None, es: bool = False, robust: bool = False
+    ) -> None:
+        """After a GPU reset, a `robust` context gives errors. Another may end the process."""
         self._display = display
         self._api = EGL.EGL_OPENGL_ES_API if es else EGL.EGL_OPENGL_API
         before = EGL.eglQueryAPI()
         try:
             EGL.eglBindAPI(self._api)
-            self.handle = EGL.eglCreateContext(display, None, share, _version(es))
+            self.handle = EGL.eglCreateContext(display, None, share, _attributes(es, robust))
         except OpenGLError as error:
             raise CaptureError(f"EGL makes no context here: {error}") from None
         finally:
             EGL.eglBindAPI(before)
 
     @classmethod
-    def headless(cls, es: bool = False) -> Self:
+    def headless(cls, es: bool = False, robust: bool = False) -> Self:
+        """It is `robust` only where the driver can be."""
         failure: object = "it lists no device"
         try:
             for device in _devices():
                 try:
                     display = EGL.eglGetPlatformDisplay(_PLATFORM_DEVICE, device, None)
                     EGL.eglInitialize(display, None, None)
+                    if robust:
+                        with suppress(CaptureError):
+                            return cls(display, es=es, robust=True)
                     return cls(display, es=es)
                 except (OpenGLError, CaptureError) as error:
                     failure = error
@@ -64,7 +83,7 @@ class EglContext:
         display, current = EGL.eglGetCurrentDisplay(), EGL.eglGetCurrentContext()
         api = EGL.EGLint()
         EGL.eglQueryContext(display, current, EGL.EGL_CONTEXT_CLIENT_TYPE, api)
-        return cls(display, current, es=api.value == EGL.EGL_OPENGL_ES_API)
+        return cls(display, current, api.value == EGL.EGL_OPENGL_ES_API, is_robust())
 
     def make_current(self) -> None:
         try:

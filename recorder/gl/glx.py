@@ -10,10 +10,12 @@ from typing import Any
 from OpenGL.platform import PLATFORM
 
 from recorder.errors import CaptureError
+from recorder.gl.driver import is_robust
 from recorder.media.geometry import Size
 
 _SCREEN, _FBCONFIG_ID, _WIDTH, _HEIGHT = 0x800C, 0x8013, 0x801D, 0x801E
 _MAJOR_VERSION, _MINOR_VERSION, _PROFILE_MASK, _CORE, _ES = 0x2091, 0x2092, 0x9126, 1, 4
+_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x8256, 0x8252
 _DRAWABLE_TYPE, _PIXMAP_BIT, _DOUBLEBUFFER, _RED_SIZE = 0x8010, 2, 5, 8
 _BIND_TO_TEXTURE_RGB, _Y_INVERTED, _FRONT_LEFT = 0x20D0, 0x20D4, 0x20DE
 _TEXTURE_FORMAT, _TEXTURE_TARGET, _FORMAT_RGB, _TEXTURE_2D = 0x20D5, 0x20D6, 0x20D9, 0x20DC
@@ -104,7 +106,10 @@ class GlxContext:
     def __init__(self, es: bool) -> None:
         self._display = display = _glx("GetCurrentDisplay")()
         minor, profile = (0, _ES) if es else (3, _CORE)
-        version = _attributes(_MAJOR_VERSION, 3, _MINOR_VERSION, minor, _PROFILE_MASK, profile)
+        on_reset = (_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET) if is_robust() else ()
+        version = _attributes(
+            _MAJOR_VERSION, 3, _MINOR_VERSION, minor, _PROFILE_MASK, profile, *on_reset
+        )
         with _surviving_errors(display):
             same = _ask("QueryContext", display, current(), _FBCONFIG_ID)
             config = _current_config(_FBCONFIG_ID, same) or _current_config()

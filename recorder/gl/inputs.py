@@ -9,15 +9,15 @@ from typing import Any
 
 from OpenGL.error import GLError
 from OpenGL.platform import PLATFORM
-from OpenGL.raw.GL.VERSION.GL_3_0 import glGetFramebufferAttachmentParameteriv
 
 from recorder.errors import CaptureError, UsageError
-from recorder.gl.driver import GL, Driver, integer
+from recorder.gl.driver import GL, QUICK, Driver, integer, integers
+from recorder.gl.names import gl_name
 from recorder.gl.passes import Shaders
 from recorder.gl.surface import RGBA8, Storage, Surface, new_texture
 from recorder.gl.windowing import window_size
 from recorder.media.frame import Texture
-from recorder.media.geometry import Size
+from recorder.media.geometry import Rect, Size
 
 _SRGB = Storage(GL.GL_SRGB8_ALPHA8)
 # A multisampled buffer resolves only into its own format. By the bits of red and of alpha:
@@ -34,7 +34,7 @@ _RESOLVE_TARGETS = {
 
 def _about(attachment: int, name: int) -> int:
     answer = (ctypes.c_int * 1)()
-    glGetFramebufferAttachmentParameteriv(GL.GL_READ_FRAMEBUFFER, attachment, name, answer)
+    QUICK.glGetFramebufferAttachmentParameteriv(GL.GL_READ_FRAMEBUFFER, attachment, name, answer)
     value: int = answer[0]
     return value
 
@@ -55,22 +55,24 @@ class Inputs:
     def read(
         self,
         *,
-        framebuffer: int | None = None,
-        texture: int | None = None,
+        framebuffer: object = None,
+        texture: object = None,
         egl_image: Any = None,
         size: tuple[int, int] | None = None,
         top_down: bool = False,
     ) -> Texture:
         """Copies one input, by default the bound read framebuffer."""
-        if sum(input is not None for input in (framebuffer, texture, egl_image)) > 1:
+        if (framebuffer is not None) + (texture is not None) + (egl_image is not None) > 1:
             raise UsageError("give at most one of framebuffer, texture and egl_image")
         extent = Size(*size) if size else None
         try:
             if egl_image is not None:
                 return self._from_egl_image(egl_image, extent, top_down)
             if texture is not None:
-                return self._from_texture(texture, extent, top_down)
-            return self._from_framebuffer(framebuffer, extent, top_down)
+                return self._from_texture(gl_name("texture", texture), extent, top_down)
+            if framebuffer is None:
+                framebuffer = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
+            return self._from_framebuffer(gl_name("framebuffer", framebuffer), extent, top_down)
         except GLError as error:
             raise UsageError(
                 f"OpenGL cannot read that input (error {error.err:#x}): it must be a colour "
@@ -105,11 +107,8 @@ class Inputs:
             # Unlike the 2D call, this also takes a multisampled texture.
             GL.glFramebufferTexture(*point, texture, 0)
 
-    def _from_framebuffer(
-        self, framebuffer: int | None, size: Size | None, top_down: bool
-    ) -> Texture:
-        if framebuffer is None:
-            framebuffer = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
+    def _from_framebuffer(self, framebuffer: int, size: Size | None, top_down: bool) -> Texture:
+        is_drawn_to = integer(GL.GL_DRAW_FRAMEBUFFER_BINDING) == framebuffer
         # It is bound for drawing too, since the sample count is the draw framebuffer's.
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)
         attachment = integer(GL.GL_READ_BUFFER)
@@ -123,18 +122,33 @@ class Inputs:
             back = attachment == GL.GL_BACK and integer(GL.GL_DOUBLEBUFFER)
             attachment = GL.GL_BACK_LEFT if back else GL.GL_FRONT_LEFT
         multisampled = integer(GL.GL_SAMPLE_BUFFERS) > 0
-        size = size or (self._size(attachment, multisampled) if framebuffer else window_size())
-        if not size or min(size) < 1:
+        whole = size or (self._size(attachment, multisampled) if framebuffer else window_size())
+        if not whole or min(whole) < 1:
             raise UsageError("the framebuffer has no size; is one bound?")
+        part = self._drawn_part(whole, multisampled) if is_drawn_to and not size else whole.rect
+        size = part.size
 
         copy = self._copy_for(size, self._storage(attachment, multisampled))
         GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, copy.framebuffer)
-        GL.glBlitFramebuffer(0, 0, *size, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+        corners = part.x, part.y, part.right, part.bottom
+        GL.glBlitFramebuffer(*corners, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
         image = Texture(copy.texture, size, top_down)
         if self._encoded:
             self._shaders.draw("SRGB", image, self._encoded, [size.rect])
             image = image._replace(name=self._encoded.texture)
         return image
+
+    def _drawn_part(self, whole: Size, multisampled: bool) -> Rect:
+        """The last viewport may be only an inset. So it counts where it suits the frame better."""
+        viewport, usual = Rect(*integers(GL.GL_VIEWPORT)), self._usual_size
+        if whole == usual or not viewport.area or not whole.rect.contains(viewport):
+            return whole.rect
+        if (
+            multisampled and self._driver.es and viewport[:2] != (0, 0)
+        ):  # It cannot move as it resolves.
+            return whole.rect
+        fills_frame = viewport.size.fitted_in(usual) == usual.rect != whole.fitted_in(usual)
+        return viewport if viewport.size == usual or fills_frame else whole.rect
 
     def _size(self, attachment: int, multisampled: bool) -> Size:
         name = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
@@ -142,8 +156,10 @@ class Inputs:
         if _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE) == GL.GL_RENDERBUFFER:
             before = integer(GL.GL_RENDERBUFFER_BINDING)
             GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, name)
-            GL.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_WIDTH, width)
-            GL.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_HEIGHT, height)
+            QUICK.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_WIDTH, width)
+            QUICK.glGetRenderbufferParameteriv(
+                GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_HEIGHT, height
+            )
             GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, before)
             return Size(width[0], height[0])
         if self._driver.es and self._driver.version < (3, 1):
@@ -157,8 +173,8 @@ class Inputs:
             GL.glBindTexture(target, name)
         except GLError:
             raise UsageError("the colour buffer is not a 2D texture: give its size=") from None
-        GL.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_WIDTH, width)
-        GL.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_HEIGHT, height)
+        QUICK.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_WIDTH, width)
+        QUICK.glGetTexLevelParameteriv(target, level, GL.GL_TEXTURE_HEIGHT, height)
         GL.glBindTexture(target, before)
         return Size(width[0], height[0])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.errors import CaptureError
-from recorder.gl.driver import GL, Driver
+from recorder.gl.driver import GL, QUICK, Driver
 from recorder.gl.frame import Layout
 from recorder.gl.surface import Surface
 from recorder.media.frame import Texture
@@ -45,8 +45,12 @@ def link(driver: Driver, fragment: str) -> int:
 
 def draw_part(part: Rect) -> None:
     """Runs the current program on that part of the draw framebuffer."""
-    GL.glViewport(*part)
+    QUICK.glViewport(*part)
+    # A viewport does not clip: some drivers draw the whole of a triangle that reaches past it.
+    QUICK.glScissor(*part)
+    QUICK.glEnable(GL.GL_SCISSOR_TEST)
     GL.glDrawArrays(GL.GL_TRIANGLES, 0, 3)
+    QUICK.glDisable(GL.GL_SCISSOR_TEST)
 
 
 class Shaders:
@@ -68,12 +72,12 @@ class Shaders:
         program = self._programs.get(name) or self._build(name)
         right, bottom = image.size.width - 1, image.size.height - 1
         top_row, step_down = (0, 1) if image.top_down else (bottom, -1)
-        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
-        GL.glBindVertexArray(self._vertex_array)
-        GL.glBindTexture(GL.GL_TEXTURE_2D, image.name)
-        GL.glUseProgram(program.name)
-        GL.glUniform4i(program.picture, right, bottom, top_row, step_down)
-        GL.glUniform4i(program.place, *place)
+        QUICK.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
+        QUICK.glBindVertexArray(self._vertex_array)
+        QUICK.glBindTexture(GL.GL_TEXTURE_2D, image.name)
+        QUICK.glUseProgram(program.name)
+        QUICK.glUniform4i(program.picture, right, bottom, top_row, step_down)
+        QUICK.glUniform4i(program.place, *place)
         for part in parts:
             draw_part(part)
 
@@ -127,7 +131,7 @@ class Passes:
         return luma + chroma
 
     def bind_result(self) -> None:
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._target.framebuffer)
+        QUICK.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._target.framebuffer)
 
     def _fit(
         self, image: Texture, changed: Sequence[Rect] | None

@@ -6,7 +6,7 @@ from typing import Any
 
 from OpenGL.raw.GL.VERSION.GL_1_1 import glGetError
 
-from recorder.gl.driver import GL, Driver, integer, integers
+from recorder.gl.driver import GL, QUICK, Driver, integer, integers
 
 _MAX_STALE_ERRORS = 8
 PACKING = {
@@ -52,39 +52,48 @@ class StateGuard:
         indexed = not driver.es or driver.version >= (3, 2)
         self._color_mask: Setter = partial(GL.glColorMaski, 0) if indexed else GL.glColorMask
         self._switches: list[tuple[int, Setter, Setter, tuple[int, ...]]] = [
-            (name, GL.glDisable, GL.glEnable, (name,)) for name in _switches(driver)
+            (name, QUICK.glDisable, QUICK.glEnable, (name,)) for name in _switches(driver)
         ]
         if indexed:
             self._switches.append((GL.GL_BLEND, GL.glDisablei, GL.glEnablei, (GL.GL_BLEND, 0)))
         else:
-            self._switches.append((GL.GL_BLEND, GL.glDisable, GL.glEnable, (GL.GL_BLEND,)))
+            self._switches.append((GL.GL_BLEND, QUICK.glDisable, QUICK.glEnable, (GL.GL_BLEND,)))
         # What must have a certain value. The texture unit comes first: the sampler depends on it.
         self._required: list[tuple[int, Setter, int]] = [
             (GL.GL_ACTIVE_TEXTURE, GL.glActiveTexture, GL.GL_TEXTURE0),
             (GL.GL_SAMPLER_BINDING, partial(GL.glBindSampler, 0), 0),
             (
                 GL.GL_PIXEL_UNPACK_BUFFER_BINDING,
-                partial(GL.glBindBuffer, GL.GL_PIXEL_UNPACK_BUFFER),
+                partial(QUICK.glBindBuffer, GL.GL_PIXEL_UNPACK_BUFFER),
                 0,
             ),
             *(
-                (name, partial(GL.glPixelStorei, name), value)
+                (name, partial(QUICK.glPixelStorei, name), value)
                 for name, value in pixel_store.items()
             ),
         ]
         self._overwritten: list[tuple[int, Setter]] = [
-            (GL.GL_READ_FRAMEBUFFER_BINDING, partial(GL.glBindFramebuffer, GL.GL_READ_FRAMEBUFFER)),
-            (GL.GL_DRAW_FRAMEBUFFER_BINDING, partial(GL.glBindFramebuffer, GL.GL_DRAW_FRAMEBUFFER)),
-            (GL.GL_PIXEL_PACK_BUFFER_BINDING, partial(GL.glBindBuffer, GL.GL_PIXEL_PACK_BUFFER)),
-            (GL.GL_TEXTURE_BINDING_2D, partial(GL.glBindTexture, GL.GL_TEXTURE_2D)),
-            (GL.GL_VERTEX_ARRAY_BINDING, GL.glBindVertexArray),
-            (GL.GL_CURRENT_PROGRAM, GL.glUseProgram),
+            (
+                GL.GL_READ_FRAMEBUFFER_BINDING,
+                partial(QUICK.glBindFramebuffer, GL.GL_READ_FRAMEBUFFER),
+            ),
+            (
+                GL.GL_DRAW_FRAMEBUFFER_BINDING,
+                partial(QUICK.glBindFramebuffer, GL.GL_DRAW_FRAMEBUFFER),
+            ),
+            (GL.GL_PIXEL_PACK_BUFFER_BINDING, partial(QUICK.glBindBuffer, GL.GL_PIXEL_PACK_BUFFER)),
+            (GL.GL_TEXTURE_BINDING_2D, partial(QUICK.glBindTexture, GL.GL_TEXTURE_2D)),
+            (GL.GL_VERTEX_ARRAY_BINDING, QUICK.glBindVertexArray),
+            (GL.GL_CURRENT_PROGRAM, QUICK.glUseProgram),
         ]
         self._undo: list[tuple[Setter, Any]] = []
 
     def __enter__(self) -> None:
         forget_errors()
-        self._undo = [(GL.glViewport, integers(GL.GL_VIEWPORT))]
+        self._undo = [
+            (QUICK.glViewport, integers(GL.GL_VIEWPORT)),
+            (QUICK.glScissor, integers(GL.GL_SCISSOR_BOX)),
+        ]
         undo: list[tuple[Setter, Any]] = self._undo
         for name, setter, required in self._required:
             if (value := integer(name)) != required:
@@ -92,7 +101,7 @@ class StateGuard:
                 undo.append((setter, (value,)))
         undo += [(setter, (integer(name),)) for name, setter in self._overwritten]
         for name, disable, enable, arguments in self._switches:
-            if GL.glIsEnabled(name):
+            if QUICK.glIsEnabled(name):
                 disable(*arguments)
                 undo.append((enable, arguments))
         if not all(mask := integers(GL.GL_COLOR_WRITEMASK)):

@@ -1,0 +1,56 @@
+"""The machine's GPUs, found without opening one, which would wake it."""
+
+from glob import glob
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path("/")
+NVIDIA, INTEL = "0x10de", "0x8086"
+
+
+class Gpu(NamedTuple):
+    node: str  # its file in /dev
+    vendor: str = ""  # These two are PCI ids, where it has them.
+    model: str = ""
+    is_asleep: bool = False
+
+    @property
+    def has_render_node(self) -> bool:
+        return "renderD" in self.node
+
+
+def _described(node: Path, device: Path) -> Gpu:
+    def read(name: str) -> str:
+        try:
+            return (device / name).read_text().strip()
+        except OSError:
+            return ""
+
+    return Gpu(
+        str(node), read("vendor"), read("device"), read("power/runtime_status") == "suspended"
+    )
+
+
+def all_gpus() -> list[Gpu]:
+    found = [
+        _described(node, ROOT / "sys/class/drm" / node.name / "device")
+        for node in map(Path, sorted(glob(f"{ROOT / 'dev/dri'}/renderD*")))
+    ]
+    # NVIDIA's own driver and WSL's need no render node.
+    if (node := ROOT / "dev/nvidiactl").exists():
+        cards = sorted(ROOT.glob("sys/bus/pci/drivers/nvidia/*:*"))
+        found += [_described(node, card) for card in cards] or [Gpu(str(node), NVIDIA)]
+    if (node := ROOT / "dev/dxg").exists():
+        found.append(Gpu(str(node)))
+    return found
+
+
+def usable_gpus() -> list[Gpu]:
+    """A laptop's second GPU sleeps to save the battery, so it is left out beside one that works."""
+    gpus = all_gpus()
+    return [gpu for gpu in gpus if not gpu.is_asleep] or gpus
+
+
+def spared_gpus() -> list[Gpu]:
+    usable = usable_gpus()
+    return [gpu for gpu in all_gpus() if gpu not in usable]
