@@ -84,6 +84,20 @@ class DisplayBack(Event, frozen=True):
     pass
 
 
+class Redrawn(Event, frozen=True):
+    cause: str
+
+
+class ConverterChanged(Event, frozen=True):
+    convert: str
+    cause: str
+
+
+class EncoderChanged(Event, frozen=True):
+    encoder: str
+    cause: str
+
+
 class AudioLost(Event, frozen=True):
     audio: str
     device: str

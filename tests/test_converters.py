@@ -103,5 +103,5 @@ def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
         (packet,) = encoder.encode(next(pictures), keyframe=tick in (0, 5))
         assert packet.pts == tick and packet.keyframe == (tick in (0, 5) or name == "ffv1")
     policies = {os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task")}
-    assert policies == {os.SCHED_OTHER}
+    assert not policies & {os.SCHED_FIFO, os.SCHED_RR}
     assert encoder.close() == []

@@ -51,6 +51,12 @@ def state_home() -> Path:
     return platformdirs.user_state_path()
 
 
+def cache_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("recorder")
+
+
 def config_file() -> Path:
     return config_home() / "recorder" / "config.toml"
 

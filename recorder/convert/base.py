@@ -21,8 +21,11 @@ class FrameSink(Protocol):
 class Converter(FrameSink, Protocol):
     """Turns frames into pictures of one size, in a ring of slots."""
 
-    kind: str  # gpu or cpu
     scales: bool  # whether it fits a frame of another size itself
+
+    @property
+    def kind(self) -> str:
+        """Where it works now: gpu or cpu."""
 
     def finish(self) -> None:
         """From the render thread: ends `pictures` after the last one."""

@@ -1,50 +1,99 @@
 """Chooses between the GPU and the CPU."""
 
 import logging
-from glob import glob
 
+from recorder import events
+from recorder.convert import contexts
 from recorder.convert.base import Converter
 from recorder.convert.cpu import CpuConverter
+from recorder.convert.verdict import forget, verdict_for
 from recorder.errors import CaptureError
 from recorder.media.geometry import Size
+from recorder.system.gpus import usable_gpus
 from recorder.system.logs import Warnings
 
 log = logging.getLogger(__name__)
 
 
-def has_gpu_device() -> bool:
-    """This is asked first, since loading a software OpenGL only to reject it would cost 100 MB."""
-    return any(map(glob, ("/dev/dri/renderD*", "/dev/nvidiactl", "/dev/dxg")))
-
-
-def _open_gpu(size: Size, x_display: str | None, forced: bool, warnings: Warnings) -> Converter:
-    from recorder.convert.contexts import open_contexts
+def _open_route(
+    route: str, size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
+) -> tuple[Converter, str]:
+    """Also returns the renderer's name."""
+    context = contexts.open_contexts(route, x_display)
+    from recorder.convert.checked import CheckedConverter
     from recorder.convert.gpu import GpuConverter
+    from recorder.gl.driver import Driver
 
-    return GpuConverter(size, open_contexts(x_display, has_gpu_device(), forced, warnings))
+    def report(event: events.Event) -> None:
+        if isinstance(event, events.ConverterChanged):
+            warnings.add(f"converting on the CPU: {event.cause}")
+        emit(event)
+
+    driver = Driver.current()
+    converter = CheckedConverter(size, GpuConverter(size, context), report)
+    log.info("OpenGL: %s, version %d.%d, through %s", driver.renderer, *driver.version, route)
+    if driver.software:
+        warnings.add(f"OpenGL runs in software ({driver.renderer}): --convert cpu is cheaper")
+    return converter, driver.renderer
+
+
+def _open_proven(
+    size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
+) -> Converter:
+    verdict = verdict_for(x_display)
+    if not verdict.route:
+        raise CaptureError(verdict.detail)
+    try:
+        converter, renderer = _open_route(verdict.route, size, x_display, warnings, emit)
+        if renderer != verdict.detail:  # Another server has taken that display's number.
+            raise CaptureError(f"the display's OpenGL has changed to {renderer}")
+    except CaptureError:
+        forget(x_display)
+        raise
+    return converter
+
+
+def _open_any(
+    size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
+) -> Converter:
+    proven = verdict_for(x_display).route if usable_gpus() else None
+    failures = []
+    for route in sorted(contexts.routes(x_display), key=lambda route: route != proven):
+        try:
+            converter, _ = _open_route(route, size, x_display, warnings, emit)
+        except CaptureError as error:
+            log.info("OpenGL: passed over: %s", error)
+            failures.append(str(error))
+            continue
+        if x_display and route == contexts.EGL:
+            warnings.add("no usable GLX on the display: converting through EGL")
+        return converter
+    raise CaptureError(f"{'; '.join(dict.fromkeys(failures))}; use --convert cpu")
 
 
 def open_converter(
-    choice: str, format: str, size: Size, x_display: str | None, warnings: Warnings
+    choice: str,
+    format: str,
+    size: Size,
+    x_display: str | None,
+    warnings: Warnings,
+    emit: events.Emit = lambda _: None,
 ) -> Converter:
     """`choice` is auto, gpu or cpu. `format` is what the encoder takes."""
+    converter: Converter | None = None
+    why = "it was asked for"
     if format != "nv12":
         why = "the encoder takes RGB"
-    elif choice == "cpu":
-        why = "it was asked for"
-    elif choice == "auto" and not has_gpu_device():
+    elif choice == "gpu":
+        converter = _open_any(size, x_display, warnings, emit)
+    elif choice == "auto" and not usable_gpus():
         why = "there is no GPU device"
-    else:
+    elif choice == "auto":
         try:
-            converter = _open_gpu(size, x_display, choice == "gpu", warnings)
+            converter, why = _open_proven(size, x_display, warnings, emit), "it passes the test"
         except CaptureError as error:
-            if choice == "gpu":
-                raise CaptureError(f"{error}; use --convert cpu") from None
             warnings.add(f"converting on the CPU: {error}")
             why = "OpenGL failed"
-        else:
-            why = "it was asked for" if choice == "gpu" else "OpenGL runs on hardware"
-            log.info("converter: gpu, because %s", why)
-            return converter
-    log.info("converter: cpu, because %s", why)
-    return CpuConverter(size, format)
+    converter = converter or CpuConverter(size, format)
+    log.info("converter: %s, because %s", converter.kind, why)
+    return converter

@@ -5,17 +5,18 @@ once its display is gone.
 """
 
 import ctypes
-import logging
 import os
-from collections.abc import Callable
-from functools import partial
+from glob import glob
+from typing import TYPE_CHECKING
 
 from recorder.errors import CaptureError
-from recorder.gl.driver import Driver
-from recorder.gl.windowing import Context
-from recorder.system.logs import Warnings
+from recorder.system.gpus import NVIDIA, spared_gpus
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from recorder.gl.windowing import Context
+
+GLX, EGL = "glx", "egl"
+_EGL_VENDORS = ("/etc/glvnd/egl_vendor.d/*.json", "/usr/share/glvnd/egl_vendor.d/*.json")
 _ignore_io_error = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda display: 0)
 
 
@@ -41,6 +42,7 @@ class _GlfwContexts:
             glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, 3)
             glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, 3)
             glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
+            glfw.window_hint(glfw.CONTEXT_ROBUSTNESS, glfw.LOSE_CONTEXT_ON_RESET)
             render = glfw.create_window(1, 1, "recorder", None, None)
             self._worker = glfw.create_window(1, 1, "recorder worker", None, render)
             glfw.make_context_current(render)
@@ -65,50 +67,28 @@ class _GlfwContexts:
         pass
 
 
-def _open_egl() -> Context:
+def routes(x_display: str | None) -> list[str]:
+    """GLFW on the recorded display comes first. EGL finds a GPU that the display lacks."""
+    return [GLX, EGL] if x_display else [EGL]
+
+
+def prepare_drivers() -> None:
+    """Call it before OpenGL is loaded."""
+    os.environ.setdefault("__GL_YIELD", "USLEEP")  # NVIDIA's driver spins on a fence otherwise.
+    if any(gpu.vendor == NVIDIA for gpu in spared_gpus()):
+        # Merely listing EGL's devices with NVIDIA's library loaded wakes its GPU.
+        files = [file for pattern in _EGL_VENDORS for file in sorted(glob(pattern))]
+        others = ":".join(file for file in files if "nvidia" not in file)
+        os.environ.setdefault("__EGL_VENDOR_LIBRARY_FILENAMES", others)
+
+
+def open_contexts(route: str, x_display: str | None) -> "Context":
+    """Makes the render thread's context current, and returns the one for the encode thread."""
+    prepare_drivers()
+    if route == GLX:
+        assert x_display
+        return _GlfwContexts(x_display)
     from recorder.gl.egl import EglContext
 
-    EglContext.headless().make_current()
+    EglContext.headless(robust=True).make_current()
     return EglContext.beside_current()
-
-
-def open_contexts(
-    x_display: str | None, try_hardware: bool, allow_software: bool, warnings: Warnings
-) -> Context:
-    """Makes the render thread's context current, and returns the one for the encode thread."""
-    failures: list[str] = []
-    context = None
-    if try_hardware:
-        context = _first_usable(x_display, True, failures, warnings)
-    if context is None and allow_software:
-        context = _first_usable(x_display, False, failures, warnings)
-    if context is None:
-        raise CaptureError("; ".join(dict.fromkeys(failures)))
-    return context
-
-
-def _first_usable(
-    x_display: str | None, needs_hardware: bool, failures: list[str], warnings: Warnings
-) -> Context | None:
-    """GLFW on the recorded display comes first. EGL finds a GPU that the display lacks."""
-    openers: list[Callable[[], Context]] = [_open_egl]
-    if x_display:
-        openers.insert(0, partial(_GlfwContexts, x_display))
-    for open_them in openers:
-        try:
-            context = open_them()
-            driver = Driver.current()
-            if needs_hardware and driver.software:
-                context.release()
-                raise CaptureError(f"OpenGL runs in software ({driver.renderer})")
-        except CaptureError as error:
-            log.info("OpenGL: passed over: %s", error)
-            failures.append(str(error))
-            continue
-        log.info("OpenGL: %s, version %d.%d", driver.renderer, *driver.version)
-        if x_display and open_them is _open_egl:
-            warnings.add("no usable GLX on the display: converting through EGL")
-        if driver.software:
-            warnings.add(f"OpenGL runs in software ({driver.renderer}): --convert cpu is cheaper")
-        return context
-    return None

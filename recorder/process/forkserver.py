@@ -15,12 +15,12 @@ import sys
 import traceback
 from typing import NoReturn
 
-from recorder.convert.choice import has_gpu_device
 from recorder.errors import CaptureError
 from recorder.process.job import run_job
 from recorder.process.messages import Exited, Stop, ToChild, decode
 from recorder.results import Reason
 from recorder.system.channel import send, to_json
+from recorder.system.gpus import usable_gpus
 from recorder.system.wakeup import Wakeup
 
 # A frame takes the GIL a dozen times, and waits this long each time that another thread has it.
@@ -30,7 +30,7 @@ _GIL_SECONDS = 0.0005
 def _preload() -> None:
     # GLFW is not among them, because its import settles on X11 or Wayland.
     modules = ["recorder.sources.x11.source", "recorder.sources.wayland.source"]
-    if has_gpu_device():
+    if usable_gpus():
         modules.append("recorder.gl.ring")
     for module in modules:
         with contextlib.suppress(CaptureError):  # The job that needs the module will say why.

@@ -16,16 +16,24 @@ from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
 from recorder.config.resolve import checked_autostart_names
 from recorder.config.spec import SourceSpec
-from recorder.convert.choice import has_gpu_device
+from recorder.convert.contexts import open_contexts
+from recorder.convert.verdict import fresh_verdict
 from recorder.encode.base import EncoderSettings
+from recorder.encode.hardware import may_have_vaapi
 from recorder.encode.table import check_encoder, hardware_candidates
 from recorder.errors import RecorderError
 from recorder.media.geometry import Size
 from recorder.results import Check
 from recorder.sources.base import CancelToken
 from recorder.sources.choice import needs_portal, open_source
+from recorder.system.gpus import spared_gpus, usable_gpus
 from recorder.system.logs import Warnings
 from recorder.version import __version__
+
+_GET_VAAPI = (
+    "take av from conda-forge, or with FFmpeg 8's development packages: "
+    "pip install --force-reinstall --no-binary av av"
+)
 
 
 def versions() -> str:
@@ -81,14 +89,19 @@ class _Doctor:
         yield Check("sound", "ok", f"{devices.server}; {', '.join(defaults)}")
 
     def opengl(self) -> Iterator[Check]:
-        from recorder.convert.contexts import open_contexts
+        for gpu in spared_gpus():
+            yield Check("opengl", "ok", f"{gpu.node} is a second GPU that sleeps, and is left so")
+        verdict = fresh_verdict(self._x_display)
+        if not verdict.route:
+            remedy = "install its driver, libgl1 and libegl1" if usable_gpus() else None
+            yield Check("opengl", "note", f"--convert auto takes cpu: {verdict.detail}", remedy)
+            return
+        yield Check("opengl", "ok", f"--convert auto takes gpu: {verdict.detail} passes the test")
+        open_contexts(verdict.route, self._x_display)
         from recorder.gl.buffers import calibrate
         from recorder.gl.driver import Driver
 
-        open_contexts(self._x_display, has_gpu_device(), True, Warnings())
         driver = Driver.current()
-        path = "cpu, since OpenGL runs in software" if driver.software else "gpu"
-        yield Check("opengl", "ok", f"{driver.renderer}; --convert auto takes {path}")
         found = calibrate(driver, driver.persistent_mapping)
         mapping = "persistent" if driver.persistent_mapping else "map and unmap"
         timing = "asynchronous" if found.asynchronous else "synchronous"
@@ -121,6 +134,8 @@ class _Doctor:
                 except RecorderError as error:
                     yield Check("encoders", "fail" if name == "libx264" else "note", str(error))
         yield Check("encoders", "ok", f"{', '.join(working)} (PyAV {av.__version__})")
+        if any(map(may_have_vaapi, usable_gpus())) and "h264_vaapi" not in av.codecs_available:
+            yield Check("encoders", "note", "this PyAV has no VAAPI, for Intel and AMD", _GET_VAAPI)
 
     def virtual(self) -> Iterator[Check]:
         if not (xvfb := shutil.which("Xvfb")):
