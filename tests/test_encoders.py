@@ -13,6 +13,7 @@ from recorder.encode.ffmpeg import FFmpegEncoder
 from recorder.errors import OutputError
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
+from recorder.system.gpus import Gpu
 from recorder.system.logs import Warnings
 
 SETTINGS = EncoderSettings(Size(320, 240), Fraction(60), Fraction(1, 60), 20, "low")
@@ -43,7 +44,8 @@ def test_x264_looks_only_where_it_is_told_or_else_everywhere(monkeypatch, route_
 @pytest.fixture
 def candidate(monkeypatch):
     monkeypatch.setitem(CODECS, "h264", ("libx264", "libx265"))
-    monkeypatch.setitem(table.ENCODERS, "libx265", table.ENCODERS["libx265"]._replace(device="/"))
+    monkeypatch.setitem(table.ENCODERS, "libx265", table._hardware(table.x265, bool))
+    monkeypatch.setattr(table, "usable_gpus", lambda: [Gpu("/")])
 
 
 def test_one_that_passes_is_used(candidate):
@@ -51,7 +53,7 @@ def test_one_that_passes_is_used(candidate):
 
 
 def test_one_that_holds_frames_back_is_passed_over(candidate, monkeypatch):
-    untuned = table._ffmpeg(lambda _: {"x265-params": "log-level=none"}, device="/")
+    untuned = table._hardware(lambda _: {"x265-params": "log-level=none"}, bool)
     monkeypatch.setitem(table.ENCODERS, "libx265", untuned)
     warnings = Warnings()
     assert table.open_encoder("h264", None, SETTINGS, warnings).name == "screen"
@@ -69,8 +71,8 @@ def test_one_that_gives_a_wrong_picture_is_passed_over(candidate, monkeypatch):
 
 
 def test_one_that_is_named_has_no_fallback():
-    with pytest.raises(OutputError, match="h264_amf"):
-        table.open_encoder("h264", "h264_amf", SETTINGS, Warnings())
+    with pytest.raises(OutputError, match="h264_qsv"):
+        table.open_encoder("h264", "h264_qsv", SETTINGS, Warnings())
 
 
 def test_more_threads_continue_the_same_stream(monkeypatch):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 # Each codec's encoders. The first needs no hardware.
 CODECS = {
-    "h264": ("libx264", "screen", "h264_nvenc", "h264_qsv", "h264_amf"),
-    "hevc": ("libx265", "hevc_nvenc", "hevc_qsv", "hevc_amf"),
-    "av1": ("libsvtav1", "av1_nvenc", "av1_qsv", "av1_amf"),
+    "h264": ("libx264", "screen", "h264_nvenc", "h264_vaapi", "h264_qsv"),
+    "hevc": ("libx265", "hevc_nvenc", "hevc_vaapi", "hevc_qsv"),
+    "av1": ("libsvtav1", "av1_nvenc", "av1_vaapi", "av1_qsv"),
     "vp9": ("libvpx-vp9",),
     "ffv1": ("ffv1",),
     "gif": ("gif",),

@@ -14,13 +14,13 @@ from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.hints import damage_hinter
 from recorder.errors import OutputError
 from recorder.media.frame import Picture
-from recorder.media.geometry import clipped
+from recorder.media.geometry import Size, clipped
 from recorder.media.packet import BT709, RGB_FORMAT, Packet, VideoTrack, matrix_and_range
 from recorder.system.memory import trim_heap
 
 Tuning = Callable[[EncoderSettings], dict[str, str]]
+SEE_DOCTOR = "`recorder doctor` lists the encoders that work"
 _MAX_THREADS = 8
-_HARDWARE = ("_nvenc", "_qsv", "_amf")
 log = logging.getLogger(__name__)
 
 os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 prints a page to stderr otherwise.
@@ -43,23 +43,11 @@ def _keeping_our_priority() -> Iterator[None]:
                 os.sched_setscheduler(int(thread), policy, parameters)
 
 
-def _why_it_does_not_open(name: str, settings: EncoderSettings, error: Exception) -> str:
-    """PyAV's own message is a dump of the options."""
-    others = "`recorder doctor` lists the encoders that work"
-    if not isinstance(error, av.FFmpegError):
-        return f"encoder {name} is not in this build of FFmpeg; {others}"
-    cause = str(error.log[-1]).strip(" .\n") if error.log else error.strerror
-    if name.endswith(_HARDWARE):
-        remedy = f"check its GPU and driver, or leave out --encoder; {others}"
-    else:
-        remedy = "try another --size, --fps or --codec"
-    return f"encoder {name} cannot encode {settings.size} here ({cause}): {remedy}"
-
-
 class FFmpegEncoder(Encoder):
     """Takes NV12, or BGRX if its `pixel_format` is RGB."""
 
     pixel_format = "yuv420p"
+    _remedy = "try another --size, --fps or --codec"
 
     def __init__(
         self, name: str, settings: EncoderSettings, tuning: Tuning, threads: int | None = None
@@ -72,17 +60,30 @@ class FFmpegEncoder(Encoder):
         )
         super().__init__(name, track, settings)
 
+    def _create(self, name: str) -> av.CodecContext:
+        return av.CodecContext.create(name, "w")
+
+    def _input_format(self, context: av.VideoCodecContext) -> str:
+        takes_nv12 = any(form.name == "nv12" for form in context.codec.video_formats or ())
+        return "nv12" if takes_nv12 else self.pixel_format
+
+    def _why_it_does_not_open(self, name: str, size: Size, error: Exception) -> str:
+        """PyAV's own message is a dump of the options."""
+        if not isinstance(error, av.FFmpegError):
+            return f"encoder {name} is not in this build of FFmpeg; {SEE_DOCTOR}"
+        cause = str(error.log[-1]).strip(" .\n") if error.log else error.strerror
+        return f"encoder {name} cannot encode {size} here ({cause}): {self._remedy}"
+
     def _open(self, name: str, settings: EncoderSettings, threads: int) -> av.VideoCodecContext:
         log.debug("opening %s with %d threads and %s", name, threads, self._options)
         try:
-            context = av.CodecContext.create(name, "w")
+            context = self._create(name)
             assert isinstance(context, av.VideoCodecContext)
             context.options = dict(self._options)
             context.flags |= Flags.global_header
             context.width, context.height = settings.size
             context.framerate, context.time_base = settings.fps, settings.time_base
-            takes_nv12 = any(form.name == "nv12" for form in context.codec.video_formats or ())
-            context.pix_fmt = "nv12" if takes_nv12 else self.pixel_format
+            context.pix_fmt = self._input_format(context)
             context.color_primaries = context.color_trc = BT709
             context.colorspace, context.color_range = matrix_and_range(self.pixel_format)
             context.bit_rate = 0
@@ -92,7 +93,7 @@ class FFmpegEncoder(Encoder):
                 context.open()
         except (av.FFmpegError, ValueError) as error:
             log.debug("%s does not open: %s", name, error)
-            raise OutputError(_why_it_does_not_open(name, settings, error)) from None
+            raise OutputError(self._why_it_does_not_open(name, settings.size, error)) from None
         return context
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:

@@ -12,6 +12,14 @@ def units(data: bytes) -> list[bytes]:
     return [unit for part in data.split(START_CODE) if (unit := part.rstrip(b"\0"))]
 
 
+def parameter_sets_in(keyframe: bytes, codec: str) -> bytes:
+    def is_one(unit: bytes) -> bool:
+        return unit[0] & 31 in (7, 8) if codec == "h264" else unit[0] >> 1 in (32, 33, 34)
+
+    found = filter(is_one, units(keyframe)) if codec in NAL_CODECS else ()
+    return b"".join(b"\0" + START_CODE + unit for unit in found)
+
+
 def with_lengths(data: bytes) -> bytes:
     return b"".join(len(unit).to_bytes(4) + unit for unit in units(data))
 

@@ -8,19 +8,22 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from glob import glob
 from typing import NamedTuple
 
 import av
 
+from recorder import events
 from recorder.config.formats import CAPPED_ENCODERS, CODECS
 from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.failover import FailoverEncoder
 from recorder.encode.ffmpeg import FFmpegEncoder, RgbEncoder, Tuning, X264Encoder
 from recorder.encode.handover import HandoverEncoder
+from recorder.encode.hardware import HardwareEncoder, VaapiEncoder, may_have_vaapi
 from recorder.encode.proof import prove
 from recorder.encode.screen import ScreenEncoder
 from recorder.encode.still import PngEncoder
 from recorder.errors import OutputError
+from recorder.system.gpus import INTEL, NVIDIA, Gpu, usable_gpus
 from recorder.system.logs import Warnings
 
 Options = dict[str, str]
@@ -120,18 +123,21 @@ def qsv(settings: EncoderSettings) -> Options:
     }
 
 
-def amf(settings: EncoderSettings, qp_scale: int = 1) -> Options:
-    return {
-        "quality": _by_effort(settings, "speed", "balanced", "quality"),
-        "rc": "cqp",
-        "async_depth": "1",
-        "forced_idr": "1",
-        "g": "1000",
-        **dict.fromkeys(("qp_i", "qp_p"), str(settings.quantiser * qp_scale)),
-    }
+def vaapi(settings: EncoderSettings, qp_scale: int = 1) -> Options:
+    quantiser = str(settings.quantiser * qp_scale)
+    # AV1's wrapper has no `qp`, and takes the general option.
+    quality = {"qp": quantiser} if qp_scale == 1 else {"global_quality": quantiser}
+    return {"rc_mode": "CQP", "async_depth": "1", "g": "10000", **quality}
 
 
-_NVIDIA, _RENDER_NODE = "/dev/nvidiactl", "/dev/dri/renderD*"
+def _is_nvidia(gpu: Gpu) -> bool:
+    return gpu.vendor == NVIDIA and not gpu.has_render_node
+
+
+def _is_intel(gpu: Gpu) -> bool:
+    return gpu.vendor == INTEL
+
+
 _AV1_QP_SCALE = 4  # AV1's hardware encoders count their quantiser up to 255.
 log = logging.getLogger(__name__)
 
@@ -139,11 +145,19 @@ log = logging.getLogger(__name__)
 class EncoderEntry(NamedTuple):
     open: Callable[[str, EncoderSettings], Encoder]
     input: str = "nv12"  # or bgra; the same for all encoders of one codec
-    device: str | None = None  # a pattern of the files that a hardware encoder needs
+    runs_on: Callable[[Gpu], bool] | None = None  # for a hardware encoder
 
 
-def _ffmpeg(options: Tuning, device: str | None = None) -> EncoderEntry:
-    return EncoderEntry(partial(FFmpegEncoder, tuning=options), device=device)
+def _ffmpeg(options: Tuning) -> EncoderEntry:
+    return EncoderEntry(partial(FFmpegEncoder, tuning=options))
+
+
+def _hardware(options: Tuning, runs_on: Callable[[Gpu], bool]) -> EncoderEntry:
+    return EncoderEntry(partial(HardwareEncoder, tuning=options), runs_on=runs_on)
+
+
+def _vaapi(options: Tuning) -> EncoderEntry:
+    return EncoderEntry(partial(VaapiEncoder, tuning=options), runs_on=may_have_vaapi)
 
 
 def _open_gif(name: str, settings: EncoderSettings) -> Encoder:
@@ -164,15 +178,15 @@ ENCODERS = {
     "libsvtav1": _ffmpeg(svt_av1),
     "libvpx-vp9": _ffmpeg(vp9),
     "ffv1": EncoderEntry(partial(RgbEncoder, tuning=ffv1), "bgra"),
-    "h264_nvenc": _ffmpeg(nvenc, _NVIDIA),
-    "hevc_nvenc": _ffmpeg(nvenc, _NVIDIA),
-    "av1_nvenc": _ffmpeg(partial(nvenc, qp_scale=_AV1_QP_SCALE), _NVIDIA),
-    "h264_qsv": _ffmpeg(qsv, _RENDER_NODE),
-    "hevc_qsv": _ffmpeg(qsv, _RENDER_NODE),
-    "av1_qsv": _ffmpeg(qsv, _RENDER_NODE),
-    "h264_amf": _ffmpeg(amf, _RENDER_NODE),
-    "hevc_amf": _ffmpeg(amf, _RENDER_NODE),
-    "av1_amf": _ffmpeg(partial(amf, qp_scale=_AV1_QP_SCALE), _RENDER_NODE),
+    "h264_nvenc": _hardware(nvenc, _is_nvidia),
+    "hevc_nvenc": _hardware(nvenc, _is_nvidia),
+    "av1_nvenc": _hardware(partial(nvenc, qp_scale=_AV1_QP_SCALE), _is_nvidia),
+    "h264_vaapi": _vaapi(vaapi),
+    "hevc_vaapi": _vaapi(vaapi),
+    "av1_vaapi": _vaapi(partial(vaapi, qp_scale=_AV1_QP_SCALE)),
+    "h264_qsv": _hardware(qsv, _is_intel),
+    "hevc_qsv": _hardware(qsv, _is_intel),
+    "av1_qsv": _hardware(qsv, _is_intel),
     "gif": EncoderEntry(_open_gif, "bgra"),
     "png": EncoderEntry(PngEncoder, "bgra"),
 }
@@ -183,11 +197,14 @@ def input_format(codec: str) -> str:
 
 
 def hardware_candidates(codec: str) -> list[str]:
-    """The hardware encoders that FFmpeg has, and whose device exists."""
+    """The hardware encoders that FFmpeg has, and for which a GPU is awake."""
+    gpus = usable_gpus()
     return [
         name
         for name in CODECS[codec]
-        if (device := ENCODERS[name].device) and name in av.codecs_available and glob(device)
+        if (runs_on := ENCODERS[name].runs_on)
+        and name in av.codecs_available
+        and any(map(runs_on, gpus))
     ]
 
 
@@ -196,25 +213,36 @@ def check_encoder(name: str, settings: EncoderSettings) -> None:
     prove(partial(ENCODERS[name].open, name), settings)
 
 
-def _open(name: str, settings: EncoderSettings, why: str) -> Encoder:
-    if ENCODERS[name].device:  # FFmpeg lists a hardware encoder whether or not it works.
-        check_encoder(name, settings)
-    encoder = ENCODERS[name].open(name, settings)
-    log.info("encoder: %s at %s, because %s", name, settings.size, why)
-    return encoder
-
-
 def open_encoder(
-    codec: str, named: str | None, settings: EncoderSettings, warnings: Warnings
+    codec: str,
+    named: str | None,
+    settings: EncoderSettings,
+    warnings: Warnings,
+    emit: events.Emit = lambda _: None,
 ) -> Encoder:
-    """An encoder that is `named` has no fallback."""
+    """An encoder that is `named` must open. Software takes over from any hardware that fails."""
+
+    def on_change(name: str, cause: str) -> None:
+        warnings.add(f"{cause}, so software has taken over")
+        emit(events.EncoderChanged(name, cause))
+
+    def open_one(name: str, why: str) -> Encoder:
+        entry = ENCODERS[name]
+        if entry.runs_on:  # FFmpeg lists a hardware encoder whether or not it works.
+            check_encoder(name, settings)
+        encoder = entry.open(name, settings)
+        log.info("encoder: %s at %s, because %s", name, settings.size, why)
+        if entry.runs_on:
+            return FailoverEncoder(encoder, partial(open_software, codec, settings), on_change)
+        return encoder
+
     if named:
-        return _open(named, settings, "it was named")
+        return open_one(named, "it was named")
     for name in hardware_candidates(codec):
         if settings.max_bitrate and name not in CAPPED_ENCODERS:
             continue
         try:
-            return _open(name, settings, "it is hardware that passes the test")
+            return open_one(name, "it is hardware that passes the test")
         except OutputError as error:
             warnings.add(str(error))
     encoder = open_software(codec, settings, warnings)

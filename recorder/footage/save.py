@@ -42,14 +42,17 @@ def _last(ring: PacketRing, spec: SaveSpec, until: float | None) -> tuple[list[I
     return items, start if spec.is_exact else keyframe, end
 
 
-def _splicer(spec: SaveSpec, track: VideoTrack, needs_encoder: bool, parts: ExitStack) -> Splicer:
+def _splicer(
+    spec: SaveSpec, track: VideoTrack, frames: list[Packet], start: float, parts: ExitStack
+) -> Splicer:
     painter = Painter(track.size, input_format(track.codec))
-    if not needs_encoder:
+    has_one_header = len({frame.header for frame in frames}) == 1
+    if has_one_header and start <= frames[0].time:
         return Splicer(None, painter, track)
     settings = EncoderSettings(
         track.size, track.fps, TIME_BASE, spec.video.quantiser, spec.video.effort
     )
-    matching = matching_encoder(track, settings)
+    matching = matching_encoder(track, settings) if has_one_header else None
     encoder = parts.enter_context(closing(matching or open_software(track.codec, settings)))
     return Splicer(encoder, painter, track if matching else None)
 
@@ -94,8 +97,10 @@ def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
         for number, track in enumerate(tracks.audio, 1)
     ]
     with ExitStack() as parts:
-        splicer = _splicer(spec, tracks.video, start > frames[0].time, parts)
-        shots = between(shots_of(frames, tracks.video, end), [(start, end)], 0.0)
+        header = frames[0].header or tracks.video.header
+        track = tracks.video._replace(header=header, header_may_change=False)
+        splicer = _splicer(spec, track, frames, start, parts)
+        shots = between(shots_of(frames, track, end), [(start, end)], 0.0)
         video = splicer.packets(_from_the_cut(shots, start), end - start)
         annotations.sort(key=lambda one: one.time)
         made = write_items(

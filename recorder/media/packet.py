@@ -30,6 +30,7 @@ class Packet(NamedTuple):
     time_base: Fraction
     keyframe: bool
     info: FrameInfo | None = None  # only for video
+    header: bytes | None = None  # The track's no longer applies, since another encoder took over.
 
     @property
     def time(self) -> float:
@@ -74,6 +75,7 @@ class VideoTrack(NamedTuple):
     time_base: Fraction
     fps: Fraction
     pixel_format: str = "yuv420p"
+    header_may_change: bool = False
 
 
 class AudioTrack(NamedTuple):

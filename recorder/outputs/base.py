@@ -126,5 +126,12 @@ class Excerpt(WriterWrapper):
         if isinstance(item, Annotation):
             self._inner.write(item._replace(time=max(0.0, item.time - self._start)))
         else:
-            zero = self._zeros.setdefault(item.track, item.pts + self._tracks.priming(item.track))
-            self._inner.write(item._replace(pts=item.pts - zero))
+            if item.track not in self._zeros:
+                self._zeros[item.track] = self._zero_for(item)
+            self._inner.write(item._replace(pts=item.pts - self._zeros[item.track]))
+
+    def _zero_for(self, first: Packet) -> int:
+        """Sound that begins well after a cut that nobody foresaw must stay in its place."""
+        heard = first.pts + self._tracks.priming(first.track)
+        cut = round(self._start / first.time_base)
+        return cut if first.track and heard - cut > first.duration else heard

@@ -9,7 +9,7 @@ from recorder import events
 from recorder.config.formats import FORMATS
 from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus, Writer
-from recorder.outputs.segments import segment_at
+from recorder.outputs.row import segment_at
 from recorder.outputs.series import Series
 from recorder.results import DISK_STALLED
 from recorder.system import liveness

@@ -15,7 +15,7 @@ from recorder.config.spec import Destination, HlsSpec, IfExists
 from recorder.media.packet import Item, Packet
 from recorder.outputs.base import OutputContext
 from recorder.outputs.muxer import Muxer, Staging
-from recorder.outputs.segments import segment_at
+from recorder.outputs.row import segment_at
 from recorder.outputs.series import Series
 from recorder.outputs.storage import Hooks, NewFile, read_start, replace_whole
 

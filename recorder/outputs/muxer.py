@@ -91,8 +91,9 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
     context.width, context.height = track.size
     context.color_primaries = context.color_trc = BT709
     context.colorspace, context.color_range = matrix_and_range(track.pixel_format)
-    if (output.format.name, track.codec) == ("mp4", "hevc"):
-        context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
+    if (output.format.name, track.codec) == ("mp4", "hevc") and not track.header_may_change:
+        # Apple's players refuse the default tag. This one allows no header among the frames.
+        context.codec_tag = "hvc1"
     return stream
 
 

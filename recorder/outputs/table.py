@@ -18,6 +18,7 @@ from recorder.outputs.images import open_gif, open_sequence
 from recorder.outputs.piped_video import PipeWriter
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
+from recorder.outputs.sequel import FileWithSequel
 from recorder.outputs.stream import LiveStream
 from recorder.results import FILE_ENDED
 
@@ -28,8 +29,10 @@ log = logging.getLogger(__name__)
 
 
 def _file(one: spec.FileSpec, context: OutputContext) -> Output:
-    writer = open_file(one, context.tracks, context.hooks())
-    return DiskOutput(writer, context, KeyframeAfterChange(context.tracks.video.fps))
+    keyframes = KeyframeAfterChange(context.tracks.video.fps)
+    if context.tracks.video.header_may_change:
+        return DiskOutput(FileWithSequel(one, context), context, keyframes)
+    return DiskOutput(open_file(one, context.tracks, context.hooks()), context, keyframes)
 
 
 def _pipe(one: spec.PipeSpec, context: OutputContext) -> Output:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from recorder.audio.loop import AudioLoop
@@ -21,6 +22,7 @@ from recorder.media.geometry import Rect, Size
 from recorder.media.input import InputEvent
 from recorder.media.packet import Annotation, AnnotationType, Tracks, VideoTrack
 from recorder.outputs.base import OutputContext
+from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.table import Outputs
 from recorder.pipeline.capture import CaptureLoop, Feed
 from recorder.pipeline.encode import EncodeLoop
@@ -30,6 +32,8 @@ from recorder.system.logs import Warnings
 
 # A longer freeze is left out of the file, since filling it would hold up the footage after it.
 _LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS, _SHORTEST_GAP = 60.0, 10, 10.0
+_CATCH_UP_TIMEOUT = 2.0
+
 log = logging.getLogger(__name__)
 
 
@@ -45,17 +49,17 @@ class Host(NamedTuple):
 
 
 def _open_encoders(
-    spec: RecordingSpec, settings: EncoderSettings, warnings: Warnings
+    spec: RecordingSpec, settings: EncoderSettings, host: Host
 ) -> tuple[Encoder, VideoTrack | None]:
     """Also returns the stream's track, if that has an encoder of its own."""
-    codec, named = spec.video.codec, spec.video.encoder
+    open_one = partial(
+        open_encoder, spec.video.codec, spec.video.encoder, warnings=host.warnings, emit=host.emit
+    )
     capped = settings._replace(max_bitrate=spec.video.max_bitrate)
     if not (capped.max_bitrate and isinstance(spec.outputs[-1], StreamSpec) and spec.outputs[1:]):
-        return open_encoder(codec, named, capped, warnings), None
-    for_stream = open_encoder(codec, named, capped, warnings)
-    return SplitEncoder(
-        open_encoder(codec, named, settings, warnings), for_stream
-    ), for_stream.track
+        return open_one(capped), None
+    for_stream = open_one(capped)
+    return SplitEncoder(open_one(settings), for_stream), for_stream.track
 
 
 class Pipeline:
@@ -87,7 +91,7 @@ class Pipeline:
             frame_ticks=scheduler.frame_ticks,
             constant_rate=timing.constant_rate,
         )
-        self.encoder, stream_track = _open_encoders(spec, settings, host.warnings)
+        self.encoder, stream_track = _open_encoders(spec, settings, host)
         if timing.constant_rate and self.encoder.repeats_alone and not timing.repeat_changes:
             scheduler.leave_repeats_to_the_encoder()
         # These close in reverse, so that each part has drained into the next before that closes.
@@ -165,7 +169,7 @@ class Pipeline:
         self._annotate(AnnotationType.RESUME, self.scheduler.timeline.at(now), now)
 
     def mark(
-        self, label: str, data: object, timeout: float, on_disk: Callable[[], object]
+        self, label: str, data: object, timeout: float | None, on_disk: Callable[[], object]
     ) -> float:
         """Returns the mark's time in the file."""
         # The mark gets a frame of its own. Else what is drawn right after it could come before it.
@@ -173,10 +177,17 @@ class Pipeline:
         now = self.clock()
         constant_rate = self.encoder.settings.constant_rate
         at = self.scheduler.timeline.at(now) if constant_rate else self.scheduler.last_time
-        self._annotate(
-            AnnotationType.MARK, at, now, label, on_disk, {} if data is None else {"data": data}
-        )
+        self.mark_at(at, label, data, on_disk)
         return at
+
+    def mark_at(self, at: float, label: str, data: object, on_disk: Callable[[], object]) -> None:
+        fields = {} if data is None else {"data": data}
+        self._annotate(AnnotationType.MARK, at, self.clock(), label, on_disk, fields)
+
+    def wait_for_replay(self, time: float) -> float:
+        """From any thread. Returns that time as the buffer counts it, once it has come so far."""
+        (buffer,) = (one for one in self.outputs.members if isinstance(one, ReplayBuffer))
+        return buffer.catch_up(time, _CATCH_UP_TIMEOUT)
 
     def annotation_for(self, event: InputEvent) -> Annotation | None:
         """From any thread. None if it came in a pause, or after the end."""

@@ -19,7 +19,6 @@ from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
 from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
-from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.storage import write_whole
 from recorder.pipeline.capture import screen_feed
 from recorder.pipeline.pipeline import Host, Pipeline
@@ -40,7 +39,6 @@ T = TypeVar("T")
 # How long a command waits for a fresh picture before it makes do with the last one.
 _LOOK_TIMEOUT = 0.5
 _HELD_UP = "capture was held up for over a second, so changes may be missing"
-_CATCH_UP_TIMEOUT = 2.0
 _READER_INTERVAL = 0.05
 _MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
 
@@ -199,8 +197,7 @@ class Recording:
             wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
             if not (pipeline := self._pipeline):
                 raise StateError(f"recording {self._name!r} has not begun")
-            (buffer,) = (one for one in pipeline.outputs.members if isinstance(one, ReplayBuffer))
-            return buffer.catch_up(pipeline.scheduler.last_time, _CATCH_UP_TIMEOUT)
+            return pipeline.wait_for_replay(pipeline.scheduler.last_time)
 
         return _on_new_thread(wait_until_buffered)
 
@@ -270,7 +267,9 @@ class Recording:
         padded = format == "nv12"
         size = spec.video.size or source.size
         size = size.even if padded else size
-        converter = open_converter(spec.video.convert, format, size, source.x_display, warnings)
+        converter = open_converter(
+            spec.video.convert, format, size, source.x_display, warnings, self._host.emit
+        )
         parts.callback(converter.close)
         if spec.source.texture and converter.kind == "gpu":
             self._source = source = open_texture_source(source, spec.source, warnings)
