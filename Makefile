@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-ext lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
+.PHONY: demo test quick test-ext test-drivers lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -21,6 +21,11 @@ test-ext: packages-test .venv/ready
 	sway=$$(scripts/newest-sway) && SWAY=$$sway SWAY_WITHOUT=zwlr_screencopy_manager_v1 \
 		$(BIN)/pytest -n 3 -k "(wlroots or test_wayland) and not upside_down and not xwayland"
 
+# Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
+test-drivers:
+	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/test_readback.py \
+		tests/test_converters.py tests/test_gpu_faults.py tests/test_glrecorder.py tests/test_frame_recorder.py
+
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,6 +40,7 @@ bench-wayland: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.compare --wayland --scenes idle desk scroll $(ARGS)
 
 bench-features: packages-bench .venv/ready
+	$(BIN)/pip install --quiet imageio-ffmpeg
 	$(BIN)/python -m benchmarks.features $(ARGS)
 
 bench-footage: packages-bench .venv/ready
