@@ -148,11 +148,18 @@ def config_lines(report: dict[str, Any]) -> Iterable[str]:
         yield from (f"{key} = {_toml(value)}" for key, value in table.items())
 
 
-def bench_lines(renderer: str, rows: Iterable[dict[str, Any]]) -> Iterable[str]:
-    yield renderer
-    yield f"{'':45}{'blocked ms':>11}{'p99':>9}{'GPU ms':>9}{'frames/s':>10}{'bytes':>10}"
-    for row in rows:
+def bench_lines(report: dict[str, Any]) -> Iterable[str]:
+    """Markdown that also reads well in a terminal."""
+    yield from ("```", report["versions"], report["system"], report["renderer"], "")
+    yield f"{'convert':45}{'CPU ms':>11}{'latency ms':>12}{'MB more':>9}"
+    for row in report["paths"]:
+        yield (
+            "{size:11}{change:6}{path:28}{cpu_ms:11.3f}{latency_ms:12.3f}{memory_mb:9.0f}"
+        ).format(**row)
+    yield f"\n{'readback':45}{'blocked ms':>11}{'p99':>9}{'GPU ms':>9}{'frames/s':>10}{'bytes':>10}"
+    for row in report["rows"]:
         yield (
             "{size:11}{format:6}{what:28}{blocked_ms:11.3f}{blocked_p99_ms:9.3f}{gpu_ms:9.3f}"
             "{fps:10.1f}{bytes:10}"
         ).format(**row)
+    yield "```"

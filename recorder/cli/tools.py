@@ -147,17 +147,26 @@ def doctor(**flags: Any) -> int:
 @click.option("--size", "sizes", metavar="WxH", multiple=True, help="Default: 720p, 1080p and 4K.")
 @click.option("--duration", metavar="DURATION", default="0.5s", help="For each row. Default: 0.5s.")
 def bench(sizes: tuple[str, ...], duration: str) -> None:
-    """Measure each readback method on this machine's GPU."""
+    """Measure both convert paths and each readback method, for a report."""
     from recorder.tools.bench import SIZES, Bench
+    from recorder.tools.bench_paths import compare_paths
+    from recorder.tools.doctor import versions
 
     begin_work(verbose=False)
     chosen = tuple(parsed("size", size, parsers.size) for size in sizes) or SIZES
-    measuring = Bench(parsed("duration", duration, parsers.duration))
-    renderer, rows = measuring.driver.renderer, measuring.rows(chosen)
+    measuring = Bench(seconds := parsed("duration", duration, parsers.duration))
     if measuring.driver.software:
         warn("OpenGL runs in software here, so these figures say nothing about a GPU")
-    result = {"renderer": renderer, "rows": list(rows)} if printing.wants_json() else None
-    show(result, printing.bench_lines(renderer, rows))
+    report: dict[str, Any] = {
+        "versions": versions(),
+        "system": measuring.system(),
+        "renderer": measuring.driver.renderer,
+        "paths": compare_paths(chosen, seconds),
+        "rows": measuring.rows(chosen),
+    }
+    if printing.wants_json():
+        report |= {table: list(report[table]) for table in ("paths", "rows")}
+    show(report, printing.bench_lines(report))
 
 
 @command

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +25,7 @@ from recorder.gl.surface import Surface
 from recorder.gl.windowing import shared_context
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Size
+from recorder.system.gpus import all_gpus
 
 Row = dict[str, Any]
 SIZES = (Size(1280, 720), Size(1920, 1080), Size(3840, 2160))
@@ -60,6 +62,13 @@ class Bench:
         self._job = GL.glGetUniformLocation(self._program, "job")
         self._steps = 1 if self.driver.software else 200
         GL.glBindVertexArray(GL.glGenVertexArrays(1))
+
+    def system(self) -> str:
+        gpus = ", ".join(f"{gpu.vendor}:{gpu.model}" for gpu in all_gpus()) or "none"
+        return (
+            f"Linux {os.uname().release}, {os.cpu_count()} cores, GPUs: {gpus}, "
+            f"OpenGL {GL.glGetString(GL.GL_VERSION).decode()}"
+        )
 
     def rows(self, sizes: tuple[Size, ...] = SIZES) -> Iterator[Row]:
         methods: dict[str, Row] = {"sync": {"method": "sync"}, "pbo, mapped": {"persistent": False}}
