@@ -1,5 +1,6 @@
 """`make bench-features`: sound, the Python interfaces, replay, live streams and pytest."""
 
+import os
 import statistics
 import sys
 import threading
@@ -114,6 +115,42 @@ def trigger():
         )
 
 
+_ARRAYS = """
+import resource, sys, numpy as np
+from benchmarks.scenes import _page
+picture = _page(1920, 1080)
+if sys.argv[1] == "ours":
+    from recorder import FrameRecorder
+else:
+    import imageio_ffmpeg
+def cpu():
+    return sum(sum(resource.getrusage(who)[:2]) for who in (0, resource.RUSAGE_CHILDREN))
+before = cpu()
+if sys.argv[1] == "ours":
+    video = FrameRecorder("a.mp4", fps=30)
+    write = lambda n: video.write(picture, time=n / 30)
+else:
+    video = imageio_ffmpeg.write_frames(
+        "b.mp4", (1920, 1080), fps=30, macro_block_size=1, output_params=["-preset", "ultrafast"]
+    )
+    video.send(None)
+    write = lambda n: video.send(picture)
+for n in range(300):
+    picture[500:540, 4 * n : 4 * n + 40] = n % 200
+    write(n)
+video.close()
+print((cpu() - before) / 300 * 1000)
+"""
+
+
+def arrays():
+    for who in ("ours", "imageio-ffmpeg"):
+        with closing(User()) as user:
+            user.env |= {"PYTHONPATH": os.getcwd(), "RECORDER_OVERWRITE": "1"}
+            costs = [float(user.python("-c", _ARRAYS, who)) for _ in range(3)]
+        yield f"{who}: a mostly still 1080p array, ms of CPU", summary(costs, 1)
+
+
 def replay():
     with (
         closing(PulseAudio()) as server,
@@ -219,4 +256,4 @@ def plugin():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, sound, frames, trigger, replay, live, looking, plugin)
+    run_parts(__doc__, sound, frames, trigger, arrays, replay, live, looking, plugin)

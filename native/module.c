@@ -65,6 +65,22 @@ static PyObject *to_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
     return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *to_array, *from_array;
+    View to, from;
+    if (!PyArg_ParseTuple(args, "OO", &to_array, &from_array) ||
+        !open_view(&to, to_array, 4, PyBUF_WRITABLE))
+        return NULL;
+    if (!open_view(&from, from_array, 1, 0)) {
+        PyBuffer_Release(&to.buffer);
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    const char *fault = image_from_rgb(to.image, from.image);
+    PyEval_RestoreThread(thread);
+    return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *list_boxes(const Box *boxes, int count) {
     PyObject *list = PyList_New(count);
     for (int i = 0; list && i < count; i++) {
@@ -135,6 +151,7 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef methods[] = {
     {"to_nv12", to_nv12, METH_VARARGS, "to_nv12(nv12, bgrx, area): convert one rectangle."},
     {"to_rgb", to_rgb, METH_VARARGS, "to_rgb(rgb, bgrx): convert to rows of RGB bytes."},
+    {"from_rgb", from_rgb, METH_VARARGS, "from_rgb(bgrx, packed): from grey, RGB or RGBA bytes."},
     {"scale", scale, METH_VARARGS, "scale(to, source, area): fill one rectangle of `to`."},
     {"update", update, METH_VARARGS, "update(to, source): copy what differs, and list it."},
     {"differences", differences, METH_VARARGS,

@@ -18,6 +18,7 @@ from recorder.version import __version__
 if TYPE_CHECKING:
     from recorder.api.footage import clip, review
     from recorder.api.foreground import Recording, record
+    from recorder.api.frame_recorder import FrameRecorder
     from recorder.api.glrecorder import GLRecorder
     from recorder.api.looking import grab, wait_change, wait_still
     from recorder.api.screen_frames import ScreenFrame, frames
@@ -30,6 +31,7 @@ else:
         __name__,
         Action="footage.actions",
         Client="rpc.client",
+        FrameRecorder="api.frame_recorder",
         GLRecorder="api.glrecorder",
         Recording="api.foreground",
         RecordingStatus="results",
@@ -51,6 +53,7 @@ __all__ = [
     "CaptureError",
     "Client",
     "DeadlineError",
+    "FrameRecorder",
     "GLRecorder",
     "NoDaemonError",
     "OutputError",

@@ -45,6 +45,23 @@ const char *image_to_rgb(const Kernels *kernels, Image rgb, Image from) {
     return NULL;
 }
 
+/* With a constant `depth`, compilers turn this into vector code. */
+static inline void unpack(uint8_t *restrict to, const uint8_t *restrict from, int count, int depth) {
+    for (int x = 0, step = depth > 1; x < count; x++, to += 4, from += depth)
+        to[0] = from[2 * step], to[1] = from[step], to[2] = from[0], to[3] = 255;
+}
+
+const char *image_from_rgb(Image to, Image packed) {
+    if (to.height != packed.height) return "the pictures differ in size";
+    for (int y = 0; y < to.height; y++) {
+        if (packed.width == to.width) unpack(row(to, y), row(packed, y), to.width, 1);
+        else if (packed.width == 3 * to.width) unpack(row(to, y), row(packed, y), to.width, 3);
+        else if (packed.width == 4 * to.width) unpack(row(to, y), row(packed, y), to.width, 4);
+        else return "the pictures differ in size";
+    }
+    return NULL;
+}
+
 static Box cover(Box a, Box b) {
     int x = min(a.x, b.x), y = min(a.y, b.y);
     return (Box){x, y, max(a.x + a.width, b.x + b.width) - x,

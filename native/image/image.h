@@ -24,6 +24,9 @@ const char *image_to_nv12(const Kernels *kernels, Image nv12, Image from, Box ar
 /* `rgb` has three bytes for each pixel of `from`. */
 const char *image_to_rgb(const Kernels *kernels, Image rgb, Image from);
 
+/* `packed` has 1, 3 or 4 bytes for each pixel of `to`: grey, RGB or RGBA. */
+const char *image_from_rgb(Image to, Image packed);
+
 /* Makes `to` equal to `from`, and lists what differed. `changes` has room for one box in each
  * BAND_ROWS rows. */
 const char *image_update(const Kernels *kernels, Image to, Image from, Box *changes, int *count);

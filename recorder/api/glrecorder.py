@@ -3,60 +3,29 @@
 import logging
 import math
 import os
-import time as clock
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-from msgspec.structs import replace
-
-from recorder.config import layers, parsers, paths
-from recorder.config.options import ENCODING_KEYS, Options, parsed
-from recorder.config.resolve import resolve_recording
-from recorder.config.spec import FileSpec, TimingSpec
-from recorder.convert.gpu import GpuConverter
-from recorder.encode.table import input_format
-from recorder.errors import CaptureError, RecorderError, StateError, UsageError
-from recorder.gl.driver import Driver
+from recorder.api.hosted import HostedRecorder
+from recorder.config import parsers
+from recorder.config.options import parsed
+from recorder.convert.hosted import HostedConverter
+from recorder.errors import StateError, UsageError
+from recorder.gl.driver import GL, Driver, integers
 from recorder.gl.inputs import Inputs
+from recorder.gl.marker import ContextMarker
 from recorder.gl.state import StateGuard, forget_errors
-from recorder.gl.windowing import Context, current_context, shared_context
-from recorder.media.clock import Pacer
+from recorder.gl.windowing import current_context
 from recorder.media.frame import Damage, Frame, Texture
 from recorder.media.geometry import Size
 from recorder.pipeline.capture import Feed
-from recorder.pipeline.pipeline import Host, Pipeline
-from recorder.pipeline.scheduler import Scheduler
-from recorder.pipeline.state import Lifecycle
-from recorder.results import Reason
-from recorder.system import logs
-from recorder.system.liveness import Watchdog
-from recorder.system.logs import Warnings
+from recorder.pipeline.pipeline import Pipeline
 
-_MIN_TICKS_A_SECOND = 90_000  # A caller's own times need finer ticks than the clock's.
-_CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds.
-_LONGEST_STEP = 30 * 86400
+_SELDOM = 0.1  # A program that captures less often than this, in seconds, can wait for the GPU.
+_ROOM_WAIT = 0.05
+
 log = logging.getLogger(__name__)
-
-
-def _encode_context(parts: ExitStack) -> Context | None:
-    """A context for the encode thread, if the driver gives one that another thread can use."""
-
-    def try_it() -> None:
-        context.make_current()
-        context.release()
-
-    try:
-        context = shared_context()
-        parts.callback(context.close)
-        with ThreadPoolExecutor(1) as other_thread:
-            other_thread.submit(try_it).result()
-    except CaptureError as error:
-        log.warning("frames are mapped on the caller's thread: %s", error)
-        return None
-    return context
 
 
 class _CallerSource:
@@ -75,155 +44,115 @@ class _CallerSource:
         return Frame(texture, texture.size, Damage([texture.size.rect]), now)
 
 
-class GLRecorder:
-    """Make it, call `capture` and close it while the program's context is current."""
+def _viewport_size() -> Size:
+    size = Size(*integers(GL.GL_VIEWPORT)[2:])
+    if min(size) < 2:
+        raise UsageError("the viewport has no size yet: give size=(width, height)")
+    return size
+
+
+class GLRecorder(HostedRecorder):
+    """Make it, and call `capture`, while the program's context is current."""
 
     def __init__(
-        self, output: str | os.PathLike[str] | None = None, *, size: tuple[int, int], **options: Any
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        size: tuple[int, int] | str | None = None,
+        **options: Any,
     ) -> None:
-        """Takes `fps` and the options that concern the encoder and the file."""
-        chosen = Options.parse(layers.merged(options, ENCODING_KEYS))
-        if chosen.verbose:
-            logs.be_verbose()
-        spec = resolve_recording(paths.output(output), chosen)
-        if not isinstance(spec.outputs[0], FileSpec):
-            raise UsageError("a GLRecorder writes .mp4, .mkv or .webm")
-        spec = replace(spec, timing=TimingSpec(chosen.fps))  # The caller decides when frames come.
-        frame: Size = parsed("size", size, parsers.size)
-        format = input_format(spec.video.codec)
-        encoded = frame.even if format == "nv12" else frame
+        """With no `size`, the video has that of the viewport."""
+        super().__init__(output, options)
         self.dropped = 0
-        self._closed = False
-        self._zero: float | None = None  # the time of the first frame
-        self._explicit = False  # whether the caller gives the times
-        self._last_time = -math.inf
-        self._lifecycle = Lifecycle()
         self._source = _CallerSource()
-        self._context = current_context()
-        if self._context:
+        self._last_slot, self._captured_at = 0, -math.inf
+        if current_context():
             forget_errors()
         driver = Driver.current()
+        frame: Size = _viewport_size() if size is None else parsed("size", size, parsers.size)
+        encoded = self._encoded_size(frame)
         self._guard = StateGuard(driver)
-        subdivision = math.ceil(_MIN_TICKS_A_SECOND * Pacer(chosen.fps, False).time_base)
-        host = Host(lambda _: None, Warnings(), Watchdog(), self._end_with)
-        with ExitStack() as parts:
-            encode_context = _encode_context(parts)
-            self.collects_on_worker = encode_context is not None
-            with self._guard:
-                self._inputs = Inputs(driver, frame)
-                self._converter = GpuConverter(encoded, encode_context, format)
-            parts.callback(self._delete_gl_objects)
-            feed, scheduler = Feed(self._source, []), Scheduler(spec.timing, subdivision)
-            self._pipeline = Pipeline(
-                spec, encoded, feed, self._converter, scheduler, host, cuts_gaps=False
-            )
-            parts.callback(self._pipeline.close)
-            self._parts = parts.pop_all()
-
-    @property
-    def output(self) -> str | None:
-        return self._pipeline.outputs.status().path
-
-    @property
-    def frames(self) -> int:
-        """How many are in the file so far."""
-        return self._pipeline.outputs.status().frames
-
-    @property
-    def reason(self) -> Reason | None:
-        """Why it has ended by itself, such as "max_size". It is None while it takes frames."""
-        return self._lifecycle.phase.reason
-
-    def _end_with(self, cause: Exception) -> None:
-        had_ended = self.reason
-        self._lifecycle.end_with(cause)
-        if self.reason and not (had_ended or self._lifecycle.phase.error):
-            log.warning("the recording has ended early: %s", self.reason.in_words)
-
-    def _is_current(self) -> bool:
-        return current_context() == self._context
-
-    def _raise_failure(self) -> None:
-        if error := self._lifecycle.phase.error:
-            raise error
+        with self._guard:
+            self._marker = ContextMarker()
+            self._inputs = Inputs(driver, frame)
+            self._converter = HostedConverter(driver, encoded, self._format)
+        try:
+            self._open(encoded, Feed(self._source, []), self._converter)
+        except BaseException:
+            self._release()
+            raise
 
     def capture(self, time: float | None = None, **source: Any) -> bool:
         """Records the bound read framebuffer, or an input as `Readback.trigger` takes it.
 
         With `time`, in seconds, it waits for the encoder and drops nothing. Without, it stamps
-        the frame by the clock, never waits, and returns whether the frame was taken.
+        the frame by the clock, never waits for the encoder, and returns whether it was taken.
         """
-        if self._closed:
-            raise StateError("this GLRecorder is closed")
-        if not self._is_current():
+        with self._callers_turn():
+            self._require_context()
+            if not self._takes_frame_at(time):
+                return False
+            pipeline = self._pipeline
+            assert pipeline
+            self._source.read = partial(self._inputs.read, **source)
+            now = pipeline.clock()
+            is_seldom, self._captured_at = now - self._captured_at > _SELDOM, now
+            with self._guard:
+                self._converter.collect(0)
+                if time is not None:
+                    self._wait_for_room()
+                    self._offer_at(pipeline, self._tick_for(pipeline, float(time)), float(time))
+                taken = time is not None or self._offer_now(pipeline, now)
+                self._converter.collect(math.inf if is_seldom else 0)
+            return taken
+
+    def _require_context(self) -> None:
+        if not self._marker.is_current():
             raise StateError("the context that made this GLRecorder is not current on this thread")
-        self._raise_failure()
-        if self._zero is not None and self._explicit != (time is not None):
-            raise UsageError("give a time with every frame or with none")
-        if time is not None and not self._last_time + _CLOSEST_FRAMES * 0.999 <= time < math.inf:
-            raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
-        if time is not None and self._zero is not None and time - self._last_time > _LONGEST_STEP:
-            raise UsageError(f"time {time}: it is over 30 days after the one before; give seconds")
-        if self.reason:
+
+    def _wait_for_room(self) -> None:
+        while not self._converter.has_room():
+            self._converter.collect(math.inf, most=1)
+            self._converter.has_room(_ROOM_WAIT)
+            self._raise_failure()
+
+    def _offer_now(self, pipeline: Pipeline, now: float) -> bool:
+        if self._by_clock is None:
+            self._begin_by_clock(pipeline)
+            return True
+        loop, scheduler = pipeline.capture, pipeline.scheduler
+        time = scheduler.timeline.at(now)
+        slot = int(time * self._spec.timing.fps)
+        # A repeat may have taken this tick. The frame then gets the next, but none further ahead.
+        if slot == self._last_slot or scheduler.last_time > time or not scheduler.may_look(now):
             return False
-        self._source.read = partial(self._inputs.read, **source)
-        try:
-            return self._offer_now() if time is None else self._offer_at(float(time))
-        except RecorderError:
-            self._raise_failure()  # If another thread has failed, that is the cause.
-            raise
-
-    def _repeat(self, ticks: list[int]) -> None:
-        if ticks:
-            with self._guard:  # It binds the caller's framebuffer again, for the capture after it.
-                self._pipeline.capture.repeat(ticks)
-
-    def _offer_at(self, time: float) -> bool:
-        zero = time if self._zero is None else self._zero
-        *repeats, tick = self._pipeline.scheduler.exactly_at(time - zero)
-        self._repeat(repeats)
-        with self._guard:
-            self._pipeline.capture.offer_at(tick)
-        self._zero, self._explicit, self._last_time = zero, True, time
+        self._last_slot = slot
+        if pipeline.outputs.is_backed_up() or not self._converter.has_room():
+            self.dropped += 1
+            return False
+        loop.repeat(scheduler.bridge(now) + scheduler.catch_up(now))
+        loop.offer_now(now)
         return True
 
-    def _offer_now(self) -> bool:
-        loop, now = self._pipeline.capture, clock.monotonic()
-        if self._zero is None:
-            with self._guard:
-                loop.begin(None)
-            loop.scheduler.timeline.resume(now)
-            self._zero = now
-            return True
-        if not loop.wants_frame(now):
-            return False
-        self._repeat(loop.scheduler.bridge(now))
-        with self._guard:
-            taken = loop.look(now, has_news=True)
-        self.dropped += not taken
-        return taken
+    def flush(self) -> None:
+        """Waits for the frames that are still on the GPU. Call it when you stop drawing."""
+        with self._callers_turn():
+            self._require_context()
+            self._hand_over()
 
-    def _delete_gl_objects(self) -> None:
-        if self._is_current():  # Otherwise they have gone, or will go, with their context.
-            forget_errors()
-            self._converter.close()
-            self._inputs.close()
+    def _hand_over(self) -> None:
+        if self._marker.is_current():
+            self._converter.collect(math.inf)
 
-    def close(self) -> None:
-        """Returns once the file is closed. With no frame in it, no file is left."""
-        if self._closed:
-            return
-        self._closed = True
-        with self._parts:
-            if self._is_current() and not self._lifecycle.phase.reason:
-                with self._guard:
-                    if self._zero is not None and not self._explicit:
-                        self._pipeline.capture.flush(None, final=True)
-                    self._converter.map_here(math.inf)
-        self._raise_failure()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _release(self) -> None:
+        if self._marker.is_current():
+            self._converter.collect(math.inf)
+            for part in (self._converter, self._inputs, self._marker):
+                part.close()
+        elif lost := self._converter.abandon():  # Our objects go with their context.
+            self.dropped += lost
+            log.warning(
+                "the last %d frame(s) were still on the GPU, and are not in the file: "
+                "call close() or flush() while the context is current",
+                lost,
+            )

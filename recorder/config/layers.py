@@ -12,7 +12,9 @@ from recorder.config import parsers, paths
 from recorder.config.options import (
     CLIP_OPTIONS,
     DAEMON_OPTIONS,
+    ENCODING_KEYS,
     FILE_KEYS,
+    HOSTED_KEYS,
     MASKS,
     OPTIONS,
     START_KEYS,
@@ -208,6 +210,13 @@ def _masks_beside_window(
         own = _listed(found["mask"].value)
     others = _listed(found["desktop_mask"].value) if "desktop_mask" in found else []
     return {"mask": own, "desktop_mask": others + [one for one in on_desktop if one not in others]}
+
+
+def for_own_frames(given: Mapping[str, object]) -> dict[str, Any]:
+    check_keys(given, [*ENCODING_KEYS, *HOSTED_KEYS])
+    encoding = {key: value for key, value in given.items() if key in ENCODING_KEYS}
+    rest = {key: plain(given[key]) for key in HOSTED_KEYS if given.get(key) is not None}
+    return merged(encoding, ENCODING_KEYS) | rest
 
 
 def for_clip(given: Mapping[str, object]) -> dict[str, Any]:

@@ -160,7 +160,7 @@ class Options:
     convert: str = _option(
         parsers.choice("auto", "gpu", "cpu"),
         "auto|gpu|cpu",
-        "Where RGB becomes YUV. auto: the GPU wherever OpenGL runs on hardware.",
+        "Where RGB becomes YUV. auto: a GPU that passes a test.",
         "auto",
     )
     capture: str = _option(
@@ -356,6 +356,11 @@ PICTURE_KEYS = _keys("picture")
 FILE_KEYS = _keys("file")
 SCREENSHOT_KEYS = _keys("picture", "file")
 ENCODING_KEYS = _keys("encoding", "file")
+# Also for a program's own frames, but never from stored settings, which are about the screen.
+HOSTED_KEYS = [
+    *("audio", "separate_tracks", "duration", "index", "sequence", "stream", "max_bitrate"),
+    *("replay", "replay_size", "segment", "keep_size", "keep_for"),
+]
 START_KEYS = _keys("picture", "file", "encoding", "video")
 
 

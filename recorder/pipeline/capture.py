@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from recorder.convert.base import FrameSink
 from recorder.filters.base import Filter
@@ -12,7 +13,6 @@ from recorder.media.frame import NO_DAMAGE, Frame, FrameInfo
 from recorder.media.geometry import Size
 from recorder.pipeline.scheduler import End, Look, Scheduler, Sleep, Stage, Submit
 from recorder.sources.base import Source
-from recorder.system.wakeup import Wakeup
 
 
 class Feed:
@@ -60,6 +60,10 @@ def screen_feed(
 _SLOT_WAIT = 0.002
 
 
+class Sleeper(Protocol):
+    def wait(self, timeout: float, descriptors: Sequence[int], /) -> object: ...
+
+
 class CaptureLoop:
     def __init__(
         self,
@@ -89,7 +93,7 @@ class CaptureLoop:
         self._capture(self._clock(), timeout)
         self._submit(self.scheduler.first_frame())
 
-    def step(self, wakeup: Wakeup) -> bool:
+    def step(self, wakeup: Sleeper) -> bool:
         """Does the next action. Returns False once the duration is reached."""
         now = self._clock()
         action = self.scheduler.next_action(now, self._feed.poll(now))
@@ -103,10 +107,6 @@ class CaptureLoop:
             self._submit(action.ticks)
         return not isinstance(action, End)
 
-    def wants_frame(self, now: float) -> bool:
-        """For a source that says when it has a frame: whether `look` may be called now."""
-        return isinstance(self.scheduler.next_action(now, now), Look)
-
     def repeat(self, ticks: list[int]) -> None:
         """Submits the last frame again."""
         self._submit(ticks)
@@ -118,6 +118,11 @@ class CaptureLoop:
             time.sleep(_SLOT_WAIT)
         self._capture(self._clock())
         self._submit([tick])
+
+    def offer_now(self, now: float) -> None:
+        """For a source whose frame cannot wait. Its owner has made sure of room."""
+        self._capture(now)
+        self._submit(self.scheduler.offered(now))
 
     def flush(self, timeout: float | None, final: bool = False) -> float:
         """Makes the file reach to this moment, and returns the clock's reading that it reached.

@@ -139,6 +139,10 @@ class Scheduler:
             return []
         return [self._stamp(tick)]
 
+    def offered(self, now: float) -> list[int]:
+        self.changed_out_of_turn(now)
+        return self._reach(0)
+
     def may_look(self, now: float) -> bool:
         """Whether what the source shows now belongs in the file."""
         if self.timeline.paused:
@@ -173,7 +177,12 @@ class Scheduler:
         """The ticks of any repeats, and then of a frame whose time in the file the caller gives."""
         before, self._exact_tick = self._exact_tick, round(time / self.time_base)
         step = round(_LONGEST_FRAME / self.time_base)
-        return [*range(before + step, self._exact_tick - step // 2, step), self._exact_tick]
+        ticks = set(range(before + step, self._exact_tick - step // 2, step))
+        if self._segment_ticks:
+            length = self._segment_ticks * self._subdivision
+            for cut in range(before // length * length + length, self._exact_tick + 1, length):
+                ticks |= {max(before, cut - self.frame_ticks), cut}
+        return sorted(ticks - {before} | {self._exact_tick})
 
     def bridge(self, now: float) -> list[int]:
         """The ticks of the repeats that a very long time with no frame needs."""

@@ -1,0 +1,62 @@
+"""Records pictures that a program has made as arrays."""
+
+import os
+from typing import Any
+
+from recorder.api.hosted import HostedRecorder
+from recorder.config import parsers
+from recorder.config.options import parsed
+from recorder.convert.cpu import CpuConverter
+from recorder.filters.fit import FitFilter
+from recorder.media.geometry import Size
+from recorder.pipeline.capture import Feed
+from recorder.sources.arrays import ArraySource, checked_picture
+
+
+class FrameRecorder(HostedRecorder):
+    """It compares each picture with the one before, and converts and encodes only the change."""
+
+    _look_timeout = 0.0
+
+    def __init__(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        size: tuple[int, int] | str | None = None,
+        **options: Any,
+    ) -> None:
+        """With no `size`, the first picture gives it, and the file is opened then."""
+        super().__init__(output, options)
+        self._source = ArraySource()
+        if size is not None:
+            self._open_at(parsed("size", size, parsers.size))
+
+    def _open_at(self, size: Size) -> None:
+        size = self._encoded_size(size)
+        feed = Feed(self._source, [FitFilter(size, padded=self._format == "nv12")])
+        self._open(size, feed, CpuConverter(size, self._format))
+
+    def write(self, picture: Any, time: float | None = None) -> bool:
+        """Takes grey, RGB or RGBA as uint8, or a Pillow image. Returns False once it has ended.
+
+        With `time`, in seconds, it waits for the encoder and drops nothing. Without, it goes by
+        the clock and never waits: of pictures that come too fast, the latest is recorded.
+        """
+        array = checked_picture(picture)
+        with self._callers_turn():
+            if not self._takes_frame_at(time):
+                return False
+            if not self._pipeline:
+                self._open_at(Size(array.shape[1], array.shape[0]))
+            pipeline = self._pipeline
+            assert pipeline
+            if time is not None:
+                tick = self._tick_for(pipeline, float(time))
+                self._source.show(array)
+                self._offer_at(pipeline, tick, float(time))
+                return True
+            self._source.show(array)
+            if self._by_clock is None:
+                self._begin_by_clock(pipeline)
+            self._turn.notify()
+        return True

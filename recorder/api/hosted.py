@@ -1,0 +1,260 @@
+"""A recording of pictures that the calling program gives, inside that program's own process."""
+
+import atexit
+import logging
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+from numbers import Real
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from recorder.config import layers, parsers, paths
+from recorder.config.options import Options, parsed
+from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.convert.base import Converter
+from recorder.encode.table import input_format
+from recorder.errors import RecorderError, StateError, UsageError
+from recorder.media.clock import Pacer
+from recorder.media.geometry import Size
+from recorder.pipeline.capture import Feed
+from recorder.pipeline.pipeline import Host, Pipeline
+from recorder.pipeline.scheduler import Scheduler
+from recorder.pipeline.state import Lifecycle
+from recorder.process.replay import ReplayMemory
+from recorder.results import Mark, Reason, Saved
+from recorder.system import logs
+from recorder.system.liveness import Watchdog
+from recorder.system.logs import Warnings
+
+_MIN_TICKS_A_SECOND = 90_000  # A caller's own times need finer ticks than the clock's.
+_CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds.
+_LONGEST_STEP = 30 * 86400
+_MARK_TIMEOUT = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class _Turn(threading.Condition):
+    """Whoever holds it is the render thread: the caller, or between its calls the clock thread."""
+
+    def wait(self, timeout: float | None = None, descriptors: Sequence[int] = ()) -> bool:
+        return super().wait(timeout)
+
+
+class HostedRecorder:
+    # None where only the caller can give a new picture. Otherwise a flush takes the latest first.
+    _look_timeout: float | None = None
+
+    def __init__(self, output: str | os.PathLike[str] | None, given: dict[str, Any]) -> None:
+        options = Options.parse(layers.for_own_frames(given))
+        if options.verbose:
+            logs.be_verbose()
+        spec = resolve_recording(paths.output(output), options)
+        # A repeat right after each change would take the tick of the caller's next frame.
+        self._spec = replace(spec, timing=replace(spec.timing, repeat_changes=False))
+        self._format = input_format(spec.video.codec)
+        self._pipeline: Pipeline | None = None
+        self._replay: ReplayMemory | None = None
+        self._lifecycle, self._parts, self._turn = Lifecycle(), ExitStack(), _Turn()
+        self._clock_thread = threading.Thread(target=self._keep_time, name="clock", daemon=True)
+        self._by_clock: bool | None = None  # None until the first frame
+        self._first_time = self._last_time = -math.inf  # of those that the caller gives
+        self._marks, self._closed, self._pid = 0, False, os.getpid()
+
+    def _encoded_size(self, size: Size) -> Size:
+        return size.even if self._format == "nv12" else size
+
+    def _open(self, size: Size, feed: Feed, converter: Converter) -> None:
+        spec = self._spec
+        subdivision = math.ceil(_MIN_TICKS_A_SECOND * Pacer(spec.timing.fps, False).time_base)
+        with ExitStack() as parts:
+            memory = None
+            if spec.replay:
+                self._replay = parts.enter_context(closing(ReplayMemory(spec.replay.max_bytes)))
+                memory = parts.enter_context(self._replay.borrow())
+            host = Host(
+                lambda _: None, Warnings(), Watchdog(), self._end_with, replay_memory=memory
+            )
+            scheduler = Scheduler(spec.timing, subdivision)
+            self._pipeline = Pipeline(spec, size, feed, converter, scheduler, host, cuts_gaps=False)
+            parts.callback(self._pipeline.close)
+            self._parts.push(parts.pop_all())
+        atexit.register(self._close_at_exit)
+
+    @property
+    def output(self) -> str | None:
+        return self._pipeline.outputs.status().path if self._pipeline else None
+
+    @property
+    def frames(self) -> int:
+        """How many are in the file so far."""
+        return self._pipeline.outputs.status().frames if self._pipeline else 0
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why it has ended by itself, such as "max_size". It is None while it takes frames."""
+        return self._lifecycle.phase.reason
+
+    def _end_with(self, cause: Exception) -> None:
+        had_ended = self.reason
+        self._lifecycle.end_with(cause)
+        if self.reason and not (had_ended or self._lifecycle.phase.error):
+            log.warning("the recording has ended early: %s", self.reason.in_words)
+
+    def _raise_failure(self) -> None:
+        if error := self._lifecycle.phase.error:
+            raise error
+
+    @contextmanager
+    def _callers_turn(self) -> Iterator[None]:
+        with self._turn:
+            if self._closed:
+                raise StateError(f"this {type(self).__name__} is closed")
+            self._raise_failure()
+            try:
+                yield
+            except RecorderError:
+                self._raise_failure()  # If another thread has failed, that is the cause.
+                raise
+
+    def _takes_frame_at(self, time: float | None) -> bool:
+        if self._by_clock not in (None, time is None):
+            raise UsageError("give a time with every frame or with none")
+        if time is None:
+            return not self.reason
+        if not isinstance(time, Real):
+            raise UsageError(f"time {time!r}: expected a number of seconds")
+        if self._spec.audio:
+            raise UsageError("sound goes by the clock, so its frames cannot be given a time")
+        if not self._last_time + _CLOSEST_FRAMES * 0.999 <= time < math.inf:
+            raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
+        if self._by_clock is not None:
+            if time - self._last_time > _LONGEST_STEP:
+                raise UsageError(
+                    f"time {time}: it is over 30 days after the one before; give seconds"
+                )
+            if time - self._first_time >= (self._spec.timing.duration or math.inf) - 1e-9:
+                self._lifecycle.request_stop(Reason.DURATION)
+        return not self.reason
+
+    def _tick_for(self, pipeline: Pipeline, time: float) -> int:
+        """Submits the repeats that must come before a frame at that time."""
+        first = time if self._by_clock is None else self._first_time
+        *repeats, tick = pipeline.scheduler.exactly_at(time - first)
+        pipeline.capture.repeat(repeats)
+        return tick
+
+    def _offer_at(self, pipeline: Pipeline, tick: int, time: float) -> None:
+        pipeline.capture.offer_at(tick)
+        if self._by_clock is None:
+            self._by_clock, self._first_time = False, time
+        self._last_time = time
+
+    def _begin_by_clock(self, pipeline: Pipeline) -> None:
+        pipeline.capture.begin(None)
+        pipeline.run_clock()
+        self._by_clock = True
+        self._clock_thread.start()
+
+    def _keep_time(self) -> None:
+        """Repeats the picture while none comes, for the sound, a stream, segments and a crash."""
+        pipeline = self._pipeline
+        assert pipeline
+        with self._turn:
+            try:
+                while not (self._closed or self.reason):
+                    pipeline.capture.repeat(pipeline.scheduler.bridge(pipeline.clock()))
+                    if not pipeline.capture.step(self._turn):
+                        self._lifecycle.request_stop(Reason.DURATION)
+            except Exception as error:
+                self._end_with(error)
+
+    def _hand_over(self) -> None:
+        """Passes on the pictures that a subclass still holds, as far as it can."""
+
+    def _running(self) -> Pipeline:
+        if not self._pipeline or self._by_clock is None:
+            raise StateError("there is no frame yet")
+        if self.reason:
+            raise StateError(f"the recording has ended ({self.reason})")
+        return self._pipeline
+
+    def mark(self, label: str | None = None, *, data: object = None) -> Mark:
+        """A chapter at this moment, or with given times, at the latest frame."""
+        text = f"Mark {self._marks + 1}" if label is None else parsed("label", label, parsers.label)
+        data, on_disk = parsed("data", data, parsers.data), threading.Event()
+        with self._callers_turn():
+            if self._marks == self._spec.max_marks:
+                raise StateError(
+                    f"an MP4 holds {self._marks} chapters: for more, use .mkv or index"
+                )
+            pipeline = self._running()
+            if self._by_clock:
+                at = pipeline.mark(text, data, self._look_timeout, on_disk.set)
+            else:
+                pipeline.mark_at(at := self._last_time - self._first_time, text, data, on_disk.set)
+            self._marks += 1
+            self._hand_over()
+        if self._spec.on_disk:
+            on_disk.wait(_MARK_TIMEOUT)
+        return Mark(type(self).__name__, text, round(at, 6))
+
+    def save(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        last: float | str | timedelta | None = None,
+        overwrite: bool = False,
+    ) -> Saved:
+        """Writes the replay buffer, or its `last` stretch, to a file."""
+        from recorder.footage.save import save_replay
+
+        seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
+        name = type(self).__name__
+        spec = resolve_save(name, self._spec, paths.output(output), seconds, overwrite)
+        with self._callers_turn():
+            if not (pipeline := self._pipeline) or not self._replay or self._by_clock is None:
+                raise StateError("there is no frame yet")
+            if self._by_clock and not self.reason:
+                pipeline.capture.flush(self._look_timeout)
+            self._hand_over()
+            latest = float(pipeline.capture.last_tick * pipeline.scheduler.time_base)
+        with self._replay.borrow() as memory:
+            return save_replay(memory, spec, pipeline.wait_for_replay(latest))
+
+    def _release(self) -> None:
+        """Called once, when no more frames will be submitted."""
+
+    def close(self) -> None:
+        """Returns once the file is closed. With no frame in it, no file is left."""
+        with self._turn:
+            if self._closed:
+                return
+            self._closed = True
+            self._turn.notify()
+        atexit.unregister(self._close_at_exit)
+        with self._parts:
+            try:
+                if self._by_clock and (pipeline := self._pipeline):
+                    self._clock_thread.join()
+                    pipeline.end_audio()
+                    if self.reason in (None, Reason.DURATION):
+                        pipeline.capture.flush(self._look_timeout, final=True)
+            finally:
+                self._release()
+        self._raise_failure()
+
+    def _close_at_exit(self) -> None:
+        if os.getpid() == self._pid:  # A forked child has none of our threads.
+            self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

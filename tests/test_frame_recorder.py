@@ -1,0 +1,144 @@
+"""`FrameRecorder`, and through it the outputs that `GLRecorder` has too."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import recorder
+from rig import card
+from rig.sound import Player, PulseAudio
+from rig.video import Video, probe
+from rig.waiting import until
+
+
+def picture(number):
+    return card.picture(320, 180, number)
+
+
+def write_all(video, count, fps=10):
+    for number in range(count):
+        assert video.write(picture(number), time=number / fps)
+
+
+def test_each_picture_is_at_its_time(user):
+    with recorder.FrameRecorder("a.mp4", fps=10, index=True) as video:
+        write_all(video, 30)
+        assert video.mark("end", data={"n": 1}).time == 2.9
+    decoded = Video("a.mp4")
+    assert (decoded.numbers, decoded.duration) == (list(range(30)), 3)
+    assert np.abs(card.read_patches(decoded.last.rgb) - card.PATCHES).max() <= 3
+    assert [chapter["tags"]["title"] for chapter in probe("a.mp4")["chapters"]] == ["end"]
+    assert '"data": {"n": 1}'.replace(" ", "") in Path("a.mp4.jsonl").read_text().replace(" ", "")
+
+
+RGB = np.random.default_rng(2).integers(0, 256, (131, 67, 3), np.uint8)
+FORMS = {
+    "rgba": (np.dstack([RGB, RGB[..., 0]]), RGB),
+    "grey": (RGB[..., 1], RGB[..., [1, 1, 1]]),
+    "reversed channels": (RGB[..., ::-1], RGB[..., ::-1]),
+    "upside down": (RGB[::-1], RGB[::-1]),
+    "transposed": (RGB.swapaxes(0, 1), RGB.swapaxes(0, 1)),
+    "palette": (palette := Image.fromarray(RGB).quantize(), np.asarray(palette.convert("RGB"))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_arrays_as_programs_have_them(user, form):
+    given, expected = FORMS[form]
+    with recorder.FrameRecorder("a.mkv", codec="ffv1") as video:
+        video.write(given, time=0)
+    assert (recorder.frame_at("a.mkv", 0) == expected).all()
+
+
+def test_a_wrong_picture_is_refused_and_the_rest_is_kept(user):
+    with recorder.FrameRecorder("a.mp4") as video:
+        video.write(picture(1), time=0)
+        for wrong, cause in (
+            (RGB / 255, "float64"),
+            (RGB.transpose(2, 0, 1), "shape"),
+            (None, "uint8"),
+        ):
+            with pytest.raises(recorder.UsageError, match=cause):
+                video.write(wrong, time=1)
+        with pytest.raises(recorder.UsageError, match="every frame or with none"):
+            video.write(picture(2))
+        video.write(picture(2).repeat(2, 0).repeat(2, 1), time=1)
+    assert Video("a.mp4").numbers == [1, 2]
+
+
+def test_by_the_clock_the_last_of_a_burst_is_never_lost(user):
+    with recorder.FrameRecorder("a.mp4", fps=5) as video:
+        for number in range(20):
+            video.write(picture(number))
+        until(lambda: video.frames >= 3)
+        video.write(picture(50))
+    assert Video("a.mp4").numbers[-2:] == [19, 50]
+
+
+def test_segments_are_exact_even_across_a_gap(user):
+    with recorder.FrameRecorder("run", fps=10, segment=1) as video:
+        write_all(video, 15)
+        video.write(picture(99), time=3.5)
+    parts = [Video(path) for path in sorted(Path("run").glob("*.mp4"))]
+    assert [part.duration for part in parts] == pytest.approx([1, 1, 1, 0.6])
+    assert [part.numbers for part in parts[1:]] == [[10, 11, 12, 13, 14], [14], [14, 99]]
+
+
+def test_a_replay_a_gif_and_a_duration(user):
+    with recorder.FrameRecorder(fps=10, replay=5) as video:
+        write_all(video, 100)
+        video.save("last.mp4", last=2)
+    assert Video("last.mp4").numbers == list(range(80, 100))
+
+    with recorder.FrameRecorder("a.gif", fps=10, duration=1) as video:
+        write_all(video, 10)
+        assert not video.write(picture(10), time=1) and video.reason == "duration"
+    assert Video("a.gif").numbers == list(range(10))
+
+
+def test_sound_goes_on_beside_a_still_picture(user, log_in):
+    server = log_in(PulseAudio())
+    with (
+        closing(Player(server, noise=0.1)),
+        recorder.FrameRecorder("a.mp4", audio="system") as video,
+    ):
+        with pytest.raises(recorder.UsageError, match="sound goes by the clock"):
+            video.write(picture(1), time=0)
+        video.write(picture(1))
+        until(lambda: video.frames >= 3)
+    seen, heard = probe("a.mp4")["streams"]
+    assert float(heard["duration"]) == pytest.approx(float(seen["duration"]), abs=0.1)
+
+
+def test_the_screens_settings_do_not_apply(user):
+    user.write_config('audio = "mic"\nsegment = "1m"\nfps = 5\n')
+    with recorder.FrameRecorder("a.mp4") as video:
+        video.write(picture(1), time=0)
+    assert Video("a.mp4").duration == 0.2
+
+
+PROGRAM = """
+import numpy, recorder, sys
+video = recorder.FrameRecorder("a.mp4")
+video.write(numpy.zeros((64, 64), "uint8"))
+video.write(numpy.full((64, 64), 200, "uint8"))
+if sys.argv[1:]:
+    while video.frames < 4:
+        pass
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_program_that_never_closes_it_leaves_all_its_pictures(user, killed):
+    program = user.spawn("-c", PROGRAM, *["wait"] * killed, program=sys.executable, stdin=-1)
+    program.stdout.readline()
+    if killed:
+        program.kill()
+    assert program.wait() == (-9 if killed else 0)
+    assert Video("a.mp4").last.rgb.mean() == pytest.approx(200, abs=2)
