@@ -1,5 +1,6 @@
 """`FrameRecorder`, and through it the outputs that `GLRecorder` has too."""
 
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -86,6 +87,7 @@ def test_segments_are_exact_even_across_a_gap(user):
     parts = [Video(path) for path in sorted(Path("run").glob("*.mp4"))]
     assert [part.duration for part in parts] == pytest.approx([1, 1, 1, 0.6])
     assert [part.numbers for part in parts[1:]] == [[10, 11, 12, 13, 14], [14], [14, 99]]
+    assert recorder.clip("run", "all.mp4").gaps == []
 
 
 def test_a_replay_a_gif_and_a_duration(user):
@@ -98,6 +100,10 @@ def test_a_replay_a_gif_and_a_duration(user):
         write_all(video, 10)
         assert not video.write(picture(10), time=1) and video.reason == "duration"
     assert Video("a.gif").numbers == list(range(10))
+
+    with recorder.FrameRecorder("fast.gif") as video:
+        write_all(video, 60, fps=60)
+    assert Video("fast.gif").duration == pytest.approx(1, abs=0.04)
 
 
 def test_sound_goes_on_beside_a_still_picture(user, log_in):
@@ -136,7 +142,9 @@ if sys.argv[1:]:
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_program_that_never_closes_it_leaves_all_its_pictures(user, killed):
-    program = user.spawn("-c", PROGRAM, *["wait"] * killed, program=sys.executable, stdin=-1)
+    program = user.spawn(
+        "-c", PROGRAM, *["wait"] * killed, program=sys.executable, stdin=subprocess.PIPE
+    )
     program.stdout.readline()
     if killed:
         program.kill()

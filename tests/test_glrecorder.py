@@ -1,5 +1,6 @@
 """`GLRecorder`: in every kind of context, with real toolkits, and in any order of teardown."""
 
+import gc
 import sys
 import threading
 from contextlib import closing
@@ -10,6 +11,7 @@ import pytest
 import recorder
 from recorder.encode.screen import ScreenEncoder
 from recorder.gl.egl import EglContext
+from recorder.gl.inputs import Inputs
 from recorder.gl.ring import Ring
 from rig import card
 from rig.opengl import draw_card
@@ -79,6 +81,15 @@ def test_ffv1_keeps_a_programs_pixels_exactly(context, user):
     assert (recorder.frame_at("a.mkv", 0) == card.picture(320, 180, 1)).all()
 
 
+def test_no_finalizer_runs_while_the_callers_state_is_set_aside(context, user, monkeypatch):
+    seen, read = [], Inputs.read
+    monkeypatch.setattr(Inputs, "read", lambda it: seen.append(gc.isenabled()) or read(it))
+    draw_card(1)
+    with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
+        video.capture(0)
+        assert seen == [False] and gc.isenabled()
+
+
 def test_frames_that_die_with_their_context_are_reported(user, monkeypatch, caplog):
     with closing(EglContext.headless()) as context:
         context.make_current()
@@ -134,6 +145,7 @@ def draw(level):
     target.bind()
     pyglet.gl.glClearColor(level, level, level, 1)
     window.clear()
+    pyglet.text.Label("Its finalizer deletes OpenGL objects.", x=500).draw()
     target.unbind()
     return {"texture": texture} if level < 0.5 else {"framebuffer": target}
 tear_down = window.close
@@ -150,6 +162,7 @@ def draw(level):
 tear_down = context.release
 """,
     "qt": """
+import gc
 import sys
 sys.path.append("/usr/lib/python3/dist-packages")
 from PyQt5 import QtGui, sip

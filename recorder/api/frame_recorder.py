@@ -31,6 +31,11 @@ class FrameRecorder(HostedRecorder):
         if size is not None:
             self._open_at(parsed("size", size, parsers.size))
 
+    @property
+    def dropped(self) -> int:
+        """How many changes the encoder or the disk was too slow for."""
+        return sum(self._pipeline.scheduler.dropped.values()) if self._pipeline else 0
+
     def _open_at(self, size: Size) -> None:
         size = self._encoded_size(size)
         feed = Feed(self._source, [FitFilter(size, padded=self._format == "nv12")])
@@ -51,9 +56,7 @@ class FrameRecorder(HostedRecorder):
             pipeline = self._pipeline
             assert pipeline
             if time is not None:
-                tick = self._tick_for(pipeline, float(time))
-                self._source.show(array)
-                self._offer_at(pipeline, tick, float(time))
+                self._offer_at(pipeline, float(time), lambda: self._source.show(array))
                 return True
             self._source.show(array)
             if self._by_clock is None:

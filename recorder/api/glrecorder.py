@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from recorder.api.hosted import HostedRecorder
@@ -95,13 +96,12 @@ class GLRecorder(HostedRecorder):
             pipeline = self._pipeline
             assert pipeline
             self._source.read = partial(self._inputs.read, **source)
-            now = pipeline.clock()
+            now = monotonic()
             is_seldom, self._captured_at = now - self._captured_at > _SELDOM, now
             with self._guard:
                 self._converter.collect(0)
                 if time is not None:
-                    self._wait_for_room()
-                    self._offer_at(pipeline, self._tick_for(pipeline, float(time)), float(time))
+                    self._offer_at(pipeline, float(time), self._wait_for_room)
                 taken = time is not None or self._offer_now(pipeline, now)
                 self._converter.collect(math.inf if is_seldom else 0)
             return taken

@@ -5,17 +5,20 @@ import logging
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from numbers import Real
+from time import monotonic
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from recorder.config import layers, parsers, paths
+from recorder.config.formats import FORMATS
 from recorder.config.options import Options, parsed
 from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.config.spec import GifSpec
 from recorder.convert.base import Converter
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError, UsageError
@@ -64,7 +67,14 @@ class HostedRecorder:
         self._clock_thread = threading.Thread(target=self._keep_time, name="clock", daemon=True)
         self._by_clock: bool | None = None  # None until the first frame
         self._first_time = self._last_time = -math.inf  # of those that the caller gives
+        self._began = 0.0  # on the monotonic clock
         self._marks, self._closed, self._pid = 0, False, os.getpid()
+
+    def _clock(self) -> float:
+        """Given times move the clock too, so that the footage's dates agree with its times."""
+        if self._by_clock is False:
+            return self._began + self._last_time - self._first_time
+        return monotonic()
 
     def _encoded_size(self, size: Size) -> Size:
         return size.even if self._format == "nv12" else size
@@ -81,7 +91,7 @@ class HostedRecorder:
                 lambda _: None, Warnings(), Watchdog(), self._end_with, replay_memory=memory
             )
             scheduler = Scheduler(spec.timing, subdivision)
-            self._pipeline = Pipeline(spec, size, feed, converter, scheduler, host, cuts_gaps=False)
+            self._pipeline = Pipeline(spec, size, feed, converter, scheduler, host, self._clock)
             parts.callback(self._pipeline.close)
             self._parts.push(parts.pop_all())
         atexit.register(self._close_at_exit)
@@ -127,11 +137,11 @@ class HostedRecorder:
             raise UsageError("give a time with every frame or with none")
         if time is None:
             return not self.reason
-        if not isinstance(time, Real):
+        if not isinstance(time, Real) or not math.isfinite(time):
             raise UsageError(f"time {time!r}: expected a number of seconds")
         if self._spec.audio:
             raise UsageError("sound goes by the clock, so its frames cannot be given a time")
-        if not self._last_time + _CLOSEST_FRAMES * 0.999 <= time < math.inf:
+        if not self._last_time + _CLOSEST_FRAMES * 0.999 <= time:
             raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
         if self._by_clock is not None:
             if time - self._last_time > _LONGEST_STEP:
@@ -142,18 +152,27 @@ class HostedRecorder:
                 self._lifecycle.request_stop(Reason.DURATION)
         return not self.reason
 
-    def _tick_for(self, pipeline: Pipeline, time: float) -> int:
-        """Submits the repeats that must come before a frame at that time."""
-        first = time if self._by_clock is None else self._first_time
-        *repeats, tick = pipeline.scheduler.exactly_at(time - first)
-        pipeline.capture.repeat(repeats)
-        return tick
-
-    def _offer_at(self, pipeline: Pipeline, tick: int, time: float) -> None:
-        pipeline.capture.offer_at(tick)
+    def _offer_at(self, pipeline: Pipeline, time: float, prepare: Callable[[], object]) -> None:
+        """`prepare` makes the source ready, after any repeats of the picture before."""
         if self._by_clock is None:
-            self._by_clock, self._first_time = False, time
+            prepare()
+            pipeline.capture.offer_at(0)
+            self._began = pipeline.run_clock()
+            self._by_clock, self._first_time, self._last_time = False, time, time
+            return
+        slot, before = (self._gif_slot(one) for one in (time, self._last_time))
         self._last_time = time
+        if slot != before:
+            *repeats, tick = pipeline.scheduler.exactly_at(time - self._first_time)
+            pipeline.capture.repeat(repeats)
+            prepare()
+            pipeline.capture.offer_at(tick)
+
+    def _gif_slot(self, time: float) -> float:
+        """A GIF has a highest rate. More frames than that would slow it down."""
+        if not isinstance(self._spec.outputs[0], GifSpec):
+            return time
+        return int((time - self._first_time) * (FORMATS["gif"].max_fps or 1) + 1e-6)
 
     def _begin_by_clock(self, pipeline: Pipeline) -> None:
         pipeline.capture.begin(None)

@@ -30,9 +30,9 @@ from recorder.media.packet import (
 )
 from recorder.media.wall_clock import Anchor, WallClock, read_trailer
 
-# Other formats, such as playlists, can make FFmpeg open further files.
 # Before version 19, PyAV refuses a file with a tag that is not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+# Other formats, such as playlists, can make FFmpeg open further files.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,gif"}
 _USUAL_FPS = Fraction(60)
 _LONGEST_START = 10.0  # from the first frame until the file's clock runs
@@ -79,7 +79,8 @@ class Video:
         # By its descriptor, FFmpeg reads it at full speed and takes no name for a URL.
         os.lseek(file.fileno(), 0, os.SEEK_SET)
         options = _OPEN_OPTIONS | {"fd": str(file.fileno())}
-        return handles.enter_context(av.open("fd:", "r", container_options=options, **_ANY_TAGS))
+        container: InputContainer = av.open("fd:", "r", container_options=options, **_ANY_TAGS)
+        return handles.enter_context(container)
 
     def _opened(self) -> InputContainer:
         self._container = self._container or self._open(self._handles)

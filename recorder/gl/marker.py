@@ -3,7 +3,7 @@
 import ctypes
 import secrets
 
-from recorder.gl.driver import GL, integer
+from recorder.gl.driver import GL, QUICK, integer
 from recorder.gl.state import forget_errors
 from recorder.gl.surface import Surface
 from recorder.gl.windowing import current_context
@@ -32,13 +32,13 @@ class ContextMarker:
             return False
         number, attached = (ctypes.c_float * 1)(), (ctypes.c_int * 1)()
         GL.glGetSamplerParameterfv(self._sampler, GL.GL_TEXTURE_MAX_LOD, number)
+        point = GL.GL_READ_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0
         before = integer(GL.GL_READ_FRAMEBUFFER_BINDING)
         GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._surface.framebuffer)
-        GL.glGetFramebufferAttachmentParameteriv(
-            *(GL.GL_READ_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0),
-            *(GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME, attached),
-        )
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, before)
+        name = GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME
+        QUICK.glGetFramebufferAttachmentParameteriv(*point, name, attached)
+        QUICK.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, before)
+        forget_errors()
         return (number[0], attached[0]) == (self._number, self._surface.texture)
 
     def close(self) -> None:

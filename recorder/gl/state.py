@@ -1,5 +1,6 @@
 """Sets the state that our passes rely on, and puts the caller's back."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -89,6 +90,9 @@ class StateGuard:
         self._undo: list[tuple[Setter, Any]] = []
 
     def __enter__(self) -> None:
+        # A toolkit's finalizer could delete an object that we are about to bind again.
+        self._was_collecting = gc.isenabled()
+        gc.disable()
         forget_errors()
         self._undo = [
             (QUICK.glViewport, integers(GL.GL_VIEWPORT)),
@@ -111,8 +115,10 @@ class StateGuard:
             GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
             undo.append((GL.glPolygonMode, (GL.GL_FRONT_AND_BACK, mode)))
 
-    def __exit__(self, raised: object, *_: object) -> None:
-        if raised:  # The caller's next call must not be blamed for our error.
-            forget_errors()
+    def __exit__(self, *_: object) -> None:
+        forget_errors()  # The caller's next call must not be blamed for an error of ours.
         for setter, arguments in reversed(self._undo):
             setter(*arguments)
+        forget_errors()
+        if self._was_collecting:
+            gc.enable()
