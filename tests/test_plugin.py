@@ -246,3 +246,26 @@ def test_under_pytest_8_3_with_pytest_xvfb_beside_a_wayland_desktop(user, log_in
     report = run_pytest(user, "--record", "failed", "test_it.py", source=BRIEF, path=["old"])
     video = Video("recordings/test_it.py--test_it[2].mp4")
     assert "pytest-8.3" in report and video.size == (800, 600) and 2 in video.numbers
+
+
+CASE = """
+import os, unittest
+from rig.x11 import Painter
+
+class Case(unittest.TestCase):
+    def test_it(self):
+        self.window = Painter(os.environ["DISPLAY"])
+        self.window.draw_card(7)
+        self.fail()
+
+    def tearDown(self):
+        self.window.close()
+"""
+
+
+def test_a_test_cases_failure_is_seen_before_its_teardown(screen, user):
+    Path("test_case.py").write_text(CASE)
+    checkout = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    assert user.spawn("--record=failed", program="pytest", env=checkout).wait() == 1
+    (picture,) = Path("recordings").glob("*.png")
+    assert card.read_counter(np.asarray(Image.open(picture).convert("L"))) == 7

@@ -119,6 +119,7 @@ class CaptionFilter(Filter):
         if event.type == AnnotationType.BUTTON and position and event.fields.get("pressed"):
             ring = _Ring(position, str(event.fields.get("button")), time + _RING_SECONDS)
             self._rings = [*self._rings[1 - _MOST_RINGS :], ring]
+            self._keys = self._keys and self._keys._replace(ends_in_typing=False)
         elif event.type == AnnotationType.MARK:
             self._mark = _Caption((event.label or "")[:_MOST_CHARACTERS], time + _MARK_SECONDS)
         elif event.type == AnnotationType.KEY:

@@ -26,7 +26,8 @@ class TestVideo:
 
     def __init__(self, path: Path, start: Start) -> None:
         self.path, self.picture = path, path.with_suffix(".png")
-        self.failed = False
+        self.failed = False  # in any attempt
+        self.is_failure_noted = False  # in this one
         self.has_picture = self.shows_change = False
         self.problem: str | None = None
         self._start = start
@@ -42,6 +43,7 @@ class TestVideo:
 
     def begin_attempt(self) -> None:
         self._attempts, self._session = self._attempts + 1, None
+        self.is_failure_noted = False
         self.chapter("set-up" if self._attempts == 1 else f"attempt {self._attempts}: set-up")
 
     def follow_display(self) -> bool:
@@ -81,7 +83,7 @@ class TestVideo:
 
     def note_failure(self) -> None:
         """Call it before anything is torn down."""
-        self.failed = True
+        self.failed = self.is_failure_noted = True
         if recording := self._recording:
             time.sleep(_PAINT_SECONDS)
             mode = recording.process.spec.on_disk[0].destination.mode

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +42,15 @@ def _file_name(node_id: str) -> str:
     if name != plain or "/" in node_id.partition("::")[2] or "::" in node_id.partition("[")[2]:
         name += "-" + hashlib.sha256(os.fsencode(node_id)).hexdigest()[:8]
     return name
+
+
+def _noting(video: TestVideo, report: Callable[..., object]) -> Callable[..., object]:
+    def note_and_report(*arguments: object) -> object:
+        if not video.is_failure_noted:
+            video.note_failure()
+        return report(*arguments)
+
+    return note_and_report
 
 
 @dataclass
@@ -138,10 +147,15 @@ class TestVideos:
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        if self.current:
-            self.current.chapter("call")
-        return (yield)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        with ExitStack() as patches:
+            if video := self.current:
+                video.chapter("call")
+                # A TestCase's tearDown runs inside the call. unittest tells the item before that.
+                for name in ("addFailure", "addError"):
+                    if report := getattr(item, name, None):
+                        patches.enter_context(mock.patch.object(item, name, _noting(video, report)))
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -167,7 +181,7 @@ class TestVideos:
         if not (video := self.current):
             return report
         is_last = report.when == "teardown"
-        if report.failed and not is_last:
+        if report.failed and not is_last and not video.is_failure_noted:
             video.note_failure()
         if video.output and (video.failed or self._keep_all):
             report.user_properties.append(("recording", video.output))
