@@ -69,12 +69,8 @@ class HardwareEncoder(FFmpegEncoder):
 
     def close(self) -> list[Packet]:
         """A driver allows only a few sessions, so this one ends now, not at a collection."""
-        try:
-            return super().close()
-        except OutputError:
-            return []  # It holds no frames, so a driver that has died costs nothing here.
-        finally:
-            del self._context
+        del self._context  # It holds no frames, and asking a failed one for them can crash.
+        return []
 
 
 def may_have_vaapi(gpu: Gpu) -> bool:
