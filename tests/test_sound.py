@@ -8,8 +8,17 @@ import numpy as np
 import pytest
 
 from recorder.audio.aligner import Aligner
-from recorder.audio.loop import Mixer
-from rig.sound import TONE, PipeWirePulse, Player, PulseAudio, Sound, pitch_of, worst_click
+from recorder.audio.mixer import Mixer
+from rig.sound import (
+    TONE,
+    PipeWirePulse,
+    Player,
+    PulseAudio,
+    Sound,
+    pitch_of,
+    strength,
+    worst_click,
+)
 from rig.user import family
 from rig.video import Video, probe
 from rig.waiting import paced, until
@@ -280,3 +289,54 @@ def test_the_mixer_leaves_quiet_sound_alone_and_recovers():
     assert mixer.mix([4 * quiet, 4 * quiet]).max() <= 0.9001
     assert 0.2 < mixer.mix([quiet, quiet])[0, 0] < 0.25
     assert (mixer.mix([quiet, quiet]) == 0.5).all()
+
+
+def play(server, user, name, pitch):
+    """A program of that name, which plays until it is killed."""
+    tone = 0.2 * np.sin(2 * np.pi * pitch / 48000 * np.arange(48000 * 30))
+    (path := user.home / f"{pitch}.raw").write_bytes(tone.astype("<f4").tobytes())
+    how = "--raw", "--format=float32le", "--rate=48000", "--channels=1", f"--client-name={name}"
+    return user.spawn(*how, path, program="pacat", env=server.env)
+
+
+def test_one_program_and_nothing_else(x11, server, owned):
+    def strengths(start, end):
+        part = sound.part(start, end)
+        return [round(float(np.median(strength(part, one, 0.1))), 1) for one in (TONE, 1000, 1500)]
+
+    owned(Player(server))
+    started = x11.start("a.mp4", "--audio", "app:web browser")
+    assert "plays nothing yet" in started["notes"][0] and "app:recorder" in started["notes"][0]
+    x11.run_for(0.4)
+    first = play(server, x11.user, "Web Browser", 1000)
+    wait_for_level(x11)
+    assert "audio 'app:Web Browser'" in x11.user.run("sources").stdout
+    play(server, x11.user, "Web Browser", 1500)
+    x11.run_for(1.2)
+    both = x11.status().duration
+    assert server.pactl("list", "short", "sinks").count("\n") == 2  # Nothing was rerouted.
+    first.kill()
+    x11.run_for(1.2)
+    stopped, sound = x11.client.stop(), Sound("a.mp4")
+    assert stopped.notes == [] and strengths(0, 0.3) == [0, 0, 0]
+    assert strengths(both - 0.5, both) == [0, 0.2, 0.2]
+    assert strengths(sound.duration - 0.5, sound.duration) == [0, 0, 0.2]
+
+
+def test_a_programs_sound_is_in_step(x11, server, owned):
+    player = owned(Player(server))
+    x11.start("a.mp4", "--audio", "app:recorder")
+    late = cue(x11, player, [1, 2, 3])
+    x11.client.stop()
+    assert_in_step("a.mp4", late)
+
+
+def test_a_muted_microphone_is_said_and_a_missing_one_refused(x11, server):
+    server.pactl("set-source-mute", "room.monitor", "1")
+    assert "mic is muted" in x11.user.run("start", "a.mp4", "--audio=mic").stderr
+    server.pactl("set-source-mute", "room.monitor", "0")
+    until(lambda: not x11.status().notes)
+    server.unplug("room")
+    until(lambda: x11.status().audio[0].device is None)
+    x11.client.stop()
+    assert "no microphone" in x11.user.error("start", "b.mp4", "--audio=mic")

@@ -4,47 +4,22 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from recorder.audio.listener import Listener
+from recorder.audio.mixer import Mixer
 from recorder.config.spec import AudioSpec
 from recorder.events import Emit
 from recorder.media.packet import SAMPLE_RATE, AudioTrack, Item, Packet, Samples
 from recorder.results import AudioLevel
 from recorder.system.liveness import Watchdog
+from recorder.system.logs import Warnings
 
-_CEILING = 0.9  # Lossy coding overshoots a little.
-_ATTACK, _RELEASE = 1 / (0.005 * SAMPLE_RATE), 1 / (1.5 * SAMPLE_RATE)  # gain a sample
-
-
-class Mixer:
-    """Adds signals together, and turns the sum down for just as long as it would clip."""
-
-    def __init__(self) -> None:
-        self._gain = 1.0
-
-    def mix(self, signals: Sequence[Samples]) -> Samples:
-        if len(signals) == 1:
-            return signals[0]
-        total: Samples = np.sum(signals, axis=0)
-        peaks = np.abs(total).max(axis=0)
-        if self._gain == 1 and peaks.max() <= _CEILING:
-            return total
-        gain, steps = _CEILING / np.maximum(peaks, _CEILING, dtype=float), np.arange(len(peaks))
-        gain[0] = min(gain[0], self._gain + _RELEASE)
-        # The highest curve under those gains that falls and rises no faster than allowed.
-        gain = np.minimum.accumulate((gain + steps * _ATTACK)[::-1])[::-1] - steps * _ATTACK
-        gain = np.minimum.accumulate(gain - steps * _RELEASE) + steps * _RELEASE
-        self._gain = min(1.0, round(float(gain[-1]), 9))
-        total *= gain
-        return total
-
-
-_INTERVAL, _HURRIED_INTERVAL = 0.07, 0.01
+_HURRIED_INTERVAL = 0.01
 _STALL_SECONDS = 0.4  # A device that is later than this counts as silent.
 _FADE = SAMPLE_RATE // 500  # Without a fade at each side, a pause would click.
 _BLOCK = SAMPLE_RATE // 10
@@ -73,10 +48,11 @@ class AudioLoop:
         spec: AudioSpec,
         open_encoder: Callable[[str, int, str], TrackEncoder],
         emit: Emit,
+        warnings: Warnings,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """Opens the devices. Nothing is encoded until `start` and `resume`."""
-        self._listener = Listener(spec.devices, emit)
+        self._listener = Listener(spec.devices, emit, warnings)
         self._clock = clock
         inputs = self._listener.inputs
         groups = [[one] for one in inputs] if spec.separate_tracks else [inputs]
@@ -136,7 +112,7 @@ class AudioLoop:
                     with progress:
                         self._listener.poll()
                         self._catch_up()
-                    if self._finishing.wait(_INTERVAL) and self._spans:
+                    if self._finishing.wait(self._listener.interval) and self._spans:
                         time.sleep(_HURRIED_INTERVAL)
             if self._written:
                 for _, _, encoder in self._tracks:
@@ -147,7 +123,7 @@ class AudioLoop:
 
     def _catch_up(self) -> None:
         now, inputs = self._clock(), self._listener.inputs
-        heard = min((one.aligner.until for one in inputs if one.device), default=-math.inf)
+        heard = min((one.heard_until for one in inputs if one.device), default=-math.inf)
         horizon = min(max(heard, now - _STALL_SECONDS), now - _HURRIED_INTERVAL)
         while self._spans:
             span = self._spans[0]
@@ -159,7 +135,7 @@ class AudioLoop:
                 return
             self._spans.popleft()
         for one in inputs:
-            one.aligner.forget_before(horizon - 1)
+            one.forget_before(horizon - 1)
 
     def _encode(self, span: _Span, count: int, end: float) -> None:
         clock, last = span.zero + self._written / SAMPLE_RATE, (end - span.zero) * SAMPLE_RATE
@@ -168,7 +144,7 @@ class AudioLoop:
             places = self._written + np.arange(count)
             fade = (np.minimum(places - span.first, last - places) / _FADE).clip(0, 1)
         for group, mixer, encoder in self._tracks:
-            samples = mixer.mix([one.aligner.read(clock, count) for one in group])
+            samples = mixer.mix([one.read(clock, count) for one in group])
             for packet in encoder.encode(samples if fade is None else np.float32(fade) * samples):
                 self._write(packet)
         self._written += count

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recorder.config.parsers import APP_PREFIX
 from recorder.errors import CaptureError
 from recorder.media.packet import SAMPLE_RATE, Samples
 from recorder.results import AudioDevice
@@ -20,7 +21,7 @@ NO_AUTOSPAWN = 1
 CONTEXT_READY, CONTEXT_FAILED = 4, 5
 STREAM_READY, STREAM_FAILED = 2, 3
 DONT_MOVE, ADJUST_LATENCY = 0x200, 0x2000
-SOURCE_EVENTS, SERVER_EVENTS = 0x2, 0x80
+SOURCE_EVENTS, SINK_INPUT_EVENTS, SERVER_EVENTS = 0x2, 0x4, 0x80
 FLOAT32LE = 5
 SERVER_DEFAULT = 0xFFFFFFFF
 
@@ -59,6 +60,21 @@ class SourceInfo(ctypes.Structure):
     )
 
 
+class SinkInputInfo(ctypes.Structure):
+    _fields_ = (
+        ("index", c_uint32),
+        ("name", c_char_p),
+        *((name, c_uint32) for name in ("owner", "client", "sink_index")),
+        ("spec", SampleSpec),
+        ("channel_map", c_int * 33),
+        ("volume", c_uint32 * 33),
+        *((name, c_uint64) for name in ("buffer_usec", "sink_usec")),
+        *((name, c_char_p) for name in ("resample_method", "driver")),
+        ("mute", c_int),
+        ("properties", handle),
+    )
+
+
 class TimingInfo(ctypes.Structure):
     _fields_ = (
         ("seconds", ctypes.c_long),
@@ -75,6 +91,7 @@ class TimingInfo(ctypes.Structure):
 
 OnServerInfo = ctypes.CFUNCTYPE(None, handle, POINTER(ServerInfo), handle)
 OnSourceInfo = ctypes.CFUNCTYPE(None, handle, POINTER(SourceInfo), c_int, handle)
+OnSinkInputInfo = ctypes.CFUNCTYPE(None, handle, POINTER(SinkInputInfo), c_int, handle)
 OnEvent = ctypes.CFUNCTYPE(None, handle, c_int, c_uint32, handle)
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -91,6 +108,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "context_errno": (c_int, handle),
     "context_get_server_info": (handle, handle, OnServerInfo, handle),
     "context_get_source_info_list": (handle, handle, OnSourceInfo, handle),
+    "context_get_sink_input_info_list": (handle, handle, OnSinkInputInfo, handle),
+    "proplist_gets": (c_char_p, handle, c_char_p),
+    "stream_set_monitor_stream": (c_int, handle, c_uint32),
     "context_set_subscribe_callback": (None, handle, OnEvent, handle),
     "context_subscribe": (handle, handle, c_int, handle, handle),
     "context_disconnect": (None, handle),
@@ -120,12 +140,33 @@ def load() -> Any:
 
 
 ANSWER_SECONDS = 3.0
+_CARDS = ("alsa_", "bluez_")  # how the names of real outputs begin
+
+
+class Playback(NamedTuple):
+    """One stream that a program plays."""
+
+    number: int
+    names: tuple[str, ...]  # the one that the program gives, and its file's
+
+
+class _Source(NamedTuple):
+    name: str
+    description: str
+    sink: str  # whose monitor it is
+    is_muted: bool
 
 
 class Devices(NamedTuple):
     server: str
     listed: list[AudioDevice]
     by_name: dict[str, str]  # from each name that a user may give, to the source
+    muted: set[str]
+    playing: list[Playback]
+
+    def streams_of(self, name: str) -> set[int]:
+        wanted = name.removeprefix(APP_PREFIX).casefold()
+        return {one.number for one in self.playing if wanted in map(str.casefold, one.names)}
 
 
 def _text(value: bytes | None) -> str:
@@ -146,7 +187,9 @@ class AudioServer:
             os.environ["DISPLAY"] = hidden
         self._outdated, self._asking, self._subscribed = True, False, False
         self._about = "", "", ""
-        self._sources: list[tuple[str, str, str]] = []
+        self._sources: list[_Source] = []
+        self._playing: list[Playback] = []
+        self._on_sink_input = OnSinkInputInfo(self._take_sink_input)
         self._on_event = OnEvent(lambda *_: setattr(self, "_outdated", True))
         self._on_server = OnServerInfo(self._take_server)
         self._on_source = OnSourceInfo(self._take_source)
@@ -165,13 +208,19 @@ class AudioServer:
         if state == CONTEXT_READY and self._outdated and not self._asking:
             if not self._subscribed:
                 pa.context_set_subscribe_callback(context, self._on_event, None)
-                events = SOURCE_EVENTS | SERVER_EVENTS
+                events = SOURCE_EVENTS | SINK_INPUT_EVENTS | SERVER_EVENTS
                 self._forget(pa.context_subscribe(context, events, None, None))
-            self._outdated, self._asking, self._subscribed, self._sources = False, True, True, []
+            self._outdated, self._asking, self._subscribed = False, True, True
+            self._sources, self._playing = [], []
+            self._forget(pa.context_get_sink_input_info_list(context, self._on_sink_input, None))
             self._forget(pa.context_get_server_info(context, self._on_server, None))
             self._forget(pa.context_get_source_info_list(context, self._on_source, None))
             return self.pump()
         return not self._refused and state < CONTEXT_FAILED
+
+    @property
+    def is_asking(self) -> bool:
+        return self._asking
 
     def _forget(self, operation: int | None) -> None:
         if operation:
@@ -183,24 +232,46 @@ class AudioServer:
             name = f"{_text(about.name)} {_text(about.version)}"
             self._about = name, _text(about.default_sink), _text(about.default_source)
 
-    def _take_source(self, _: object, info: Any, end: int, __: object) -> None:
+    def _take_sink_input(self, _: object, info: Any, end: int, __: object) -> None:
         if not end:
-            source = info.contents
-            self._sources.append(
-                (_text(source.name), _text(source.description), _text(source.sink))
-            )
+            keys, stream = (b"application.name", b"application.process.binary"), info.contents
+            names = (_text(self.pa.proplist_gets(stream.properties, key)).strip() for key in keys)
+            self._playing.append(Playback(stream.index, tuple(filter(None, names))))
+
+    def _take_source(self, _: object, info: Any, end: int, __: object) -> None:
+        if end:  # This is the last of the answers.
+            self.devices, self._asking = self._gathered(), False
             return
-        server, default_sink, default_source = self._about
-        # A sink's name stands for its monitor.
-        by_name = {sink: name for name, _, sink in self._sources if sink}
-        by_name |= {name: name for name, _, _ in self._sources}
-        defaults = {"system": by_name.get(default_sink), "mic": by_name.get(default_source)}
-        by_name |= {role: name for role, name in defaults.items() if name}
+        source = info.contents
+        name, description, sink = map(_text, (source.name, source.description, source.sink))
+        is_muted = bool(source.mute) or not any(source.volume[1 : 1 + source.spec.channels])
+        self._sources.append(_Source(name, description, sink, is_muted))
+
+    def _gathered(self) -> Devices:
+        (server, default_sink, default_source), sources = self._about, self._sources
+        descriptions = [one.description for one in sources]
+        by_name = {
+            one.description: one.name for one in sources if descriptions.count(one.description) == 1
+        }
+        by_name |= {one.sink: one.name for one in sources if one.sink}
+        by_name |= {one.name: one.name for one in sources}
+        # With no microphone, a server makes the speakers' monitor its default source.
+        speakers = {
+            one.name for one in sources if one.sink == default_sink or one.sink.startswith(_CARDS)
+        }
+        mic = by_name.get(default_source)
+        defaults = {"system": by_name.get(default_sink), "mic": None if mic in speakers else mic}
+        by_name = {key: name for key, name in (by_name | defaults).items() if key and name}
         listed = [
             AudioDevice(name, description, [role for role in defaults if defaults[role] == name])
-            for name, description, _ in self._sources
+            for name, description, _, _ in sources
         ]
-        self.devices, self._asking = Devices(server, listed, by_name), False
+        programs = {one.names[0]: one.names[-1] for one in self._playing if one.names}
+        listed += [
+            AudioDevice(APP_PREFIX + name, APP_PREFIX + file, []) for name, file in programs.items()
+        ]
+        muted = {one.name for one in sources if one.is_muted}
+        return Devices(server, listed, by_name, muted, self._playing)
 
     def wait_for_devices(self) -> Devices:
         give_up = time.monotonic() + ANSWER_SECONDS
@@ -228,12 +299,12 @@ _OPERATION_RUNNING = 0
 
 
 class Tap:
-    """Reads one device, and says when each stretch of it was heard.
+    """Reads one device or one program's stream, and says when each stretch of it was heard.
 
     The server converts to our rate and to stereo, and may not move us to another device.
     """
 
-    def __init__(self, server: AudioServer, device: str) -> None:
+    def __init__(self, server: AudioServer, device: str | int) -> None:
         self.device = device
         self._pa = pa = server.pa
         spec = SampleSpec(FLOAT32LE, SAMPLE_RATE, 2)
@@ -241,8 +312,11 @@ class Tap:
         fragment = int(_FRAGMENT_SECONDS * _BYTES_A_SECOND)
         buffering = BufferAttr(fragsize=fragment, maxlength=SERVER_DEFAULT)
         flags = DONT_MOVE | ADJUST_LATENCY
+        if self._stream and isinstance(device, int):
+            pa.stream_set_monitor_stream(self._stream, device)
+        source = os.fsencode(device) if isinstance(device, str) else None
         self._refused = not self._stream or pa.stream_connect_record(
-            self._stream, os.fsencode(device), ctypes.byref(buffering), flags
+            self._stream, source, ctypes.byref(buffering), flags
         )
         self._timing_update: int | None = None
         self._linked: bytes | None = None

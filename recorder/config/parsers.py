@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from recorder.media.geometry import MAX_SIDE, Rect, Size
+from recorder.media.geometry import MAX_SIDE, Rect, Scale, Size
 
 MAX_TEXT, MAX_NAME, MAX_DATA = 4096, 200, 32_000
 WINDOW_ID = re.compile(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", re.IGNORECASE)
+ACTIVE_WINDOW, APP_PREFIX = "active", "app:"
 STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"
@@ -187,6 +188,17 @@ def size(value: object) -> Size:
     raise ValueError("expected WxH, such as 1280x720")
 
 
+def size_or_scale(value: object) -> Size | Scale:
+    typed = "" if isinstance(value, list | tuple) else _typed(value)
+    if (match := re.fullmatch(r"(\d{1,5})\s*p", typed)) and 2 <= int(match[1]) <= MAX_SIDE:
+        return Scale(height=int(match[1]))
+    if (match := re.fullmatch(rf"({_NUMBER})\s*%", typed)) and 1 <= float(match[1]) <= 800:
+        return Scale(percent=float(match[1]))
+    if typed and not re.fullmatch(_SIZE, typed):
+        raise ValueError("expected WxH such as 1280x720, a height such as 720p, or 1% to 800%")
+    return size(value)
+
+
 def rect(value: object) -> Rect:
     """From X11's `WxH+X+Y`, or slurp's `X,Y WxH`."""
     typed = _typed(value)
@@ -223,6 +235,10 @@ def quality(value: object) -> int:
 
 def audio_device(value: object) -> str:
     given = name(value)
+    if given.lower().startswith(APP_PREFIX):
+        if not (program := given[len(APP_PREFIX) :].strip()):
+            raise ValueError("expected a program's name after app:, as `recorder sources` lists it")
+        return APP_PREFIX + program
     return {"system": "system", "mic": "mic", "microphone": "mic"}.get(given.lower(), given)
 
 

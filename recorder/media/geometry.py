@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 MAX_SIDE = 16384
 # Each rectangle costs a request or a call, so past this many, neighbours are joined.
 MAX_RECTS = 12
@@ -30,6 +32,20 @@ class Size(NamedTuple):
         scale = min(frame.width / self.width, frame.height / self.height)
         width, height = max(1, round(self.width * scale)), max(1, round(self.height * scale))
         return Rect((frame.width - width) // 2, (frame.height - height) // 2, width, height)
+
+
+class Scale(Struct, frozen=True):
+    """A size that keeps the picture's shape. One of the two is set."""
+
+    height: int | None = None
+    percent: float | None = None
+
+
+def sized(wanted: Size | Scale | None, picture: Size) -> Size:
+    if not isinstance(wanted, Scale):
+        return wanted or picture
+    factor = wanted.height / picture.height if wanted.height else (wanted.percent or 100) / 100
+    return Size(*(min(MAX_SIDE, max(1, round(side * factor))) for side in picture))
 
 
 class Rect(NamedTuple):

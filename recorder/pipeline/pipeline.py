@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -73,9 +72,9 @@ class Pipeline:
         converter: Converter,
         scheduler: Scheduler,
         host: Host,
-        cuts_gaps: bool = True,
+        clock: Callable[[], float] | None = None,
     ) -> None:
-        """Without `cuts_gaps`, any time may pass between two calls, as in a caller's own loop."""
+        """With a `clock` of the caller's, no gap is cut: any time may pass between two calls."""
         self.size, self.converter, self.scheduler = size, converter, scheduler
         self._host = host
         self._discard = False
@@ -83,9 +82,7 @@ class Pipeline:
         self._duration = timing.duration or math.inf
         limit = min(_LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS * (timing.segment or _LONGEST_GAP))
         limit = max(limit, _SHORTEST_GAP)
-        self.clock = (
-            GapClock(limit, self._cut_gap, self._note_step) if cuts_gaps else time.monotonic
-        )
+        self.clock = clock or GapClock(limit, self._cut_gap, self._note_step)
         settings = EncoderSettings(
             *(size, timing.fps, scheduler.time_base, video.quantiser, video.effort),
             frame_ticks=scheduler.frame_ticks,
@@ -97,7 +94,9 @@ class Pipeline:
         # These close in reverse, so that each part has drained into the next before that closes.
         with ExitStack() as parts:
             self.audio = (
-                AudioLoop(spec.audio, AudioEncoder, host.emit, self.clock) if spec.audio else None
+                AudioLoop(spec.audio, AudioEncoder, host.emit, host.warnings, self.clock)
+                if spec.audio
+                else None
             )
             if self.audio:
                 parts.callback(self.audio.close)
