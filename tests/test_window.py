@@ -5,8 +5,9 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-from xcffib.xproto import CW, ConfigWindow
+from xcffib.xproto import CW, Atom, ConfigWindow
 
+import recorder
 from recorder.sources.x11.windows import decode_compound_text
 from rig import card
 from rig.servers import Servers
@@ -218,3 +219,92 @@ def test_the_pointer_on_a_covering_window_is_not_drawn(screen, user, open_window
     assert (shot(user, "--window=card") != card.picture(400, 240)).any()
     owned(Painter(screen.name, (0, 0, 640, 360))).is_shown()
     assert np.array_equal(shot(user, "--window=card"), shot(user, "--window=card", "--no-cursor"))
+
+
+GREEN = np.full((40, 60, 3), (0, 255, 0), np.uint8)
+
+
+def popup_of(window, rect, managed=False, owner=None):
+    """Another window of the same program."""
+    popup, core, root = window.connection.generate_id(), window.core, window.screen.root
+    settings = CW.BackPixel | CW.OverrideRedirect, [0x00FF00, int(not managed)]
+    core.CreateWindow(0, popup, root, *rect, 0, 1, 0, *settings)
+    if owner:
+        core.ChangeProperty(0, popup, Atom.WM_TRANSIENT_FOR, Atom.WINDOW, 32, 1, [owner])
+    with window.at_once():
+        core.MapWindow(popup)
+    return popup
+
+
+def green_in(rgb):
+    rgb = np.asarray(rgb, int)
+    return int(((rgb[..., 1] > 200) & (rgb[..., [0, 2]].max(-1) < 60)).sum())
+
+
+def test_its_menus_and_dialogs_are_in_the_picture_and_no_others(screen, open_window, owned):
+    def green_becomes(pixels):
+        until(lambda: green_in(next(frames).rgb) == pixels)
+
+    window = open_window()
+    with window.at_once():
+        window.put(np.zeros((240, 400, 3), np.uint8))
+    frames = owned(recorder.frames(window=hex(window.window), cursor=False))
+    green_becomes(0)
+    stranger = owned(Painter(screen.name, (200, 200, 60, 40)))
+    with stranger.at_once():
+        stranger.put(GREEN)
+    sibling = popup_of(window, (300, 100, 30, 30), managed=True)
+    popup_of(window, (310, 110, 10, 10), owner=sibling)
+
+    menu = popup_of(window, (150, 150, 60, 40))
+    green_becomes(2400)
+    cover(screen, owned)
+    with window.at_once():
+        window.put(np.zeros((10, 60, 3), np.uint8), drawable=menu)
+    green_becomes(1800)
+    with window.at_once():
+        window.core.DestroyWindow(menu)
+    green_becomes(0)
+    popup_of(window, (500, 300, 50, 50), managed=True, owner=window.window)  # It lies outside.
+    green_becomes(2500)
+
+
+def test_a_mask_on_the_desktop_hides_a_dialog_that_is_moved_into_view(screen, owned):
+    window = owned(Painter(screen.name, (0, 0, 200, 200), True))
+    with window.at_once():
+        window.put(np.zeros((200, 200, 3), np.uint8))
+    popup_of(window, (500, 300, 50, 50), managed=True, owner=window.window)
+    seen = recorder.grab(window=hex(window.window), desktop_mask="50x20+500+300", cursor=False)
+    assert green_in(seen) == 1500
+
+
+TK_MENU = """
+import tkinter
+root = tkinter.Tk()
+root.title("editor"), root.geometry("300x200+0+0")
+root.config(menu=(bar := tkinter.Menu(root)))
+bar.add_cascade(label="File", menu=(file := tkinter.Menu(bar, background="#00ff00")))
+for label in ("Open", "Save"):
+    file.add_command(label=label)
+root.mainloop()
+"""
+
+
+def test_a_real_programs_file_menu(x11):
+    x11.user.spawn("-c", TK_MENU, program="/usr/bin/python3")
+    x11.start("a.mp4", "--window=editor", "--wait=20s", "--input=clicks")
+    x11.desktop.run("xdotool", "mousemove", "15", "12", "click", "1")
+    until(lambda: green_in(recorder.grab(window="editor")) > 1000)
+    x11.run_for(0.3)
+    x11.desktop.run("xdotool", "mousemove", "20", "60", "click", "1")
+    video = x11.stop()
+    assert max(green_in(shot.rgb) for shot in video.shots) > 1000
+    assert [action.type for action in recorder.actions("a.mp4")] == ["click", "click"]
+
+
+def test_the_active_window(x11, open_window):
+    first, _ = open_window("one", 1), open_window("two", 2, (300, 280, 320, 180))
+    x11.desktop.run("xdotool", "windowfocus", "--sync", str(first.window))
+    first.draw_card(1)
+    x11.start("a.mp4", "--window", "active", "--delay", "0.3s")
+    assert x11.stop().numbers == [1]

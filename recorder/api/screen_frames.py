@@ -14,7 +14,7 @@ from recorder.config.options import PICTURE_KEYS, Options
 from recorder.config.resolve import resolve_source
 from recorder.config.spec import SourceSpec, TimingSpec
 from recorder.media.frame import Bytes, Frame, FrameInfo
-from recorder.media.geometry import Rect, Size
+from recorder.media.geometry import Rect, Scale, Size, sized
 from recorder.pipeline.capture import CaptureLoop, screen_feed
 from recorder.pipeline.scheduler import Scheduler
 from recorder.sources.base import SourceEnded
@@ -65,11 +65,11 @@ class _RgbSink:
 
 
 def _frames(
-    spec: SourceSpec, size: Size | None, timing: TimingSpec
+    spec: SourceSpec, size: Size | Scale | None, timing: TimingSpec
 ) -> Generator[ScreenFrame, None, None]:
     with closing(open_source(spec, Warnings())) as source, closing(Wakeup()) as never_set:
         sink = _RgbSink()
-        loop = CaptureLoop(screen_feed(source, size or source.size), Scheduler(timing), sink)
+        loop = CaptureLoop(screen_feed(source, sized(size, source.size)), Scheduler(timing), sink)
         try:
             loop.begin(_FIRST_LOOK_TIMEOUT)
             loop.resume(None)

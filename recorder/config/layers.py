@@ -54,6 +54,16 @@ def session(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     return found
 
 
+def bus_address(environment: Mapping[str, str] = os.environ) -> str:
+    usual = f"unix:path={environment.get('XDG_RUNTIME_DIR', '')}/bus"
+    return environment.get("DBUS_SESSION_BUS_ADDRESS") or usual
+
+
+def is_under_test() -> bool:
+    """A test that runs on somebody's desktop must not pop anything up there."""
+    return any(os.environ.get(name) for name in ("PYTEST_CURRENT_TEST", "CI"))
+
+
 def plain(value: object) -> Any:
     """`value` as JSON can carry it."""
     if isinstance(value, os.PathLike):
@@ -132,7 +142,7 @@ def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
     for key, option in known.items():
         text = os.environ.get(variable := variable_of(key))
         # Empty counts as not set, but never so that more of the screen is recorded.
-        if text is None or not (text.strip() or key in (*TARGETS, *MASKS)):
+        if text is None or not (text.strip() or (option.metavar and key in (*TARGETS, *MASKS))):
             continue
         value: object = text
         if text.strip().lower() in ("false", "off"):

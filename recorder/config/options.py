@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, cast
 from recorder.config import moments, parsers
 from recorder.config.formats import CODEC_OF, FORMATS, VIDEO_CODECS
 from recorder.errors import UsageError
-from recorder.media.geometry import Rect, Size
+from recorder.media.geometry import Rect, Scale, Size
 from recorder.media.levels import InputLevel
 
 MAX_REPEATS = 64
 MASKS = ("mask", "desktop_mask")
 CLIP_FLAGS = {"start": "from", "end": "to"}  # Python cannot have a keyword named `from`.
 # Ways to say what to record, of which one applies.
-TARGETS = ("monitor", "region", "window")
+TARGETS = ("monitor", "region", "window", "select")
 
 
 class Option(NamedTuple):
@@ -116,7 +116,14 @@ class Options:
         parsers.rect, "WxH+X+Y", "One rectangle of the desktop.", topic="picture"
     )
     window: str | None = _option(
-        parsers.name, "ID|TITLE", "One window, whatever covers it.", topic="picture"
+        parsers.name,
+        "ID|TITLE|active",
+        "One window with its menus, whatever covers it.",
+        topic="picture",
+    )
+    select: bool = _switch("Pick a region or a window with the mouse.", topic="beginning")
+    delay: float | None = _option(
+        parsers.duration, "DURATION", "Count down before the first picture.", topic="beginning"
     )
     mask: tuple[Rect, ...] = _option(
         parsers.rect, "WxH+X+Y", "Black this area out. Repeatable.", topic="picture", repeats=True
@@ -147,7 +154,12 @@ class Options:
         "all",
         "foreground",
     )
-    size: Size | None = _option(parsers.size, "WxH", "Scale to fit this frame.", topic="picture")
+    size: Size | Scale | None = _option(
+        parsers.size_or_scale,
+        "WxH|720p|50%",
+        "Scale to fit this frame, height or share.",
+        topic="picture",
+    )
     cursor: bool = _switch("Show the pointer.", True, "picture")
     fps: Fraction = _option(
         parsers.frame_rate,
@@ -205,7 +217,10 @@ class Options:
         parsers.bit_rate, "RATE", "A ceiling for the stream, or else for OUT, such as 6M."
     )
     audio: tuple[str, ...] = _option(
-        parsers.audio_device, "system|mic|NAME", "Record this sound. Repeatable.", repeats=True
+        parsers.audio_device,
+        "system|mic|app:NAME|NAME",
+        "Record this sound. Repeatable.",
+        repeats=True,
     )
     separate_tracks: bool = _switch("One track for each --audio, in place of a mix.")
     duration: float | None = _option(parsers.duration, "DURATION", "End after this much footage.")
@@ -232,6 +247,9 @@ class Options:
     show_input: bool = _switch("Draw the input on the picture: clicks, unless --input says more.")
     overwrite: bool = _switch("Replace OUT if it exists.", topic="file")
     file_mode: int = _option(parsers.file_mode, "MODE", "The file's permissions.", "0600", "file")
+    notify: bool | None = _option(
+        parsers.switch, None, "Desktop notifications. Default: with no terminal."
+    )
     verbose: bool = _switch(_VERBOSE_HELP, topic="any")
 
     @classmethod
@@ -313,7 +331,7 @@ class ClipOptions:
     mask: tuple[Rect, ...] = _option(
         parsers.rect, "WxH+X+Y", "Black this part of the source out. Repeatable.", repeats=True
     )
-    size: Size | None = _as_for_a_recording("size")
+    size: Size | Scale | None = _as_for_a_recording("size")
     fps: Fraction | None = _option(parsers.frame_rate, "N", "At most N frames a second.")
     cfr: bool = _as_for_a_recording("cfr")
     quality: int | None = _option(
@@ -354,14 +372,14 @@ def _keys(*topics: str) -> list[str]:
 DISPLAY_KEYS = ["display", *_keys()]
 PICTURE_KEYS = _keys("picture")
 FILE_KEYS = _keys("file")
-SCREENSHOT_KEYS = _keys("picture", "file")
+SCREENSHOT_KEYS = _keys("picture", "beginning", "file")
 ENCODING_KEYS = _keys("encoding", "file")
 # Also for a program's own frames, but never from stored settings, which are about the screen.
 HOSTED_KEYS = [
     *("audio", "separate_tracks", "duration", "index", "sequence", "stream", "max_bitrate"),
     *("replay", "replay_size", "segment", "keep_size", "keep_for"),
 ]
-START_KEYS = _keys("picture", "file", "encoding", "video")
+START_KEYS = _keys("picture", "beginning", "file", "encoding", "video")
 
 
 def check_keys(given: Iterable[str], known: Iterable[str], origin: str = "") -> None:

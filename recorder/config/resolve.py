@@ -302,6 +302,8 @@ def resolve_source(options: Options) -> SourceSpec:
         cursor=options.cursor,
         fps=options.fps,
         texture=options.capture == "texture",
+        select=options.select,
+        delay=options.delay,
     )
 
 
@@ -337,6 +339,7 @@ def resolve_recording(
         _max_marks(outputs[0], options),
         options.verbose,
         _input(options, outputs),
+        options.notify,
     )
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from recorder.media.geometry import Rect, Size
+from recorder.media.geometry import Rect, Scale, Size
 from recorder.media.levels import InputLevel
 
 
@@ -44,10 +44,12 @@ class SourceSpec(Spec, frozen=True):
     texture: bool = False
     owner: Owner | None = None  # The window must be this command's.
     is_virtual: bool = False
+    select: bool = False
+    delay: float | None = None
 
 
 class VideoSpec(Spec, frozen=True):
-    size: Size | None  # None is the source's
+    size: Size | Scale | None  # None is the source's
     convert: str
     codec: str
     encoder: str | None
@@ -156,6 +158,7 @@ class RecordingSpec(Spec, frozen=True):
     max_marks: int | None
     verbose: bool
     input: InputSpec | None = None
+    notify: bool | None = None  # None shows the tray icon and failures, and False nothing.
     unattended: bool = False  # Nobody waits for its start, so it begins even without its file.
 
     @property
@@ -193,7 +196,7 @@ class ClipSpec(Spec, frozen=True):
     masks: tuple[Rect, ...] = ()
     constant_rate: bool = False
     # Each of the rest is as the source has it, unless it is set.
-    size: Size | None = None
+    size: Size | Scale | None = None
     fps: Fraction | None = None
     quantiser: int | None = None
     codec: str | None = None
@@ -202,6 +205,6 @@ class ClipSpec(Spec, frozen=True):
 
 class ScreenshotSpec(Spec, frozen=True):
     source: SourceSpec
-    size: Size | None
+    size: Size | Scale | None
     destination: Destination
     format: str

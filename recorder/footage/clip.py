@@ -22,6 +22,7 @@ from recorder.footage.render import Renderer, captions_for
 from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps
 from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
+from recorder.media.geometry import sized
 from recorder.outputs.storage import NewFile, write_whole
 from recorder.results import Clip, Gap
 
@@ -112,7 +113,7 @@ def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
     if video.clock and isinstance(moment, moments.Instant | moments.OnClock):
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
-    notes, size = _notes(spec, archive, [span]), spec.size or video.track.size
+    notes, size = _notes(spec, archive, [span]), sized(spec.size, video.track.size)
     captions = captions_for(annotations([span], size, spec), size) if spec.captions else None
     painter = Painter(size, "bgra", spec.masks, captions)
     bgrx, _ = painter.paint(Cursor(video).shot_at(time), span.end - span.start)

@@ -23,7 +23,7 @@ from recorder.footage.shots import Shot, quantiser
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
-from recorder.media.geometry import Rect, Size, without
+from recorder.media.geometry import Rect, Size, sized, without
 from recorder.media.packet import Annotation, AudioTrack, Item, Packet, Tracks, VideoTrack, is_frame
 from recorder.outputs.whole import WholeFile
 
@@ -106,7 +106,7 @@ class Renderer:
     def render(self, budget: Budget | None, progress: Callable[[float], None]) -> Rendered:
         """Raises SizeLimitReached if it does not fit."""
         spec = self._spec
-        size = spec.size or self._main.track.size
+        size = sized(spec.size, self._main.track.size)
         if budget:
             size = Size(*(max(2, round(side * budget.scale)) for side in size))
         size = size.even if input_format(self.codec) == "nv12" else size

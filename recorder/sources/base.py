@@ -34,6 +34,9 @@ def window_place_unknown(who: str) -> UsageError:
 NOT_ANSWERING = "the display does not answer, so its last picture is held"
 
 
+SUSPENDED = "the desktop has suspended the screen sharing, so nothing is recorded until it is back"
+
+
 class NoDisplay(CaptureError):
     """The display does not exist. It may appear later, so callers can retry."""
 
@@ -127,6 +130,7 @@ def pick_monitor(monitors: Sequence[Monitor], wanted: str) -> Monitor:
         [monitor for monitor in monitors if monitor.name == wanted],
         [monitor for monitor in monitors if monitor.name.lower() == wanted.lower()],
         [numbered[wanted]] if wanted in numbered else [],
+        [monitor for monitor in monitors if monitor.primary and wanted.lower() == "primary"],
     ):
         if len(found) == 1:
             return found[0]

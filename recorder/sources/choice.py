@@ -1,7 +1,9 @@
 """Chooses the way to a display, and opens the source for it."""
 
 import logging
+import math
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -10,11 +12,13 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from recorder.config.parsers import ACTIVE_WINDOW
 from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError
+from recorder.errors import CaptureError, UsageError
 from recorder.media.levels import InputLevel
 from recorder.results import Sources
 from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
+from recorder.sources.selection import selected_on_wlroots, selected_on_x11
 from recorder.system.liveness import DISPLAY_DEADLINE, Hung, Watchdog
 from recorder.system.logs import Warnings
 
@@ -25,12 +29,27 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 PORTAL = "portal"
 _RETRY_SECONDS = 0.1
+_COUNTED_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
+def _listens(wayland_display: str) -> bool:
+    path = os.path.join(os.environ.get("XDG_RUNTIME_DIR", ""), wayland_display)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        try:
+            probe.connect(path)
+        except OSError as error:  # Any other error must not make us record another display.
+            return not isinstance(error, FileNotFoundError | ConnectionRefusedError)
+    return True
+
+
 def _display(spec: SourceSpec) -> str:
+    wayland, x11 = os.environ.get("WAYLAND_DISPLAY"), os.environ.get("DISPLAY")
+    if wayland and x11 and not spec.display and not _listens(wayland):
+        log.info("WAYLAND_DISPLAY is left over from an earlier session, so DISPLAY applies")
+        wayland = None
     # Wayland comes first. Beside it, DISPLAY is Xwayland, whose root window is black.
-    if name := spec.display or os.environ.get("WAYLAND_DISPLAY") or os.environ.get("DISPLAY"):
+    if name := spec.display or wayland or x11:
         return name
     raise NoDisplay(
         "there is no display to record: set WAYLAND_DISPLAY or DISPLAY, give --display, "
@@ -78,11 +97,15 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
         from recorder.sources.x11.source import X11Source
 
         log.info("source: X11, because the display is %s", display)
+        if spec.select:
+            spec = selected_on_x11(spec, display, cancel)
         return _in_bounded_time(display, partial(X11Source, display, spec, warnings), cancel)
 
     from recorder.sources.wayland.desktop import Desktop
     from recorder.sources.wayland.source import WaylandSource, can_copy
 
+    if spec.window == ACTIVE_WINDOW:
+        raise UsageError("Wayland does not say which window is active: use --select")
     with ExitStack() as undo:
         name = os.environ.get("WAYLAND_DISPLAY") if display == PORTAL else display
         desktop = undo.enter_context(closing(Desktop(name))) if name else None
@@ -95,6 +118,8 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
             )
         elif copier := can_copy(desktop):
             log.info("source: %s, because %s offers it", copier.PROTOCOL, display)
+            if spec.select:
+                spec = selected_on_wlroots(spec, display, cancel)
             source = WaylandSource(desktop, copier, spec, warnings)
         else:
             source = _open_portal(
@@ -107,10 +132,10 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
 def _open_portal(
     desktop: "Desktop | None", spec: SourceSpec, warnings: Warnings, cancel: CancelToken, why: str
 ) -> ScreenSource:
-    from recorder.sources.portal.source import PortalSource
+    from recorder.sources.portal.resuming import ResumingSource
 
     log.info("source: the ScreenCast portal, because %s", why)
-    return PortalSource(desktop, spec, warnings, cancel)
+    return ResumingSource(desktop, spec, warnings, cancel)
 
 
 def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
@@ -126,12 +151,31 @@ def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) 
             cancel.wait(_RETRY_SECONDS)
 
 
+def _count_down(seconds: float, cancel: CancelToken) -> None:
+    end = time.monotonic() + seconds
+    cancel.announce(f"the delay: {math.ceil(seconds)} s")
+    while (left := end - time.monotonic()) > 0:
+        if left <= _COUNTED_SECONDS:
+            cancel.announce(f"the delay: {math.ceil(left)} s")
+        cancel.wait(left % 1 or 1)
+
+
 def open_source(
     spec: SourceSpec, warnings: Warnings, cancel: CancelToken | None = None
 ) -> ScreenSource:
     """Waits for the display or the window if the spec says so."""
     with closing(cancel or CancelToken()) as cancel:
+        # Any dialog or error comes before the count, but the active window is the one after it.
+        counts_first = spec.window == ACTIVE_WINDOW
+        if spec.delay and counts_first:
+            _count_down(spec.delay, cancel)
         source = _open_when_there(spec, warnings, cancel)
+        if spec.delay and not counts_first:
+            with ExitStack() as undo:
+                undo.callback(source.close)
+                _count_down(spec.delay, cancel)
+                source.poll(time.monotonic())
+                undo.pop_all()
     log.info("source: %s, %s", source.description, source.size)
     wanted = spec.window_masks if spec.window else spec.masks
     if len(source.masks) < len(wanted):
@@ -144,8 +188,8 @@ def open_texture_source(source: ScreenSource, spec: SourceSpec, warnings: Warnin
     try:
         if not source.x_display:
             raise CaptureError("only X11 has pixmaps")
-        if spec.window:
-            raise CaptureError("a window cannot go to a texture")
+        if spec.window or spec.select:
+            raise CaptureError("a window or a selection cannot go to a texture")
         from recorder.sources.x11.source import X11Source
         from recorder.sources.x11.texture import open_texture_backend
 

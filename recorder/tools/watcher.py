@@ -12,7 +12,7 @@ from recorder.filters.base import Filter
 from recorder.filters.fit import FitFilter
 from recorder.filters.pointer import PointerFilter
 from recorder.media.frame import Bytes, Frame
-from recorder.media.geometry import Size, joined
+from recorder.media.geometry import Scale, Size, joined, sized
 from recorder.pipeline.capture import Feed
 from recorder.sources.base import NOT_ANSWERING
 from recorder.sources.choice import open_source
@@ -46,10 +46,14 @@ class _ChangeWatch(Filter):
 class Watcher:
     """One thread at a time may use it."""
 
-    def __init__(self, spec: SourceSpec, size: Size | None) -> None:
+    def __init__(self, spec: SourceSpec, size: Size | Scale | None) -> None:
         self._warnings, self._watch = Warnings(), _ChangeWatch()
         self._source = open_source(spec, self._warnings)
-        filters = [self._watch, PointerFilter(), *([FitFilter(size)] if size else [])]
+        filters = [
+            self._watch,
+            PointerFilter(),
+            *([FitFilter(sized(size, self._source.size))] if size else []),
+        ]
         self._feed = Feed(self._source, filters)
 
     def close(self) -> None:

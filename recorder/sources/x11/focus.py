@@ -20,6 +20,7 @@ class Scope(NamedTuple):
     masks: tuple[Rect, ...]  # in the area
     top_level: int | None  # the child of the root that holds the recorded window
     is_everything: bool
+    popups: tuple[int, ...] = ()  # the top levels of its menus and dialogs
 
 
 class Windows:
@@ -58,7 +59,7 @@ class Windows:
     def position(self, x: int, y: int, scope: Scope) -> tuple[int, int] | None:
         """That point of the desktop in the picture, if the picture shows it."""
         with contextlib.suppress(xcffib.Error):
-            if scope.top_level and self._top_level_at(x, y) != scope.top_level:
+            if scope.top_level and self._top_level_at(x, y) not in (scope.top_level, *scope.popups):
                 return None
             x, y = self._in_picture(self._root, x, y, scope)
             is_masked = any(mask.has_point(x, y) for mask in scope.masks)

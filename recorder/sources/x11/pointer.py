@@ -61,7 +61,7 @@ class PointerTracker:
             request(Request.QUERY_POINTER, 0, struct.pack("=I", one))
             for one in (window, server.root)
         ]
-        self.frame: int | None = None  # If set, the pointer counts only inside this top-level.
+        self.frames: tuple[int, ...] = ()  # If any, the pointer counts only in these top levels.
         self._hide_count = server.atom("XFixesCursorHideCount")
         self._hidden, self._hiding_checked_at = False, -math.inf
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
@@ -83,7 +83,7 @@ class PointerTracker:
             self.next_query = 0.0
 
     def request(self) -> list[int]:
-        queries = self._queries if self.frame else self._queries[:1]
+        queries = self._queries if self.frames else self._queries[:1]
         return [self._server.wire.send(query) for query in queries]
 
     def collect(self, sequences: list[int], now: float, animating: bool = False) -> Exchange[None]:
@@ -94,7 +94,7 @@ class PointerTracker:
         (on_this_screen, _, root_x, root_y, x, y), *from_root = replies
         if (root_x, root_y) != self._parked_at:
             self._parked_at = None
-        on_another_window = any(child != self.frame for _, child, *_ in from_root)
+        on_another_window = any(child not in self.frames for _, child, *_ in from_root)
         position = (x, y) if on_this_screen and not (on_another_window or self._parked_at) else None
         if position != self._position:
             self._position, self._moved_at, self.changed = position, now, True

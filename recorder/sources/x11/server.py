@@ -53,7 +53,9 @@ class Event(IntEnum):
     MAP_NOTIFY = 19
     REPARENT_NOTIFY = 21
     CONFIGURE_NOTIFY = 22
+    PROPERTY_NOTIFY = 28
     GENERIC_EVENT = 35
+    OTHER_WINDOW = 256  # This is ours: see `Wire.events`.
 
 
 # The minor opcodes of extensions.
@@ -95,6 +97,7 @@ SYNC = request(Request.GET_INPUT_FOCUS)  # Its reply says that all before it has
 
 class Wire:
     def __init__(self, connection: Any, display: str) -> None:
+        self.subject: int | None = None  # the one window that is recorded
         self._connection = connection._conn
         self._display = display
         self._descriptor = connection.get_file_descriptor()
@@ -153,10 +156,14 @@ class Wire:
             return result
 
     def events(self) -> list[int]:
-        """The type of each event that has come."""
+        """The type of each event that has come. One type stands for changes to other windows."""
         types = []
         while event := _lib.xcb_poll_for_event(self._connection):
-            types.append(event.response_type & _EVENT_TYPE_BITS)
+            type = event.response_type & _EVENT_TYPE_BITS
+            if self.subject and Event.DESTROY_NOTIFY <= type <= Event.CONFIGURE_NOTIFY:
+                told, about = event.pad[0], event.pad[1]
+                type = type if told == about == self.subject else Event.OTHER_WINDOW
+            types.append(type)
             xcffib.c_free(event)
         self._check()
         return types

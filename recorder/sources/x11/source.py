@@ -79,7 +79,7 @@ class X11Source:
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
             self._target = (
-                WindowTarget(server, spec.window, bool(spec.masks), spec.owner)
+                WindowTarget(server, spec.window, spec.masks, spec.owner)
                 if spec.window
                 else ScreenTarget(server, spec)
             )
@@ -126,8 +126,13 @@ class X11Source:
         self._drawn: list[Rect] = []  # the damage at the last grab
         self._repeats_until = 0.0
         self._grab_all_next()
+        has_waited = False  # for a menu that was covered to draw
         while True:
             self._paint(self._wire.finish(self._take_grab(now := time.monotonic())), now)
+            if self._view.outdated_at < math.inf and not has_waited:
+                time.sleep(max(0.0, self._view.outdated_at - now))
+                self._reconfigured = has_waited = True
+                continue
             if not self._view.held_until:
                 return
             if self._view.held_until == math.inf:
@@ -150,7 +155,13 @@ class X11Source:
         """Any thread may ask."""
         target, view, masks = self._target, self._view, tuple(self._masks())
         is_everything = self._is_whole_desktop and not masks
-        return Scope(target.window, view.area, masks, target.frame, is_everything)
+        return Scope(
+            target.window, view.area, masks, target.frame, is_everything, self._popup_frames()
+        )
+
+    def _popup_frames(self) -> tuple[int, ...]:
+        """Of those that are shown where they really are, so that the pointer fits them."""
+        return tuple(popup.top_level for popup in self._view.popups if not popup.is_moved)
 
     def fileno(self) -> int:
         return self._server.socket.fileno()
@@ -160,12 +171,14 @@ class X11Source:
         if self._exchange and not self._advance(0):
             return math.inf
         self._read_events()
+        if now >= self._view.outdated_at:
+            self._dirty = self._reconfigured = True
         if now < self._view.held_until and not self._reconfigured:
             return self._view.held_until
         if self._grab or self._needs_grab(now):
             return now
         if not tracker:
-            return self._next_check
+            return min(self._next_check, self._view.outdated_at)
         if now >= tracker.next_query:
             self._exchange = tracker.collect(tracker.request(), now)
             if not self._advance(_USUAL_TIMEOUT):
@@ -173,7 +186,7 @@ class X11Source:
             self._read_events()  # Those that came with the reply are no longer on the socket.
         if self._dirty or tracker.changed:
             return now
-        return min(self._next_check, max(tracker.next_query, now + 1e-4))
+        return min(self._next_check, self._view.outdated_at, max(tracker.next_query, now + 1e-4))
 
     def capture(self, now: float, timeout: float | None = None) -> Frame:
         afresh = timeout is not None
@@ -280,6 +293,8 @@ class X11Source:
 
     def _grab_changes(self, visible: Rect, now: float) -> Exchange[_Grab | None]:
         """Grabs what may have changed, all at one instant. None if the view no longer exists."""
+        if self._view.popups:  # Damage says only where the window itself has changed.
+            self._grab_all_next()
         if now >= self._next_check or now < self._polling_until:
             wanted = [visible]
         else:  # An animation redraws the same place, and guessing that saves a round trip.
@@ -315,7 +330,7 @@ class X11Source:
         """The result is the images, and all that was drawn before they were taken."""
         damage, tracker = self._damage, self._tracker if with_pointer else None
         if tracker:
-            tracker.frame = self._target.frame
+            tracker.frames = (frame, *self._popup_frames()) if (frame := self._target.frame) else ()
         # The batch leaves in one write, so the server is never held while we are stopped.
         if hold := bool(rects and (damage or self._desktop_masks)):
             self._wire.send(GRAB_SERVER, void=True)
@@ -324,6 +339,9 @@ class X11Source:
         origin_sequence = self._wire.send(self._ask_origin) if self._desktop_masks else 0
         if border := self._view.border:
             rects = [rect.moved(border, border) for rect in rects]
+        if self._view.popups and isinstance(self._target, WindowTarget):
+            with self._server.talking():
+                self._target.draw_popups()
         sequences = self._grabber.request(self._view.drawable, rects)
         if hold:
             self._wire.send(UNGRAB_SERVER, void=True)
@@ -368,6 +386,11 @@ class X11Source:
             self._warnings.add(_POLLING_WARNING)
         elif now + _ANIMATION_GAP >= self._polling_until:
             self._warnings.remove(_POLLING_WARNING)
+
+
+def root_of(display: str) -> tuple[int, Rect]:
+    with closing(Server(display)) as server, server.talking():
+        return server.root, desktop_of(server)
 
 
 def describe(display: str) -> results.Sources:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import xcffib
-from xcffib import composite, xproto
+from xcffib import xproto
 
 from recorder.config.spec import Owner, SourceSpec
 from recorder.errors import CaptureError
-from recorder.media.geometry import Rect, clipped
+from recorder.media.geometry import Rect, Size
 from recorder.results import Reason
 from recorder.sources.base import (
     Monitor,
@@ -21,8 +21,10 @@ from recorder.sources.base import (
     pick_monitor,
     window_place_unknown,
 )
+from recorder.sources.x11.popups import Popup, Popups
+from recorder.sources.x11.redirect import redirect
 from recorder.sources.x11.server import Event, Server
-from recorder.sources.x11.windows import find_window, visible_area
+from recorder.sources.x11.windows import find_window, top_level_of, visible_area
 
 
 class View(NamedTuple):
@@ -31,6 +33,8 @@ class View(NamedTuple):
     visible: Rect | None  # the part of `area` that exists now; the rest is black
     border: int = 0  # around a window, in its pixmap
     held_until: float = 0.0  # Until then the canvas keeps its picture.
+    popups: tuple[Popup, ...] = ()
+    outdated_at: float = math.inf  # when to locate it again, even with no event
 
 
 def desktop_of(server: Server) -> Rect:
@@ -115,13 +119,15 @@ class WindowTarget:
             Event.MAP_NOTIFY,
             Event.REPARENT_NOTIFY,
             Event.CONFIGURE_NOTIFY,
+            Event.OTHER_WINDOW,
+            Event.PROPERTY_NOTIFY,
         ]
     )
 
     def __init__(
-        self, server: Server, wanted: str, has_desktop_masks: bool, owner: Owner | None
+        self, server: Server, wanted: str, desktop_masks: tuple[Rect, ...], owner: Owner | None
     ) -> None:
-        if has_desktop_masks and _is_rootless_xwayland(server):
+        if desktop_masks and _is_rootless_xwayland(server):
             raise window_place_unknown("Xwayland")
         if not (server.composite and server.xfixes):
             raise CaptureError(f"display {server.display} lacks Composite or XFIXES for --window")
@@ -138,13 +144,12 @@ class WindowTarget:
         server.core.ChangeWindowAttributes(self.window, xproto.CW.EventMask, [events])
         self._outdated = False  # This is set when the server has given the window another pixmap.
         self._painted_at = 0.0
+        server.wire.subject = self.window
+        self._popups = Popups(server, self.window, desktop_masks) if server.damage else None
         self.frame: int | None = None  # The pointer is on the window only while it is in this.
         with self._server_held():
-            hidden = self._hidden_parts()
-            server.composite.RedirectWindow(self.window, composite.Redirect.Automatic)
+            hidden = redirect(server, self.window)
             self._shown = self._newest = self._name_pixmap()
-            for rect in hidden:
-                self._wipe_if_copied(rect)
             unpainted = self._look_at(hidden)
         if hidden:
             self._wait_for_repaint(hidden, unpainted)
@@ -163,13 +168,6 @@ class WindowTarget:
         pixmap, border = self._shown.drawable, self._shown.border
         return [self._server.image(pixmap, part.moved(border, border)) for part in parts]
 
-    def _top_level(self) -> int:
-        """The child of the root that holds the window: its frame, or itself."""
-        window = self.window
-        while (parent := self._server.core.QueryTree(window).reply().parent) != self._server.root:
-            window = parent
-        return window
-
     @contextlib.contextmanager
     def _server_held(self) -> Iterator[None]:
         self._server.core.GrabServer()
@@ -182,7 +180,8 @@ class WindowTarget:
             self._server.connection.flush()
 
     def notice(self, event: int) -> None:
-        self._outdated |= event != Event.CONFIGURE_NOTIFY
+        same_pixmap = Event.CONFIGURE_NOTIFY, Event.OTHER_WINDOW, Event.PROPERTY_NOTIFY
+        self._outdated |= event not in same_pixmap
 
     def locate(self) -> View:
         """A new pixmap begins as a copy of the screen there, so the program gets time to draw."""
@@ -191,15 +190,28 @@ class WindowTarget:
             if core.GetWindowAttributes(self.window).reply().map_state != xproto.MapState.Viewable:
                 self._outdated = True
                 return self._shown._replace(held_until=math.inf)
-            self.frame = self._top_level()
+            self.frame = top_level_of(self._server, self.window)
             if self._outdated or self._shape() != self._newest_shape:
                 core.FreePixmap(self._newest.drawable)
                 self._newest, self._outdated = self._name_pixmap(), False
                 self._painted_at = time.monotonic() + _REPAINT_SECONDS
-        if time.monotonic() < self._painted_at:
-            return self._shown._replace(held_until=self._painted_at)
-        self._shown = self._newest
-        return self._shown
+            if time.monotonic() < self._painted_at:
+                return self._shown._replace(held_until=self._painted_at)
+            self._shown = self._newest
+            return self._with_popups(self._shown)
+
+    def _with_popups(self, view: View) -> View:
+        if not (popups := self._popups):
+            return view
+        popups.update(view.area)
+        if popups.shown:
+            size = Size(view.area.right + view.border, view.area.bottom + view.border)
+            view = view._replace(drawable=popups.pixmap(size, self.visual), popups=popups.shown)
+        return view._replace(outdated_at=popups.next_due)
+
+    def draw_popups(self) -> None:
+        assert self._popups
+        self._popups.compose(self._shown.drawable, self._shown.border)
 
     def _measure(self) -> tuple[Rect, int]:
         return visible_area(self._server, self.window)
@@ -213,23 +225,3 @@ class WindowTarget:
         pixmap, (area, border) = self._server.connection.generate_id(), self._measure()
         self._server.composite.NameWindowPixmapChecked(self.window, pixmap).check()
         return View(pixmap, area, area, border)
-
-    def _hidden_parts(self) -> list[Rect]:
-        server, region = self._server, self._server.connection.generate_id()
-        server.composite.CreateRegionFromBorderClip(region, self.window)
-        server.xfixes.InvertRegion(region, xproto.RECTANGLE.synthetic(*self._measure()[0]), region)
-        found = server.xfixes.FetchRegion(region).reply().rectangles
-        server.xfixes.DestroyRegion(region)
-        return [Rect(part.x, part.y, part.width, part.height) for part in found]
-
-    def _wipe_if_copied(self, part: Rect) -> None:
-        """Where a window has no background, what covers it stays in its pixmap until it draws."""
-        server, pixmap, border = self._server, self._shown.drawable, self._shown.border
-        corner = server.core.TranslateCoordinates(self.window, server.root, 0, 0).reply()
-        for on_screen in clipped([part.moved(corner.dst_x, corner.dst_y)], desktop_of(server)):
-            inside = on_screen.moved(border - corner.dst_x, border - corner.dst_y)
-            if server.image(pixmap, inside) == server.image(server.root, on_screen):
-                pen = server.connection.generate_id()
-                server.core.CreateGC(pen, pixmap, xproto.GC.Foreground, [0])
-                server.core.PolyFillRectangle(pixmap, pen, 1, [xproto.RECTANGLE.synthetic(*inside)])
-                server.core.FreeGC(pen)

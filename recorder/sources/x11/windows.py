@@ -12,7 +12,7 @@ import xcffib
 import xcffib.res
 from xcffib import xproto
 
-from recorder.config.parsers import WINDOW_ID
+from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
 from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
@@ -21,6 +21,7 @@ from recorder.sources.x11.server import Server
 
 _MAX_TITLE_WORDS = 1024  # of four bytes
 _MAX_LISTED = 20
+_POINTER_ROOT = 1  # The focus is on whichever window the pointer is in.
 # The character sets of X's Compound Text, by the last byte of the escape sequence that picks one.
 _ISO_8859_PARTS = dict(zip(b"ABCDLGFHMVTY_bf", (*range(1, 12), *range(13, 17)), strict=True))
 _DOUBLE_BYTE = {ord("A"): "gb2312", ord("B"): "euc_jp", ord("C"): "euc_kr"}
@@ -155,8 +156,38 @@ def _belongs_to(pid: int | None, owner: Owner) -> bool:
     return pid == owner.pid
 
 
+def top_level_of(server: Server, window: int) -> int:
+    """The child of the root that holds the window: its frame, or itself."""
+    while (parent := server.core.QueryTree(window).reply().parent) != server.root:
+        window = parent
+    return window
+
+
+def _active_window(server: Server) -> int:
+    if named := window_list(server, server.root, server.atom("_NET_ACTIVE_WINDOW")):
+        if named[0]:
+            return named[0]
+    elif (focus := server.core.GetInputFocus().reply().focus) not in (
+        0,
+        _POINTER_ROOT,
+        server.root,
+    ):
+        return top_level_of(server, focus)
+    elif focus == _POINTER_ROOT and (under := server.core.QueryPointer(server.root).reply().child):
+        return int(under)
+    raise NoWindow("no window is active")
+
+
+def window_list(server: Server, window: int, atom: int) -> list[int]:
+    """The windows that a property names."""
+    found = server.core.GetProperty(False, window, atom, xproto.Atom.WINDOW, 0, 1 << 16).reply()
+    return list(found.value.to_atoms()) if found.value_len else []
+
+
 def find_window(server: Server, wanted: str, owner: Owner | None) -> tuple[int, str | None]:
     """Returns its id and its title. With an `owner`, only that command's windows count."""
+    if wanted == ACTIVE_WINDOW:
+        wanted = hex(_active_window(server))
     if number := WINDOW_ID.fullmatch(wanted):
         window = int(number[1], 16) if number[1] else int(wanted)
         with contextlib.suppress(xcffib.Error):

@@ -1,0 +1,63 @@
+"""Lets the user pick what to record with the mouse, through slop on X11 or slurp on wlroots."""
+
+import os
+import shutil
+import subprocess
+
+from msgspec.structs import replace
+
+from recorder.config import parsers
+from recorder.config.spec import SourceSpec
+from recorder.errors import CaptureError
+from recorder.media.geometry import Rect
+from recorder.results import Reason
+from recorder.sources.base import CancelToken, SourceEnded
+
+_CHECK_SECONDS = 1.0
+
+
+def _ask(command: list[str], environment: dict[str, str], cancel: CancelToken) -> str:
+    tool = command[0]
+    if not shutil.which(tool):
+        raise CaptureError(f"--select needs {tool} here: sudo apt install {tool}")
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | environment,
+    ) as picker:
+        assert picker.stdout
+        try:
+            cancel.announce("your selection with the mouse")
+            while not cancel.wait(_CHECK_SECONDS, [picker.stdout.fileno()]):
+                pass
+        except BaseException:
+            picker.kill()
+            raise
+        answer, complaint = (said.decode(errors="replace").strip() for said in picker.communicate())
+    if not picker.returncode:
+        return answer
+    if not complaint or "cancel" in complaint.lower():
+        raise SourceEnded(Reason.REFUSED, "the selection was cancelled")
+    raise CaptureError(f"{tool} failed: {complaint}")
+
+
+def selected_on_x11(spec: SourceSpec, display: str, cancel: CancelToken) -> SourceSpec:
+    """A click picks a window, and a drag a region."""
+    from recorder.sources.x11.source import root_of
+
+    root, desktop = root_of(display)
+    answer = _ask(
+        ["slop", "--noopengl", "--format", "%i %x %y %w %h"], {"DISPLAY": display}, cancel
+    )
+    window, *sides = map(int, answer.split())
+    if window not in (0, root):
+        return replace(spec, select=False, window=hex(window))
+    return replace(spec, select=False, region=Rect(*sides).overlap(desktop) or Rect(*sides))
+
+
+def selected_on_wlroots(spec: SourceSpec, display: str, cancel: CancelToken) -> SourceSpec:
+    """A click picks an output, and a drag a region."""
+    answer = _ask(["slurp", "-o"], {"WAYLAND_DISPLAY": display}, cancel)
+    return replace(spec, select=False, region=parsers.rect(answer))
