@@ -84,6 +84,14 @@ class DisplayBack(Event, frozen=True):
     pass
 
 
+class ShareSuspended(Event, frozen=True):
+    pass
+
+
+class ShareBack(Event, frozen=True):
+    pass
+
+
 class Redrawn(Event, frozen=True):
     cause: str
 

@@ -14,7 +14,7 @@ from rig.user import User
 from rig.wayland import Sway
 from rig.x11 import Xvfb
 
-collect_ignore = ["drivers"]  # `make test-drivers` names them.
+collect_ignore = ["drivers", "gnome"]  # Each has a make target of its own.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

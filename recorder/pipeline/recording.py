@@ -17,6 +17,7 @@ from recorder.convert.choice import open_converter
 from recorder.encode.png import encode_png
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
+from recorder.media.geometry import sized
 from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
 from recorder.outputs.storage import write_whole
@@ -25,7 +26,7 @@ from recorder.pipeline.pipeline import Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
-from recorder.sources.base import NOT_ANSWERING, CancelToken, ScreenSource
+from recorder.sources.base import NOT_ANSWERING, SUSPENDED, CancelToken, ScreenSource
 from recorder.sources.choice import open_input, open_source, open_texture_source
 from recorder.system import liveness
 from recorder.system.logs import Warnings
@@ -73,6 +74,7 @@ class Recording:
         self._commands = queue.SimpleQueue()
         self._commands_lock = threading.Lock()  # Nothing may be queued after the last is run.
         self._marks = 0  # The thread that takes the supervisor's requests owns this.
+        self._is_suspended = False  # The render thread owns this.
         # The render thread sets these once.
         self._source: ScreenSource | None = None
         self._pipeline: Pipeline | None = None
@@ -265,7 +267,7 @@ class Recording:
         spec, warnings = self._spec, self._host.warnings
         format = input_format(spec.video.codec)
         padded = format == "nv12"
-        size = spec.video.size or source.size
+        size = sized(spec.video.size, source.size)
         size = size.even if padded else size
         converter = open_converter(
             spec.video.convert, format, size, source.x_display, warnings, self._host.emit
@@ -321,6 +323,12 @@ class Recording:
             if (NOT_ANSWERING in self._host.warnings) != is_frozen:
                 is_frozen = not is_frozen
                 self._host.emit(events.DisplayFrozen() if is_frozen else events.DisplayBack())
+            if (SUSPENDED in self._host.warnings) != self._is_suspended:
+                self._is_suspended = not self._is_suspended
+                self._run_or_hold(pipeline, self._lifecycle.phase.state)
+                self._host.emit(
+                    events.ShareSuspended() if self._is_suspended else events.ShareBack()
+                )
             if pipeline.scheduler.was_held_up:
                 self._host.warnings.add(_HELD_UP)
             self._run_commands()
@@ -338,15 +346,21 @@ class Recording:
         self._lifecycle.enter(state)
         self._host.emit(event)
 
+    def _run_or_hold(self, pipeline: Pipeline, state: State) -> None:
+        """Time with no share is left out as a pause is, so that a replay keeps its footage."""
+        holds = state == State.PAUSED or self._is_suspended
+        if holds != pipeline.scheduler.timeline.paused:
+            (pipeline.pause if holds else pipeline.resume)(_LOOK_TIMEOUT)
+
     def _pause(self, pipeline: Pipeline) -> RecordingStatus:
         if self._lifecycle.phase.state == State.RECORDING:
-            pipeline.pause(_LOOK_TIMEOUT)
+            self._run_or_hold(pipeline, State.PAUSED)
             self._enter(State.PAUSED, events.Paused())
         return self.status()
 
     def _resume(self, pipeline: Pipeline) -> RecordingStatus:
         if self._lifecycle.phase.state == State.PAUSED:
-            pipeline.resume(_LOOK_TIMEOUT)
+            self._run_or_hold(pipeline, State.RECORDING)
             self._enter(State.RECORDING, events.Resumed())
         return self.status()
 

@@ -121,10 +121,16 @@ class Mosaic:
                 self.canvas.update(format.unpack(packed[rect.slices]), rect.moved(*place.rect[:2]))
             return
         if place.unscaled is None or place.scaled is None or place.unscaled.shape != packed.shape:
-            place.unscaled, damage = np.zeros(packed.shape, np.uint32), [size.rect]
+            place.unscaled, damage = np.array(format.unpack(packed)), [size.rect]
             place.scaled = np.zeros(place.rect.size[::-1], np.uint32)
-        for rect in damage:
-            place.unscaled[rect.slices] = format.unpack(packed[rect.slices])
+        else:  # Scaling costs far more than finding what has really changed.
+            damage = [
+                Rect(*box).moved(rect.x, rect.y)
+                for rect in damage
+                for box in _native.update(
+                    place.unscaled[rect.slices], format.unpack(packed[rect.slices])
+                )
+            ]
         for rect in clipped((rect.scaled(size, place.rect.size) for rect in damage), seen):
             _native.scale(place.scaled, place.unscaled, rect)
             self.canvas.update(place.scaled[rect.slices], rect.moved(*place.rect[:2]))

@@ -47,7 +47,6 @@ class FormatKey(IntEnum):
 
 class Meta(IntEnum):
     VIDEO_CROP = 2
-    VIDEO_DAMAGE = 3
     CURSOR = 5
     VIDEO_TRANSFORM = 8
 
@@ -94,7 +93,6 @@ _PROPERTY = struct.Struct("=I4xII")  # its key, and its value's size and type
 _OBJECT_HEADER_BYTES = _CHOICE_HEADER_BYTES = 16
 _META_SIZES = {  # usual, least, most
     Meta.VIDEO_CROP: (REGION.size,) * 3,
-    Meta.VIDEO_DAMAGE: tuple(count * REGION.size for count in (32, 1, 256)),
     Meta.CURSOR: tuple(CURSOR.size + BITMAP.size + 4 * side * side for side in (384, 1, 1024)),
     Meta.VIDEO_TRANSFORM: (4, 4, 4),
 }

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 from jeepney import DBusAddress, HeaderFields, MatchRule, MessageType, message_bus, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 
-from recorder.config import paths
+from recorder.config import layers, paths
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size, bounds
@@ -63,7 +63,9 @@ class WrongChoice(CaptureError):
 class Choice:
     """What the dialog is asked for, and the check of its answer."""
 
-    def __init__(self, desktop: Desktop | None, spec: SourceSpec) -> None:
+    def __init__(
+        self, desktop: Desktop | None, spec: SourceSpec, is_resuming: bool = False
+    ) -> None:
         """Refuses what is not there before the user is asked."""
         self._desktop, self._spec = desktop, spec
         self._monitor = None
@@ -73,8 +75,15 @@ class Choice:
             self._monitor = pick_monitor(desktop.monitors(), spec.monitor)
         if desktop and spec.region:
             check_region(spec.region, bounds(monitor.rect for monitor in desktop.monitors()))
-        self.window, self.several = bool(spec.window), not (spec.window or spec.monitor)
-        self.name = f"window {spec.window}" if self.window else "desktop"
+        self.window = bool(spec.window)
+        self.several = not (spec.window or spec.monitor or spec.select)
+        self.is_remembered = is_resuming or not spec.select
+        self.also_windows = spec.select and not spec.masks
+        # With several monitors, mutter's news of the pointer alone makes it drop real frames.
+        self.pointer_apart = bool(desktop and len(desktop.tiles()) == 1)
+        self.name = "selection" if spec.select else "desktop"
+        if self.window:
+            self.name = f"window {spec.window}"
         if spec.monitor:
             self.name = f"monitor {self._monitor.name if self._monitor else spec.monitor}"
 
@@ -107,6 +116,8 @@ _CANCELLED_BY_USER = 1  # a request's response
 _UNTIL_REVOKED = 2
 _ANSWER_SECONDS = 30.0  # Starting a portal on demand can take most of this.
 _DIALOG_AFTER_SECONDS = 0.3
+_SCREEN_SHIELDS = ("org.gnome.Shell.ScreenShield", "org.gnome.ScreenSaver")
+_LOCK_CHECK_SECONDS = 0.5
 INSTALL = "install xdg-desktop-portal and its back end for your desktop (-gnome, -kde or -wlr)"
 
 log = logging.getLogger(__name__)
@@ -123,10 +134,8 @@ def share_ended() -> SourceEnded:
 
 
 def _connect() -> Any:
-    usual = f"unix:path={os.environ.get('XDG_RUNTIME_DIR', '')}/bus"
-    address = os.environ.get("DBUS_SESSION_BUS_ADDRESS") or usual
     try:
-        return open_dbus_connection(address, enable_fds=True)
+        return open_dbus_connection(layers.bus_address(), enable_fds=True)
     except (OSError, ValueError, RuntimeError) as error:
         raise CaptureError(
             f"this desktop is recorded through the ScreenCast portal, and there is no session bus "
@@ -222,6 +231,19 @@ class Portal:
             )
         return {name: value for name, (_, value) in results.items()}
 
+    def is_locked(self) -> bool | None:
+        """None if the desktop is not one that ends a share when it locks."""
+        for name in _SCREEN_SHIELDS:
+            if self._ask(message_bus.NameHasOwner(name))[0]:
+                shield = DBusAddress("/org/gnome/ScreenSaver", name, "org.gnome.ScreenSaver")
+                return bool(self._call(shield, "GetActive", "")[0])
+        return None
+
+    def wait_until_unlocked(self) -> None:
+        while self.is_locked():
+            self._cancel.announce("the screen to be unlocked")
+            self._cancel.wait(_LOCK_CHECK_SECONDS)
+
     @contextlib.contextmanager
     def _token_file(self, choice: str) -> Iterator[IO[str]]:
         """The file is locked, since a token works once and the next start needs our new one."""
@@ -251,6 +273,8 @@ class Portal:
     def share(self, choice: Choice, cursor: bool) -> list[Shared]:
         """The user's answer is remembered under the choice's name."""
         kind = _WINDOW if choice.window else _MONITOR
+        if choice.also_windows:
+            kind |= self._offers.get("AvailableSourceTypes", 0) & _WINDOW
         modes = self._offers.get("AvailableCursorModes", 0)
         self.require(choice.window)
         token = "s", f"recorder{secrets.token_hex(8)}"
@@ -258,9 +282,9 @@ class Portal:
             "session_handle"
         ]
         wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", choice.several)}
-        preferred = (
-            (_CursorMode.METADATA, _CursorMode.EMBEDDED) if cursor else (_CursorMode.HIDDEN,)
-        )
+        preferred = [_CursorMode.EMBEDDED, _CursorMode.METADATA] if cursor else [_CursorMode.HIDDEN]
+        if choice.pointer_apart:
+            preferred.reverse()
         if usable := [mode for mode in preferred if modes & mode]:
             log.info("portal: cursor mode %s, the best of %#x", usable[0].name, modes)
             wishes["cursor_mode"] = "u", int(usable[0])
@@ -268,7 +292,7 @@ class Portal:
             log.warning("the portal offers no way to show the pointer")
         with self._token_file(choice.name) as file:
             wishes["persist_mode"] = "u", _UNTIL_REVOKED
-            if remembered := file.read().strip():
+            if (remembered := file.read().strip()) and choice.is_remembered:
                 wishes["restore_token"] = "s", remembered
             file.truncate(file.seek(0))  # It is used up now, and may be what makes this fail.
             self._request("SelectSources", "o", self._session, **wishes)

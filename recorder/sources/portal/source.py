@@ -22,7 +22,6 @@ from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
 _FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
-_CHECK_SECONDS = 0.9  # PipeWire may lose a frame, and its damage with it.
 _IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
 
 log = logging.getLogger(__name__)
@@ -30,18 +29,22 @@ log = logging.getLogger(__name__)
 
 class PortalSource(MosaicSource):
     def __init__(
-        self, desktop: Desktop | None, spec: SourceSpec, warnings: Warnings, cancel: CancelToken
+        self,
+        desktop: Desktop | None,
+        spec: SourceSpec,
+        choice: Choice,
+        warnings: Warnings,
+        cancel: CancelToken,
     ) -> None:
         """`desktop` names the monitors, and tells when the compositor has gone."""
         load_libpipewire()  # If it is missing, the user must not be asked first.
         self._pointer: Pointer | None = None
-        self._check_at = math.inf
         self._desktop = desktop
         self._ping = Ping(desktop.connection, warnings) if desktop else None
-        choice = Choice(desktop, spec)
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(closing(Wakeup()))
             self._portal = parts.enter_context(closing(Portal(cancel)))
+            self._portal.wait_until_unlocked()  # Asking a locked desktop would use the consent up.
             shared = self._portal.share(choice, spec.cursor)
             try:
                 places = choice.places(shared)
@@ -65,7 +68,7 @@ class PortalSource(MosaicSource):
             monitors = [Monitor(tile.name, tile.logical) for tile in self._tiles.values()]
             self._mosaic = Mosaic(replace(spec, monitor=None), monitors)
             self.description = f"portal {choice.name}{self._mosaic.description}"
-            self._paint(time.monotonic())
+            self._paint()
             self._parts = parts.pop_all()
 
     def _wait_for_pictures(self, cancel: CancelToken) -> None:
@@ -108,7 +111,7 @@ class PortalSource(MosaicSource):
             self._desktop.connection.dispatch()
             self._ping.poll(now)
         news = any(s.news or (s.ended and s in self._tiles) for s in self._streams)
-        return now if news else self._check_at
+        return now if news else math.inf
 
     def _measure(self) -> None:
         for stream, logical in self._streams.items():
@@ -129,30 +132,21 @@ class PortalSource(MosaicSource):
         if timeout is not None:
             self._wakeup.clear()
             self._wakeup.wait(_IN_FLIGHT_SECONDS)
-        self._paint(now)
+        self._paint()
         return self._mosaic.canvas.frame(now, self._pointer)
 
-    def _paint(self, now: float) -> None:
+    def _paint(self) -> None:
         with self._pipewire:
             self._measure()
             if not self._tiles:
                 return
-            whole = self._mosaic.arrange(self._tiles) or now >= self._check_at
-            if whole:
-                self._check_at = math.inf
-            elif any(stream.damage for stream in self._streams):
-                self._check_at = min(self._check_at, now + _CHECK_SECONDS)
-            self._pointer = None
+            is_rearranged, self._pointer = self._mosaic.arrange(self._tiles), None
             for stream in self._streams:
                 self._pointer = self._pointer or self._mosaic.place_pointer(stream, stream.pointer)
-                stream.news = False
-                if whole:
-                    stream.damage = None
-                if stream.picture is not None and self._mosaic.shows(stream):
-                    self._mosaic.paint(stream, stream.picture, stream.format, stream.damage)
-                    stream.damage = []
+                is_due, stream.news = stream.is_new or is_rearranged, False
+                if is_due and stream.picture is not None and self._mosaic.shows(stream):
+                    self._mosaic.paint(stream, stream.picture, stream.format, None)
+                    stream.is_new = False
 
     def close(self) -> None:
         self._parts.close()
-        if self._desktop:
-            self._desktop.close()

@@ -16,7 +16,7 @@ import numpy as np
 
 from recorder.errors import CaptureError
 from recorder.media.frame import Pixels, Pointer
-from recorder.media.geometry import Rect, Size, simplified
+from recorder.media.geometry import Rect, Size
 from recorder.sources.pixels import BGRX, RGBX, Transform
 from recorder.sources.portal import pods
 from recorder.system.loading import declare
@@ -167,7 +167,8 @@ class Stream:
     def __init__(self, pipewire: PipeWire, node: int, fps: Fraction, wake: Callable[[], None]):
         self.picture: Pixels | None = None  # upright, in the buffer that is kept
         self.format = BGRX
-        self.damage: list[Rect] | None = None  # since it was last cleared; None is all of it
+        # Compositors give damage in the wrong units on scaled or offset monitors, so we ignore it.
+        self.is_new = False  # whether the picture has come since this was last cleared
         self.pointer: Pointer | None = None
         self.news = False
         self.ended: str | None = None
@@ -265,18 +266,9 @@ class Stream:
         transform = Transform(
             *struct.unpack_from("=I", metas.get(pods.Meta.VIDEO_TRANSFORM, bytes(4)))
         )
-        damage = []
-        for region in pods.REGION.iter_unpack(metas.get(pods.Meta.VIDEO_DAMAGE, b"")):
-            if not all(region[2:]):
-                break
-            damage.append(transform.rect(Rect(*region).within(crop), crop.size))
-        follows = self.picture is not None and self._geometry == (crop, transform)
-        if follows and damage and self.damage is not None:
-            self.damage = simplified(self.damage + damage)
-        else:
-            self.damage = None
         packed = self.format.view(memory, size, stride, chunk.offset)
         self.picture, self._geometry = transform.upright(packed[crop.slices]), (crop, transform)
+        self.is_new = True
         return True
 
     def _read_pointer(self, meta: memoryview) -> None:
