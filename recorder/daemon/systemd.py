@@ -1,17 +1,17 @@
 """The user unit, and the notifications that it expects."""
 
+import codecs
 import contextlib
 import logging
 import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 from recorder.config import layers, paths
 from recorder.errors import RecorderError
+from recorder.rpc.unit import UNIT, systemctl, unit_path
 
-UNIT = "recorder.service"
 log = logging.getLogger(__name__)
 
 
@@ -51,31 +51,25 @@ def unit_text(python: str = sys.executable) -> str:
     return paths.packaged(UNIT).replace("ExecStart=recorder daemon", f"ExecStart={command}")
 
 
-def unit_path() -> Path:
-    return paths.config_home() / "systemd" / "user" / UNIT
-
-
-def _systemctl(*arguments: str) -> str | None:
-    """Returns what went wrong, if anything did."""
-    try:
-        done = subprocess.run(["systemctl", "--user", *arguments], capture_output=True, text=True)
-    except OSError as error:
-        return f"systemctl: {error.strerror}"
-    return (done.stderr.strip() or "systemctl failed") if done.returncode else None
-
-
 def login_session() -> dict[str, str] | None:
     """A unit starts before the desktop, which later hands its variables to the user's systemd."""
     if "INVOCATION_ID" not in os.environ:
         return None
     try:
         command = ["systemctl", "--user", "show-environment"]
-        listed = os.fsdecode(subprocess.run(command, capture_output=True, timeout=5).stdout)
+        listed = subprocess.run(command, capture_output=True, timeout=5).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
         log.warning("systemd does not name the desktop, so our own variables apply: %s", error)
         return None
-    found = layers.session(dict(line.partition("=")[::2] for line in listed.splitlines()))
-    return found or None
+    pairs = (line.partition(b"=")[::2] for line in listed.splitlines())
+    return layers.session({os.fsdecode(name): _unquoted(value) for name, value in pairs}) or None
+
+
+def _unquoted(value: bytes) -> str:
+    """systemctl writes a value that holds any odd character as a shell's $'…'."""
+    if value.startswith(b"$'"):
+        value = codecs.decode(value[2:-1], "unicode_escape").encode("latin-1")
+    return os.fsdecode(value)
 
 
 def install(start: bool) -> str | None:
@@ -90,7 +84,7 @@ def install(start: bool) -> str | None:
         link.symlink_to(f"../{UNIT}")
     except OSError as error:
         raise RecorderError(f"cannot write {error.filename}: {error.strerror}") from None
-    return _systemctl("daemon-reload") or (_systemctl("start", UNIT) if start else None)
+    return systemctl("daemon-reload") or (systemctl("start", UNIT) if start else None)
 
 
 def uninstall() -> bool:
@@ -98,8 +92,8 @@ def uninstall() -> bool:
     path = unit_path()
     if not path.exists():
         return False
-    _systemctl("stop", UNIT)
+    systemctl("stop", UNIT)
     (path.parent / "default.target.wants" / UNIT).unlink(missing_ok=True)
     path.unlink()
-    _systemctl("daemon-reload")
+    systemctl("daemon-reload")
     return True

@@ -7,12 +7,16 @@ from collections.abc import Mapping
 
 from recorder.config import paths
 from recorder.errors import RecorderError, rebuild
+from recorder.rpc import unit
 
 _MAX_LOG_BYTES = 1 << 20
 
 
 def spawn_daemon(environment: dict[str, str], given: Mapping[str, object]) -> None:
     """Returns once it listens, or raises what kept it from that."""
+    if unit.is_managed():
+        unit.start_unit()
+        return
     log_path = paths.runtime_folder() / "daemon.log"
     with log_path.open("ab") as log:
         if log.tell() > _MAX_LOG_BYTES:
