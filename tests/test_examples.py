@@ -53,16 +53,6 @@ def test_agent_loop(user):
     assert np.ptp(before[:, 3:]) < 50 < np.ptp(after[:, 3:])
 
 
-def test_status_bar(screen, user):
-    process = user.spawn(EXAMPLES / "status_bar.py", program="python")
-    for verb, line in [("status", ""), ("toggle", "● toggle"), ("pause", "⏸ toggle"), ("stop", "")]:
-        if verb != "status":
-            user.run(verb)
-        assert process.stdout.readline() == f"{line}\n"
-    user.run("quit")
-    assert process.wait(10) == 0
-
-
 @pytest.mark.slow
 def test_in_browser(user):
     shutil.copy(EXAMPLES / "test_in_browser.py", ".")

@@ -12,7 +12,7 @@ from recorder.api.foreground import Recording
 from recorder.config import paths
 from recorder.daemon.verbs import Request, Verb, check_deadline
 from recorder.errors import StateError, explain
-from recorder.results import Status
+from recorder.results import State, Status
 from recorder.rpc import protocol
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
@@ -24,9 +24,14 @@ def _status(recording: Recording, _: Request) -> Status:
     return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
 
+def _pause(recording: Recording, asked: Request) -> object:
+    is_paused = asked.toggle and recording.status().state == State.PAUSED
+    return recording.resume() if is_paused else recording.pause()
+
+
 _VERBS = {
     "mark": Verb(lambda it, asked: it.mark(asked.label, data=asked.data), ("label", "data"), ()),
-    "pause": Verb(lambda it, _: it.pause(), (), ()),
+    "pause": Verb(_pause, ("toggle",), ()),
     "resume": Verb(lambda it, _: it.resume(), (), ()),
     "status": Verb(_status, (), ()),
     "events": Verb(

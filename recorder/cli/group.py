@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from recorder.cli.help import Verbs
 from recorder.config import layers
 from recorder.config.options import CLIP_FLAGS, DAEMON_OPTIONS, OPTIONS, Option
 from recorder.version import __version__
@@ -29,7 +30,7 @@ def with_options(keys: Iterable[str], table: Mapping[str, Option] = _ALL) -> Dec
     def decorate(command: click.Command) -> click.Command:
         for key in keys:
             option, flag = table[key], CLIP_FLAGS.get(key, key.replace("_", "-"))
-            if option.topic == "any":  # Every command has that flag already.
+            if key in ("verbose", "notify"):  # Every command has these flags already.
                 continue
             if option.metavar is None:
                 command.params.append(click.Option([f"--{flag}/--no-{flag}"], help=option.help))
@@ -86,7 +87,10 @@ def connect_flags(function: Any) -> Any:
 
 def common_flags(function: Any) -> Any:
     verbose = _anywhere("--verbose/--no-verbose", default=None, help=OPTIONS["verbose"].help)
-    return _anywhere("--json", is_flag=True, help="Print one JSON value.")(verbose(function))
+    notify = _anywhere("--notify/--no-notify", default=None, help=OPTIONS["notify"].help)
+    return _anywhere("--json", is_flag=True, help="Print one JSON value.")(
+        notify(verbose(function))
+    )
 
 
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
@@ -98,15 +102,25 @@ output_argument = click.argument(
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="recorder")
 @common_flags
 @connect_flags
-def recorder() -> None:
+@click.pass_context
+def recorder(context: click.Context) -> None:
     """Record the screen, in the foreground or through a daemon.
+
+    \b
+      recorder record a.mp4 --select        until Ctrl-C
+      recorder start b.mp4; recorder stop   in the background
+      recorder start --replay 5m            and then: recorder save --last 30s
+      recorder clip b.mp4 short.mp4 --skip-idle 0.5s --fit 10M
 
     Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 no daemon.
     """
+    context.ensure_object(dict)["context"] = context  # `main` needs it after a failure.
 
 
 def command(function: Any, **settings: Any) -> click.Command:
@@ -150,9 +164,11 @@ def is_remote() -> bool:
     return connect is not None or bool(os.environ.get(layers.variable_of("connect")))
 
 
-def client() -> "Client":
+def client(autostart: bool = True) -> "Client":
     from recorder.rpc.client import Client  # A command that needs no daemon is spared ZeroMQ.
 
     context = click.get_current_context()
-    where = {key: context.meta.get(key) for key in ("connect", "server_key", "key_file")}
-    return context.with_resource(Client(**where, verbose=wants_verbose()))  # type: ignore[arg-type]
+    where: dict[str, Any] = {
+        key: context.meta.get(key) for key in ("connect", "server_key", "key_file")
+    }
+    return context.with_resource(Client(**where, autostart=autostart, verbose=wants_verbose()))

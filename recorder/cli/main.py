@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from recorder.cli import footage, tools, verbs  # noqa: F401
+from recorder.cli import footage, hotkey, tools, verbs  # noqa: F401
 from recorder.cli.group import recorder
 from recorder.cli.printing import warn
 from recorder.errors import RecorderError, UsageError, explain
@@ -21,8 +21,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # A path is printed byte for byte.
     error: RecorderError
+    reached: dict[str, click.Context] = {}
     try:
-        sys.exit(recorder.main(prog_name="recorder", standalone_mode=False) or 0)
+        sys.exit(recorder.main(prog_name="recorder", standalone_mode=False, obj=reached) or 0)
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
     except click.ClickException as wrong:
@@ -31,6 +32,8 @@ def main() -> None:
     except Exception as failure:
         error = explain(failure)
         warn(error)
+    if context := reached.get("context"):
+        hotkey.tell(f"recorder {context.invoked_subcommand} failed", str(error), context=context)
     ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in ours:
         print(to_json({"error": {"kind": error.kind, "message": str(error)}}).decode())

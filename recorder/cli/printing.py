@@ -1,6 +1,8 @@
 """Results, for people or as JSON."""
 
 import json
+import os
+import shlex
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +11,17 @@ import click
 
 from recorder.config.paths import STANDARD_OUTPUT
 from recorder.errors import UsageError
-from recorder.results import Check, Clip, Health, Mark, RecordingStatus, Screenshot, Sources, Status
+from recorder.results import (
+    Check,
+    Clip,
+    Health,
+    Mark,
+    RecordingStatus,
+    Screenshot,
+    Sources,
+    State,
+    Status,
+)
 from recorder.system.channel import to_json
 
 _MOST_GAPS = 10
@@ -60,6 +72,28 @@ def progress(status: RecordingStatus) -> str:
         f"{minutes // 60}:{minutes % 60:02}:{seconds:02}  {status.frames} frames  "
         f"{sum(status.dropped.values())} dropped  {status.bytes / 1e6:.1f} MB"
     )
+
+
+def _one_line(text: str) -> str:
+    return "".join(one if one.isprintable() else " " for one in text)
+
+
+def live_line(status: RecordingStatus, width: int) -> str:
+    """A line that wraps could not be redrawn, so the least useful parts give way."""
+    time, *_ = progress(status).split()
+    dropped = sum(status.dropped.values())
+    parts = [
+        f"{'⏸' if status.state == State.PAUSED else '●'} {time}",
+        *(f"{sound.name} {sound.level:.0f} dB" for sound in status.audio),
+        f"{status.bytes / 1e6:.1f} MB" + (f", {dropped} dropped" if dropped else ""),
+    ]
+    ending = "Ctrl-C stops"
+    room = max(8, width - len("  ".join([*parts, ending])) - 4)
+    file = os.path.basename(status.output or "")
+    if len(file) > (most := max(room // 2, room - len(status.source or ""))):
+        file = f"…{file[1 - most :]}"
+    source = (status.source or "")[: room - len(file)]
+    return _one_line("  ".join(filter(None, [parts[0], file, source, *parts[1:], ending])))[:width]
 
 
 def status_lines(status: Status) -> Iterable[str]:
@@ -114,15 +148,21 @@ def health_line(health: Health) -> str:
 
 
 def source_lines(sources: Sources) -> Iterable[str]:
-    yield f"display {sources.display}  {sources.size or ''}"
+    """Each name is quoted for a shell, so that it can be pasted after its option."""
+
+    def quoted(name: str) -> str:
+        visible = "".join(one for one in name if one.isprintable() or one.isspace())
+        return shlex.quote(_one_line(visible))
+
+    yield f"display {quoted(sources.display)}  {sources.size or ''}"
     for monitor in sources.monitors:
         primary = "  primary" if monitor.primary else ""
-        yield f"monitor {monitor.number}  {monitor.name}  {monitor.region}{primary}"
+        yield f"monitor {monitor.number}  {quoted(monitor.name)}  {monitor.region}{primary}"
     for window in sources.windows:
-        yield f"window {window.id}  {window.size}  {window.title!r}"
+        yield f"window {window.id}  {window.size}  {quoted(window.title)}"
     for device in sources.audio:
         roles = "".join(f"  ({role})" for role in device.default_for)
-        yield f"audio {device.name}  {device.description}{roles}"
+        yield f"audio {quoted(device.name)}  {quoted(device.description)}{roles}"
 
 
 def check_lines(checks: list[Check]) -> Iterable[str]:

@@ -10,12 +10,16 @@ import threading
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
+import click
+
 from recorder import events
 from recorder.api.foreground import Recording, resolve_foreground, warn_of_early_end
 from recorder.api.virtual import VirtualDisplay, without_desktop
+from recorder.cli import hotkey
 from recorder.cli.group import begin_log
 from recorder.cli.printing import (
     keep_stdout_for,
+    live_line,
     progress,
     show,
     stdout_is_taken,
@@ -25,7 +29,7 @@ from recorder.cli.printing import (
 )
 from recorder.config import layers, paths
 from recorder.config.options import Options
-from recorder.config.parsers import WINDOW_ID
+from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
 from recorder.errors import RecorderError, StateError, UsageError
 from recorder.process.recording import RecordingProcess
@@ -34,6 +38,7 @@ from recorder.results import Reason
 from recorder.system.signals import STOP_SIGNALS, shell_status
 
 RECORDING_FAILED = 125
+_USUAL_WIDTH = 80
 _REFRESH_SECONDS, _POLL_SECONDS = 0.25, 0.05
 _START_SECONDS, _EXIT_SECONDS = 5.0, 2.0
 log = logging.getLogger(__name__)
@@ -55,6 +60,7 @@ class Foreground:
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
         self._options = Options.parse(layers.merged(given))
+        click.get_current_context().meta["is_virtual"] = bool(self._options.virtual)
         self._environment = without_desktop() if self._options.virtual else dict(os.environ)
         self._recording: Recording | None = None
         self._start_settled = threading.Event()
@@ -69,6 +75,8 @@ class Foreground:
             )
         if given.get("wm") and not options.virtual:
             raise UsageError("--wm needs --virtual")
+        if options.select and options.virtual:
+            raise UsageError("nobody can --select on a --virtual display")
         if given.get("keep") and options.keep == "failed" and not self._command:
             raise UsageError("--keep failed needs a COMMAND after --")
         resolve_foreground(self._output, options)
@@ -106,7 +114,11 @@ class Foreground:
         if options.virtual:
             display = parts.enter_context(closing(VirtualDisplay(options.virtual, options.wm)))
             self._environment |= {key: display.env[key] for key in ("DISPLAY", "XAUTHORITY")}
-        if control and options.window and not WINDOW_ID.fullmatch(options.window):
+        if (
+            control
+            and options.window not in (None, ACTIVE_WINDOW)
+            and not WINDOW_ID.fullmatch(str(options.window))
+        ):
             self._spawn()
             owner = (
                 Owner(self._child.pid, f"{paths.CONTROL_VARIABLE}={control}")
@@ -162,6 +174,10 @@ class Foreground:
             show(status, [status.output])
             if failure:
                 warn(failure)
+        if failure:
+            hotkey.tell("The recording has failed", str(failure), status.output)
+        else:
+            hotkey.tell_saved(status.output)
         if exit_status or not failure:
             return exit_status
         return RECORDING_FAILED if self._command else 1
@@ -218,7 +234,8 @@ class Foreground:
         if sys.stderr.isatty():
             with suppress(OSError):
                 while not self._recording.wait(_REFRESH_SECONDS):
-                    sys.stderr.write(f"\r● {progress(self._recording.status())}\x1b[K")
+                    width = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_WIDTH
+                    sys.stderr.write(f"\r{live_line(self._recording.status(), width - 1)}\x1b[K")
                     sys.stderr.flush()
                 sys.stderr.write(f"\r{progress(self._recording.status())}\x1b[K\n")
         self._recording.wait()

@@ -3,12 +3,12 @@
 import gc
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from recorder.cli import printing
+from recorder.cli import hotkey, printing
 from recorder.cli.group import (
     begin_work,
     client,
@@ -52,7 +52,13 @@ def daemon(detach: bool, **flags: Any) -> None:
     """Run the service."""
     if detach:
         from recorder.rpc.spawn import spawn_daemon
+        from recorder.rpc.unit import is_managed
 
+        if given(flags) and is_managed():
+            raise UsageError(
+                "the installed service is the daemon here, and takes no flags: "
+                "put them into the [daemon] table of the config file"
+            )
         spawn_daemon(dict(os.environ), layers.for_daemon(given(flags)))
         show({"sockets": str(paths.runtime_folder())}, [])
     else:
@@ -66,7 +72,12 @@ def daemon(detach: bool, **flags: Any) -> None:
 @output_argument
 @download_flag
 def screenshot(output: str | None, download: bool, **flags: Any) -> None:
-    """Save one picture, as PNG or JPEG."""
+    """Save one picture, as PNG or JPEG.
+
+    \b
+      recorder screenshot a.png --select
+      recorder screenshot - --size 50% | wl-copy
+    """
     if is_remote():
         saved = client().screenshot(output, download=download, **given(flags))
         show_warnings(saved)
@@ -82,6 +93,7 @@ def screenshot(output: str | None, download: bool, **flags: Any) -> None:
         saved = screenshot(spec, lambda what: warn(f"waiting for {what}"))
         gc.freeze()
     show(saved, [saved.output])
+    hotkey.tell_saved(saved.output)
 
 
 @with_options(PICTURE_KEYS)
@@ -186,16 +198,20 @@ def config(example: bool) -> None:
 def service(action: str) -> None:
     """Install or remove the systemd user unit that starts the daemon at login."""
     from recorder.daemon import systemd
+    from recorder.rpc.unit import has_manager, unit_path
 
-    unit = str(systemd.unit_path())
+    unit = str(unit_path())
     if action == "uninstall":
         removed = systemd.uninstall()
         show({"unit": unit, "removed": removed}, [f"removed {unit}" if removed else f"no {unit}"])
         return
-    try:
-        obstacle: str | None = f"a daemon is running already (process {client().status().pid})"
-    except NoDaemonError:
-        obstacle = None
+    obstacle = None
+    with suppress(NoDaemonError):
+        found = client().status()
+        if found.recordings or any(one.replay is not None for one in found.ended):
+            obstacle = f"a daemon is recording already (process {found.pid})"
+        elif has_manager():
+            client().quit()
     obstacle = systemd.install(start=obstacle is None) or obstacle
     show({"unit": unit, "started": obstacle is None}, [unit])
     if obstacle:

@@ -9,23 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recorder.cli import printing
+from recorder.cli import hotkey, printing
 from recorder.cli.group import (
     client,
     client_command,
     common_flags,
     download_flag,
     given,
+    is_remote,
     name_flag,
     output_argument,
     recorder,
     with_options,
 )
+from recorder.cli.help import Verb
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import parsers
 from recorder.config.options import OPTIONS, START_KEYS, parsed
 from recorder.errors import RecorderError, UsageError
-from recorder.results import Reason
+from recorder.results import Reason, RecordingStatus, State
 from recorder.system.channel import to_json
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 _ASK_WHY_SECONDS = 0.7
 
 
-class _TakesCommand(click.Command):
+class _TakesCommand(Verb):
     """Keeps what follows `--` apart, so that its first word is never taken for OUT."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -54,6 +56,11 @@ class _TakesCommand(click.Command):
 @output_argument
 def record(output: str | None, **flags: Any) -> int:
     """Record in the foreground, with no daemon.
+
+    \b
+      recorder record a.mp4 --select --audio mic
+      recorder record a.mp4 --window active --delay 3s --size 720p
+      recorder record test.mp4 --virtual 1280x720 -- pytest
 
     It ends at Ctrl-C, at a limit, or with COMMAND. The exit status is COMMAND's, or 125 if only
     the recording failed. --no-OPTION turns off what the config file turns on.
@@ -85,6 +92,18 @@ def _telling_what_it_waits_for(daemon: "Client", name: str | None) -> Iterator[N
         watcher.join()
 
 
+def _start_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The daemon speaks up for a recording that ends by itself, so it must know our wish."""
+    wish = None if is_remote() else hotkey.wish(click.get_current_context())
+    return given(flags) | ({} if wish is None else {"notify": wish})
+
+
+def _tell_warnings(status: RecordingStatus) -> None:
+    show_warnings(status)
+    if status.notes and status.state == State.RECORDING:
+        hotkey.tell("Recording, with a warning", "\n".join(status.notes))
+
+
 @with_options(START_KEYS)
 @client_command
 @output_argument
@@ -92,12 +111,17 @@ def _telling_what_it_waits_for(daemon: "Client", name: str | None) -> Iterator[N
 def start(output: str | None, name: str | None, **flags: Any) -> None:
     """Start a recording in the daemon, and the daemon if none runs.
 
+    \b
+      recorder start a.mp4 --audio system
+      recorder start --replay 5m
+      recorder start kiosk --segment 10m --keep-for 7d
+
     Prints the file's path once the first frame is in it. --no-OPTION turns off what the config
     file turns on.
     """
     with _telling_what_it_waits_for(daemon := client(), name):
-        status = daemon.start(output, name=name, **given(flags))
-    show_warnings(status)
+        status = daemon.start(output, name=name, **_start_options(flags))
+    _tell_warnings(status)
     printing.tell_window(status)
     if status.replay is not None and not status.output:
         warn(f"{status.name} keeps a replay; nothing is written until `recorder save`")
@@ -114,13 +138,15 @@ def stop(name: str | None, discard: bool) -> None:
     if status.reason and status.reason != Reason.STOP:
         warn(f"{status.name} had ended by itself: {status.reason.in_words}")
     show(status, [status.output])
+    hotkey.tell_saved(status.output)
 
 
 @client_command
 @name_flag
-def pause(name: str | None) -> None:
+@click.option("--toggle", is_flag=True, help="For a hotkey: resume it if it is paused.")
+def pause(name: str | None, toggle: bool) -> None:
     """Pause a recording. Paused time is not in the file."""
-    show(client().pause(name), [])
+    show(client().pause(name, toggle=toggle), [])
 
 
 @client_command
@@ -135,11 +161,17 @@ def resume(name: str | None) -> None:
 @output_argument
 @click.option("--name", metavar="NAME", help="The recording's name. Default: toggle.")
 def toggle(output: str | None, name: str | None, **flags: Any) -> None:
-    """For a hotkey: start or stop a recording of its own."""
+    """For a hotkey: start or stop a recording of its own.
+
+    \b
+      recorder toggle --select --audio mic
+    """
     with _telling_what_it_waits_for(daemon := client(), name):
-        status = daemon.toggle(output, name=name, **given(flags))
-    show_warnings(status)
+        status = daemon.toggle(output, name=name, **_start_options(flags))
+    _tell_warnings(status)
     show(status, [f"{status.state} {status.output or ''}"])
+    if status.state == State.STOPPED:
+        hotkey.tell_saved(status.output)
 
 
 @client_command
@@ -168,15 +200,33 @@ def save(
         raise UsageError(f"for that much, give --last {output}; for a file, ./{output}")
     saved = client().save(output, last=last, name=name, overwrite=overwrite, download=download)
     show(saved, [saved.output])
+    hotkey.tell_saved(saved.output)
+
+
+def _follow(name: str | None) -> None:
+    from recorder.cli.follow import for_waybar, plain_line, snapshots
+
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    before = None
+    for recordings in snapshots(client(autostart=False), name):
+        if printing.wants_json():
+            line = to_json(for_waybar(recordings)).decode()
+        else:
+            line = plain_line(recordings)
+        if line != before:
+            print(before := line, flush=True)
 
 
 @client_command
 @name_flag
-def status(name: str | None) -> int:
+@click.option("--follow", is_flag=True, help="A line at each change; with --json, for Waybar.")
+def status(name: str | None, follow: bool) -> int:
     """Show what is being recorded, and what ended lately.
 
     With --name, the exit status is 1 if that recording has failed or is unknown.
     """
+    if follow:
+        _follow(name)
     found = client().status(name)
     known = found.recordings or found.ended[-1:]
     if name and not known:

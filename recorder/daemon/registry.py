@@ -18,7 +18,7 @@ from recorder.daemon.health import judge
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
 from recorder.media.geometry import Size
-from recorder.process.recording import RecordingProcess, refresh
+from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Health, Reason, RecordingStatus
 
@@ -36,7 +36,8 @@ class NameTaken(StateError):
 
 
 class Registry:
-    def __init__(self, publish: Publish) -> None:
+    def __init__(self, publish: Publish, listener: Listener) -> None:
+        self._listener = listener
         names = checked_autostart_names()
         self.events = EventLog(publish)
         self.fork_server = ForkServer()
@@ -97,6 +98,7 @@ class Registry:
                 if not recording.began:
                     return  # The reply to its start says why.
             self.events.add(event, recording.status)
+        self._listener(recording, event)
 
     def _on_end(self, recording: RecordingProcess) -> None:
         name, status = recording.name, recording.status
@@ -279,5 +281,6 @@ class Registry:
 
 def _continuing(before: RecordingProcess, spec: RecordingSpec) -> RecordingSpec:
     """A buffer holds frames of one size, so a screen that has changed is fitted into it."""
-    size = spec.video.size or Size(before.status.width, before.status.height)
+    held, wanted = Size(before.status.width, before.status.height), spec.video.size
+    size = wanted if isinstance(wanted, Size) else held
     return replace(spec, video=replace(spec.video, size=size))

@@ -25,7 +25,7 @@ _OPEN_OPTIONS = {
     *("audio", "separate_tracks", "duration", "max_size", "replay", "replay_size"),
     *("segment", "keep_size", "keep_for", "sequence", "stream", "index", "overwrite", "file_mode"),
     *("max_bitrate", "start", "end", "at", "name", "skip_idle", "fit", "captions"),
-    *("input", "show_input"),
+    *("input", "show_input", "delay"),
 }
 
 

@@ -32,6 +32,7 @@ from recorder.config.spec import RecordingSpec, SourceSpec
 from recorder.daemon.choice import how_it_ended
 from recorder.daemon.downloads import Downloads
 from recorder.daemon.event_log import Publish
+from recorder.daemon.indicator import Indicator
 from recorder.daemon.registry import TOGGLE_NAME, NameTaken, Registry
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
@@ -70,7 +71,9 @@ def _is_paused(recording: RecordingProcess) -> bool:
 class Service:
     def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
         self._policy = policy
-        self._registry = Registry(publish)
+        self._registry = Registry(
+            publish, Indicator(partial(self.handle, deadline=None, remote=False)).note
+        )
         self._downloads = Downloads()
         self._saves: set[threading.Event] = set()
 
@@ -102,7 +105,7 @@ class Service:
     def _recording_spec(self, request: Request) -> RecordingSpec:
         name, autostarts = request.name, layers.autostart_outputs()
         if request.output is None and name in autostarts:
-            if not request.options:  # The daemon's owner wrote all of it, so nothing is checked.
+            if not request.options.keys() - {"notify"}:  # The daemon's owner wrote all of it.
                 return resolve_autostart(name)
             spec = resolve_recording(autostarts[name], _options(request, START_KEYS), name, True)
         else:
@@ -161,8 +164,17 @@ class Service:
             if request.remote:
                 self._policy.check_on_disk(output)
 
-    @verb("name")
+    @verb("name", "toggle")
     def pause(self, request: Request) -> RecordingStatus:
+        if request.toggle:
+            login = self._registry.logins.get(request.name or "")
+            if login and login.paused:
+                return self.resume(request)
+            if not login:
+                picked = self._registry.pick(request.name, lambda one: not one.replay)
+                request = request._replace(name=picked.name)
+                if _is_paused(picked):
+                    return self.resume(request)
         self._registry.hold(request.name)
         try:
             recording = self._registry.pick(request.name, lambda one: not _is_paused(one))

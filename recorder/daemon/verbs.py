@@ -36,6 +36,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "output": parsers.text,
     "session": _session,
     "discard": parsers.switch,
+    "toggle": parsers.switch,
     "after": _number,
     "source": parsers.text,
     "download": parsers.switch,
@@ -63,6 +64,7 @@ class Request(NamedTuple):
     last: float | None = None
     overwrite: bool = False
     discard: bool = False
+    toggle: bool = False
     after: float | None = None
     source: str | None = None
     download: bool = False

@@ -40,7 +40,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
 
         It goes on in an earlier recording's `replay`, if that is large enough.
         """
-        self.name, self.spec = name, spec
+        self.name, self.spec, self.session = name, spec, session
         self.status = RecordingStatus(name=name)  # the latest that the process has sent
         self.began = False
         self.stopping = False

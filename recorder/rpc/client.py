@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any, Self
 
@@ -127,8 +127,9 @@ class Client:
         """Returns once the file is closed."""
         return _status(self._call("stop", name=name, discard=discard))
 
-    def pause(self, name: str | None = None) -> RecordingStatus:
-        return _status(self._call("pause", name=name))
+    def pause(self, name: str | None = None, *, toggle: bool = False) -> RecordingStatus:
+        """With `toggle`, one that is paused goes on."""
+        return _status(self._call("pause", name=name, toggle=toggle or None))
 
     def resume(self, name: str | None = None) -> RecordingStatus:
         return _status(self._call("resume", name=name))
@@ -256,7 +257,7 @@ class Client:
         self,
         method: str,
         options: dict[str, Any],
-        keys: Iterable[str],
+        keys: Sequence[str],
         output: PathLike | None = None,
         **params: object,
     ) -> Any:
@@ -267,6 +268,8 @@ class Client:
             options = layers.merged(options, keys, params.get("name"))
             Options.parse(options)
             params["session"] = layers.session()
+            if "notify" in keys and layers.is_under_test():
+                options.setdefault("notify", False)
         return self._call_or_start(method, options | params | {"output": self._output(output)})
 
     def _call_or_start(self, method: str, params: dict[str, object]) -> Any:

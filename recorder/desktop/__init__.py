@@ -1,0 +1,1 @@
+"""What the desktop shows of us: notifications and the tray icon."""
