@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-ext test-drivers lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
+.PHONY: demo test quick test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -25,6 +25,20 @@ test-ext: packages-test .venv/ready
 test-drivers:
 	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/test_readback.py \
 		tests/test_converters.py tests/test_gpu_faults.py tests/test_glrecorder.py tests/test_frame_recorder.py
+
+# Needs root and debootstrap.
+test-gnome:
+	scripts/test-gnome tests/gnome/test_shell.py
+
+# One wheel serves every Python from 3.11 on. auditwheel proves which systems it suits.
+wheel: .venv/ready
+	$(BIN)/pip install --quiet auditwheel patchelf
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+man: .venv/ready
+	$(BIN)/python -m rig.man_page
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Runs the manual's examples, and holds its lists to the code."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from recorder.config.resolve import checked_autostart_names
 from recorder.daemon.service import VERBS
 from recorder.events import Event
 from recorder.results import Reason, RecordingStatus, State
+from rig import man_page
 from rig.receivers import free_port
 from rig.sound import PulseAudio
 
@@ -67,3 +69,11 @@ def test_links_lead_somewhere(path):
 def test_a_page_lists_everything(page, names):
     listed = re.findall(r"`([\w-]+)[^`]*`", PAGES[page].read_text().replace("--no-", "--"))
     assert set(names) - set(listed) == set()
+
+
+def test_the_man_page_is_current_and_well_formed():
+    assert man_page.PATH.read_text() == man_page.text(), "run `make man`"
+    done = subprocess.run(
+        ["man", "--warnings", "-l", man_page.PATH], capture_output=True, text=True
+    )
+    assert done.stderr == "" and "--keep-for DURATION" in done.stdout
