@@ -269,6 +269,14 @@ def test_its_menus_and_dialogs_are_in_the_picture_and_no_others(screen, open_win
     green_becomes(2500)
 
 
+def test_a_menu_with_its_programs_name_is_not_taken_for_the_window(open_window):
+    window = open_window("A page — Browser")
+    menu = popup_of(window, (50, 50, 60, 40))
+    with window.at_once():
+        window.core.ChangeProperty(0, menu, Atom.WM_NAME, Atom.STRING, 8, 7, b"Browser")
+    assert recorder.grab(window="Browser").shape == (240, 400, 3)
+
+
 def test_a_mask_on_the_desktop_hides_a_dialog_that_is_moved_into_view(screen, owned):
     window = owned(Painter(screen.name, (0, 0, 200, 200), True))
     with window.at_once():

@@ -68,6 +68,7 @@ class Titled(NamedTuple):
     titles: list[str]  # the program's own, and then what the window manager makes of it
     size: Size
     managed: bool  # whether a window manager has taken it as a program's
+    bypasses_manager: bool  # as menus, tooltips and some full-screen programs do
 
     def __str__(self) -> str:
         return f"{self.id:#x} {self.titles[0]!r}"
@@ -99,9 +100,8 @@ class _Lister:
         inner = [] if managed else list(self.below(window))
         if any(one.managed for one in inner):  # This is a window manager's frame.
             return inner
-        viewable = self._core.GetWindowAttributes(window).reply().map_state == (
-            xproto.MapState.Viewable
-        )
+        attributes = self._core.GetWindowAttributes(window).reply()
+        viewable = attributes.map_state == xproto.MapState.Viewable
         title = self._text(window, self._name) or self._text(window, xproto.Atom.WM_NAME)
         if not title or not (managed or viewable):
             return inner
@@ -109,7 +109,11 @@ class _Lister:
         if min(size) <= 1:  # Toolkits keep hidden helper windows of one pixel.
             return inner
         shown_title = self._text(window, self._visible_name)
-        return [Titled(window, [title, shown_title or title], size, managed)]
+        return [
+            Titled(
+                window, [title, shown_title or title], size, managed, attributes.override_redirect
+            )
+        ]
 
     def below(self, parent: int) -> Iterator[Titled]:
         for window in self._core.QueryTree(parent).reply().children:
@@ -119,7 +123,11 @@ class _Lister:
 
 def titled_windows(server: Server) -> list[Titled]:
     """Programs' own windows, not the frames that a window manager puts around them."""
-    return list(_Lister(server).below(server.root))
+    windows = list(_Lister(server).below(server.root))
+    # A menu may have its program's name for a title, and must not be taken for its window.
+    mask = ~server.connection.setup.resource_id_mask
+    programs = {one.id & mask for one in windows if not one.bypasses_manager}
+    return [one for one in windows if not (one.bypasses_manager and one.id & mask in programs)]
 
 
 def _as_read(title: str) -> str:
