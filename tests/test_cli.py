@@ -70,7 +70,7 @@ def test_with_no_name_it_is_dated_and_never_collides(x11):
         (["--monitor", "1", "--region", "9x9+0+0"], 2, "only one"),
         (["--display", ":4000"], 1, "cannot open display"),
         (["--codec", "ffv1"], 2, ".mkv"),
-        (["--encoder", "h264_amf"], 1, "h264_amf"),
+        (["--encoder", "h264_vaapi"], 1, "h264_vaapi"),
         (["--size", "2x2", "--codec", "hevc"], 1, "cannot encode 2x2"),
         (["--size", "1920x1080", "--max-size", "10k"], 1, "too small"),
     ],
@@ -191,7 +191,7 @@ def test_a_terminal_gets_a_live_line_and_then_the_path(screen, user):
     assert process.wait(20) == 0
     shown = os.read(ours, 10_000).decode()
     os.close(ours), os.close(theirs)
-    assert re.search(r"\r● 0:00:00  \d+ frames  \d+ dropped  [\d.]+ MB", shown)
+    assert re.search(r"\r● 0:00:00  \S+\.mp4  :\d+  [\d.]+ MB.*Ctrl-C stops", shown)
     assert shown.endswith(f"{user.home}/a.mp4\r\n")
 
 

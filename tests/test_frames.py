@@ -279,6 +279,6 @@ def test_ffv1_is_lossless(x11, size):
 
 
 def test_an_encoders_refusal_says_what_to_do(screen, user):
-    for flags in (["--codec=hevc", "--size=4x4"], ["--encoder=h264_amf"]):
+    for flags in (["--codec=hevc", "--size=4x4"], ["--encoder=h264_qsv"]):
         said = user.error("record", "a.mp4", "--duration=0.1", *flags)
         assert "{" not in said and ("--size" in said or "doctor" in said)

@@ -53,7 +53,7 @@ def test_values_as_people_type_them(key, typed, meant):
         ("fps", [0, -1, "nan", "inf", "1/0", "29,97", 1e9, True]),
         ("duration", [0, "-1", "1h30", "10x", "1:99", "9" * 5000]),
         ("max_size", [500, "1,5G", "lots"]),
-        ("size", ["99999x1", "720p"]),
+        ("size", ["99999x1", "720q"]),
         ("file_mode", ["999", "rw", 440, "0200"]),
         ("encoder", ["libopenh264", "frei0r"]),
     ],

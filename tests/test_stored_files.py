@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import recorder
+from recorder.config import layers
+from recorder.config.options import Options
 from rig import card
 from rig.video import Video
 
@@ -51,3 +53,8 @@ def test_a_clip_and_a_page_of_them(stored, source):
     recorder.clip(source, "clip.mp4", start=0.05)
     assert Video("clip.mp4").numbers[-3:] == [1, 2, 3] and len(marks(Path("clip.mp4.jsonl"))) == 3
     assert Path(recorder.review(source)).read_text().count('"type":"mark"') == 3
+
+
+def test_a_config_that_names_amf_still_opens(user):
+    user.write_config('encoder = "hevc_amf"\n')
+    assert Options.parse(layers.merged({})).encoder == "hevc_vaapi"

@@ -77,7 +77,8 @@ def _switch(help: str, default: bool = False, topic: str = "video") -> Any:
 
 def _encoder(value: object) -> str:
     # A fixed list, because some of FFmpeg's encoders load libraries that their options name.
-    name = parsers.name(value).lower()
+    # A stored config may name AMF, and VAAPI drives the same hardware.
+    name = parsers.name(value).lower().replace("_amf", "_vaapi")
     if name not in CODEC_OF:
         raise ValueError(f"expected one of {', '.join(CODEC_OF)}")
     return name
@@ -118,7 +119,7 @@ class Options:
     window: str | None = _option(
         parsers.name,
         "ID|TITLE|active",
-        "One window with its menus, whatever covers it.",
+        "One window and its menus, even while it is covered.",
         topic="picture",
     )
     select: bool = _switch("Pick a region or a window with the mouse.", topic="beginning")
@@ -157,7 +158,7 @@ class Options:
     size: Size | Scale | None = _option(
         parsers.size_or_scale,
         "WxH|720p|50%",
-        "Scale to fit this frame, height or share.",
+        "Scale up or down to this frame, height or share.",
         topic="picture",
     )
     cursor: bool = _switch("Show the pointer.", True, "picture")
