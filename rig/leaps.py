@@ -3,12 +3,13 @@
 import struct
 
 _SITECUSTOMIZE = """
-import mmap, struct, time
+import mmap, struct, sys, time
 
 with open({path!r}, "rb") as file:
     leapt = mmap.mmap(file.fileno(), 8, prot=mmap.PROT_READ)
 monotonic, wall = time.monotonic, time.time
-time.time = lambda: wall() + struct.unpack("d", leapt)[0]
+if "recorder.process.forkserver" in sys.orig_argv:  # The daemon shares the client's wall clock.
+    time.time = lambda: wall() + struct.unpack("d", leapt)[0]
 time.monotonic = lambda: monotonic() + struct.unpack("d", leapt)[0]
 """
 

@@ -28,7 +28,7 @@ def _try_route(route: str, x_display: str | None) -> Verdict:
     driver = Driver.current()
     if driver.software:
         context.release()
-        raise CaptureError(f"OpenGL runs in software ({driver.renderer})")
+        return Verdict(None, f"OpenGL runs in software ({driver.renderer})", route)
     converter = GpuConverter(_SIZE, context)
     noise = np.random.default_rng(0).integers(0, 2**32, _SIZE[::-1], np.uint32)
     frame = Frame(noise, _SIZE, Damage([_SIZE.rect]), 0)
@@ -48,13 +48,17 @@ def _try_route(route: str, x_display: str | None) -> Verdict:
 
 def _try_each(x_display: str | None) -> Verdict:
     prepare_drivers()
-    failures = []
+    failures, software_route = [], None
     for route in routes(x_display):
         try:
-            return _try_route(route, x_display)
+            verdict = _try_route(route, x_display)
         except CaptureError as error:
-            failures.append(str(error))
-    return Verdict(None, "; ".join(dict.fromkeys(failures)))
+            verdict = Verdict(None, str(error))
+        if verdict.route:
+            return verdict
+        failures.append(verdict.detail)
+        software_route = software_route or verdict.software_route
+    return Verdict(None, "; ".join(dict.fromkeys(failures)), software_route)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 class Verdict(msgspec.Struct, frozen=True):
     route: str | None  # None if no GPU will do
     detail: str  # the renderer, or else why not
+    software_route: str | None = None  # what --convert gpu can still take
 
 
 class _Stored(msgspec.Struct):

@@ -92,12 +92,18 @@ class _Doctor:
         for gpu in spared_gpus():
             yield Check("opengl", "ok", f"{gpu.node} is a second GPU that sleeps, and is left so")
         verdict = fresh_verdict(self._x_display)
-        if not verdict.route:
-            remedy = "install its driver, libgl1 and libegl1" if usable_gpus() else None
-            yield Check("opengl", "note", f"--convert auto takes cpu: {verdict.detail}", remedy)
+        if verdict.route:
+            yield Check(
+                "opengl", "ok", f"--convert auto takes gpu: {verdict.detail} passes the test"
+            )
+        else:
+            is_usual = verdict.software_route and not usable_gpus()
+            remedy = None if is_usual else "for a GPU: install its driver, libgl1 and libegl1"
+            detail = f"--convert auto takes cpu: {verdict.detail}"
+            yield Check("opengl", "ok" if is_usual else "note", detail, remedy)
+        if not (route := verdict.route or verdict.software_route):
             return
-        yield Check("opengl", "ok", f"--convert auto takes gpu: {verdict.detail} passes the test")
-        open_contexts(verdict.route, self._x_display)
+        open_contexts(route, self._x_display)
         from recorder.gl.buffers import calibrate
         from recorder.gl.driver import Driver
 
