@@ -127,6 +127,8 @@ def test_a_status_bar_follows_and_outlasts_the_daemon(screen, user):
         until(lambda line=line: plain.stdout.readline() == f"{line}\n")
         shown = next(one for one in map(json.loads, waybar.stdout) if one["class"] == state)
         assert shown["text"] == (sign and f"{sign} &lt;b&gt;a_b &amp; %{{A:x:}}")
+    waybar.stdout.close()
+    assert waybar.wait(20) == 0
 
 
 def pick(x11, command, *steps):

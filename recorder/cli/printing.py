@@ -162,7 +162,8 @@ def source_lines(sources: Sources) -> Iterable[str]:
         yield f"window {window.id}  {window.size}  {quoted(window.title)}"
     for device in sources.audio:
         roles = "".join(f"  ({role})" for role in device.default_for)
-        yield f"audio {quoted(device.name)}  {quoted(device.description)}{roles}"
+        names = dict.fromkeys((device.name, device.description))
+        yield f"audio {'  '.join(map(quoted, names))}{roles}"
 
 
 def check_lines(checks: list[Check]) -> Iterable[str]:

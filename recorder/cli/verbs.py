@@ -3,6 +3,7 @@
 import contextlib
 import re
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -205,6 +206,7 @@ def save(
 
 def _follow(name: str | None) -> None:
     from recorder.cli.follow import for_waybar, plain_line, snapshots
+    from recorder.system.wakeup import has_no_reader
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     before = None
@@ -215,6 +217,8 @@ def _follow(name: str | None) -> None:
             line = plain_line(recordings)
         if line != before:
             print(before := line, flush=True)
+        if has_no_reader(sys.stdout.fileno()):
+            return
 
 
 @client_command
@@ -227,6 +231,7 @@ def status(name: str | None, follow: bool) -> int:
     """
     if follow:
         _follow(name)
+        return 0
     found = client().status(name)
     known = found.recordings or found.ended[-1:]
     if name and not known:

@@ -188,6 +188,8 @@ class Registry:
                 # One that has just ended counts as running, or another would be saved in its place.
                 lambda one: one in running or one.name in {*self._awaiting_stop, *self.logins},
             )
+            if not (found or name or self._waiting()):
+                raise StateError("nothing keeps a replay: run `recorder start --replay 5m` first")
             return self._only(name, found, logins=True)
 
     def pick_to_stop(self, name: str | None) -> RecordingProcess:

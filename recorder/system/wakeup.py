@@ -15,6 +15,12 @@ def wait_readable(descriptors: Sequence[int], timeout: float | None) -> list[int
     return [descriptor for descriptor, _ in poller.poll(milliseconds)]
 
 
+def has_no_reader(pipe: int) -> bool:
+    poller = select.poll()
+    poller.register(pipe, 0)  # Errors and hang-ups are always reported.
+    return bool(poller.poll(0))
+
+
 def wait_writable(descriptor: int) -> None:
     poller = select.poll()
     poller.register(descriptor, select.POLLOUT)
