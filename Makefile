@@ -24,7 +24,8 @@ test-ext: packages-test .venv/ready
 # Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
 test-drivers:
 	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/test_readback.py \
-		tests/test_converters.py tests/test_gpu_faults.py tests/test_glrecorder.py tests/test_frame_recorder.py
+		tests/test_converters.py tests/test_gpu_faults.py tests/test_glrecorder.py tests/test_frame_recorder.py \
+		tests/test_failover.py
 
 # Needs root and debootstrap.
 test-gnome:

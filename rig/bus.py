@@ -12,6 +12,7 @@ from jeepney import (
     new_error,
     new_method_call,
     new_method_return,
+    new_signal,
 )
 from jeepney.io.threading import DBusRouter, RouterClosed, open_dbus_connection
 from jeepney.wrappers import unwrap_msg
@@ -41,6 +42,9 @@ class Service:
     def call(self, name, path, interface, method, signature=None, *body):
         call = new_method_call(DBusAddress(path, name, interface), method, signature, body)
         return unwrap_msg(self._bus.send_and_get_reply(call, timeout=30))
+
+    def emit(self, path, interface, signal, signature, *body):
+        self._bus.send(new_signal(DBusAddress(path, interface=interface), signal, signature, body))
 
     def has_owner(self, name):
         return self._bus.send_and_get_reply(message_bus.NameHasOwner(name)).body[0]

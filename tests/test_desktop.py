@@ -86,6 +86,17 @@ def test_the_button_of_a_real_notification_opens_the_file(screen, user, desktop_
     )
 
 
+def test_show_in_folder_asks_the_file_manager(screen, user, desktop_bus, owned):
+    address, name = desktop_bus.env["DBUS_SESSION_BUS_ADDRESS"], "org.freedesktop.Notifications"
+    methods = {"GetCapabilities": lambda: ("as", ["actions"]), "Notify": lambda *_: ("u", 7)}
+    service = owned(Service(address, name, **methods))
+    files = owned(Service(address, "org.freedesktop.FileManager1", ShowItems=lambda *_: (None,)))
+    assert hotkey(user, "screenshot", "a #1.png") == 0
+    assert "Show in folder" in until(lambda: service.calls[1:])[0][6]
+    service.emit("/org/freedesktop/Notifications", name, "ActionInvoked", "us", 7, "folder")
+    assert until(lambda: files.calls) == [("ShowItems", [f"file://{user.home}/a%20%231.png"], "")]
+
+
 def test_the_tray_icon_steers_the_recording(x11, desktop_bus, owned):
     def menu():
         _, (_, _, items) = panel.call(item, "/Menu", DBUSMENU, "GetLayout", "iias", 0, -1, [])
