@@ -100,7 +100,8 @@ function seek(time) {
 
 const play = () => player.play().catch(() => {}); // A pause or another video may come first.
 
-player.addEventListener("loadedmetadata", async () => {
+// A seek before the first frame is decoded could leave that frame, or the poster, on show.
+player.addEventListener("loadeddata", async () => {
   // A server that takes no ranges allows no seeking, so the file is fetched whole.
   const canSeek = player.seekable.length && player.seekable.end(0) > 0;
   if (!canSeek && location.protocol.startsWith("http") && !player.src.startsWith("blob:")) {
