@@ -189,7 +189,9 @@ class Registry:
                 lambda one: one in running or one.name in {*self._awaiting_stop, *self.logins},
             )
             if not (found or name or self._waiting()):
-                raise StateError("nothing keeps a replay: run `recorder start --replay 5m` first")
+                raise StateError(
+                    "nothing is being recorded; `recorder start --replay 5m` keeps a replay"
+                )
             return self._only(name, found, logins=True)
 
     def pick_to_stop(self, name: str | None) -> RecordingProcess:
