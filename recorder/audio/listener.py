@@ -20,7 +20,8 @@ class Listener:
     def __init__(self, names: Sequence[str], emit: Emit, warnings: Warnings) -> None:
         """Returns once every device is open, and raises if one cannot be."""
         self.inputs = [input_for(name, warnings) for name in names]
-        self._server = AudioServer()
+        self._follows_programs = any(isinstance(one, ProgramInput) for one in self.inputs)
+        self._server = AudioServer(follows_programs=self._follows_programs)
         self._retry_at = self._settled_at = 0.0
         try:
             self._open()
@@ -44,7 +45,7 @@ class Listener:
     @property
     def interval(self) -> float:
         """How soon to poll again."""
-        if not any(isinstance(one, ProgramInput) for one in self.inputs):
+        if not self._follows_programs:
             return _USUAL_INTERVAL
         now = time.monotonic()
         if not (self._server.is_asking or any(one.is_connecting for one in self.inputs)):
@@ -61,7 +62,10 @@ class Listener:
                 one.report(None, "the sound server went away")
             if now >= self._retry_at:
                 self._server.close()
-                self._server, self._retry_at = AudioServer(ask_display=False), now + RETRY_SECONDS
+                self._server = AudioServer(
+                    ask_display=False, follows_programs=self._follows_programs
+                )
+                self._retry_at = now + RETRY_SECONDS
         elif devices := self._server.devices:
             for one in self.inputs:
                 one.follow(self._server, devices, now)

@@ -176,10 +176,13 @@ def _text(value: bytes | None) -> str:
 class AudioServer:
     """The connection makes progress only in `pump`, which never waits."""
 
-    def __init__(self, ask_display: bool = True) -> None:
+    def __init__(self, ask_display: bool = True, follows_programs: bool = False) -> None:
         """libpulse asks the X display where the server is, and blocks if that is frozen."""
         self.pa = pa = load()
         self.devices: Devices | None = None
+        self._events = (
+            SOURCE_EVENTS | SERVER_EVENTS | (SINK_INPUT_EVENTS if follows_programs else 0)
+        )
         self._loop = pa.mainloop_new()
         hidden = None if ask_display else os.environ.pop("DISPLAY", None)
         self.context = pa.context_new(pa.mainloop_get_api(self._loop), b"recorder")
@@ -208,8 +211,7 @@ class AudioServer:
         if state == CONTEXT_READY and self._outdated and not self._asking:
             if not self._subscribed:
                 pa.context_set_subscribe_callback(context, self._on_event, None)
-                events = SOURCE_EVENTS | SINK_INPUT_EVENTS | SERVER_EVENTS
-                self._forget(pa.context_subscribe(context, events, None, None))
+                self._forget(pa.context_subscribe(context, self._events, None, None))
             self._outdated, self._asking, self._subscribed = False, True, True
             self._sources, self._playing = [], []
             self._forget(pa.context_get_sink_input_info_list(context, self._on_sink_input, None))
