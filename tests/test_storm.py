@@ -1,5 +1,6 @@
 """Verbs, faults and leaps of the clock in a seeded random order, judged against a model."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -157,8 +158,13 @@ class Storm:
         self.clock.leap(self.chance.choice([100, 3600, 50 * 3600]))
 
     def lose_the_socket(self):
-        (control := self.stage.user.sockets / "control").unlink()
-        until(control.exists)
+        def answers():  # The file is there a moment before the daemon listens on it.
+            with contextlib.suppress(recorder.NoDaemonError):
+                return self.client.status()
+            return None
+
+        (self.stage.user.sockets / "control").unlink()
+        until(answers)
 
     def wait(self):
         if one := self.any(lambda one: one.state == "recording"):
