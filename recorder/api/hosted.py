@@ -25,7 +25,7 @@ from recorder.errors import RecorderError, StateError, UsageError
 from recorder.media.clock import Pacer
 from recorder.media.geometry import Size
 from recorder.pipeline.capture import Feed
-from recorder.pipeline.pipeline import Host, Pipeline
+from recorder.pipeline.pipeline import MARK_TIMEOUT, Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler
 from recorder.pipeline.state import Lifecycle
 from recorder.process.replay import ReplayMemory
@@ -37,7 +37,6 @@ from recorder.system.logs import Warnings
 _MIN_TICKS_A_SECOND = 90_000  # A caller's own times need finer ticks than the clock's.
 _CLOSEST_FRAMES = 0.001  # Matroska counts in milliseconds.
 _LONGEST_STEP = 30 * 86400
-_MARK_TIMEOUT = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -220,7 +219,7 @@ class HostedRecorder:
             self._marks += 1
             self._hand_over()
         if self._spec.on_disk:
-            on_disk.wait(_MARK_TIMEOUT)
+            on_disk.wait(MARK_TIMEOUT)
         return Mark(type(self).__name__, text, round(at, 6))
 
     def save(

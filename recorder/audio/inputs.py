@@ -97,9 +97,6 @@ class Input(ABC):
         elif before and not device:
             self.emit(events.AudioLost(self.name, before, cause))
 
-    def _warn_while(self, holds: bool, warning: str) -> None:
-        (self._warnings.add if holds else self._warnings.remove)(warning)
-
 
 class DeviceInput(Input):
     def check(self, devices: Devices) -> None:
@@ -126,7 +123,11 @@ class DeviceInput(Input):
             feed.tap = Tap(server, wanted)
         if feed.tap and feed.tap.ready:
             self.report(wanted)
-        self._warn_while(wanted in devices.muted, f"{self.name} is muted, so it gives silence")
+        muted = f"{self.name} is muted, so it gives silence"
+        if wanted in devices.muted:
+            self._warnings.add(muted)
+        else:
+            self._warnings.remove(muted)
 
 
 class ProgramInput(Input):

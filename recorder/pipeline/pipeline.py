@@ -32,6 +32,7 @@ from recorder.system.logs import Warnings
 # A longer freeze is left out of the file, since filling it would hold up the footage after it.
 _LONGEST_GAP, _LONGEST_GAP_IN_SEGMENTS, _SHORTEST_GAP = 60.0, 10, 10.0
 _CATCH_UP_TIMEOUT = 2.0
+MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
 from recorder.outputs.storage import write_whole
 from recorder.pipeline.capture import screen_feed
-from recorder.pipeline.pipeline import Host, Pipeline
+from recorder.pipeline.pipeline import MARK_TIMEOUT, Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
@@ -41,7 +41,6 @@ T = TypeVar("T")
 _LOOK_TIMEOUT = 0.5
 _HELD_UP = "capture was held up for over a second, so changes may be missing"
 _READER_INTERVAL = 0.05
-_MARK_TIMEOUT = 2.0  # A stalled disk must not hold up the script that marks.
 
 
 def _on_new_thread(work: Callable[[], T]) -> Future[T]:
@@ -182,7 +181,7 @@ class Recording:
         def wait_until_safe() -> Mark:
             mark = made.result()
             if self._spec.on_disk:  # A mark that has been confirmed must survive a crash.
-                on_disk.wait(_MARK_TIMEOUT)
+                on_disk.wait(MARK_TIMEOUT)
             return mark
 
         return _on_new_thread(wait_until_safe)
