@@ -32,6 +32,17 @@ def test_explicit_times_drop_nothing(context, user):
     assert np.abs(card.read_patches(decoded.last.rgb) - card.PATCHES).max() <= 3
 
 
+def test_a_refused_input_leaves_its_time_free(context, user):
+    draw_card(1)
+    with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
+        video.capture(0)
+        with pytest.raises(recorder.UsageError, match="OpenGL name"):
+            video.capture(1, texture="wrong")
+        draw_card(2)
+        video.capture(1)
+    assert Video("a.mp4").time_of(2) == 1
+
+
 def test_on_the_wall_clock_a_stuck_encoder_blocks_nothing(context, user, monkeypatch):
     encode, go = ScreenEncoder.encode_lanes, threading.Event()
     monkeypatch.setattr(ScreenEncoder, "encode_lanes", lambda *a: go.wait(30) and encode(*a))

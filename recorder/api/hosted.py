@@ -159,13 +159,18 @@ class HostedRecorder:
             self._began = pipeline.run_clock()
             self._by_clock, self._first_time, self._last_time = False, time, time
             return
-        slot, before = (self._gif_slot(one) for one in (time, self._last_time))
-        self._last_time = time
-        if slot != before:
-            *repeats, tick = pipeline.scheduler.exactly_at(time - self._first_time)
-            pipeline.capture.repeat(repeats)
-            prepare()
+        before, self._last_time = self._last_time, time
+        if self._gif_slot(time) == self._gif_slot(before):
+            return
+        *repeats, tick = pipeline.scheduler.exactly_at(time - self._first_time)
+        pipeline.capture.repeat(repeats)
+        prepare()
+        try:
             pipeline.capture.offer_at(tick)
+        except UsageError:
+            if not repeats:  # The input was refused, so the caller may try that time again.
+                self._last_time = before
+            raise
 
     def _gif_slot(self, time: float) -> float:
         """A GIF has a highest rate. More frames than that would slow it down."""
