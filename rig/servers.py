@@ -67,8 +67,9 @@ class Servers:
         self.start("dbus-daemon", "--config-file=bus.conf", ready=lambda: self._listens("bus"))
 
     def start_pipewire(self):
-        self.start(*URGENT, "pipewire", ready=lambda: self._listens("pipewire-0"))
+        pipewire = self.start(*URGENT, "pipewire", ready=lambda: self._listens("pipewire-0"))
         self.start("wireplumber", ready=lambda: "WirePlumber" in self.run("pw-cli", "ls", "Client"))
+        return pipewire
 
     def close(self):
         for process in reversed(self._processes):

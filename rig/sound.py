@@ -1,4 +1,4 @@
-"""Real sound servers with null sinks, a card that flashes and beeps together, and a judge."""
+"""Real sound servers with silent sinks, a card that flashes and beeps together, and a judge."""
 
 import ctypes
 import os
@@ -9,6 +9,7 @@ from unittest import mock
 
 import av
 import numpy as np
+import psutil
 
 from recorder.audio.pulse import FLOAT32LE, AudioServer, SampleSpec
 from rig.servers import URGENT, Servers
@@ -21,8 +22,6 @@ TONE, BEEP = 440, 2000  # hertz
 
 class PulseAudio:
     """It has the sinks `speakers`, the default, and `room`, whose monitor is the microphone."""
-
-    _SINK_OPTIONS = ("norewinds=1",)
 
     def __init__(self):
         self.servers = Servers()
@@ -47,6 +46,9 @@ class PulseAudio:
             protocol,
         )
 
+    def _sink(self, name):
+        return "module-null-sink", "norewinds=1"
+
     def start(self):
         self.process = self.servers.start(
             *self._command(),
@@ -67,10 +69,10 @@ class PulseAudio:
         return self.servers.run("pactl", *words, **self.env)
 
     def plug(self, name, rate=RATE, channels=2):
-        settings = f"sink_name={name}", f"rate={rate}", f"channels={channels}", *self._SINK_OPTIONS
+        settings = f"sink_name={name}", f"rate={rate}", f"channels={channels}"
         if channels == 6:
             settings += ("channel_map=surround-51",)
-        self._modules[name] = self.pactl("load-module", "module-null-sink", *settings).strip()
+        self._modules[name] = self.pactl("load-module", *self._sink(name), *settings).strip()
         until(lambda: f"{name}.monitor" in self.pactl("list", "short", "sources"))
 
     def unplug(self, name):
@@ -85,15 +87,31 @@ class PulseAudio:
 
 
 class PipeWirePulse(PulseAudio):
-    _SINK_OPTIONS = ()
+    """It is arranged to drop as little as it can when the machine stalls.
+
+    After a stall PipeWire runs the cycles that it owes back to back, and drops each that is
+    unfinished when the next begins. So the daemon holds only the clock. The sinks are in
+    pipewire-pulse, which shares the clock's core and has the higher priority.
+    """
 
     def _prepare(self):
         self.servers.start_bus()
-        self.servers.start_pipewire()
+        self._daemon = self.servers.start_pipewire()
         self.servers.run("pw-metadata", "-n", "settings", "0", "clock.force-quantum", _QUANTUM)
 
     def _command(self):
         return *URGENT, "pipewire-pulse"
+
+    def _sink(self, name):
+        return "module-pipe-sink", f"file={self.servers.folder / name}", "format=float32le"
+
+    def start(self):
+        super().start()
+        for priority, process in enumerate((self._daemon, self.process), 80):
+            for thread, *_ in psutil.Process(process.pid).threads():
+                if os.sched_getparam(thread).sched_priority:
+                    os.sched_setaffinity(thread, {min(os.sched_getaffinity(0))})
+                    os.sched_setparam(thread, os.sched_param(priority))
 
 
 class Player:
@@ -151,7 +169,7 @@ class Player:
     def _when_played(self, offset):
         info = self._timing()
         if not info.sink_usec:
-            # PipeWire's null sink tells no latency. Right after it has taken a block, that whole
+            # PipeWire's sink tells no latency. Right after it has taken a block, that whole
             # block is still to be played.
             taken = info.read_index
             until(lambda: self._timing().read_index != taken, interval=0.001)

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import time
 
-_STEP = 0.004
-_STALL = 0.015  # PipeWire's cycle lasts 11 ms, and it drops what misses one.
+# PipeWire's cycle lasts 10.7 ms, and it drops what misses one. A stall of that length may begin
+# at the start of a step, which hides that much of it.
+_STEP, _STALL = 0.002, 0.008
 
 
 class MachineStalled(Exception):

@@ -29,7 +29,7 @@ def goes_through_pipewire(item):
 def pytest_collection_modifyitems(items):
     """PipeWire works in real time: when the machine stalls, it drops data before we see it."""
     for item in filter(goes_through_pipewire, items):
-        item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=[MachineStalled.__name__]))
+        item.add_marker(pytest.mark.flaky(reruns=4, only_rerun=[MachineStalled.__name__]))
 
 
 @pytest.hookimpl(wrapper=True)

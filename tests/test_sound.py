@@ -118,6 +118,7 @@ def test_a_suspended_device_and_a_still_screen(x11, server, owned):
     player = owned(Player(server))
     wait_for_level(x11)
     late = cue(x11, player, [1])
+    x11.run_for(0.3)  # What the server still holds when it freezes never comes.
     server.process.send_signal(signal.SIGSTOP)
     x11.run_for(0.6)
     asked = time.monotonic()
