@@ -137,6 +137,19 @@ def test_nothing_is_kept_of_a_window_that_is_masked_or_not_recorded(x11, owned, 
     assert (typed(), presses()) == ("abc", [(60, 60), (70, 70)])
 
 
+def test_keys_keep_their_windows_when_the_listener_falls_behind(x11, owned, do):
+    public = owned(Painter(x11.desktop.name, (0, 0, 200, 200), title="public"))
+    secret = owned(Painter(x11.desktop.name, (300, 0, 200, 200), title="secret"))
+    until(lambda: public.is_shown() and secret.is_shown())
+    pid = x11.start("a.mp4", "--input=keys", "--window=public")["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    for window, key in (public, "a"), (secret, "x"), (public, "b"), (secret, "y"), (public, "c"):
+        do(f"windowfocus {window.window} key --delay 0 {key}")
+    os.kill(pid, signal.SIGCONT)
+    x11.client.stop()
+    assert typed() == "abc"
+
+
 def test_a_thousand_events_a_second_all_arrive_and_survive_a_kill(x11):
     pid = x11.start("out", "--segment=1", "--input=keys", "--size=320x180")["pid"]
     fake = x11.desktop.painter.connection(xtest.key)

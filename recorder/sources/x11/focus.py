@@ -23,29 +23,66 @@ class Scope(NamedTuple):
     popups: tuple[int, ...] = ()  # the top levels of its menus and dialogs
 
 
+class FocusChange(NamedTuple):
+    arrives: bool
+    detail: int
+    window: int
+    mode: int
+
+
+class Focus:
+    """Follows where the keys go. The root stands for whichever window the pointer is in.
+
+    A change of focus, or a grab, shows in the record only if some client is told of it. Programs
+    that take keys ask to be told; we ask for the sake of those that do not.
+    """
+
+    def __init__(self, server: Server) -> None:
+        self._core, self._root = server.core, server.root
+        self._is_grabbed = False
+        self._grab_window: int | None = None
+        self._answer: int | None = None
+        for window in (self._root, *self._core.QueryTree(self._root).reply().children):
+            self._watch(window)
+        self.window = self.ask()  # None while it is not known
+
+    @property
+    def taker(self) -> int | None:
+        """A locker or a password prompt takes the keys, while the focus stays where it was."""
+        return self._grab_window if self._is_grabbed else self.window
+
+    def _watch(self, window: int) -> None:
+        self._core.ChangeWindowAttributes(
+            window, xproto.CW.EventMask, [xproto.EventMask.FocusChange]
+        )
+
+    def ask(self) -> int | None:
+        window: int = self._core.GetInputFocus().reply().focus
+        if window in (_NO_FOCUS, _POINTER_ROOT):
+            return self._root if window == _POINTER_ROOT else None
+        if window != self._answer:
+            self._watch(window)
+            self._answer = window
+        return window
+
+    def follow(self, change: FocusChange) -> None:
+        arrives, detail, window, mode = change
+        if mode in (xproto.NotifyMode.Grab, xproto.NotifyMode.Ungrab):
+            self._is_grabbed = mode == xproto.NotifyMode.Grab
+            self._grab_window = window if arrives and window != self._root else None
+        elif detail == xproto.NotifyDetail.PointerRoot:
+            self.window = self._root if arrives else None
+        elif detail != xproto.NotifyDetail.Pointer:
+            # The focus may only be passing through, on its way to a window further down. That one
+            # has the same top level, unless this is the root.
+            self.window = window if arrives and window != self._root else None
+
+
 class Windows:
     """A window that has gone counts as not recorded."""
 
     def __init__(self, server: Server) -> None:
         self._core, self._root = server.core, server.root
-        self._watched: set[int] = set()
-        self._watch(server.root)
-
-    def _watch(self, window: int) -> None:
-        """A change of focus, or a grab, shows in the record only if some client is told of it."""
-        if window not in self._watched:
-            self._watched = {self._root, window}
-            self._core.ChangeWindowAttributes(
-                window, xproto.CW.EventMask, [xproto.EventMask.FocusChange]
-            )
-
-    def focus(self) -> int | None:
-        """The root stands for whichever window the pointer is in."""
-        window: int = self._core.GetInputFocus().reply().focus
-        if window in (_NO_FOCUS, _POINTER_ROOT):
-            return self._root if window == _POINTER_ROOT else None
-        self._watch(window)
-        return window
 
     def _top_level_at(self, x: int, y: int) -> int:
         return int(self._core.TranslateCoordinates(self._root, self._root, x, y).reply().child)

@@ -16,7 +16,7 @@ from recorder.media.input import BUTTONS, InputEvent
 from recorder.media.levels import InputLevel
 from recorder.media.packet import AnnotationType
 from recorder.sources.base import SourceEnded
-from recorder.sources.x11.focus import Scope, Windows
+from recorder.sources.x11.focus import Focus, FocusChange, Scope, Windows
 from recorder.sources.x11.keyboard import Keyboard
 from recorder.sources.x11.server import REPLY_HEADER_BYTES, Server, request
 from recorder.system.liveness import STOP_GRACE
@@ -24,14 +24,13 @@ from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
 _KEY_PRESS, _BUTTON_PRESS, _BUTTON_RELEASE, _FOCUS_IN, _FOCUS_OUT = 2, 4, 5, 9, 10
-_GRAB, _UNGRAB = 1, 2  # modes of a focus event
 _CHANGE_KEYBOARD_MAPPING = 100
 _CREATE_CONTEXT, _ENABLE_CONTEXT, _ALL_CLIENTS = 1, 5, 3
 _FROM_SERVER, _FROM_CLIENT = 0, 1
 _RANGE = struct.Struct("=2B2x12x2B2B4x")  # of core requests, delivered events and device events
 _REPLY = struct.Struct("=xB7x?6xI")  # the category, whether its bytes are swapped, and the time
 _EVENT = struct.Struct("=BB2xI12xhh4xH2x")  # type, detail, time, position and state
-_FOCUS = struct.Struct("=4xIB")  # the window and the mode
+_FOCUS = struct.Struct("=xB2xIB")  # the detail, the window and the mode
 _WHEEL = {4: (0, -1), 5: (0, 1), 6: (-1, 0), 7: (1, 0)}
 _SAME_CLOCK = 0.1
 _WRAP = 2**32 / 1000  # X counts milliseconds in 32 bits.
@@ -47,25 +46,18 @@ class _Stroke(NamedTuple):
     state: int
 
 
-class _FocusChange(NamedTuple):
-    window: int
-    mode: int
-    arrives: bool
-
-
 class _Remap(NamedTuple):
     keycode: int
     keysyms: list[int]
 
 
-_Recorded = _Stroke | _FocusChange | _Remap
+_Recorded = _Stroke | FocusChange | _Remap
 
 
 def _events_in(data: bytes) -> Iterator[_Recorded]:
     for start in range(0, len(data) - _EVENT.size + 1, _EVENT.size):
         if data[start] in (_FOCUS_IN, _FOCUS_OUT):
-            window, mode = _FOCUS.unpack_from(data, start)
-            yield _FocusChange(window, mode, data[start] == _FOCUS_IN)
+            yield FocusChange(data[start] == _FOCUS_IN, *_FOCUS.unpack_from(data, start))
         elif data[start] in (_KEY_PRESS, _BUTTON_PRESS, _BUTTON_RELEASE):
             yield _Stroke(*_EVENT.unpack_from(data, start))
 
@@ -88,8 +80,6 @@ class InputListener:
         self._level, self._scope, self._warnings = level, scope, warnings
         self._clock_offset: float | None = None
         self._closing = False
-        self._is_grabbed = False
-        self._grab_window: int | None = None
         self._thread: threading.Thread | None = None
         with ExitStack() as parts:
             self._wakeup = parts.enter_context(contextlib.closing(Wakeup()))
@@ -98,7 +88,7 @@ class InputListener:
             with self._control.talking():
                 self._keyboard = Keyboard(self._control) if level != InputLevel.CLICKS else None
                 self._windows = Windows(self._control)
-                self._focus = self._windows.focus()
+                self._focus = Focus(self._control)
                 self._enable()
             self._parts = parts.pop_all()
 
@@ -179,37 +169,33 @@ class InputListener:
 
     def _take_batch(self) -> None:
         batch = self._read()
-        before, self._focus = self._focus, self._windows.focus()
+        answer = self._focus.ask()
         # The record has now come past that answer, so each earlier change of focus is in the batch.
         batch += (late := self._read())
         events = self._control.wire.events()
         if self._keyboard and self._keyboard.event in events:
             self._keyboard.reload()
-        changes = [place for place, one in enumerate(batch) if isinstance(one, _FocusChange)]
-        if any(isinstance(one, _FocusChange) for one in late):
-            self._focus = None  # The answer may be from before that change.
+        changes = [place for place, one in enumerate(batch) if isinstance(one, FocusChange)]
+        answer_holds_from = changes[-1] + 1 if changes else 0
+        if any(isinstance(one, FocusChange) for one in late):  # The answer may be older than that.
+            self._take(batch)
             self._wakeup.set()
-        for place, one in enumerate(batch):
-            if isinstance(one, _FocusChange):
-                self._note_grab(one)
+        else:
+            self._take(batch[:answer_holds_from])
+            self._focus.window = answer
+            self._take(batch[answer_holds_from:])
+
+    def _take(self, batch: list[_Recorded]) -> None:
+        for one in batch:
+            if isinstance(one, FocusChange):
+                self._focus.follow(one)
             elif isinstance(one, _Remap):
                 assert self._keyboard
                 self._keyboard.remap(*one)
-            elif one.type != _KEY_PRESS:
+            elif one.type == _KEY_PRESS:
+                self._on_key(one, self._focus.taker)
+            else:
                 self._on_button(one)
-            elif self._is_grabbed:
-                self._on_key(one, self._grab_window)
-            elif not changes or place > changes[-1]:
-                self._on_key(one, self._focus)
-            else:  # Between two changes, nobody can say where the key went.
-                self._on_key(one, before if place < changes[0] else None)
-
-    def _note_grab(self, change: _FocusChange) -> None:
-        """A locker or a password prompt takes the keys, while the focus stays where it was."""
-        if change.mode in (_GRAB, _UNGRAB):
-            self._is_grabbed = change.mode == _GRAB
-            is_known = change.arrives and change.window != self._control.root
-            self._grab_window = change.window if is_known else None
 
     def _send(self, stroke: _Stroke, type: AnnotationType, scope: Scope, **fields: Any) -> None:
         position = self._windows.position(stroke.x, stroke.y, scope)
