@@ -379,4 +379,5 @@ class Recording:
         if not self.error:
             with self._ending_on_error():
                 pipeline.capture.flush(liveness.STOP_GRACE, final=True)
-        pipeline.capture.flush(None, final=True)  # The look may have found the source gone.
+                return
+        pipeline.capture.flush(None, final=True)  # There is no source left to look at.
