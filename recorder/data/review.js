@@ -124,6 +124,11 @@ player.addEventListener("play", function eachFrame() {
   if (!player.paused) requestAnimationFrame(eachFrame);
 });
 
+// Unless a callback waits for frames, Chromium may never paint one that a seek brings in a pause.
+(function awaitFrames() {
+  player.requestVideoFrameCallback?.(awaitFrames);
+})();
+
 function skipIdle() {
   const time = now();
   if (video.busy.some(([start, end]) => start - 2 * BEFORE_EVENT <= time && time <= end + AFTER_EVENT)) return;
