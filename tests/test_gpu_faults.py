@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from recorder.media.frame import Damage, Frame
 from recorder.media.geometry import Rect, Size
 from recorder.system import gpus
 from recorder.system.logs import Warnings
+from rig.video import Video
 from rig.waiting import until
 
 SIZE = Size(128, 96)
@@ -178,3 +180,41 @@ def test_the_verdict_is_kept_until_the_devices_or_drivers_change(user, machine, 
     monkeypatch.setenv("MESA_DEBUG", "silent")
     warnings_of_auto()
     assert len(trials) == 3
+
+
+RESET_ON_DEMAND = """
+import pathlib, sys
+
+if "recorder.process.forkserver" in sys.orig_argv:
+    from OpenGL.error import GLError
+    from recorder.gl import passes
+    from recorder.gl.driver import GL
+
+    draw, flag = passes.draw_part, pathlib.Path(__file__).with_name("reset")
+
+    def draw_part(rect):
+        if flag.exists() and flag.read_text() == sys._getframe(1).f_globals["__name__"]:
+            raise GLError(GL.GL_CONTEXT_LOST)
+        draw(rect)
+
+    passes.draw_part = draw_part
+"""
+
+
+@pytest.mark.parametrize("noticed_in", ["sources.x11.texture", "gl.overlay", "gl.passes"])
+def test_capture_to_a_texture_goes_on_through_memory(x11, noticed_in):
+    Path("sitecustomize.py").write_text(RESET_ON_DEMAND)
+    x11.user.env["PYTHONPATH"] = str(x11.user.home)
+    x11.desktop.move_pointer(400, 200)
+    flags = "--convert=gpu", "--capture=texture", "--mask=100x100+500+200"
+    assert not any("through memory" in note for note in x11.start("a.mp4", *flags)["notes"])
+    told = x11.client.events(timeout=20)
+    x11.play([1, 2])
+    Path("reset").write_text(f"recorder.{noticed_in}")
+    x11.play([3])
+    assert next(told)["event"] == "converter_changed"
+    x11.play([4, 5])
+    x11.user.run("record", "plain.mp4", "--duration=0.1", flags[-1])
+    video = x11.stop()
+    assert video.numbers == [0, 1, 2, 3, 4, 5] and next(told)["event"] == "stopped"
+    assert np.abs(video.last.rgb - Video("plain.mp4").last.rgb).max() < 30

@@ -15,7 +15,7 @@ from recorder.config.resolve import resolve_source
 from recorder.config.spec import SourceSpec, TimingSpec
 from recorder.media.frame import Bytes, Frame, FrameInfo
 from recorder.media.geometry import Rect, Scale, Size, sized
-from recorder.pipeline.capture import CaptureLoop, screen_feed
+from recorder.pipeline.capture import CaptureLoop, Feed, screen_filters
 from recorder.pipeline.scheduler import Scheduler
 from recorder.sources.base import SourceEnded
 from recorder.sources.choice import open_source
@@ -69,7 +69,8 @@ def _frames(
 ) -> Generator[ScreenFrame, None, None]:
     with closing(open_source(spec, Warnings())) as source, closing(Wakeup()) as never_set:
         sink = _RgbSink()
-        loop = CaptureLoop(screen_feed(source, sized(size, source.size)), Scheduler(timing), sink)
+        feed = Feed(source, screen_filters(sized(size, source.size)))
+        loop = CaptureLoop(feed, Scheduler(timing), sink)
         try:
             loop.begin(_FIRST_LOOK_TIMEOUT)
             loop.resume(None)

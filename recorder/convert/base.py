@@ -8,6 +8,10 @@ from recorder.media.frame import Frame, FrameInfo, Picture
 SLOTS = 3
 
 
+class PixelsNeeded(Exception):
+    """The frame was a texture, and the GPU has failed. The slot stays reserved."""
+
+
 class FrameSink(Protocol):
     """The side of a converter that the render thread uses."""
 

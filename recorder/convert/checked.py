@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from recorder import events
-from recorder.convert.base import Converter
+from recorder.convert.base import Converter, PixelsNeeded
 from recorder.convert.cpu import CpuConverter
 from recorder.convert.gpu import GpuConverter
 from recorder.convert.reference import Reference, reference_of, sample_of
 from recorder.errors import CaptureError
 from recorder.filters.fit import FitFilter
-from recorder.media.frame import Damage, Frame, FrameInfo, Picture, Texture
+from recorder.media.frame import Damage, Frame, FrameInfo, Picture
 from recorder.media.geometry import Size
 
 _SWEEP_INTERVAL, _SWEEP_STEP = 0.5, 16  # So often, one pair of rows in so many is checked.
@@ -51,21 +51,23 @@ class CheckedConverter:
         return self._at_work.reserve(timeout)
 
     def _give_up(self, cause: str) -> None:
-        if self._last and isinstance(self._last[0].image, Texture):
-            raise CaptureError(f"{cause}, and --capture texture cannot go on without it")
         self._gpu.finish()
         self._at_work = self._cpu
         self._cpu.reserve()
         self._report(events.ConverterChanged(self.kind, cause))
 
     def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
-        is_first, self._last = self._last is None, (frame, tick, info)
+        before, self._last = self._last and self._last[0], (frame, tick, info)
         if self._at_work is self._gpu:
             try:
-                self._submit_to_gpu(frame, tick, info, is_first)
+                if before and before.is_texture and not frame.is_texture:
+                    raise CaptureError("the GPU failed during a capture")
+                self._submit_to_gpu(frame, tick, info, whole=not before)
                 return
             except CaptureError as error:
                 self._give_up(str(error))
+        if frame.is_texture:
+            raise PixelsNeeded
         self._cpu.submit(self._fit.apply(frame), tick, info)
 
     def _submit_to_gpu(self, frame: Frame, tick: int, info: FrameInfo | None, whole: bool) -> None:
@@ -82,7 +84,7 @@ class CheckedConverter:
 
     def _reference(self, frame: Frame, now: float, whole: bool) -> Reference | None:
         size = self._size
-        if isinstance(frame.image, Texture):  # Its pixels never reach our memory.
+        if frame.is_texture:  # Its pixels never reach our memory.
             return None
         if whole:
             return reference_of(frame, size)
@@ -107,11 +109,7 @@ class CheckedConverter:
                 yield picture
                 del picture  # Its slot must not stay taken while we wait for the next.
         # The render thread has finished, so its last frame holds still.
-        if (
-            self._last
-            and self._last[1] > last_tick
-            and not isinstance(self._last[0].image, Texture)
-        ):
+        if self._last and self._last[1] > last_tick and not self._last[0].is_texture:
             frame, tick, info = self._last
             yield Picture(reference_of(frame, self._size).nv12, tick, None, info)
 

@@ -23,3 +23,6 @@ class Filter(ABC):
 
     def redo(self) -> None:  # noqa: B027
         """Draws the same again, after an `undo` that no new frame follows."""
+
+    def forget(self) -> None:  # noqa: B027
+        """The picture that it has drawn on is gone, so there is nothing to undo."""

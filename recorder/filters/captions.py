@@ -177,3 +177,6 @@ class CaptionFilter(Filter):
             if number == len(self._overlays):
                 self._overlays.append(overlay_for(self._frame))
             self._overlays[number].draw(self._frame, *sprite)
+
+    def forget(self) -> None:
+        self._overlays, self._sprites, self._drawn_from = [], [], None

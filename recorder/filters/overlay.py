@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from recorder import _native
-from recorder.media.frame import Frame, Pixels, Texture
+from recorder.media.frame import Frame, Pixels
 from recorder.media.geometry import Rect, clipped
 
 
@@ -26,7 +26,7 @@ class MemoryOverlay:
 
 
 def overlay_for(frame: Frame) -> Overlay:
-    if isinstance(frame.image, Texture):
+    if frame.is_texture:
         from recorder.gl.overlay import TextureOverlay
 
         return TextureOverlay()

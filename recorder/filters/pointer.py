@@ -38,3 +38,6 @@ class PointerFilter(Filter):
         if self._sprite and self._frame:
             self._overlay = self._overlay or overlay_for(self._frame)
             self._overlay.draw(self._frame, *self._sprite)
+
+    def forget(self) -> None:
+        self._overlay = self._frame = self._sprite = None

@@ -67,6 +67,10 @@ class Frame(NamedTuple):
         return self.size.rect.has_point(x, y) and not any(one.has_point(x, y) for one in self.masks)
 
     @property
+    def is_texture(self) -> bool:
+        return isinstance(self.image, Texture)
+
+    @property
     def pixels(self) -> Pixels:
         assert not isinstance(self.image, Texture)
         return self.image

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from recorder.convert.base import FrameSink
+from recorder.convert.base import FrameSink, PixelsNeeded
 from recorder.filters.base import Filter
 from recorder.filters.fit import FitFilter
 from recorder.filters.pointer import PointerFilter
@@ -43,18 +43,19 @@ class Feed:
             frame = filter.apply(frame)
         return frame
 
+    def capture_pixels(self, now: float) -> Frame:
+        """Like `capture`, but no frame is a texture from now on."""
+        return self.capture(now)
 
-def screen_feed(
-    source: Source,
-    fit_into: Size | None = None,
-    padded: bool = False,
-    captions: Filter | None = None,
-) -> Feed:
-    """The filters of a screen, in order. With `padded`, the converter makes an odd size even."""
+
+def screen_filters(
+    fit_into: Size | None = None, padded: bool = False, captions: Filter | None = None
+) -> list[Filter]:
+    """With `padded`, the converter makes an odd size even."""
     filters: list[Filter] = [PointerFilter()]
     if fit_into:
         filters.append(FitFilter(fit_into, padded))
-    return Feed(source, [*filters, captions] if captions else filters)
+    return [*filters, captions] if captions else filters
 
 
 _SLOT_WAIT = 0.002
@@ -175,13 +176,22 @@ class CaptureLoop:
         for tick in ticks:
             while not self._sink.reserve(_SLOT_WAIT):
                 self._while_waiting()
-            frame = self._frame
-            assert frame
-            self._sink.submit(frame, tick, info := self._info(frame, tick))
-            self.last_tick = tick
-            if frame.damage:
-                self.last_change = info.wall
-                self._frame = frame._replace(damage=NO_DAMAGE)
+            try:
+                self._submit_at(tick)
+            except PixelsNeeded:
+                # What the screen shows in a pause must not stand in for the picture that is lost.
+                if self.last_tick < 0 or not self.scheduler.timeline.paused:
+                    self._frame = self._feed.capture_pixels(self._clock())
+                    self._submit_at(tick)
+
+    def _submit_at(self, tick: int) -> None:
+        frame = self._frame
+        assert frame
+        self._sink.submit(frame, tick, info := self._info(frame, tick))
+        self.last_tick = tick
+        if frame.damage:
+            self.last_change = info.wall
+            self._frame = frame._replace(damage=NO_DAMAGE)
 
     def _info(self, frame: Frame, tick: int) -> FrameInfo:
         clock = frame.clock

@@ -21,7 +21,7 @@ from recorder.media.geometry import sized
 from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
 from recorder.outputs.storage import write_whole
-from recorder.pipeline.capture import screen_feed
+from recorder.pipeline.capture import Feed, screen_filters
 from recorder.pipeline.pipeline import MARK_TIMEOUT, Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
@@ -272,15 +272,22 @@ class Recording:
             spec.video.convert, format, size, source.x_display, warnings, self._host.emit
         )
         parts.callback(converter.close)
+        textured = None
         if spec.source.texture and converter.kind == "gpu":
-            self._source = source = open_texture_source(source, spec.source, warnings)
+            textured = open_texture_source(source, spec.source, warnings)
+            self._source = source = textured or source
         if spec.input and (listener := open_input(source, spec.input.level, warnings)):
             self._input = parts.enter_context(closing(listener))
             if spec.input.is_shown:
                 from recorder.filters.captions import CaptionFilter  # Only this needs Pillow.
 
                 self._captions = CaptionFilter(size)
-        feed = screen_feed(source, None if converter.scales else size, padded, self._captions)
+        filters = screen_filters(None if converter.scales else size, padded, self._captions)
+        feed = Feed(source, filters)
+        if textured:
+            from recorder.pipeline.texture_feed import TextureFeed  # It loads OpenGL.
+
+            feed = TextureFeed(textured, filters)
         self._token.check()  # This is the last moment at which a stop leaves OUT untouched.
         self._pipeline = Pipeline(spec, size, feed, converter, Scheduler(spec.timing), self._host)
         pipeline = self._pipeline

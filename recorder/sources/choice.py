@@ -25,6 +25,7 @@ from recorder.system.logs import Warnings
 if TYPE_CHECKING:
     from recorder.sources.wayland.desktop import Desktop
     from recorder.sources.x11.input import InputListener
+    from recorder.sources.x11.source import X11Source
 
 T = TypeVar("T")
 PORTAL = "portal"
@@ -183,8 +184,10 @@ def open_source(
     return source
 
 
-def open_texture_source(source: ScreenSource, spec: SourceSpec, warnings: Warnings) -> ScreenSource:
-    """Replaces `source` with one whose frames are textures in the current context, if it can."""
+def open_texture_source(
+    source: ScreenSource, spec: SourceSpec, warnings: Warnings
+) -> "X11Source | None":
+    """Closes `source` if it can open one whose frames are textures in the current context."""
     try:
         if not source.x_display:
             raise CaptureError("only X11 has pixmaps")
@@ -196,7 +199,7 @@ def open_texture_source(source: ScreenSource, spec: SourceSpec, warnings: Warnin
         better = X11Source(source.x_display, spec, warnings, open_texture_backend)
     except CaptureError as error:
         warnings.add(f"capturing through memory, not to a texture: {error}")
-        return source
+        return None
     log.info("source: its frames are textures, because that was asked for")
     source.close()
     return better

@@ -91,7 +91,7 @@ class X11Source:
                 PointerTracker(server, window, spec.fps, spec.is_virtual) if spec.cursor else None
             )
             self._view = self._target.locate()
-            plain = MemoryGrabber(server, pixel_format)
+            self._plain = plain = MemoryGrabber(server, pixel_format)
             plain.reserve(self._view.area)
             self._grabber, self._canvas = backend(server, self._view, plain)
             self._begin(spec)
@@ -211,6 +211,18 @@ class X11Source:
         elif not self._exchange and not self._view.held_until:
             self._take_pointer()
         return self._canvas.frame(now, self._pointer)
+
+    def move_to_memory(self) -> None:
+        """Leaves another backend. It waits for a whole picture, since the last one is lost."""
+        if self._exchange:
+            self._wire.finish(self._exchange)
+        lost, self._exchange = self._canvas, None
+        self._grabber, self._canvas = self._plain, MemoryCanvas()
+        self._canvas.reset(lost.size, lost.masks)
+        with self._server.talking():
+            self._grabber.reserve(self._view.area)
+        self._drop_outdated_grab()
+        self._paint(self._wire.finish(self._take_grab(now := time.monotonic())), now)
 
     def interrupt(self) -> None:
         self._server.interrupt()
