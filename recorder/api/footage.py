@@ -6,7 +6,7 @@ from typing import Any
 
 from recorder.config import layers, parsers, paths
 from recorder.config.options import FILE_KEYS, ClipOptions, Options, parsed
-from recorder.config.resolve import resolve_clip, resolve_review
+from recorder.config.resolve_footage import resolve_clip, resolve_review
 from recorder.footage.clip import make_clip
 from recorder.footage.fit import Progress
 from recorder.results import Clip

@@ -13,7 +13,8 @@ from recorder import events
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
-from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.config.resolve import resolve_recording
+from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec
 from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh

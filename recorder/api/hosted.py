@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from recorder.config import layers, parsers, paths
 from recorder.config.formats import FORMATS
 from recorder.config.options import Options, parsed
-from recorder.config.resolve import resolve_recording, resolve_save
+from recorder.config.resolve import resolve_recording
+from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import GifSpec
 from recorder.convert.base import Converter
 from recorder.encode.table import input_format

@@ -6,6 +6,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from recorder.config import layers, paths
+from recorder.config.destinations import (
+    check_codec,
+    extension_of,
+    file_destination,
+    format_of,
+    if_exists_for,
+)
 from recorder.config.formats import (
     CAPPED_ENCODERS,
     CODEC_OF,
@@ -13,10 +20,9 @@ from recorder.config.formats import (
     MEDIA_EXTENSIONS,
     STILL_FORMATS,
 )
-from recorder.config.options import CLIP_FLAGS, START_KEYS, ClipOptions, Options
+from recorder.config.options import START_KEYS, Options
 from recorder.config.spec import (
     AudioSpec,
-    ClipSpec,
     Destination,
     FileSpec,
     GifSpec,
@@ -28,7 +34,6 @@ from recorder.config.spec import (
     RecordingSpec,
     ReplaySpec,
     Retention,
-    SaveSpec,
     ScreenshotSpec,
     SegmentsSpec,
     SequenceSpec,
@@ -37,7 +42,7 @@ from recorder.config.spec import (
     TimingSpec,
     VideoSpec,
 )
-from recorder.errors import StateError, UsageError
+from recorder.errors import UsageError
 from recorder.media.clock import Pacer
 from recorder.media.levels import InputLevel
 
@@ -52,57 +57,12 @@ _NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
 _RETENTION = ("keep_size", "keep_for")
 
 
-def _is_folder(output: str) -> bool:
-    return output.endswith("/") or os.path.isdir(output)
-
-
-def _extension(output: str | None) -> str:
-    if output is None or _is_folder(output):
-        return ""
-    _, dot, extension = os.path.basename(output).rpartition(".")
-    return extension.lower() if dot else ""
-
-
-def _if_exists(overwrite: bool) -> IfExists:
-    return IfExists.REPLACE if overwrite else IfExists.REFUSE
-
-
-def _file(
-    output: str | None, mode: int, if_exists: IfExists, prefix: str, extension: str
-) -> Destination:
-    """With no OUT, or a folder, the file gets a dated name that begins with `prefix`."""
-    if output is None or _is_folder(output):
-        name = f"{paths.dated_name(prefix)}.{extension}"
-        path = os.path.join(output or paths.recordings_folder(), name)
-        return Destination(path, mode, IfExists.NUMBER)
-    return Destination(output, mode, if_exists)
-
-
-def _format(output: str | None, chosen: str | None, usual: str) -> str:
-    """OUT's extension decides first, then the format that was `chosen`."""
-    extension = _extension(output)
-    if extension in FORMATS:
-        return extension
-    if extension in MEDIA_EXTENSIONS and not chosen:
-        endings = ", ".join(f".{name}" for name in FORMATS)
-        raise UsageError(f"cannot record to .{extension}: end the name in one of {endings}")
-    return chosen or usual
-
-
-def _check_codec(format: str, codec: str, encoder: str | None = None) -> None:
-    if codec not in (allowed := FORMATS[format].codecs):
-        what = f"{codec}, which encoder {encoder} makes" if encoder else codec
-        raise UsageError(
-            f"{format} cannot hold {what}: record to .mkv, or use {' or '.join(allowed)}"
-        )
-
-
 def _codec(options: Options, format: str) -> str:
     made = CODEC_OF[options.encoder] if options.encoder else None
     codec = options.codec or made or FORMATS[format].codecs[0]
     if made and made != codec:
         raise UsageError(f"encoder {options.encoder} makes {made}, not {codec}")
-    _check_codec(format, codec, options.encoder)
+    check_codec(format, codec, options.encoder)
     return codec
 
 
@@ -122,10 +82,12 @@ class _Request(NamedTuple):
         return self.options.index or self.options.input is not None
 
     def file(self) -> Destination:
-        return _file(self.output, self.options.file_mode, self.if_exists, "recording", self.format)
+        return file_destination(
+            self.output, self.options.file_mode, self.if_exists, "recording", self.format
+        )
 
     def folder(self, key: str, default_name: str) -> Destination:
-        if _extension(self.output) in FORMATS:
+        if extension_of(self.output) in FORMATS:
             raise UsageError(
                 f"with {key}, OUT is a folder, not {self.output} ({_how_to_undo(key)})"
             )
@@ -311,8 +273,8 @@ def resolve_recording(
     output: str | None, options: Options, series: str | None = None, numbered: bool = False
 ) -> RecordingSpec:
     """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
-    format = _format(output, options.container, options.usual_container)
-    if_exists = IfExists.NUMBER if numbered else _if_exists(options.overwrite)
+    format = format_of(output, options.container, options.usual_container)
+    if_exists = IfExists.NUMBER if numbered else if_exists_for(options.overwrite)
     request = _Request(output, options, format, if_exists, series or "segment")
     kind = next(kind for kind in _KINDS if kind.applies(request))
     outputs = _outputs(kind, request)
@@ -343,83 +305,12 @@ def resolve_recording(
     )
 
 
-def resolve_save(
-    name: str, recording: RecordingSpec, output: str | None, last: float | None, overwrite: bool
-) -> SaveSpec:
-    if not (replay := recording.replay):
-        raise StateError(f"recording {name!r} was started without --replay")
-    format = _format(output, None, replay.format)
-    if not FORMATS[format].is_video_file:
-        raise UsageError(
-            f"a replay is not saved as .{format}: save it, and then `recorder clip` it"
-        )
-    _check_codec(format, recording.video.codec)
-    if format == "webm" and recording.audio and recording.audio.encoder == "aac":
-        raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
-    destination = _file(output, replay.file_mode, _if_exists(overwrite), "replay", format)
-    file = FileSpec(destination, format, replay.index)
-    return SaveSpec(file, last or replay.seconds, last is not None, recording.video)
-
-
-def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipSpec:
-    extension = _extension(output)
-    if extension in STILL_FORMATS or (options.at and extension not in MEDIA_EXTENSIONS):
-        format = STILL_FORMATS.get(extension, "png")
-        for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
-            if getattr(options, key):
-                key = CLIP_FLAGS.get(key, key)
-                raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
-    elif options.at:
-        raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
-    elif extension in MEDIA_EXTENSIONS - {"mp4", "mkv", "webm", "gif"}:
-        raise UsageError(f"a clip cannot be .{extension}: use .mp4, .mkv, .webm, .gif or .png")
-    else:
-        format = _format(output, None, "mkv" if options.codec == "ffv1" else "mp4")
-        if options.codec:
-            _check_codec(format, options.codec)
-    return ClipSpec(
-        source,
-        _file(output, options.file_mode, _if_exists(options.overwrite), "clip", format),
-        format,
-        series=options.name,
-        start=options.start,
-        end=options.end,
-        at=options.at,
-        skip_idle=options.skip_idle,
-        fit=options.fit,
-        audio=options.audio,
-        captions=options.captions,
-        masks=options.mask,
-        constant_rate=options.cfr,
-        size=options.size,
-        fps=options.fps,
-        quantiser=options.quality,
-        codec=options.codec,
-        index=options.index,
-    )
-
-
-def resolve_review(sources: list[str], output: str | None, options: Options) -> Destination:
-    if not sources:
-        raise UsageError("review needs a recording or a folder")
-    if _extension(output) in MEDIA_EXTENSIONS:
-        raise UsageError(f"the page is HTML, so it cannot be {output}")
-    if output and not _is_folder(output):
-        return Destination(output, options.file_mode, _if_exists(options.overwrite))
-    if output or sources[1:] or os.path.isdir(sources[0]):
-        path = os.path.join(output or (os.getcwd() if sources[1:] else sources[0]), "review.html")
-    else:
-        path = f"{os.path.splitext(sources[0])[0]}.html"
-    if_exists = IfExists.REPLACE if options.overwrite else IfExists.NUMBER
-    return Destination(path, options.file_mode, if_exists)
-
-
 def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
-    extension = _extension(output)
+    extension = extension_of(output)
     if extension in MEDIA_EXTENSIONS and extension not in STILL_FORMATS:
         raise UsageError(f"a screenshot cannot be .{extension}: end the name in .png or .jpg")
-    if_exists = _if_exists(options.overwrite)
-    destination = _file(output, options.file_mode, if_exists, "screenshot", "png")
+    if_exists = if_exists_for(options.overwrite)
+    destination = file_destination(output, options.file_mode, if_exists, "screenshot", "png")
     format = STILL_FORMATS.get(extension, "png")
     return ScreenshotSpec(resolve_source(options), options.size, destination, format)
 

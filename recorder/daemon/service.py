@@ -22,12 +22,11 @@ from recorder.config.options import (
 )
 from recorder.config.resolve import (
     resolve_autostart,
-    resolve_clip,
     resolve_recording,
-    resolve_save,
     resolve_screenshot,
     resolve_source,
 )
+from recorder.config.resolve_footage import resolve_clip, resolve_save
 from recorder.config.spec import RecordingSpec, SourceSpec
 from recorder.daemon.choice import how_it_ended
 from recorder.daemon.downloads import Downloads

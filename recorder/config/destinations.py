@@ -1,0 +1,59 @@
+"""What OUT says of the file: its place, its name and its format."""
+
+import os
+
+from recorder.config import paths
+from recorder.config.formats import (
+    FORMATS,
+    MEDIA_EXTENSIONS,
+)
+from recorder.config.spec import (
+    Destination,
+    IfExists,
+)
+from recorder.errors import UsageError
+
+
+def is_folder(output: str) -> bool:
+    return output.endswith("/") or os.path.isdir(output)
+
+
+def extension_of(output: str | None) -> str:
+    if output is None or is_folder(output):
+        return ""
+    _, dot, extension = os.path.basename(output).rpartition(".")
+    return extension.lower() if dot else ""
+
+
+def if_exists_for(overwrite: bool) -> IfExists:
+    return IfExists.REPLACE if overwrite else IfExists.REFUSE
+
+
+def file_destination(
+    output: str | None, mode: int, if_exists: IfExists, prefix: str, extension: str
+) -> Destination:
+    """With no OUT, or a folder, the file gets a dated name that begins with `prefix`."""
+    if output is None or is_folder(output):
+        name = f"{paths.dated_name(prefix)}.{extension}"
+        path = os.path.join(output or paths.recordings_folder(), name)
+        return Destination(path, mode, IfExists.NUMBER)
+    return Destination(output, mode, if_exists)
+
+
+def format_of(output: str | None, chosen: str | None, usual: str) -> str:
+    """OUT's extension decides first, then the format that was `chosen`."""
+    extension = extension_of(output)
+    if extension in FORMATS:
+        return extension
+    if extension in MEDIA_EXTENSIONS and not chosen:
+        endings = ", ".join(f".{name}" for name in FORMATS)
+        raise UsageError(f"cannot record to .{extension}: end the name in one of {endings}")
+    return chosen or usual
+
+
+def check_codec(format: str, codec: str, encoder: str | None = None) -> None:
+    if codec not in (allowed := FORMATS[format].codecs):
+        what = f"{codec}, which encoder {encoder} makes" if encoder else codec
+        raise UsageError(
+            f"{format} cannot hold {what}: record to .mkv, or use {' or '.join(allowed)}"
+        )

@@ -1,0 +1,102 @@
+"""Decides what a save, a clip and a review page are to be. Nothing is created or changed here."""
+
+import os
+
+from recorder.config.destinations import (
+    check_codec,
+    extension_of,
+    file_destination,
+    format_of,
+    if_exists_for,
+    is_folder,
+)
+from recorder.config.formats import (
+    FORMATS,
+    MEDIA_EXTENSIONS,
+    STILL_FORMATS,
+)
+from recorder.config.options import CLIP_FLAGS, ClipOptions, Options
+from recorder.config.spec import (
+    ClipSpec,
+    Destination,
+    FileSpec,
+    IfExists,
+    RecordingSpec,
+    SaveSpec,
+)
+from recorder.errors import StateError, UsageError
+
+
+def resolve_save(
+    name: str, recording: RecordingSpec, output: str | None, last: float | None, overwrite: bool
+) -> SaveSpec:
+    if not (replay := recording.replay):
+        raise StateError(f"recording {name!r} was started without --replay")
+    format = format_of(output, None, replay.format)
+    if not FORMATS[format].is_video_file:
+        raise UsageError(
+            f"a replay is not saved as .{format}: save it, and then `recorder clip` it"
+        )
+    check_codec(format, recording.video.codec)
+    if format == "webm" and recording.audio and recording.audio.encoder == "aac":
+        raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
+    destination = file_destination(
+        output, replay.file_mode, if_exists_for(overwrite), "replay", format
+    )
+    file = FileSpec(destination, format, replay.index)
+    return SaveSpec(file, last or replay.seconds, last is not None, recording.video)
+
+
+def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipSpec:
+    extension = extension_of(output)
+    if extension in STILL_FORMATS or (options.at and extension not in MEDIA_EXTENSIONS):
+        format = STILL_FORMATS.get(extension, "png")
+        for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
+            if getattr(options, key):
+                key = CLIP_FLAGS.get(key, key)
+                raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
+    elif options.at:
+        raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
+    elif extension in MEDIA_EXTENSIONS - {"mp4", "mkv", "webm", "gif"}:
+        raise UsageError(f"a clip cannot be .{extension}: use .mp4, .mkv, .webm, .gif or .png")
+    else:
+        format = format_of(output, None, "mkv" if options.codec == "ffv1" else "mp4")
+        if options.codec:
+            check_codec(format, options.codec)
+    return ClipSpec(
+        source,
+        file_destination(
+            output, options.file_mode, if_exists_for(options.overwrite), "clip", format
+        ),
+        format,
+        series=options.name,
+        start=options.start,
+        end=options.end,
+        at=options.at,
+        skip_idle=options.skip_idle,
+        fit=options.fit,
+        audio=options.audio,
+        captions=options.captions,
+        masks=options.mask,
+        constant_rate=options.cfr,
+        size=options.size,
+        fps=options.fps,
+        quantiser=options.quality,
+        codec=options.codec,
+        index=options.index,
+    )
+
+
+def resolve_review(sources: list[str], output: str | None, options: Options) -> Destination:
+    if not sources:
+        raise UsageError("review needs a recording or a folder")
+    if extension_of(output) in MEDIA_EXTENSIONS:
+        raise UsageError(f"the page is HTML, so it cannot be {output}")
+    if output and not is_folder(output):
+        return Destination(output, options.file_mode, if_exists_for(options.overwrite))
+    if output or sources[1:] or os.path.isdir(sources[0]):
+        path = os.path.join(output or (os.getcwd() if sources[1:] else sources[0]), "review.html")
+    else:
+        path = f"{os.path.splitext(sources[0])[0]}.html"
+    if_exists = IfExists.REPLACE if options.overwrite else IfExists.NUMBER
+    return Destination(path, options.file_mode, if_exists)
