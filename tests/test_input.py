@@ -219,7 +219,7 @@ def test_a_clean_recording_gets_its_captions_afterwards(x11, do):
     assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False)}
     recorder.clip("a.mp4", "b.mp4", start=0.2, captions=True, size="1280x720")
     seen = [drawn(shot.rgb) for shot in Video("b.mp4").shots]  # The ring may fade before the end.
-    assert any(has_ring for has_ring, _ in seen) and seen[-1][1]
+    assert (True, True) in seen and seen[-1][1]
     assert (typed("b.mp4"), presses("b.mp4")) == ("hello", [(800, 360)])
     made = recorder.clip("a.mp4", "c.mp4", captions=True, mask="20x20+390+170")
     assert rows("c.mp4") == [] and "keys are left out" in made.notes[0]
