@@ -253,6 +253,10 @@ def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, scree
     assert "exists" in user.error(*flags(remote), "clip", "a.mp4", "here/b.mkv", "--download")
     user.error(*flags(remote), "clip", "absent.mp4", "here/c.mp4", "--download")
     assert not os.path.exists("here/c.mp4")
+    user.run(
+        *flags(remote), "clip", "a.mp4", "here/b.mkv", "--download", "--overwrite", "--no-index"
+    )
+    assert not os.path.exists("here/b.mkv.jsonl")
 
 
 @pytest.mark.parametrize("allowed", [True, False])

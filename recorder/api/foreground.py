@@ -16,6 +16,7 @@ from recorder.config.options import Options, parsed
 from recorder.config.resolve import resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec
+from recorder.outputs.storage import remove_index
 from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
@@ -130,8 +131,6 @@ class Recording:
         """For a recording to one file: stops it, and deletes that even if it had ended before."""
         self.close(discard=True)
         if path := self.process.final_status().output:
-            from recorder.outputs.index import remove_index
-
             Path(path).unlink(missing_ok=True)
             remove_index(path)
 

@@ -59,6 +59,7 @@ FORMATS = {
     "gif": Format("gif", ("gif",), "", {}, 0.55, is_video_file=False, max_fps=50),
 }
 STILL_FORMATS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}  # by extension
+INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
 # A file with one of these extensions and something else inside would mislead every player.
 MEDIA_EXTENSIONS = {
     *FORMATS,

@@ -8,12 +8,11 @@ from typing import Any
 
 import msgspec
 
+from recorder.config.formats import INDEX_FORMAT, INDEX_VERSION
 from recorder.errors import UsageError
 from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import (
-    INDEX_FORMAT,
-    INDEX_VERSION,
     START_TAG,
     Annotation,
     AnnotationType,

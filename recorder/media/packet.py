@@ -14,7 +14,6 @@ from recorder.media.geometry import Size
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
 RGB_FORMAT = "bgr0"  # of lossless video
 _RGB, _FULL_RANGE = 0, 2
-INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
 START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
 SAMPLE_RATE = 48000
 AUDIO_TIME_BASE = Fraction(1, SAMPLE_RATE)

@@ -1,17 +1,14 @@
 """Writes `OUT.jsonl`: a row for each frame, mark and pause, as they come."""
 
-import contextlib
-import os
 from collections.abc import Callable
 
+from recorder.config.formats import INDEX_FORMAT, INDEX_VERSION
 from recorder.config.paths import index_path
 from recorder.config.spec import Destination, FileSpec, GifSpec, IfExists, SequenceSpec
 from recorder.media.clock import iso_time
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import (
-    INDEX_FORMAT,
-    INDEX_VERSION,
     INPUT_TYPES,
     START_TAG,
     Annotation,
@@ -21,16 +18,8 @@ from recorder.media.packet import (
     is_frame,
 )
 from recorder.outputs.base import Writer, WriterWrapper
-from recorder.outputs.storage import Hooks, NewFile, read_start
+from recorder.outputs.storage import Hooks, NewFile, remove_index
 from recorder.system.channel import to_json
-
-
-def remove_index(video: str) -> None:
-    """Leaves a file of that name alone unless it is one of our indexes."""
-    header = to_json({"format": INDEX_FORMAT})[:-1]
-    with contextlib.suppress(OSError):
-        if read_start(index_path(video), len(header)) == header:
-            os.unlink(index_path(video))
 
 
 def _row(type: str, time: float, stamp: Annotation | FrameInfo) -> dict[str, object]:

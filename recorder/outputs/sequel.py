@@ -10,8 +10,8 @@ from recorder import events
 from recorder.config.spec import FileSpec, IfExists
 from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file
-from recorder.outputs.index import remove_index
 from recorder.outputs.row import Part, Row
+from recorder.outputs.storage import remove_index
 
 
 class FileWithSequel(Row):

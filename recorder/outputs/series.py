@@ -14,8 +14,15 @@ import msgspec
 from recorder.config.paths import index_path
 from recorder.config.spec import Retention
 from recorder.errors import OutputError, OutputExistsError
-from recorder.outputs.index import remove_index
-from recorder.outputs.storage import Hooks, Lock, make_folders, read_start, replace_whole, writing
+from recorder.outputs.storage import (
+    Hooks,
+    Lock,
+    make_folders,
+    read_start,
+    remove_index,
+    replace_whole,
+    writing,
+)
 from recorder.system.logs import Warnings
 
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # The names are in UTC, so that they sort when summer time ends.

@@ -14,9 +14,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from recorder.config.formats import INDEX_FORMAT
 from recorder.config.paths import index_path
 from recorder.config.spec import Destination, IfExists
 from recorder.errors import OutputError, OutputExistsError
+from recorder.system.channel import to_json
 
 T = TypeVar("T")
 SYNC_INTERVAL = 2.0
@@ -64,6 +66,14 @@ def read_start(path: str, length: int) -> bytes:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(errno.EINVAL, "it is not an ordinary file")
         return file.read(length)
+
+
+def remove_index(video: str) -> None:
+    """Leaves a file of that name alone unless it is one of our indexes."""
+    header = to_json({"format": INDEX_FORMAT})[:-1]
+    with contextlib.suppress(OSError):
+        if read_start(index_path(video), len(header)) == header:
+            os.unlink(index_path(video))
 
 
 def locate(descriptor: int, path: str) -> str | None:

@@ -12,7 +12,7 @@ from recorder.config import layers, paths
 from recorder.config.options import FILE_KEYS, Options
 from recorder.config.spec import Destination, IfExists
 from recorder.errors import OutputError
-from recorder.outputs.storage import NewFile
+from recorder.outputs.storage import NewFile, remove_index
 from recorder.results import Download
 
 Call = Callable[..., Any]
@@ -57,4 +57,6 @@ def download(call: Call, method: str, output: str | None, params: dict[str, Any]
         video.publish()
         if index:
             index.publish(paths.index_path(video.path))
+        else:
+            remove_index(video.path)  # It told of the video that has just been replaced.
     return result | {"output": video.path}
