@@ -120,6 +120,8 @@ def test_ways_to_name_a_stretch(counter, stretch, numbers):
         ("a.mp4 b.mp4 --from mark:gone", "'logged in'"),
         ("a.mp4 b.mp4 --from soon", "expected a time"),
         ("a.mp4 b.mp4 --from 2023-11-13", "it covers 2023-11-1"),
+        ("a.mp4 b.mp4 --to 9999-12-31", "that year"),
+        ("a.mp4 b.mp4 --from 0001-01-01", "that year"),
         ("a.mp4 b.mp4 --at 3", "one picture"),
         ("a.mp4 b.png --from 3", "--at"),
         ("a.mp4 b.avi", ".avi"),
@@ -177,6 +179,42 @@ def test_a_recording_that_another_program_encoded_anew(counter):
     subprocess.run(["ffmpeg", "-v", "error", "-i", counter, "-r", "10", "other.mp4"], check=True)
     recorder.clip("other.mp4", "b.mp4", start=7.5, end=9.5)
     assert every_number("b.mp4") == {7, 8, 9}
+
+
+def test_a_recording_that_another_program_cut_hides_nothing_in_its_clip(counter):
+    cut = "-ss", "7.5", "-i", counter, "-c", "copy", "other.mp4"
+    subprocess.run(["ffmpeg", "-v", "error", *cut], check=True)
+    recorder.clip("other.mp4", "b.mp4", end=2)
+    assert every_number("b.mp4") == {7, 8, 9}
+
+
+@pytest.mark.parametrize("name", ["whole.mp4", "whole.mkv"])
+def test_a_copy_that_broke_off_counts_as_far_as_it_goes(user, counter, name):
+    recorder.clip(counter, name, index=False)
+    os.truncate(name, os.path.getsize(name) * 6 // 10)
+    assert "ends at" in user.error("clip", name, "b.mp4", "--from=15", "--to=18", status=2)
+    made = recorder.clip(name, "b.mp4")
+    with av.open(name) as left:
+        last = max(
+            one.pts * one.time_base for one in left.demux() if one.size and not one.is_corrupt
+        )
+    assert 5 < last < made.duration < last + 1 and "cut short" in made.notes[0]
+    assert Video("b.mp4").numbers == list(range(int(last) + 1))
+
+
+@pytest.mark.parametrize("flags", ["a.mp4", "a.mkv --index", "a.mp4 --cfr --fps=5"])
+def test_a_stretch_that_begins_in_a_pause_shows_nothing_from_before(x11, flags):
+    source = x11.start(*flags.split())["output"]
+    x11.play([1])
+    x11.run_for(0.3)
+    x11.client.pause()
+    x11.desktop.show(2)
+    in_pause = [datetime.now() for _ in paced(range(3), 5)][1]
+    x11.client.resume()
+    x11.run_for(0.5)
+    x11.client.stop()
+    recorder.clip(source, "b.mp4", start=in_pause)
+    assert every_number("b.mp4") == {2}
 
 
 @pytest.mark.parametrize("container", ["mp4", "mkv"])

@@ -100,6 +100,25 @@ def test_a_stretch_may_begin_or_end_in_a_gap_but_not_outside_the_footage(berlin)
             recorder.clip("kiosk", "b.mp4", start=1.7e9 + start, end=1.7e9 + end)
 
 
+def test_a_bare_end_follows_the_start_that_was_typed_even_in_an_outage(berlin):
+    for number, start in enumerate(("03-03 13:50", "03-03 15:00", "03-04 16:00")):
+        segment(f"2026-{start}", [number])
+    with pytest.raises(ValueError, match="does not show 2026-03-03 14:07"):
+        recorder.clip("kiosk", "a.mp4", start="2026-03-03 14:02", end="14:07")
+
+
+def test_unreadable_segments_at_the_edges_are_named_and_hide_no_other(berlin):
+    paths = [segment(f"2026-03-03 {10 + number}:00", [number]) for number in range(6)]
+    for number in (0, 2, 3, 5):
+        paths[number].write_bytes(b"")
+    made = recorder.clip("kiosk", "a.mp4")
+    assert Video("a.mp4").numbers == [1, 4] and len(made.notes) == 4
+    assert paths[5].name in recorder.clip("kiosk", "a.png").notes[0]
+    recorder.clip("kiosk", "b.mp4", end="2026-03-03 11:30")
+    recorder.clip("kiosk", "c.mp4", start="2026-03-03 13:30")
+    assert (Video("b.mp4").numbers, Video("c.mp4").numbers) == ([1], [4])
+
+
 def test_a_clock_that_went_back(berlin):
     segment(start := 1.7e9, [1, 2])
     for number, began in enumerate((start - 3600, start - 3540, start - 3480, start + 60), 1):

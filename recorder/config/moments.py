@@ -20,6 +20,7 @@ _MONTHS: tuple[str, ...] = (
 )
 _MONTHS += ("september", "october", "november", "december")
 _FIRST_UNIX_TIME = 1e9  # No recording lasts thirty years.
+_YEARS = range(1970, 3000)
 _CLOCK = re.compile(
     r"""(?:(?P<day>\d{4}-\d\d?-\d\d?|[a-z]{3,9})[.,]*(?:\s*at\b|t(?=\d)|_)?\s*)?
     (?:(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?
@@ -137,7 +138,11 @@ def _on_clock(typed: str) -> OnClock:
     if word.isalpha():
         today = datetime.now(moment.zone).date()
         return moment._replace(day=today - timedelta(days=word == "yesterday"))
-    return moment._replace(day=date(*map(int, word.split("-")))) if word else moment
+    if not word:
+        return moment
+    if (day := date(*map(int, word.split("-")))).year not in _YEARS:
+        raise ValueError("no footage is from that year; leave that end out to take all there is")
+    return moment._replace(day=day)
 
 
 def parse(text: str, in_folder: bool) -> Moment:

@@ -92,7 +92,9 @@ class Archive:
         if not (stamps := self._stamps):
             return list(range(len(self.paths)))
         after = bisect.bisect(stamps, wall)
-        numbers = set(range(max(0, after - 2), min(after + 1, len(stamps))))
+        earlier = itertools.islice(self.videos(reversed(range(after))), 2)
+        later = itertools.islice(self.videos(range(after, len(stamps))), 1)
+        numbers = {number for number, _ in (*earlier, *later)}
         if self._ends:
             numbers |= {
                 number

@@ -1,5 +1,6 @@
 """Makes a new file of a stretch of footage, or a picture of one moment."""
 
+import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -75,13 +76,26 @@ def _check_destination(spec: ClipSpec, archive: Archive) -> None:
     NewFile(spec.destination).close()  # It is refused now, and not after the work.
 
 
+def _unreadable(archive: Archive, spans: list[Span]) -> list[str]:
+    """The files in the stretch that could not be used, and those that it runs up against."""
+    paths, is_unreadable = archive.paths, archive.problems.__contains__
+    first, last = (paths.index(span.video.path) for span in (spans[0], spans[-1]))
+    before = paths[:first][::-1] if spans[0].start <= 0 else []
+    after = paths[last + 1 :] if spans[-1].end >= spans[-1].video.duration else []
+    return [
+        *itertools.takewhile(is_unreadable, before),
+        *filter(is_unreadable, paths[first:last]),
+        *itertools.takewhile(is_unreadable, after),
+    ]
+
+
 def _notes(spec: ClipSpec, archive: Archive, spans: list[Span]) -> list[str]:
     videos = list(dict.fromkeys(span.video for span in spans))
-    first, last = (archive.paths.index(video.path) for video in (videos[0], videos[-1]))
-    notes = [
-        f"left out: {archive.problems[path]}"
-        for path in archive.paths[first:last]
-        if path in archive.problems
+    notes = [f"left out: {archive.problems[path]}" for path in _unreadable(archive, spans)]
+    notes += [
+        f"{video.path} was cut short at {video.duration:.3f} s"
+        for video in videos
+        if video.is_cut_short
     ]
     for mask in spec.masks:
         if not any(mask.overlap(video.track.size.rect) for video in videos):

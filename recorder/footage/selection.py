@@ -13,6 +13,7 @@ from recorder.config import parsers
 from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock
 from recorder.errors import UsageError
 from recorder.footage.archive import SEAM, Archive, Place, local_time
+from recorder.footage.lookup import Cursor
 from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
 
@@ -21,6 +22,7 @@ _SLIP = 1800.0
 _MOST_LISTED = 8
 _MOST_DAYS = 3660
 _FRAME = 1 / 60
+_LONGEST_TICK = _FRAME + ROUNDING  # unless the rate is constant
 
 
 class NotCovered(UsageError):
@@ -109,7 +111,7 @@ class Locator:
         else:
             video = self._archive.video(after.number) if after else None
             since = video.clock.wall_at(after.time) if after and video and video.clock else None
-            if since is not None:
+            if since := self._in_gap or since:
                 # A little before the start, it is more likely a slip than the next day.
                 return self._nearest(moment, since - _SLIP, 1)
             if moment.weekday is not None:
@@ -190,10 +192,23 @@ class Locator:
                 break
         return place
 
+    def _past_a_pause(self, place: Place) -> Place:
+        """The last frame before a pause lasts one tick, and so reaches a little past it."""
+        video = self._archive.video(place.number)
+        assert video
+        one_frame = float(1 / video.track.fps)
+        for stretch in self._archive.stretches(video)[1:]:
+            if 0 <= place.time - stretch.start < max(one_frame, _LONGEST_TICK):
+                shot = Cursor(video).shot_at(stretch.start)
+                length = shot.end - shot.time
+                if length <= _LONGEST_TICK or abs(length - one_frame) <= ROUNDING:
+                    return place._replace(time=max(place.time, shot.end))
+        return place
+
     def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
         if isinstance(start, OnClock) and isinstance(end, OnClock):
             end = end._replace(zone=end.zone or start.zone)
-        first = self.place(start or Offset(0))
+        first = self._past_a_pause(self.place(start or Offset(0)))
         last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
         spans = [
             Span(

@@ -37,6 +37,7 @@ _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,gif"}
 _USUAL_FPS = Fraction(60)
 _LONGEST_START = 10.0  # from the first frame until the file's clock runs
 _LONGEST_CLOSE = 5.0
+_LONGEST_LAST_FRAME = 1.0  # A packet need not say how long it lasts.
 _AUDIO_PREROLL = 0.2  # A decoder needs the packets before the first that is heard.
 
 
@@ -122,10 +123,21 @@ class Video:
         ]
         self.duration = float((stream.duration or 0) * time_base)
         self.duration = self.duration or (container.duration or 0) / av.time_base
+        self.is_cut_short = False  # as by a copy that was interrupted
         if not self.duration:  # A Matroska file learns its length only at the close.
             self.duration = max((packet.end for packet in self._packets(None)), default=0.0)
+        elif not self._trailer:
+            reach = self._reach(container, self.duration) or self._reach(container, 0)
+            if reach < self.duration - _LONGEST_LAST_FRAME:
+                self.duration, self.is_cut_short = reach, True
         if not self.duration or not all(self.track.size):
             raise OutputError(f"{self.path} holds no frames")
+
+    def _reach(self, container: InputContainer, start: float) -> float:
+        """Where its packets really end, or 0 if it has none from the keyframe before `start` on."""
+        packets = self._demux(container, container.streams.video[0], start, with_audio=True)
+        ends = ((one.pts + (one.duration or 0)) * one.time_base for one in packets)
+        return float(max(ends, default=0))
 
     @property
     def is_being_written(self) -> bool:
@@ -207,13 +219,16 @@ class Video:
         found = (row for row in rows if row.type in INPUT_TYPES and start <= row.time < end)
         return sorted(found, key=lambda row: row.time)
 
-    def _demux(self, container: InputContainer, stream: Any, start: float | None) -> Iterator[Any]:
+    def _demux(
+        self, container: InputContainer, stream: Any, start: float | None, with_audio: bool = False
+    ) -> Iterator[Any]:
         """From the keyframe before `start`, or from where the file stands, until it breaks off."""
         with self.reading():
             if start is not None:
                 container.seek(math.floor(start / stream.time_base), stream=stream)
             with contextlib.suppress(av.InvalidDataError, av.EOFError):
-                for packet in container.demux(stream):
+                others = container.streams.audio if with_audio else ()
+                for packet in container.demux([stream, *others]):
                     if packet.is_corrupt:
                         return
                     if packet.size and packet.pts is not None:
@@ -242,9 +257,15 @@ class Video:
             end = after.time if after else self.duration
             yield Shot(frame.time, end, _constant(frame), self.track)
 
-    @property
+    @cached_property
     def can_be_copied(self) -> bool:
-        return self.start is not None and not self._reorders
+        if self.start is None or self._reorders:
+            return False
+        with contextlib.ExitStack() as handles, self.reading():
+            container = self._open(handles)
+            first = next(self._demux(container, container.streams.video[0], None), None)
+            # A cut by `ffmpeg -c copy` hides frames before its start.
+            return first is not None and first.pts >= 0
 
     def audio_packets(self, number: int, start: float) -> Iterator[Any]:
         """PyAV's packets of that sound track, from a little before that time."""
