@@ -88,6 +88,20 @@ class Painter(card.Drawing):
         self.connection.disconnect()
 
 
+def popup_of(window, rect, managed=False, owner=None):
+    """Another window of the same program."""
+    popup, core, root = window.connection.generate_id(), window.core, window.screen.root
+    settings = xproto.CW.BackPixel | xproto.CW.OverrideRedirect, [0x00FF00, int(not managed)]
+    core.CreateWindow(0, popup, root, *rect, 0, 1, 0, *settings)
+    if owner:
+        core.ChangeProperty(
+            0, popup, xproto.Atom.WM_TRANSIENT_FOR, xproto.Atom.WINDOW, 32, 1, [owner]
+        )
+    with window.at_once():
+        core.MapWindow(popup)
+    return popup
+
+
 class Xvfb:
     """Shows the test card, with the pointer out of the way."""
 

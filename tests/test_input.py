@@ -15,7 +15,7 @@ from rig.receivers import free_port
 from rig.video import Video
 from rig.waiting import paced, until
 from rig.wayland import Sway
-from rig.x11 import Painter
+from rig.x11 import Painter, popup_of
 
 INPUT = ("button", "scroll", "key")
 
@@ -148,6 +148,25 @@ def test_keys_keep_their_windows_when_the_listener_falls_behind(x11, owned, do):
     os.kill(pid, signal.SIGCONT)
     x11.client.stop()
     assert typed() == "abc"
+
+
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [([], "abc"), (["--mask=9x9+180+180"], "b"), (["--desktop-mask=9x9+510+310"], "ab")],
+)
+def test_keys_go_on_in_the_programs_own_dialogs(x11, owned, do, flags, kept):
+    main = owned(Painter(x11.desktop.name, (0, 0, 200, 200), title="public"))
+    windows = {
+        "a": main.window,
+        "b": popup_of(main, (20, 20, 50, 50), managed=True, owner=main.window),
+        "c": popup_of(main, (500, 300, 50, 50), managed=True, owner=main.window),  # It is moved.
+        "x": popup_of(main, (300, 20, 50, 50), managed=True),
+    }
+    x11.start("a.mp4", "--input=keys", f"--window={main.window:#x}", *flags)
+    for key, window in windows.items():
+        do(f"windowfocus {window} key {key}")
+    x11.client.stop()
+    assert typed() == kept
 
 
 def test_a_thousand_events_a_second_all_arrive_and_survive_a_kill(x11):

@@ -13,7 +13,7 @@ from rig import card
 from rig.servers import Servers
 from rig.video import Video
 from rig.waiting import until
-from rig.x11 import Painter
+from rig.x11 import Painter, popup_of
 
 MAGENTA = np.full((150, 250, 3), (255, 0, 255), np.uint8)
 
@@ -222,18 +222,6 @@ def test_the_pointer_on_a_covering_window_is_not_drawn(screen, user, open_window
 
 
 GREEN = np.full((40, 60, 3), (0, 255, 0), np.uint8)
-
-
-def popup_of(window, rect, managed=False, owner=None):
-    """Another window of the same program."""
-    popup, core, root = window.connection.generate_id(), window.core, window.screen.root
-    settings = CW.BackPixel | CW.OverrideRedirect, [0x00FF00, int(not managed)]
-    core.CreateWindow(0, popup, root, *rect, 0, 1, 0, *settings)
-    if owner:
-        core.ChangeProperty(0, popup, Atom.WM_TRANSIENT_FOR, Atom.WINDOW, 32, 1, [owner])
-    with window.at_once():
-        core.MapWindow(popup)
-    return popup
 
 
 def green_in(rgb):

@@ -7,7 +7,9 @@ import xcffib
 from xcffib import xproto
 
 from recorder.media.geometry import Rect
+from recorder.sources.x11.popups import Popup, top_levels_in_place
 from recorder.sources.x11.server import Server
+from recorder.sources.x11.windows import top_level_of
 
 _NO_FOCUS, _POINTER_ROOT = 0, 1
 
@@ -20,7 +22,7 @@ class Scope(NamedTuple):
     masks: tuple[Rect, ...]  # in the area
     top_level: int | None  # the child of the root that holds the recorded window
     is_everything: bool
-    popups: tuple[int, ...] = ()  # the top levels of its menus and dialogs
+    popups: tuple[Popup, ...] = ()
 
 
 class FocusChange(NamedTuple):
@@ -38,10 +40,11 @@ class Focus:
     """
 
     def __init__(self, server: Server) -> None:
-        self._core, self._root = server.core, server.root
+        self._server, self._core, self._root = server, server.core, server.root
         self._is_grabbed = False
         self._grab_window: int | None = None
         self._answer: int | None = None
+        self._top_level: int | None = None  # of that answer
         for window in (self._root, *self._core.QueryTree(self._root).reply().children):
             self._watch(window)
         self.window = self.ask()  # None while it is not known
@@ -57,16 +60,20 @@ class Focus:
         )
 
     def ask(self) -> int | None:
+        """The top level, since that is still known to be recorded after a key has closed it."""
         window: int = self._core.GetInputFocus().reply().focus
-        if window in (_NO_FOCUS, _POINTER_ROOT):
-            return self._root if window == _POINTER_ROOT else None
+        if window in (_NO_FOCUS, _POINTER_ROOT, self._root):
+            return None if window == _NO_FOCUS else self._root
         if window != self._answer:
             self._watch(window)
-            self._answer = window
-        return window
+            self._answer, self._top_level = window, None
+            with contextlib.suppress(xcffib.Error):
+                self._top_level = top_level_of(self._server, window)
+        return self._top_level
 
     def follow(self, change: FocusChange) -> None:
         arrives, detail, window, mode = change
+        self._answer = None
         if mode in (xproto.NotifyMode.Grab, xproto.NotifyMode.Ungrab):
             self._is_grabbed = mode == xproto.NotifyMode.Grab
             self._grab_window = window if arrives and window != self._root else None
@@ -96,7 +103,8 @@ class Windows:
     def position(self, x: int, y: int, scope: Scope) -> tuple[int, int] | None:
         """That point of the desktop in the picture, if the picture shows it."""
         with contextlib.suppress(xcffib.Error):
-            if scope.top_level and self._top_level_at(x, y) not in (scope.top_level, *scope.popups):
+            ours = scope.top_level, *top_levels_in_place(scope.popups)
+            if scope.top_level and self._top_level_at(x, y) not in ours:
                 return None
             x, y = self._in_picture(self._root, x, y, scope)
             is_masked = any(mask.has_point(x, y) for mask in scope.masks)
@@ -109,10 +117,16 @@ class Windows:
             window = (self._top_level_at(*pointer) or focus) if focus == self._root else focus
             if not window:
                 return False
-            while window != self._root:
+            popups = {
+                one: popup for popup in scope.popups for one in (popup.window, popup.top_level)
+            }
+            while window != self._root and window not in popups:
                 if (parent := self._core.QueryTree(window).reply().parent) == self._root:
                     break
                 window = parent
+            if popup := popups.get(window):
+                rect = popup.place.within(scope.area)
+                return popup.is_whole and not any(mask.overlap(rect) for mask in scope.masks)
             if scope.top_level not in (None, window):
                 return False
             if self._core.GetWindowAttributes(window).reply().map_state != xproto.MapState.Viewable:

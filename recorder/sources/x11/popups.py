@@ -31,6 +31,15 @@ class Popup(NamedTuple):
     parts: tuple[Rect, ...]  # in the popup: all of it that is not masked
     is_moved: bool  # from outside the picture into it
 
+    @property
+    def is_whole(self) -> bool:
+        return [part.size for part in self.parts] == [self.place.size]
+
+
+def top_levels_in_place(popups: Sequence[Popup]) -> tuple[int, ...]:
+    """Of those that are shown where they really are, so that the pointer fits them."""
+    return tuple(popup.top_level for popup in popups if not popup.is_moved)
+
 
 class _Held(NamedTuple):
     picture: int

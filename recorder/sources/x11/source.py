@@ -17,6 +17,7 @@ from recorder.sources.pixels import BGRX
 from recorder.sources.x11.focus import Scope
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
+from recorder.sources.x11.popups import Popup, top_levels_in_place
 from recorder.sources.x11.server import (
     GRAB_SERVER,
     SYNC,
@@ -115,6 +116,7 @@ class X11Source:
         ends = struct.pack("=II4x", self._target.window, self._server.root)
         self._ask_origin = request(Request.TRANSLATE_COORDINATES, 0, ends)
         self._pointer: Pointer | None = None
+        self._popups: tuple[Popup, ...] = ()  # that the canvas shows
         self._painted: tuple[Rect, Rect | None] | None = None  # the layout that the canvas has
         self._exchange: Exchange[_Grab | None] | None = None
         self._silent_since: float | None = None
@@ -155,13 +157,7 @@ class X11Source:
         """Any thread may ask."""
         target, view, masks = self._target, self._view, tuple(self._masks())
         is_everything = self._is_whole_desktop and not masks
-        return Scope(
-            target.window, view.area, masks, target.frame, is_everything, self._popup_frames()
-        )
-
-    def _popup_frames(self) -> tuple[int, ...]:
-        """Of those that are shown where they really are, so that the pointer fits them."""
-        return tuple(popup.top_level for popup in self._view.popups if not popup.is_moved)
+        return Scope(target.window, view.area, masks, target.frame, is_everything, self._popups)
 
     def fileno(self) -> int:
         return self._server.socket.fileno()
@@ -342,7 +338,8 @@ class X11Source:
         """The result is the images, and all that was drawn before they were taken."""
         damage, tracker = self._damage, self._tracker if with_pointer else None
         if tracker:
-            tracker.frames = (frame, *self._popup_frames()) if (frame := self._target.frame) else ()
+            frame = self._target.frame
+            tracker.frames = (frame, *top_levels_in_place(self._view.popups)) if frame else ()
         # The batch leaves in one write, so the server is never held while we are stopped.
         if hold := bool(rects and (damage or self._desktop_masks)):
             self._wire.send(GRAB_SERVER, void=True)
@@ -384,6 +381,7 @@ class X11Source:
             if grab.announced is not None:
                 self._note_check(surprised=differs, now=now)
         if grab.view.visible and not grab.view.held_until:
+            self._popups = grab.view.popups
             self._take_pointer(always=self._pointer is None)
 
     def _take_pointer(self, always: bool = False) -> None:
