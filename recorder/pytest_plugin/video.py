@@ -27,7 +27,7 @@ class TestVideo:
     def __init__(self, path: Path, start: Start) -> None:
         self.path, self.picture = path, path.with_suffix(".png")
         self.failed = False  # in any attempt
-        self.is_failure_noted = False  # in this one
+        self.is_failure_noted = self.is_in_html = False  # in this one
         self.has_picture = self.shows_change = False
         self.problem: str | None = None
         self._start = start
@@ -43,7 +43,7 @@ class TestVideo:
 
     def begin_attempt(self) -> None:
         self._attempts, self._session = self._attempts + 1, None
-        self.is_failure_noted = False
+        self.is_failure_noted = self.is_in_html = False
         self.chapter("set-up" if self._attempts == 1 else f"attempt {self._attempts}: set-up")
 
     def follow_display(self) -> bool:

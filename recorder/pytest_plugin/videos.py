@@ -187,7 +187,9 @@ class TestVideos:
             report.user_properties.append(("recording", video.output))
             if report.failed:
                 attachments.to_failure(report, video.output)
-            if is_last:
+            # pytest-html 4.0, which SeleniumBase asks for, ignores a teardown that passes.
+            if (report.failed or report.when == "call") and not video.is_in_html:
+                video.is_in_html = True
                 attachments.to_html(self._config, report, *self._files(video))
             if is_last and not video.shows_change:
                 report.user_properties.append(("recording_note", _SHOWS_NOTHING))
