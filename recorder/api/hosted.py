@@ -213,10 +213,7 @@ class HostedRecorder:
         text = f"Mark {self._marks + 1}" if label is None else parsed("label", label, parsers.label)
         data, on_disk = parsed("data", data, parsers.data), threading.Event()
         with self._callers_turn():
-            if self._marks == self._spec.max_marks:
-                raise StateError(
-                    f"an MP4 holds {self._marks} chapters: for more, use .mkv or index"
-                )
+            self._spec.check_room_for_mark(self._marks)
             pipeline = self._running()
             if self._by_clock:
                 at = pipeline.mark(text, data, self._look_timeout, on_disk.set)

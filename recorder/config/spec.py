@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from recorder.errors import StateError
 from recorder.media.geometry import Rect, Scale, Size
 from recorder.media.levels import InputLevel
 
@@ -168,6 +169,10 @@ class RecordingSpec(Spec, frozen=True):
     @property
     def replay(self) -> ReplaySpec | None:
         return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
+
+    def check_room_for_mark(self, made: int) -> None:
+        if made == self.max_marks:
+            raise StateError(f"an MP4 holds {made} chapters: for more, use .mkv or --index")
 
 
 class SaveSpec(Spec, frozen=True):

@@ -171,8 +171,7 @@ class Recording:
         return self._on_render_thread(self._resume)
 
     def mark(self, label: str | None, data: object) -> Future[Mark]:
-        if self._marks == self._spec.max_marks:
-            raise StateError(f"an MP4 holds {self._marks} chapters: for more, use .mkv or --index")
+        self._spec.check_room_for_mark(self._marks)
         on_disk = threading.Event()
         label = label or f"Mark {self._marks + 1}"
         made = self._on_render_thread(partial(self._mark, label, data, on_disk))
