@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 from recorder.api.foreground import Recording
@@ -11,7 +12,8 @@ from recorder.config.paths import index_path
 from recorder.config.spec import ClipSpec, Destination, DiskSpec, IfExists
 from recorder.errors import RecorderError, UsageError
 from recorder.process import messages
-from recorder.results import FAILURE_MARK
+from recorder.results import FAILURE_MARK, Mark
+from recorder.system.liveness import STOP_GRACE
 
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
 _PAINT_SECONDS = 0.035  # A browser paints a change a frame or two after its script has made it.
@@ -35,6 +37,7 @@ class TestVideo:
         self._recording: Recording | None = None
         self._session: list[str | None] | None = None
         self._chapter = ""
+        self._unanswered: list[Future[Mark]] = []  # the last chapter
         self._first_change: float | None = None
 
     @property
@@ -64,8 +67,8 @@ class TestVideo:
         return True
 
     def _add(self, label: str) -> None:
-        if self._recording:  # Nothing waits for the answer, which would only cost time.
-            self._recording.process.ask(messages.AddMark(label))
+        if self._recording:  # To wait for the answer now would only cost time.
+            self._unanswered = [self._recording.process.ask(messages.AddMark(label))]
 
     def chapter(self, label: str) -> None:
         self._chapter = label
@@ -101,6 +104,7 @@ class TestVideo:
         if recording and not keep:
             recording.delete()
         elif recording:
+            wait(self._unanswered, STOP_GRACE)  # A stop would overtake it.
             recording.close()
             status = recording.process.final_status()
             self.shows_change |= status.last_change != self._first_change
