@@ -26,6 +26,7 @@ from rig import card
 from rig.servers import Servers
 
 _BUFFERS = 4
+_LEFT_BUTTON = 0x110
 COMPOSITOR = Interface("wl_compositor", "create_surface")
 SURFACE = Interface(
     "wl_surface",
@@ -34,6 +35,8 @@ SURFACE = Interface(
 )
 SEAT = Interface("wl_seat", "get_pointer")
 POINTER = Interface("wl_pointer", "set_cursor", "enter")
+MOUSE_MANAGER = Interface("zwlr_virtual_pointer_manager_v1", "create_virtual_pointer")
+MOUSE = Interface("zwlr_virtual_pointer_v1", "motion motion_absolute button axis frame")
 VIEWPORTER = Interface("wp_viewporter", "destroy get_viewport")
 VIEWPORT = Interface("wp_viewport", "destroy set_source set_destination")
 WM_BASE = Interface("xdg_wm_base", "destroy create_positioner get_xdg_surface pong", "ping")
@@ -184,6 +187,32 @@ class WaylandPainter(card.Drawing):
         wire.send(surface, "damage_buffer", 0, 0, 8, 8)
         wire.send(surface, "commit")
         assert wire.round_trip(20)
+
+    def close(self):
+        self._desktop.close()
+
+
+class Mouse:
+    """A wlroots compositor takes it for a real one."""
+
+    def __init__(self, display, desktop_size):
+        self._desktop, self._size = Desktop(display), desktop_size
+        self._wire = wire = self._desktop.connection
+        manager = self._desktop.bind(MOUSE_MANAGER, 1)
+        self._id = wire.new(MOUSE)
+        wire.send(manager, "create_virtual_pointer", 0, self._id)
+        assert wire.round_trip(20)
+
+    def _send(self, request, *arguments):
+        self._wire.send(self._id, request, 0, *arguments)
+        self._wire.send(self._id, "frame")
+        assert self._wire.round_trip(20)
+
+    def move(self, x, y):
+        self._send("motion_absolute", x, y, *self._size)
+
+    def press(self, is_down=True):
+        self._send("button", _LEFT_BUTTON, int(is_down))
 
     def close(self):
         self._desktop.close()

@@ -8,16 +8,20 @@ import subprocess
 from pathlib import Path
 from unittest.mock import ANY
 
+import numpy as np
 import psutil
 import pytest
 from PIL import Image
 
+import recorder
+from rig import card
 from rig.bus import Service
 from rig.portal import Gnome
 from rig.servers import Servers
 from rig.stage import Stage
 from rig.video import Video
 from rig.waiting import until
+from rig.wayland import Mouse, Sway
 from rig.x11 import Painter
 
 DBUSMENU = "com.canonical.dbusmenu"
@@ -185,6 +189,22 @@ def test_a_stop_ends_a_selection_and_a_missing_tool_is_named(x11):
     assert process.wait() == 1
     until(lambda: "slop" not in [one.name() for one in daemon.children(recursive=True)])
     assert "apt install slop" in x11.user.error("screenshot", "--select", env={"PATH": "/nowhere"})
+
+
+@pytest.mark.parametrize("drags", [True, False], ids=["drag", "click"])
+def test_slurp_picks_a_region_or_an_output_and_is_not_in_the_picture(log_in, owned, user, drags):
+    sway, truth = log_in(Sway()), card.picture(640, 360)
+    mouse = owned(Mouse(sway.name, sway.size))
+    process = user.spawn("screenshot", "a.png", "--select", "--no-cursor")
+    until(lambda: (recorder.grab() != truth)[-1].any(axis=1).all())  # slurp is on the screen.
+    mouse.move(100, 50)
+    mouse.press()
+    if drags:
+        mouse.move(299, 149)
+    mouse.press(False)
+    assert process.wait(20) == 0
+    differs = np.array(Image.open("a.png")) != (truth[50:150, 100:300] if drags else truth)
+    assert differs.any(axis=2).sum() < 24 * 24  # Headless sway always draws its pointer.
 
 
 def test_through_the_portal_select_asks_each_time(log_in, user, client):
