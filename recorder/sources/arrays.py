@@ -15,7 +15,10 @@ _BAND_ROWS = 64  # A band stays in the cache between its unpacking and its compa
 
 
 def checked_picture(picture: Any) -> Bytes:
-    array = np.asarray(picture.convert("RGB") if hasattr(picture, "getbands") else picture)
+    # Pillow would clip the deeper pixels of its bands I and F to white.
+    if hasattr(picture, "getbands") and picture.getbands() not in (("I",), ("F",)):
+        picture = picture.convert("RGB")
+    array = np.asarray(picture)
     if array.dtype != np.uint8:
         raise UsageError(
             f"a picture is an array of uint8, not of {array.dtype}: "
