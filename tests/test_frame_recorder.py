@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import recorder
+from recorder.sources.arrays import ArraySource
 from rig import card
 from rig.sound import Player, PulseAudio
 from rig.video import Video, probe
@@ -104,6 +105,47 @@ def test_a_replay_a_gif_and_a_duration(user):
     with recorder.FrameRecorder("fast.gif") as video:
         write_all(video, 60, fps=60)
     assert Video("fast.gif").duration == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("rate", [240, 1000])
+def test_a_save_has_every_frame_and_mark_however_close_their_times(user, rate):
+    with recorder.FrameRecorder(fps=30, replay=5) as video:
+        write_all(video, 60, rate)
+        video.mark("end")
+        video.save("a.mp4")
+    assert Video("a.mp4").numbers == list(range(60)) and len(probe("a.mp4")["chapters"]) == 1
+
+
+@pytest.mark.parametrize("times", [(0, 1, 1.005, 1.01, 5), (0, 1, 1.005, 1.01)])
+def test_a_gif_rests_on_the_latest_of_pictures_that_came_too_fast(user, times):
+    with recorder.FrameRecorder("a.gif", index=True) as video:
+        for number, time in enumerate(times):
+            video.write(picture(number), time)
+    decoded = Video("a.gif")
+    assert decoded.numbers == [0, 1, 3, 4][: len(times) - 1]
+    assert decoded.time_of(3) == pytest.approx(1.02)
+
+
+def test_the_last_picture_stands_until_the_duration(user):
+    with recorder.FrameRecorder("a.mp4", duration=5) as video:
+        assert [video.write(picture(time), time) for time in (0, 1, 10)] == [True, True, False]
+    assert (Video("a.mp4").numbers, Video("a.mp4").duration) == ([0, 1], pytest.approx(5))
+
+
+def test_an_image_of_16_bits_is_refused_as_such_an_array_is(user):
+    with recorder.FrameRecorder("a.mp4") as video, pytest.raises(ValueError, match="uint16"):
+        video.write(Image.fromarray(np.full((64, 64), 8000, np.uint16)))
+
+
+def test_a_signal_may_close_it_in_the_middle_of_a_write(user, monkeypatch):
+    video, show = recorder.FrameRecorder("a.mp4"), ArraySource.show
+    video.write(picture(1))
+    # A handler runs on the thread that it interrupts, as this does.
+    monkeypatch.setattr(ArraySource, "show", lambda *given: (video.close(), show(*given)))
+    video.write(picture(2))
+    assert Video("a.mp4").numbers == [1, 2]
+    with pytest.raises(recorder.StateError, match="closed"):
+        video.write(picture(3))
 
 
 def test_sound_goes_on_beside_a_still_picture(user, log_in):

@@ -15,11 +15,9 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from recorder.config import layers, parsers, paths
-from recorder.config.formats import FORMATS
 from recorder.config.options import Options, parsed
 from recorder.config.resolve import resolve_recording
 from recorder.config.resolve_footage import resolve_save
-from recorder.config.spec import GifSpec
 from recorder.convert.base import Converter
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError, UsageError
@@ -45,6 +43,11 @@ log = logging.getLogger(__name__)
 class _Turn(threading.Condition):
     """Whoever holds it is the render thread: the caller, or between its calls the clock thread."""
 
+    def __init__(self) -> None:
+        # Hold it through this. A Ctrl-C inside a Condition's own `__enter__` leaves it locked.
+        self.lock = threading.RLock()
+        super().__init__(self.lock)
+
     def wait(self, timeout: float | None = None, descriptors: Sequence[int] = ()) -> bool:
         return super().wait(timeout)
 
@@ -69,6 +72,8 @@ class HostedRecorder:
         self._first_time = self._last_time = -math.inf  # of those that the caller gives
         self._began = 0.0  # on the monotonic clock
         self._marks, self._closed, self._pid = 0, False, os.getpid()
+        self._callers: set[int] = set()  # the threads that are inside a call
+        self._is_close_due = False
 
     def _clock(self) -> float:
         """Given times move the clock too, so that the footage's dates agree with its times."""
@@ -122,15 +127,21 @@ class HostedRecorder:
 
     @contextmanager
     def _callers_turn(self) -> Iterator[None]:
-        with self._turn:
-            if self._closed:
-                raise StateError(f"this {type(self).__name__} is closed")
-            self._raise_failure()
-            try:
-                yield
-            except RecorderError:
-                self._raise_failure()  # If another thread has failed, that is the cause.
-                raise
+        self._callers.add(threading.get_ident())
+        try:
+            with self._turn.lock:
+                if self._closed:
+                    raise StateError(f"this {type(self).__name__} is closed")
+                self._raise_failure()
+                try:
+                    yield
+                except RecorderError:
+                    self._raise_failure()  # If another thread has failed, that is the cause.
+                    raise
+        finally:
+            self._callers.discard(threading.get_ident())
+            if self._is_close_due:
+                self.close()
 
     def _takes_frame_at(self, time: float | None) -> bool:
         if self._by_clock not in (None, time is None):
@@ -149,8 +160,18 @@ class HostedRecorder:
                     f"time {time}: it is over 30 days after the one before; give seconds"
                 )
             if time - self._first_time >= (self._spec.timing.duration or math.inf) - 1e-9:
-                self._lifecycle.request_stop(Reason.DURATION)
+                self._end_at_the_duration()
         return not self.reason
+
+    def _end_at_the_duration(self) -> None:
+        """The last picture has stood until then."""
+        pipeline, timing = self._pipeline, self._spec.timing
+        assert pipeline and timing.duration
+        last_frame = timing.duration - float(1 / timing.fps)
+        if not self.reason and self._first_time + last_frame >= self._last_time + _CLOSEST_FRAMES:
+            self._last_time = self._first_time + last_frame
+            pipeline.capture.repeat(pipeline.scheduler.exactly_at(last_frame))
+        self._lifecycle.request_stop(Reason.DURATION)
 
     def _offer_at(self, pipeline: Pipeline, time: float, prepare: Callable[[], object]) -> None:
         """`prepare` makes the source ready, after any repeats of the picture before."""
@@ -161,8 +182,6 @@ class HostedRecorder:
             self._by_clock, self._first_time, self._last_time = False, time, time
             return
         before, self._last_time = self._last_time, time
-        if self._gif_slot(time) == self._gif_slot(before):
-            return
         *repeats, tick = pipeline.scheduler.exactly_at(time - self._first_time)
         pipeline.capture.repeat(repeats)
         prepare()
@@ -172,12 +191,6 @@ class HostedRecorder:
             if not repeats:  # The input was refused, so the caller may try that time again.
                 self._last_time = before
             raise
-
-    def _gif_slot(self, time: float) -> float:
-        """A GIF has a highest rate. More frames than that would slow it down."""
-        if not isinstance(self._spec.outputs[0], GifSpec):
-            return time
-        return int((time - self._first_time) * (FORMATS["gif"].max_fps or 1) + 1e-6)
 
     def _begin_by_clock(self, pipeline: Pipeline) -> None:
         pipeline.capture.begin(None)
@@ -189,7 +202,7 @@ class HostedRecorder:
         """Repeats the picture while none comes, for the sound, a stream, segments and a crash."""
         pipeline = self._pipeline
         assert pipeline
-        with self._turn:
+        with self._turn.lock:
             try:
                 while not (self._closed or self.reason):
                     pipeline.capture.repeat(pipeline.scheduler.bridge(pipeline.clock()))
@@ -253,7 +266,11 @@ class HostedRecorder:
 
     def close(self) -> None:
         """Returns once the file is closed. With no frame in it, no file is left."""
-        with self._turn:
+        if threading.get_ident() in self._callers:
+            # A signal's handler has interrupted another call, which must unwind first.
+            self._is_close_due = True
+            return
+        with self._turn.lock:
             if self._closed:
                 return
             self._closed = True

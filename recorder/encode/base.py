@@ -22,7 +22,7 @@ class EncoderSettings(NamedTuple):
 
 
 class Encoder(ABC):
-    """Returns each picture's packet at once, and keeps no reference to its pixels."""
+    """It keeps no reference to a picture's pixels. Only a GIF's may hold a packet back."""
 
     repeats_alone = False  # whether it has `repeat`, which needs no picture and is nearly free
 

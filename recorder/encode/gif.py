@@ -1,12 +1,15 @@
 """GIF frames: only the pixels that changed, with a palette made for just those."""
 
+import math
+
 import av
 import av.filter
 import numpy as np
 from PIL import GifImagePlugin, Image
 
+from recorder.config.formats import FORMATS
 from recorder.encode.base import Encoder, EncoderSettings, image_track
-from recorder.media.frame import Bytes, Picture, Pixels, channels
+from recorder.media.frame import Bytes, Damage, Picture, Pixels, channels
 from recorder.media.geometry import Rect, bounds, clipped
 from recorder.media.packet import Packet
 
@@ -37,15 +40,44 @@ def _quantised(pixels: Pixels) -> tuple[Bytes, bytes]:
 
 
 class GifEncoder(Encoder):
-    """A picture that has not changed gives an empty packet."""
+    """A picture that has not changed gives an empty packet.
+
+    Players slow a GIF down that has more than one frame in a slot. So a further picture in a slot
+    waits for the next one, unless a newer picture comes by then.
+    """
 
     def __init__(self, name: str, settings: EncoderSettings) -> None:
         super().__init__(name, image_track("gif", settings), settings)
+        self._slot_ticks = 1 / (settings.time_base * (FORMATS["gif"].max_fps or 1))
+        self._free_slot = 0
+        self._waiting: Picture | None = None
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        changed = clipped(self._damage_of(picture), self.settings.size.rect)
-        data = self._frame(picture.array, changed) if changed else b""
-        return [self._packet(data, picture.tick, True)]
+        slot = picture.tick // self._slot_ticks
+        packets = self._take_waiting() if slot > self._free_slot else []
+        damage = Damage(clipped(self._damage_of(picture), self.settings.size.rect))
+        if waiting := self._waiting:
+            damage, self._waiting = damage.plus(waiting.damage or ()), None
+            picture = picture._replace(info=picture.info and picture.info._replace(damage=damage))
+        if damage and slot < self._free_slot:
+            self._waiting = picture._replace(array=picture.array.copy(), damage=damage)
+            return packets
+        return [*packets, self._encoded(picture._replace(damage=damage))]
+
+    def _take_waiting(self) -> list[Packet]:
+        waiting, self._waiting = self._waiting, None
+        tick = math.ceil(self._free_slot * self._slot_ticks)
+        return [self._encoded(waiting._replace(tick=tick))] if waiting else []
+
+    def _encoded(self, picture: Picture) -> Packet:
+        data = b""
+        if picture.damage:
+            data = self._frame(picture.array, list(picture.damage))
+            self._free_slot = picture.tick // self._slot_ticks + 1
+        return self._packet(data, picture.tick, True)._replace(info=picture.info)
+
+    def close(self) -> list[Packet]:
+        return self._take_waiting()
 
     @staticmethod
     def _frame(bgrx: Bytes, changed: list[Rect]) -> bytes:

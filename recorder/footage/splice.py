@@ -32,7 +32,9 @@ def between(
     """The parts of the shots that lie in the cuts, joined and moved to begin `at` that time."""
     shot, reached = next(shots, None), None
     for start, end in cuts:
-        while shot and shot.end <= start + ROUNDING and (following := next(shots, None)):
+        while shot and shot.time < start and shot.end <= start + ROUNDING:
+            if not (following := next(shots, None)):
+                break
             shot, reached = following, None
         is_first = True
         while shot and (is_first or shot.time < end - ROUNDING):

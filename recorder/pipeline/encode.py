@@ -31,7 +31,7 @@ class EncodeLoop:
         self._tick_seconds = float(encoder.settings.time_base)
         self._previous: Bytes | None = None  # only for an encoder that cannot repeat without it
         self._window_start, self._window_cpu = time.monotonic(), 0.0
-        self._lock = threading.Lock()  # guards the two fields below
+        self._lock = threading.Condition()  # guards the two fields below
         self._annotations: deque[tuple[int, Annotation]] = deque()
         self._last_tick = -1
         self._thread = threading.Thread(target=self._run, name="encode", daemon=True)
@@ -50,6 +50,11 @@ class EncodeLoop:
         with self._lock:
             self._annotations.append((after_tick, annotation))
             self._write_annotations()
+
+    def wait_for(self, tick: int, timeout: float) -> None:
+        """Until the outputs have the frame at that tick, and its annotations."""
+        with self._lock:
+            self._lock.wait_for(lambda: self._last_tick >= tick, timeout)
 
     def _write_annotations(self) -> None:
         while self._annotations and self._annotations[0][0] <= self._last_tick:
@@ -82,10 +87,11 @@ class EncodeLoop:
     def _pass_on(self, by_lane: list[list[Packet]], tick: int, info: FrameInfo | None) -> None:
         for lane, packets in zip(self._outputs.lanes, by_lane, strict=True):
             for packet in packets:
-                lane.write(packet._replace(info=info))
+                lane.write(packet if packet.info else packet._replace(info=info))
         with self._lock:
             self._last_tick = tick
             self._write_annotations()
+            self._lock.notify_all()
 
     def _encode_at_constant_rate(self, picture: Picture, progress: Progress) -> None:
         self._fill_before(picture, progress)

@@ -187,6 +187,7 @@ class Pipeline:
     def wait_for_replay(self, time: float) -> float:
         """From any thread. Returns that time as the buffer counts it, once it has come so far."""
         (buffer,) = (one for one in self.outputs.members if isinstance(one, ReplayBuffer))
+        self.encode.wait_for(round(time / self.scheduler.time_base), _CATCH_UP_TIMEOUT / 2)
         return buffer.catch_up(time, _CATCH_UP_TIMEOUT)
 
     def annotation_for(self, event: InputEvent) -> Annotation | None:
