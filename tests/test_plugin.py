@@ -269,3 +269,24 @@ def test_a_test_cases_failure_is_seen_before_its_teardown(screen, user):
     assert user.spawn("--record=failed", program="pytest", env=checkout).wait() == 1
     (picture,) = Path("recordings").glob("*.png")
     assert card.read_counter(np.asarray(Image.open(picture).convert("L"))) == 7
+
+
+def test_a_folder_that_exists_hides_no_conftest(screen, user):
+    Path("tests").mkdir(), Path("out").mkdir()
+    Path("tests/conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--own')")
+    flags = "--own=x", "--record=all", "--record-dir", "out"
+    assert "1 passed" in run_pytest(user, *flags, source="def test_it(): pass")
+
+
+NO_SLEEP = """
+import time
+
+def test_it(monkeypatch):
+    monkeypatch.setattr(time, "sleep", None)
+    assert False
+"""
+
+
+def test_a_test_may_take_sleep_away(screen, user):
+    assert "1 failed" in run_pytest(user, "--record=failed", source=NO_SLEEP)
+    assert Path("recordings/test_it.py--test_it.png").exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -39,8 +40,15 @@ def _is_taken(parser: pytest.Parser, flag: str) -> bool:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, object, None]:
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, object, None]:
     """Our flags come last, so that one which another plugin has, as SeleniumBase does, is left."""
+    # So far pytest takes our folder for a path of tests, and would look for conftests only there.
+    paths = early_config.known_args_namespace.file_or_dir
+    for flag, value in itertools.pairwise(args):
+        if flag == "--record-dir" and value in paths:
+            paths.remove(value)
     yield
     group = parser.getgroup("recorder", "screen recording")
     for flag, metavar, help in (

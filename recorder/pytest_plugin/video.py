@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
+from time import sleep  # The test may have replaced `time.sleep`.
 
 from recorder.api.foreground import Recording
 from recorder.config.paths import index_path
@@ -88,7 +88,7 @@ class TestVideo:
         """Call it before anything is torn down."""
         self.failed = self.is_failure_noted = True
         if recording := self._recording:
-            time.sleep(_PAINT_SECONDS)
+            sleep(_PAINT_SECONDS)
             mode = recording.process.spec.on_disk[0].destination.mode
             destination = Destination(str(self.picture), mode, IfExists.REPLACE)
             with contextlib.suppress(RecorderError):
