@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rig.user import alive, family
 from rig.video import Video, probe
 from rig.waiting import until
 from rig.wayland import Sway
@@ -129,3 +130,13 @@ def test_a_window_manager_is_ready_before_the_command(user):
     assert "cannot run absent" in user.error("record", "--virtual=64x64", "--wm=absent", status=2)
     assert "did not start" in user.error("record", "--virtual=64x64", "--wm=false")
     assert "--virtual" in user.error("record", "--wm=openbox", status=2)
+
+
+def test_a_kill_leaves_no_display_and_no_window_manager(user):
+    process = user.spawn("record", "a.mp4", "--virtual=320x240", "--wm=openbox")
+    until(Path("a.mp4").exists)
+    members = family(process.pid)
+    assert {"Xvfb", "openbox"} <= {one.name() for one in members}
+    process.kill()
+    process.wait()
+    until(lambda: not any(map(alive, members)))

@@ -7,7 +7,8 @@ import struct
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,23 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
         process.wait()
 
 
+@contextmanager
+def _ended_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """A shell ends it once our side of a pipe closes, as that does even if we are killed."""
+    command = ["/bin/sh", "-c", 'read -r _; kill "$0"', str(process.pid)]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
 class VirtualDisplay:
     def __init__(self, size: Size, window_manager: list[str] | None = None) -> None:
         cookie = secrets.token_bytes(16)
@@ -90,6 +108,7 @@ class VirtualDisplay:
             if window_manager:
                 manager = self._start_manager(window_manager, log)
                 parts.callback(_end, manager)
+                parts.enter_context(_ended_with_us(manager))
                 _wait_until_managed(connection, manager, log)
             self.close = parts.pop_all().close
 
