@@ -169,6 +169,19 @@ def test_keys_go_on_in_the_programs_own_dialogs(x11, owned, do, flags, kept):
     assert typed() == kept
 
 
+def test_a_press_and_a_release_with_a_pause_between_them_are_no_drag(x11, do):
+    x11.start("a.mp4", "--input=clicks")
+    do("mousemove 200 200 mousedown 1")
+    x11.client.pause()
+    do("mouseup 1 sleep 0.2 mousedown 1")
+    x11.client.resume()
+    do("mousemove 20 20 mouseup 1")
+    x11.client.stop()
+    assert [(one.type, one.position) for one in recorder.actions("a.mp4")] == [
+        ("click", (200, 200))
+    ]
+
+
 def test_a_thousand_events_a_second_all_arrive_and_survive_a_kill(x11):
     pid = x11.start("out", "--segment=1", "--input=keys", "--size=320x180")["pid"]
     fake = x11.desktop.painter.connection(xtest.key)

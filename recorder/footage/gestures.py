@@ -10,6 +10,7 @@ from recorder.media.packet import Annotation, AnnotationType
 
 _LONGEST_CLICK = 4  # pixels
 _TYPING_GAP, _SCROLL_GAP = 2.0, 0.5
+_SHORTEST_PAUSE = 0.1
 
 
 @dataclass
@@ -51,6 +52,11 @@ def _steps(event: Annotation) -> tuple[int, int]:
     return 0, 0
 
 
+def _has_pause(first: Annotation, last: Annotation) -> bool:
+    """Whether one lies between them. A button may have gone up and down again in it, unseen."""
+    return (last.wall - first.wall) - (last.time - first.time) > _SHORTEST_PAUSE
+
+
 def in_order(events: Iterable[Annotation]) -> list[Annotation]:
     """A mark has its frame's time, which may be before a click that came first."""
     return sorted(events, key=lambda event: event.monotonic or event.time)
@@ -70,7 +76,7 @@ def gestures(events: Iterable[Annotation]) -> list[Gesture]:
             if event.fields.get("pressed"):
                 found.append(Gesture("click", event, event, button=button))
                 held[button] = found[-1]
-            elif click := held.pop(button, None):
+            elif (click := held.pop(button, None)) and not _has_pause(click.first, event):
                 click.last = event
                 ends = click.position, position_of(event)
                 if ends[0] and ends[1] and math.dist(ends[0], ends[1]) > _LONGEST_CLICK:
