@@ -115,6 +115,15 @@ def test_a_caret_is_no_change_but_a_letter_is(screen, size):
             assert recorder.wait_change(timeout=10)[205:230, x : x + 20].min() < 100
 
 
+def test_a_light_of_a_carets_shape_that_does_not_go_back_is_a_change(screen):
+    drawing(screen, np.full((40, 100, 3), 255), 300, 200)()
+    lights = [
+        drawing(screen, np.full((20, 12, 3), rgb), 310, 210) for rgb in ((255, 0, 0), (0, 255, 0))
+    ]
+    with meanwhile([lambda: None, *lights], 3):
+        assert recorder.wait_change(timeout=10)[215, 315].tolist() == [0, 255, 0]
+
+
 def test_a_progress_bar_that_creeps_is_not_still(screen):
     drawing(screen, np.full((40, 200, 3), 255), 300, 200)()
     steps = [drawing(screen, np.zeros((14, 2, 3)), 310 + 2 * n, 210) for n in range(8)]

@@ -12,6 +12,7 @@ _COLOUR = np.uint32(0xFFFFFF)
 _WIDEST, _TALLEST, _THIN, _SHORTEST = 32, 96, 4, 6
 _SOLID = 0.85  # A caret may lie on a letter of its own colour.
 _LONGEST_BLINK = 1.3
+_FADE_STEPS = 4  # A caret that fades may never look just as it did when we began to watch.
 
 
 def _has_caret_shape(rect: Rect) -> bool:
@@ -30,11 +31,16 @@ def _extends_a_bar(old: Pixels, new: Pixels, rect: Rect) -> bool:
     return bool(((left == now) & (right == was)).all() or ((left == was) & (right == now)).all())
 
 
+def _look(pixels: Pixels, rect: Rect) -> bytes:
+    return (pixels[rect.slices] & _COLOUR).tobytes()
+
+
 class CaretFilter:
     def __init__(self, pixels: Pixels) -> None:
         self._before = pixels.copy()
         self._blinking: set[Rect] = set()
-        self._suspect: Rect | None = None  # It looks like a caret, and has changed only once.
+        self._suspect: Rect | None = None  # It looks like a caret, and has not blinked yet.
+        self._looks: list[bytes] = []  # that the suspect has had
         self.suspect_until = math.inf  # If it has not blinked by then, it was a change.
 
     def _looks_like_a_caret(self, pixels: Pixels, rect: Rect) -> bool:
@@ -51,13 +57,16 @@ class CaretFilter:
         changed = False
         for rect in places:
             if rect == self._suspect:
-                self._blinking.add(rect)
-                self._suspect, self.suspect_until = None, math.inf
+                self._looks.append(_look(pixels, rect))
+                if self._looks[-1] == self._looks[0] or len(self._looks) > _FADE_STEPS:
+                    self._blinking.add(rect)
+                    self._suspect, self.suspect_until = None, math.inf
             elif not self._looks_like_a_caret(pixels, rect):
                 changed = True
             elif rect not in self._blinking:
                 changed |= self._suspect is not None
                 self._suspect, self.suspect_until = rect, now + _LONGEST_BLINK
+                self._looks = [_look(self._before, rect), _look(pixels, rect)]
             self._before[rect.slices] = pixels[rect.slices]
         if changed:
             self._suspect, self.suspect_until = None, math.inf
