@@ -111,11 +111,13 @@ def always_on(minutes, segment="1m"):
             client.start(user.home / "out", name="on", replay="2m", segment=segment, audio="system")
             client.start(user.home / "a.mp4", name="plain", audio="system")
             pid, count, late = client.status().pid, int(60 * (minutes or 30) * 5), {}
+            processes = len(family(pid))
             for number in range(1, count + 1):
                 screen.show(number)
                 time.sleep(0.2)  # not on a grid, where a save would be made up for by a burst
                 if number % (count // 6) == 0:
                     saved = client.save(user.home / "replay.mp4", overwrite=True)
+                    until(lambda: len(family(pid)) == processes)  # The save had one of its own.
                     print(
                         f"{number / 300:.0f} min, {saved.duration:.0f} s saved:",
                         held(pid, screen),
