@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import recorder
 from recorder.encode.screen import ScreenEncoder
+from recorder.gl import passes
 from recorder.gl.egl import EglContext
 from recorder.gl.inputs import Inputs
 from recorder.gl.ring import Ring
@@ -64,12 +66,25 @@ def test_the_file_goes_on_while_the_program_draws_nothing(context, user):
     assert Video("a.mkv").numbers == [7]
 
 
+def test_a_slow_first_capture_keeps_its_time_in_the_file(context, user, monkeypatch):
+    link = passes.link
+    monkeypatch.setattr(passes, "link", lambda *a: time.sleep(0.5) or link(*a))
+    draw_card(1)
+    with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
+        began = time.monotonic()
+        video.capture()
+        took = time.monotonic() - began
+        draw_card(2)
+        until(video.capture)
+    assert took > 0.5 and Video("a.mp4").time_of(2) > took - 0.2
+
+
 def test_a_long_time_between_two_frames_spoils_no_later_one(context, user):
     times = [0, 1, 40 * 3600, 40 * 3600 + 1, 40 * 3600 + 2]
     with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
-        for number, time in enumerate(times):
+        for number, seconds in enumerate(times):
             draw_card(number)
-            video.capture(time)
+            video.capture(seconds)
         with pytest.raises(recorder.UsageError, match="30 days"):
             video.capture(1e9)
     video = Video("a.mp4")

@@ -193,8 +193,10 @@ class HostedRecorder:
             raise
 
     def _begin_by_clock(self, pipeline: Pipeline) -> None:
+        # The first frame is slow, as it compiles shaders, and the program's time runs meanwhile.
+        given_at = pipeline.clock()
         pipeline.capture.begin(None)
-        pipeline.run_clock()
+        pipeline.run_clock(since=given_at)
         self._by_clock = True
         self._clock_thread.start()
 

@@ -140,14 +140,14 @@ class CaptureLoop:
         self._submit(ticks)
         return max(now, not_before)
 
-    def resume(self, timeout: float | None) -> float:
-        """Lets the timeline run, and returns the clock's reading.
+    def resume(self, timeout: float | None, since: float | None = None) -> float:
+        """Lets the timeline run, from now or `since`, and returns that reading of the clock.
 
         With a `timeout` it looks first, so that what only the pause showed is not in the file.
         """
         if timeout is not None and self._capture(self._clock(), timeout):
             self.scheduler.changed_out_of_turn(self._clock())
-        self.scheduler.timeline.resume(now := self._clock())
+        self.scheduler.timeline.resume(now := self._clock() if since is None else since)
         return now
 
     def look(self, now: float, has_news: bool) -> bool:

@@ -147,9 +147,9 @@ class Pipeline:
         if not self.encode.alive:
             raise OutputError(f"encoder {self.encoder.name} has ended")
 
-    def run_clock(self, timeout: float | None = None) -> float:
-        """Lets time run in the file, and returns the clock's reading."""
-        now = self.capture.resume(timeout)
+    def run_clock(self, timeout: float | None = None, since: float | None = None) -> float:
+        """Lets time run in the file, from now or `since`, and returns that reading of the clock."""
+        now = self.capture.resume(timeout, since)
         if self.audio:
             self.audio.resume(now, self.scheduler.timeline.at(now))
         return now
