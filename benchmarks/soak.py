@@ -35,8 +35,8 @@ class Held(NamedTuple):
         return ", ".join(f"{value:.0f} {name}" for name, value in self._asdict().items())
 
 
-def held(pid, screen):
-    members = family(pid)
+def held(pid, screen, without=()):
+    members = [one for one in family(pid) if one not in without]
     server = psutil.Process(screen.process.pid)
     maps = [area.path for one in (*members, server) for area in one.memory_maps(False)]
     return Held(
@@ -109,18 +109,21 @@ def always_on(minutes, segment="1m"):
         screen.env |= server.env
         with daemon(screen) as (user, client):
             client.start(user.home / "out", name="on", replay="2m", segment=segment, audio="system")
-            client.start(user.home / "a.mp4", name="plain", audio="system")
             pid, count, late = client.status().pid, int(60 * (minutes or 30) * 5), {}
-            processes = len(family(pid))
+            lasting, samples = family(pid), []
+            client.start(user.home / "a.mp4", name="plain", audio="system")
+            plain = set(family(pid)) - set(lasting)  # One MP4's index grows until it closes.
             for number in range(1, count + 1):
                 screen.show(number)
                 time.sleep(0.2)  # not on a grid, where a save would be made up for by a burst
                 if number % (count // 6) == 0:
                     saved = client.save(user.home / "replay.mp4", overwrite=True)
-                    until(lambda: len(family(pid)) == processes)  # The save had one of its own.
+                    # The save had a process of its own.
+                    until(lambda: set(family(pid)) == {*lasting, *plain})
+                    samples.append(held(pid, screen, without=plain))
                     print(
-                        f"{number / 300:.0f} min, {saved.duration:.0f} s saved:",
-                        held(pid, screen),
+                        f"{number / 300:.0f} min, {saved.duration:.0f} s saved: {samples[-1]};",
+                        f"{pss_mb(plain):.0f} megabytes for the plain file",
                         flush=True,
                     )
             for number in range(count + 1, count + 6):
@@ -137,6 +140,7 @@ def always_on(minutes, segment="1m"):
             ]
             print(f"beep after flash at {times[count + 1] / 60:.0f} min: {summary(offsets, 0)} ms")
             require(abs(np.median(offsets)) <= 40, "sound and picture are apart")
+            require_level(samples)
 
 
 def boundaries(minutes):
