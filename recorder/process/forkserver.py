@@ -29,7 +29,11 @@ _GIL_SECONDS = 0.0005
 
 def _preload() -> None:
     # GLFW is not among them, because its import settles on X11 or Wayland.
-    modules = ["recorder.sources.x11.source", "recorder.sources.wayland.source"]
+    modules = [
+        "recorder.sources.x11.source",
+        "recorder.sources.x11.overview",
+        "recorder.sources.wayland.source",
+    ]
     if usable_gpus():
         modules.append("recorder.gl.ring")
     for module in modules:

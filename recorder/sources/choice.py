@@ -218,7 +218,7 @@ def needs_portal(spec: SourceSpec) -> bool:
 
 def describe_display(spec: SourceSpec) -> Sources:
     if _is_x11(display := _display(spec)):
-        from recorder.sources.x11.source import describe
+        from recorder.sources.x11.overview import describe
 
         with closing(CancelToken()) as cancel:
             return _in_bounded_time(display, partial(describe, display), cancel)

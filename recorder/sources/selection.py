@@ -45,7 +45,7 @@ def _ask(command: list[str], environment: dict[str, str], cancel: CancelToken) -
 
 def selected_on_x11(spec: SourceSpec, display: str, cancel: CancelToken) -> SourceSpec:
     """A click picks a window, and a drag a region."""
-    from recorder.sources.x11.source import root_of
+    from recorder.sources.x11.overview import root_of
 
     root, desktop = root_of(display)
     answer = _ask(

@@ -4,14 +4,13 @@ import math
 import struct
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from recorder import results
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import Frame, Pointer
 from recorder.media.geometry import Rect, Size, clipped, simplified
-from recorder.sources.base import NOT_ANSWERING, NoWindow, listing
+from recorder.sources.base import NOT_ANSWERING, NoWindow
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.focus import Scope
@@ -31,10 +30,7 @@ from recorder.sources.x11.targets import (
     ScreenTarget,
     View,
     WindowTarget,
-    desktop_of,
-    monitors_of,
 )
-from recorder.sources.x11.windows import titled_windows
 from recorder.system.liveness import DISPLAY_WARNING
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import wait_readable
@@ -396,19 +392,3 @@ class X11Source:
             self._warnings.add(_POLLING_WARNING)
         elif now + _ANIMATION_GAP >= self._polling_until:
             self._warnings.remove(_POLLING_WARNING)
-
-
-def root_of(display: str) -> tuple[int, Rect]:
-    with closing(Server(display)) as server, server.talking():
-        return server.root, desktop_of(server)
-
-
-def describe(display: str) -> results.Sources:
-    with closing(Server(display)) as server, server.talking():
-        sources = listing(display, monitors_of(server))
-        sources.size = str(desktop_of(server).size)
-        sources.windows = [
-            results.Window(f"{one.id:#x}", one.titles[0], str(one.size))
-            for one in titled_windows(server)
-        ]
-        return sources
