@@ -272,11 +272,17 @@ strip.addEventListener("pointermove", (event) => {
   preview.style.left = `${Math.min(Math.max(left, 0), strip.clientWidth - preview.offsetWidth)}px`;
   scout.currentTime = time;
 });
-scout.addEventListener("seeked", () => {
+function drawThumbnail() {
   const width = 232 * devicePixelRatio, height = (width * video.size[1]) / video.size[0];
   const context = Object.assign(thumbnail, { width, height }).getContext("2d");
   context.imageSmoothingQuality = "high";
   context.drawImage(scout, 0, 0, width, height);
+}
+scout.addEventListener("seeked", drawThumbnail);
+// Chromium may report a seek as done while it still holds the frame from before.
+scout.requestVideoFrameCallback?.(function onFrame() {
+  if (!byId("preview").hidden) drawThumbnail();
+  scout.requestVideoFrameCallback(onFrame);
 });
 strip.addEventListener("pointerleave", () => (byId("preview").hidden = true));
 
