@@ -41,11 +41,13 @@ wheel: .venv/ready
 man: .venv/ready
 	$(BIN)/python -m rig.man_page
 
-lint: .venv/ready
+lint: packages-test .venv/ready node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/eslint --max-warnings 0 recorder
+	clang-format --dry-run --Werror $$(find native rig tests -name '*.[ch]')
 
 bench: packages-bench .venv/ready
 	$(BIN)/pip install --quiet pixelflux
@@ -80,3 +82,6 @@ packages-%:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund --loglevel=error

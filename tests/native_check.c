@@ -37,7 +37,7 @@ static Box box_in(Image image) {
 }
 
 static Box box_outside(Image image) {
-    Box boxes[] = {{-1, 0, 1, 1},      {0, -1, 1, 1},          {0, 0, image.width + 1, 1},
+    Box boxes[] = {{-1, 0, 1, 1},      {0, -1, 1, 1},           {0, 0, image.width + 1, 1},
                    {0, 0, 0, 1},       {0, 1, 1, image.height}, {INT_MAX, 0, INT_MAX, 1},
                    {0, 0, 1, INT_MIN}, {1, 0, INT_MAX, 1}};
     return boxes[below(8)];

@@ -46,7 +46,8 @@ const char *image_to_rgb(const Kernels *kernels, Image rgb, Image from) {
 }
 
 /* With a constant `depth`, compilers turn this into vector code. */
-static inline void unpack(uint8_t *restrict to, const uint8_t *restrict from, int count, int depth) {
+static inline void unpack(uint8_t *restrict to, const uint8_t *restrict from, int count,
+                          int depth) {
     for (int x = 0, step = depth > 1; x < count; x++, to += 4, from += depth)
         to[0] = from[2 * step], to[1] = from[step], to[2] = from[0], to[3] = 255;
 }
@@ -54,10 +55,14 @@ static inline void unpack(uint8_t *restrict to, const uint8_t *restrict from, in
 const char *image_from_rgb(Image to, Image packed) {
     if (to.height != packed.height) return "the pictures differ in size";
     for (int y = 0; y < to.height; y++) {
-        if (packed.width == to.width) unpack(row(to, y), row(packed, y), to.width, 1);
-        else if (packed.width == 3 * to.width) unpack(row(to, y), row(packed, y), to.width, 3);
-        else if (packed.width == 4 * to.width) unpack(row(to, y), row(packed, y), to.width, 4);
-        else return "the pictures differ in size";
+        if (packed.width == to.width)
+            unpack(row(to, y), row(packed, y), to.width, 1);
+        else if (packed.width == 3 * to.width)
+            unpack(row(to, y), row(packed, y), to.width, 3);
+        else if (packed.width == 4 * to.width)
+            unpack(row(to, y), row(packed, y), to.width, 4);
+        else
+            return "the pictures differ in size";
     }
     return NULL;
 }
@@ -82,7 +87,8 @@ static Box update_band(const Kernels *kernels, Image to, Image from, int top) {
         last = y;
         if (head < left) left = head;
         if (right <= head) right = head + 1;
-        /* Only what lies past the band's box so far can widen it, and reading forward is quicker. */
+        /* Only what lies past the band's box so far can widen it, and reading forward is quicker.
+         */
         size_t rest = width - right;
         if (kernels->equal_head(old + 4 * right, new + 4 * right, rest) < rest)
             right = width - kernels->equal_tail(old + 4 * right, new + 4 * right, rest);
@@ -100,7 +106,8 @@ const char *image_update(const Kernels *kernels, Image to, Image from, Box *chan
         Box band = update_band(kernels, to, from, top);
         if (!band.width) continue;
         /* Each box costs a call, so neighbours join while two thirds of the result changed. */
-        if (*count && 2 * pixels(cover(changes[*count - 1], band)) <= 3 * (changed + pixels(band))) {
+        if (*count &&
+            2 * pixels(cover(changes[*count - 1], band)) <= 3 * (changed + pixels(band))) {
             changes[*count - 1] = cover(changes[*count - 1], band);
             changed += pixels(band);
         } else {
@@ -117,7 +124,8 @@ const char *image_blend(Image to, Image over) {
         uint8_t *under = row(to, y);
         const uint8_t *above = row(over, y);
         for (int at = 0; at < 4 * to.width; at++)
-            under[at] = (uint8_t)min(255, above[at] + (under[at] * (255 - above[at | 3]) + 127) / 255);
+            under[at] =
+                (uint8_t)min(255, above[at] + (under[at] * (255 - above[at | 3]) + 127) / 255);
     }
     return NULL;
 }
@@ -133,7 +141,8 @@ static Box clear_difference(Image a, Image b, Box block, Noise noise) {
             sum += new[x] - old[x], worst = max(worst, abs(new[x] - old[x]));
     }
     Box found = {0, 0, 0, 0};
-    if (worst <= noise.pixel) return abs(sum) > noise.mean * BLOCK_SIDE * BLOCK_SIDE ? block : found;
+    if (worst <= noise.pixel)
+        return abs(sum) > noise.mean * BLOCK_SIDE * BLOCK_SIDE ? block : found;
     for (int y = block.y; y < block.y + block.height; y++)
         for (int x = block.x; x < block.x + block.width; x++)
             if (abs(row(a, y)[x] - row(b, y)[x]) > noise.pixel)

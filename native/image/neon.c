@@ -72,10 +72,10 @@ static size_t equal_tail(const uint8_t *a, const uint8_t *b, size_t count) {
 
 static void to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
     /* Each 16 bytes of the result come from 32 of the source, in this order. */
-    static const uint8_t order[48] = {
-        2, 1,  0,  6,  5,  4,  10, 9,  8,  14, 13, 12, 18, 17, 16, 22,
-        5, 4,  10, 9,  8,  14, 13, 12, 18, 17, 16, 22, 21, 20, 26, 25,
-        8, 14, 13, 12, 18, 17, 16, 22, 21, 20, 26, 25, 24, 30, 29, 28};
+    static const uint8_t order[48] = {2,  1,  0,  6,  5,  4,  10, 9,  8,  14, 13, 12,
+                                      18, 17, 16, 22, 5,  4,  10, 9,  8,  14, 13, 12,
+                                      18, 17, 16, 22, 21, 20, 26, 25, 8,  14, 13, 12,
+                                      18, 17, 16, 22, 21, 20, 26, 25, 24, 30, 29, 28};
     size_t x = 0;
     for (; x + 16 <= count; x += 16)
         for (size_t part = 0; part < 48; part += 16) {

@@ -13,14 +13,14 @@ typedef struct {
     uint64_t time;
 } Buffer;
 
-static struct {
-    int is_open, width, height, frames;
-} session;
+static struct { int is_open, width, height, frames; } session;
 
 static int succeed() { return 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetName(char *name, int length, int device) { return strcpy(name, "stand-in"), 0; }
-int cuDeviceComputeCapability(int *major, int *minor, int device) { return *major = 8, *minor = 9, 0; }
+int cuDeviceComputeCapability(int *major, int *minor, int device) {
+    return *major = 8, *minor = 9, 0;
+}
 int cuCtxCreate_v2(void **context, unsigned flags, int device) { return *context = &session, 0; }
 /* FFmpeg looks up a hundred more, which need only succeed. The build lists them. */
 #define SUCCEEDS(name) __attribute__((weak, alias("succeed"))) int name();
@@ -40,7 +40,8 @@ static NVENCSTATUS list_codecs(void *encoder, GUID *codecs, uint32_t room, uint3
 }
 
 static NVENCSTATUS capability(void *encoder, GUID codec, NV_ENC_CAPS_PARAM *which, int *value) {
-    int is_size = which->capsToQuery == NV_ENC_CAPS_WIDTH_MAX || which->capsToQuery == NV_ENC_CAPS_HEIGHT_MAX;
+    int is_size =
+        which->capsToQuery == NV_ENC_CAPS_WIDTH_MAX || which->capsToQuery == NV_ENC_CAPS_HEIGHT_MAX;
     return *value = is_size ? 4096 : 1, 0;
 }
 
@@ -50,7 +51,8 @@ static NVENCSTATUS initialize(void *encoder, NV_ENC_INITIALIZE_PARAMS *params) {
 }
 
 static NVENCSTATUS header(void *encoder, NV_ENC_SEQUENCE_PARAM_PAYLOAD *payload) {
-    *payload->outSPSPPSPayloadSize = pcm_header(payload->spsppsBuffer, session.width, session.height);
+    *payload->outSPSPPSPayloadSize =
+        pcm_header(payload->spsppsBuffer, session.width, session.height);
     return 0;
 }
 
@@ -103,7 +105,8 @@ NVENCSTATUS NvEncodeAPIGetMaxSupportedVersion(uint32_t *version) {
 }
 
 NVENCSTATUS NvEncodeAPICreateInstance(NV_ENCODE_API_FUNCTION_LIST *list) {
-    for (void **entry = (void **)&list->nvEncOpenEncodeSession; entry < (void **)(list + 1); entry++)
+    for (void **entry = (void **)&list->nvEncOpenEncodeSession; entry < (void **)(list + 1);
+         entry++)
         *entry = succeed;
     list->nvEncOpenEncodeSessionEx = open_session, list->nvEncDestroyEncoder = close_session;
     list->nvEncGetEncodeGUIDCount = count_codecs, list->nvEncGetEncodeGUIDs = list_codecs;

@@ -35,7 +35,8 @@ static size_t pcm_header(uint8_t *out, int width, int height) {
     put(&sps, 66, 8), put(&sps, 0xc0, 8), put(&sps, 51, 8);
     golomb(&sps, 0), golomb(&sps, 0), golomb(&sps, 2), golomb(&sps, 1), put(&sps, 0, 1);
     golomb(&sps, (width - 1) / 16), golomb(&sps, (height - 1) / 16), put(&sps, 7, 3);
-    golomb(&sps, 0), golomb(&sps, (-width & 15) / 2), golomb(&sps, 0), golomb(&sps, (-height & 15) / 2);
+    golomb(&sps, 0), golomb(&sps, (-width & 15) / 2), golomb(&sps, 0),
+        golomb(&sps, (-height & 15) / 2);
     put(&sps, 0, 1), end_unit(&sps);
     Bits pps = begin_unit(sps.at, 8);
     put(&pps, 0xce38, 16), end_unit(&pps);
@@ -58,7 +59,8 @@ static size_t pcm_picture(uint8_t *out, const uint8_t *luma, const uint8_t *chro
             for (int plane = 0; plane < 2; plane++)
                 for (int y = top; y < top + 16; y += 2)
                     for (int x = left; x < left + 16; x += 2)
-                        put(&slice, y < height && x < width ? chroma[y / 2 * pitch + x + plane] : 128, 8);
+                        put(&slice,
+                            y < height && x < width ? chroma[y / 2 * pitch + x + plane] : 128, 8);
         }
     end_unit(&slice);
     return (size_t)(slice.at - out);

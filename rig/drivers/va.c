@@ -33,7 +33,8 @@ static VAStatus profiles(VADriverContextP driver, VAProfile *list, int *count) {
     return *list = VAProfileH264High, *count = 1, 0;
 }
 
-static VAStatus entrypoints(VADriverContextP driver, VAProfile profile, VAEntrypoint *list, int *count) {
+static VAStatus entrypoints(VADriverContextP driver, VAProfile profile, VAEntrypoint *list,
+                            int *count) {
     return *list = VAEntrypointEncSlice, *count = 1, 0;
 }
 
@@ -52,10 +53,11 @@ static VAStatus new_config(VADriverContextP driver, VAProfile profile, VAEntrypo
     return *id = 1, 0;
 }
 
-static VAStatus surface_attributes(VADriverContextP driver, VAConfigID config, VASurfaceAttrib *list,
-                                   unsigned *count) {
+static VAStatus surface_attributes(VADriverContextP driver, VAConfigID config,
+                                   VASurfaceAttrib *list, unsigned *count) {
     if (list)
-        *list = (VASurfaceAttrib){VASurfaceAttribPixelFormat, VA_SURFACE_ATTRIB_GETTABLE,
+        *list = (VASurfaceAttrib){VASurfaceAttribPixelFormat,
+                                  VA_SURFACE_ATTRIB_GETTABLE,
                                   {VAGenericValueTypeInteger, {VA_FOURCC_NV12}}};
     return *count = 1, 0;
 }
@@ -64,16 +66,18 @@ static VAStatus image_formats(VADriverContextP driver, VAImageFormat *list, int 
     return *list = (VAImageFormat){.fourcc = VA_FOURCC_NV12}, *count = 1, 0;
 }
 
-static VAStatus new_surfaces(VADriverContextP driver, unsigned format, unsigned width, unsigned height,
-                             VASurfaceID *ids, unsigned count, VASurfaceAttrib *list, unsigned length) {
+static VAStatus new_surfaces(VADriverContextP driver, unsigned format, unsigned width,
+                             unsigned height, VASurfaceID *ids, unsigned count,
+                             VASurfaceAttrib *list, unsigned length) {
     while (count--) *ids++ = new_block(2 * width * height, VAImageBufferType, width, height);
     return 0;
 }
 
 static VAStatus derive_image(VADriverContextP driver, VASurfaceID id, VAImage *image) {
     unsigned width = blocks[id].width, height = blocks[id].height;
-    *image = (VAImage){id, {VA_FOURCC_NV12}, id, width, height, 2 * width * height, 2,
-                       {width, width}, {0, width * height}};
+    *image = (VAImage){id,    {VA_FOURCC_NV12}, id,
+                       width, height,           2 * width * height,
+                       2,     {width, width},   {0, width * height}};
     return 0;
 }
 
@@ -89,8 +93,12 @@ static VAStatus new_buffer(VADriverContextP driver, VAContextID context, VABuffe
     return 0;
 }
 
-static VAStatus map(VADriverContextP driver, VABufferID id, void **to) { return *to = blocks[id].bytes, 0; }
-static VAStatus begin(VADriverContextP driver, VAContextID context, VASurfaceID id) { return surface = id, 0; }
+static VAStatus map(VADriverContextP driver, VABufferID id, void **to) {
+    return *to = blocks[id].bytes, 0;
+}
+static VAStatus begin(VADriverContextP driver, VAContextID context, VASurfaceID id) {
+    return surface = id, 0;
+}
 
 static VAStatus render(VADriverContextP driver, VAContextID context, VABufferID *ids, int count) {
     for (; count--; ids++)
@@ -106,7 +114,8 @@ static VAStatus end(VADriverContextP driver, VAContextID context) {
     uint8_t *luma = blocks[surface].bytes;
     VACodedBufferSegment *segment = (VACodedBufferSegment *)blocks[coded].bytes;
     segment->buf = segment + 1;
-    segment->size = pcm_picture(segment->buf, luma, luma + width * height, width, width, height, frames++);
+    segment->size =
+        pcm_picture(segment->buf, luma, luma + width * height, width, width, height, frames++);
     return 0;
 }
 
@@ -119,7 +128,8 @@ VAStatus __vaDriverInit_1_0(VADriverContextP driver) {
     driver->str_vendor = "stand-in";
     table->vaQueryConfigProfiles = profiles, table->vaQueryConfigEntrypoints = entrypoints;
     table->vaGetConfigAttributes = attributes, table->vaCreateConfig = new_config;
-    table->vaQuerySurfaceAttributes = surface_attributes, table->vaQueryImageFormats = image_formats;
+    table->vaQuerySurfaceAttributes = surface_attributes,
+    table->vaQueryImageFormats = image_formats;
     table->vaCreateSurfaces2 = new_surfaces, table->vaDeriveImage = derive_image;
     table->vaCreateContext = new_context, table->vaCreateBuffer = new_buffer;
     table->vaMapBuffer = map, table->vaDestroyBuffer = free_block;
