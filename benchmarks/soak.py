@@ -127,7 +127,9 @@ def always_on(minutes, segment="1m"):
                         flush=True,
                     )
             for number in range(count + 1, count + 6):
-                late[number] = player.flash_and_beep(screen, number)
+                with player.beep() as heard_at:
+                    screen.show(number)
+                    late[number] = time.monotonic() - heard_at
             frames = client.stop("on").frames
             client.stop("plain")
             _judge_segments(sorted((user.home / "out").glob("*.mp4")), frames, count + 5)

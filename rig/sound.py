@@ -1,5 +1,6 @@
 """Real sound servers with silent sinks, a card that flashes and beeps together, and a judge."""
 
+import contextlib
 import ctypes
 import os
 import queue
@@ -178,15 +179,14 @@ class Player:
         ahead = (offset - info.read_index) / self._bytes_a_second
         return wall + ahead - time.time() + time.monotonic()
 
-    def flash_and_beep(self, desktop, number):
-        """The card shows `number` as the beep is played. Returns how late it was."""
+    @contextlib.contextmanager
+    def beep(self):
+        """The block begins as the beep is played, and gets that time of the monotonic clock."""
         self._beeps.put(answer := queue.SimpleQueue())
         heard_at = answer.get(timeout=20)
         time.sleep(max(0, heard_at - time.monotonic()))
-        desktop.show(number)
-        late = time.monotonic() - heard_at
+        yield heard_at
         time.sleep(max(0, heard_at + 0.15 - time.monotonic()))  # the beep's own length, and a gap
-        return late
 
     def close(self):
         self._playing = False

@@ -1,9 +1,12 @@
 """Judges a recording by decoding it."""
 
+import contextlib
+import io
 import itertools
 import json
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import av
 import numpy as np
@@ -93,3 +96,55 @@ def mp4_boxes(path):
             names.append(header[4:].decode())
             file.seek(int.from_bytes(header[:4], "big") - 8, 1)
     return names[:-1] if names[-1:] == ["uuid"] else names
+
+
+def assert_ordinary(path):
+    """An MP4 that was closed properly has its index at the end, and no fragments."""
+    assert mp4_boxes(path)[-1] == "moov" and "moof" not in mp4_boxes(path)
+    probe(path)
+
+
+def chapters(path):
+    return [(one["tags"]["title"], float(one["start_time"])) for one in probe(path)["chapters"]]
+
+
+def index_rows(video, *types):
+    """The rows of these types in a video's index. With no type, all of them and the header."""
+    rows = map(json.loads, Path(f"{video}.jsonl").read_text().splitlines())
+    return [row for row in rows if not types or row.get("type") in types]
+
+
+def every_number(path):
+    """The card's numbers, also in the frames that an edit list would hide."""
+    with av.open(str(path), container_options={"ignore_editlist": "1"}) as container:
+        frames = container.decode(video=0)
+        return {card.read_counter(frame.to_ndarray(format="gray")) for frame in frames}
+
+
+def has_begun(path):
+    return Path(path).exists() and Path(path).stat().st_size > 0
+
+
+def numbers_so_far(path):
+    """The card's numbers in a file that is still being written, for a test to wait on."""
+    numbers = set()
+    with contextlib.suppress(av.FFmpegError), av.open(io.BytesIO(Path(path).read_bytes())) as file:
+        for frame in file.decode(video=0):
+            numbers.add(card.read_counter(frame.to_ndarray(format="gray")))
+    return numbers
+
+
+def assert_kill_cost_at_most_a_second(path, is_still=False):
+    """Judges a killed recording by how far it had come, and so not by the machine's speed.
+
+    Its index lists each frame that the writer was given.
+    """
+    video, given = Video(path), [row["time"] for row in index_rows(path, "frame")]
+    # MP4 stores how long its last frame lasts. Matroska ends where that frame begins.
+    end = video.duration if str(path).endswith(".mp4") else video.last.time
+    lacking = [time for time in given if time > end + 0.002]
+    assert not lacking or lacking[-1] - lacking[0] < 0.75
+    if is_still:  # The kill could have come just before the next heartbeat.
+        # A busy machine can delay a heartbeat but not hasten one, so the shortest gap counts.
+        assert (len(lacking) + 1) * np.diff(given[-4:]).min() <= 1
+    assert int(probe(path)["streams"][0]["nb_read_frames"]) == len(video.shots)

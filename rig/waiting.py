@@ -1,3 +1,4 @@
+import os
 import time
 
 
@@ -18,3 +19,11 @@ def paced(items, rate):
     for index, item in enumerate(items):
         time.sleep(max(0, start + index / rate - time.monotonic()))
         yield item
+
+
+def read_until(descriptor, words):
+    """Reads from a terminal until `words` have come, and returns all that it read."""
+    shown = b""
+    while words.encode() not in shown:
+        shown += os.read(descriptor, 10_000)
+    return shown.decode(errors="replace")

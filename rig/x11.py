@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -116,11 +117,33 @@ class Xvfb:
         with self.process.stdout as pipe:
             self.name = f":{int(pipe.readline())}"
         self.env = {"DISPLAY": self.name}
+        self._has_run_a_tool = False
+        self._open_window(draw)
+        self._first_properties = self._root_properties()
+
+    def _open_window(self, draw=True):
         self.painter = Painter(self.name)
         self.show = self.painter.show
-        self.move_pointer(size[0] - 1, 0)
+        self.move_pointer(self.size[0] - 1, 0)
         if draw:
             self.painter.draw_card()
+
+    def _root_properties(self):
+        return set(self.painter.core.ListProperties(self.painter.screen.root).reply().atoms)
+
+    def reset(self):
+        """Makes it as it was at its start. Returns False if a test may have left a trace."""
+        if self._has_run_a_tool or self.process.poll() is not None:
+            return False
+        self.process.send_signal(signal.SIGCONT)
+        self.painter.close()
+        self._open_window()
+        core, root = self.painter.core, self.painter.screen.root
+        return (
+            list(core.QueryTree(root).reply().children) == [self.painter.window]
+            and core.GetInputFocus().reply().focus == xproto.InputFocus.PointerRoot
+            and self._root_properties() == self._first_properties
+        )
 
     @staticmethod
     @contextlib.contextmanager
@@ -133,7 +156,12 @@ class Xvfb:
         with self.painter.at_once():
             self.painter.core.WarpPointer(0, self.painter.screen.root, 0, 0, 0, 0, x, y)
 
+    def draw(self, rgb, x=0, y=0):
+        with self.painter.at_once():
+            self.painter.put(rgb, x, y)
+
     def run(self, *command):
+        self._has_run_a_tool = True  # such as xrandr or setxkbmap, whose changes last
         env = os.environ | self.env
         return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
 
@@ -150,6 +178,7 @@ class Xvfb:
 
     def exit(self):
         self.process.terminate()
+        self.process.send_signal(signal.SIGCONT)  # A test may have frozen it.
         self.process.wait()
 
     def close(self):

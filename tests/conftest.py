@@ -7,7 +7,8 @@ from hypothesis import settings
 
 import recorder
 from rig.portal import Gnome
-from rig.sound import PipeWirePulse
+from rig.sharing import SharedScreen, SharedUser
+from rig.sound import PipeWirePulse, Player, PulseAudio
 from rig.stage import Stage
 from rig.stalls import MachineStalled, StallWitness
 from rig.user import User
@@ -20,21 +21,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def goes_through_pipewire(item):
+def runs_in_real_time(item):
+    """Whether the test's picture or sound goes through PipeWire or PulseAudio."""
     parameters = getattr(item, "callspec", None) and item.callspec.params.values()
-    through = any(one is Gnome or one is PipeWirePulse for one in parameters or ())
-    return through or "gnome" in item.fixturenames or item.get_closest_marker("pipewire")
+    kinds = [one[0] if isinstance(one, tuple) and one else one for one in parameters or ()]
+    return (
+        any(kind is server for kind in kinds for server in (Gnome, PipeWirePulse, PulseAudio))
+        or {"gnome", "player"} & set(item.fixturenames)
+        or item.get_closest_marker("real_time")
+    )
 
 
 def pytest_collection_modifyitems(items):
-    """PipeWire works in real time: when the machine stalls, it drops data before we see it."""
-    for item in filter(goes_through_pipewire, items):
+    """When the machine stalls, a real-time server drops data before we see it."""
+    for item in filter(runs_in_real_time, items):
         item.add_marker(pytest.mark.flaky(reruns=4, only_rerun=[MachineStalled.__name__]))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    if not goes_through_pipewire(item):
+    if not runs_in_real_time(item):
         return (yield)
     witness = StallWitness()
     try:
@@ -47,17 +53,41 @@ def pytest_runtest_call(item):
     return result
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shader_cache(tmp_path_factory):
+    """Mesa keeps it in the home, where each test would compile the same shaders again."""
+    os.environ["MESA_SHADER_CACHE_DIR"] = str(tmp_path_factory.mktemp("shaders"))
+
+
+@pytest.fixture(scope="session")
+def shared_user():
+    with closing(SharedUser()) as user:
+        yield user
+
+
+@pytest.fixture(scope="session")
+def shared_screen():
+    with closing(SharedScreen()) as screen:
+        yield screen
+
+
 @pytest.fixture
-def user(monkeypatch):
-    """Also becomes this process's environment and folder, for the Python interface."""
-    user = User()
+def user(request, monkeypatch):
+    """A user with an empty home. That is also this process's environment and folder.
+
+    A test that has a `client` finds the worker's daemon running, unless it is marked `own_daemon`.
+    """
+    shares = "client" in request.fixturenames and not request.node.get_closest_marker("own_daemon")
+    user = request.getfixturevalue("shared_user") if shares else User()
     for name in set(os.environ) - set(user.env):
         monkeypatch.delenv(name)
     for name, value in user.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(user.home)
+    if shares:
+        user.begin_test()
     yield user
-    logged = user.close()
+    logged = user.end_test() if shares else user.close()
     assert "Traceback" not in logged, logged
 
 
@@ -69,22 +99,37 @@ def owned():
 
 
 @pytest.fixture
-def log_in(user, monkeypatch, owned):
-    """Makes a desktop the user's session."""
+def join(user, monkeypatch):
+    """Makes a server part of the user's session."""
 
-    def log_in(desktop):
-        owned(desktop)
-        user.env |= desktop.env
-        for name, value in desktop.env.items():
+    def join(server):
+        user.env |= server.env
+        for name, value in server.env.items():
             monkeypatch.setenv(name, value)
-        return desktop
+        return server
 
-    return log_in
+    return join
 
 
 @pytest.fixture
-def screen(log_in):
-    return log_in(Xvfb())
+def log_in(join, owned):
+    """Like `join`, and closes the server at the end of the test."""
+    return lambda server: join(owned(server))
+
+
+@pytest.fixture
+def lent_screen(shared_screen):
+    with shared_screen.lend() as screen:
+        yield screen
+
+
+@pytest.fixture
+def screen(lent_screen, join):
+    """An X server of 640x360 that shows the card.
+
+    `lent_screen` comes first, so that it is taken back only after the user's programs have ended.
+    """
+    return join(lent_screen)
 
 
 @pytest.fixture
@@ -114,15 +159,47 @@ def desktop(request, log_in):
     return lambda size=(640, 360): log_in(request.param(size))
 
 
+@pytest.fixture(
+    params=[(Xvfb, "cpu"), (Xvfb, "gpu"), (Sway, "cpu"), (Gnome, "cpu")],
+    ids=["x11-cpu", "x11-gpu", "wlroots", "portal"],
+)
+def route(request):
+    """Each source once, and each convert path once. Neither knows of the other."""
+    return request.param
+
+
 @pytest.fixture
-def stage(desktop, user, client, convert):
-    """The installed command on each source and each convert path."""
-    return lambda size=(640, 360): Stage(desktop(size), user, client, "--convert", convert)
+def stage(route, log_in, user, client):
+    """Makes a stage on each route, with a desktop of that size."""
+    kind, convert = route
+    return lambda size=(640, 360): Stage(log_in(kind(size)), user, client, "--convert", convert)
 
 
 @pytest.fixture
 def x11(screen, user, client):
     return Stage(screen, user, client)
+
+
+@pytest.fixture
+def player(log_in, owned):
+    """It plays a steady tone on the user's sound server."""
+    return owned(Player(log_in(PulseAudio())))
+
+
+@pytest.fixture(scope="session")
+def shared_browser():
+    from rig.browser import Browser  # The roots that some make targets use have no Selenium.
+
+    with closing(Browser()) as browser:
+        browser.set_window_size(1300, 800)
+        yield browser
+
+
+@pytest.fixture
+def browser(shared_browser):
+    yield shared_browser
+    shared_browser.get("about:blank")  # A page must not go on playing beside the next test.
+    shared_browser.get_log("browser")  # Reading it empties it.
 
 
 @pytest.fixture

@@ -48,8 +48,10 @@ def test_a_planted_folder_is_refused(screen, user, container, root, plant):
 
 def test_no_network_port_is_open(x11):
     x11.start("a.mp4")
+    of_other_tests = set(psutil.Process().children(recursive=True))  # such as the shared browser
     with recorder.record("b.mp4", virtual="320x240"):
-        members = family(x11.client.status().pid) + psutil.Process().children(recursive=True)
+        ours = [one for one in psutil.Process().children() if one not in of_other_tests]
+        members = [one for top in (x11.client.status(), *ours) for one in family(top.pid)]
         assert [port for member in members for port in member.net_connections("inet")] == []
 
 

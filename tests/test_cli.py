@@ -12,7 +12,7 @@ from PIL import Image
 import recorder
 from rig import card
 from rig.video import Video
-from rig.waiting import until
+from rig.waiting import read_until, until
 
 
 def test_status_and_quit_never_start_a_daemon(user):
@@ -38,9 +38,9 @@ def test_status_loads_nothing_heavy(user):
     ],
     ids=lambda name: ascii(name[:20]),
 )
-def test_any_file_name_is_exactly_that_file(screen, user, name):
-    user.run("start", "--duration", "0.1", "--", name)
-    assert until(lambda: user.json("status")["ended"])[0]["output"] == f"{user.home}/{name}"
+def test_any_file_name_is_exactly_that_file(x11, user, name):
+    assert user.json("start", "--duration", "0.1", "--", name)["output"] == f"{user.home}/{name}"
+    assert x11.ended().output == f"{user.home}/{name}"
     assert Video(name).numbers == [0]
     assert stat.S_IMODE(os.stat(name).st_mode) == 0o600
 
@@ -56,7 +56,7 @@ def test_with_no_name_it_is_dated_and_never_collides(x11):
         assert re.fullmatch(rf"{x11.user.home}/Videos/Recordings/recording-[\d_-]+\.mp4", name)
         assert stat.S_IMODE(os.stat(name).st_mode) == 0o640
     assert re.search(
-        r"/clips/recording-.*\.webm$", x11.start("clips/", "--container", "webm")["output"]
+        r"/clips/recording-.*\.webm$", x11.start("clips/", "--container", "webm").output
     )
 
 
@@ -75,16 +75,13 @@ def test_with_no_name_it_is_dated_and_never_collides(x11):
         (["--size", "1920x1080", "--max-size", "10k"], 1, "too small"),
     ],
 )
-def test_a_failed_start_leaves_no_file_and_spares_the_old_one(
-    screen, user, arguments, status, words
-):
+def test_a_failed_start_leaves_no_file_and_spares_the_old_one(x11, user, arguments, status, words):
     Path("old.mp4").write_text("precious")
-    user.run("daemon", "--detach")
     assert words in user.error("start", "new.mp4", *arguments, status=status)
     assert words in user.error("start", "old.mp4", "--overwrite", *arguments, status=status)
     assert sorted(os.listdir()) == ["old.mp4", "run"]
     assert Path("old.mp4").read_text() == "precious"
-    assert user.json("status")["recordings"] == []
+    assert x11.client.status().recordings == []
 
 
 def test_files_are_replaced_only_when_asked(x11):
@@ -187,11 +184,13 @@ def test_virtual_records_the_command_s_own_display(screen, user):
 
 def test_a_terminal_gets_a_live_line_and_then_the_path(screen, user):
     ours, theirs = pty.openpty()
-    process = user.spawn("record", "a.mp4", "--duration", "0.8", stdout=theirs, stderr=theirs)
+    process = user.spawn("record", "a.mp4", stdout=theirs, stderr=theirs)
+    shown = read_until(ours, "Ctrl-C stops")
+    process.terminate()
     assert process.wait(20) == 0
-    shown = os.read(ours, 10_000).decode()
+    shown += read_until(ours, "a.mp4\r\n")
     os.close(ours), os.close(theirs)
-    assert re.search(r"\r● 0:00:00  \S+\.mp4  :\d+  [\d.]+ MB.*Ctrl-C stops", shown)
+    assert re.search(r"\r● 0:00:\d\d  \S+\.mp4  :\d+  [\d.]+ MB.*Ctrl-C stops", shown)
     assert shown.endswith(f"{user.home}/a.mp4\r\n")
 
 

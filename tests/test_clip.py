@@ -1,9 +1,9 @@
 """`recorder clip` of real recordings, and exact saves."""
 
-import json
 import os
 import signal
 import subprocess
+import time
 from datetime import datetime
 from pathlib import Path
 
@@ -13,19 +13,13 @@ import pytest
 from PIL import Image, ImageSequence
 
 import recorder
+from recorder.footage.archive import SEAM
 from recorder.footage.shots import to_rgb
 from rig import card
 from rig.footage import counting, write_footage
-from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
-from rig.video import Video, mp4_boxes, probe, psnr
+from rig.sound import TONE, Sound, pitch_of
+from rig.video import Video, chapters, every_number, index_rows, mp4_boxes, probe, psnr
 from rig.waiting import paced
-
-
-def every_number(path):
-    """Also of the frames that an edit list would hide."""
-    with av.open(str(path), container_options={"ignore_editlist": "1"}) as container:
-        frames = container.decode(video=0)
-        return {card.read_counter(frame.to_ndarray(format="gray")) for frame in frames}
 
 
 def packets(path):
@@ -33,23 +27,14 @@ def packets(path):
         return [bytes(packet) for packet in container.demux(video=0) if packet.size]
 
 
-def chapters(path):
-    return [(one["tags"]["title"], float(one["start_time"])) for one in probe(path)["chapters"]]
-
-
-def rows(path, type):
-    found = map(json.loads, Path(f"{path}.jsonl").read_text().splitlines())
-    return [row for row in found if row.get("type") == type]
-
-
 def shown_between(stage, numbers):
     """Shows each number, and returns a moment in the middle of its time on screen."""
     moments = {}
     for number in numbers:
         stage.play([number])
-        stage.run_for(0.12)
+        stage.run_for(0.05)
         moments[number] = datetime.now()
-        stage.run_for(0.12)
+        stage.run_for(0.05)
     return moments
 
 
@@ -72,8 +57,10 @@ def test_a_cut_is_exact_and_marks_and_the_index_follow(user, counter, name):
     assert made["duration"] == 5.75 == pytest.approx(video.duration, abs=1e-3)
     assert (made["start"], made["end"]) == (1.7e9 + 7.5, 1.7e9 + 13.25)
     assert chapters(name) == [("logged in", 1), ("late", 4.5)]
-    assert [row["time"] for row in rows(name, "frame")] == pytest.approx(video.times, abs=1e-3)
-    assert [row["wall"] - row["time"] for row in rows(name, "frame")] == pytest.approx(
+    assert [row["time"] for row in index_rows(name, "frame")] == pytest.approx(
+        video.times, abs=1e-3
+    )
+    assert [row["wall"] - row["time"] for row in index_rows(name, "frame")] == pytest.approx(
         [1.7e9 + 7.5] * len(video.times), abs=1e-3
     )
     assert (
@@ -162,11 +149,11 @@ def test_what_is_no_recording_is_refused(user, counter):
     ],
 )
 def test_each_kind_of_recording_is_cut_exactly(x11, flags):
-    source = x11.start(*flags.split())["output"]
+    source = x11.start(*flags.split()).output
     marks = []
     for number in range(1, 6):
         x11.play([number])
-        x11.run_for(0.25)
+        x11.run_for(0.2)
         marks.append(x11.client.mark().time - 0.05)
     x11.client.stop()
     name = "b.mp4" if flags == "a.gif" else f"b{Path(source).suffix}"
@@ -204,7 +191,7 @@ def test_a_copy_that_broke_off_counts_as_far_as_it_goes(user, counter, name):
 
 @pytest.mark.parametrize("flags", ["a.mp4", "a.mkv --index", "a.mp4 --cfr --fps=5"])
 def test_a_stretch_that_begins_in_a_pause_shows_nothing_from_before(x11, flags):
-    source = x11.start(*flags.split())["output"]
+    source = x11.start(*flags.split()).output
     x11.play([1])
     x11.run_for(0.3)
     x11.client.pause()
@@ -220,8 +207,10 @@ def test_a_stretch_that_begins_in_a_pause_shows_nothing_from_before(x11, flags):
 @pytest.mark.parametrize("container", ["mp4", "mkv"])
 def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container):
     flags = ("kiosk", "--segment=1", "--container", container)
-    pid = x11.start(*flags)["pid"]
-    moments = shown_between(x11, range(1, 7))
+    pid = x11.start(*flags).pid
+    moments = shown_between(x11, range(1, 4))
+    x11.run_for(1)
+    moments |= shown_between(x11, range(4, 7))
     x11.client.pause()
     x11.desktop.show(99)
     in_pause = [datetime.now() for _ in paced(range(4), 1.25)][1]
@@ -230,9 +219,10 @@ def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container)
     x11.run_for(0.1)
     moments |= shown_between(x11, [8])
     x11.client.mark("before the crash")
-    x11.run_for(1)
+    x11.wait_for_frames(2)
     os.kill(pid, signal.SIGKILL)
     x11.ended()
+    time.sleep(2 * SEAM)  # An outage that is shorter is no gap.
     x11.start(*flags, "--size=1280x720")
     moments |= shown_between(x11, [9, 10])
 
@@ -272,12 +262,12 @@ def test_a_file_carries_its_pauses_when_it_is_moved_alone(x11, name):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_a_killed_file_comes_out_as_an_ordinary_one(x11, log_in, owned, name):
-    owned(Player(log_in(PulseAudio())))
-    pid = x11.start(name, "--audio=system")["pid"]
+def test_a_killed_file_comes_out_as_an_ordinary_one(x11, player, name):
+    pid = x11.start(name, "--audio=system").pid
     x11.play([1, 2])
     at = x11.client.mark("here").time
-    x11.run_for(1.5)
+    x11.run_for(0.6)
+    x11.wait_for_frames(3)
     os.kill(pid, signal.SIGKILL)
     x11.ended()
     with open(name, "ab") as file:  # A power cut leaves half a fragment.
@@ -293,16 +283,15 @@ def test_a_killed_file_comes_out_as_an_ordinary_one(x11, log_in, owned, name):
     ("source", "name"),
     [("a.mp4", "b.mp4"), ("a.mkv", "b.mkv"), ("a.mkv", "b.mp4"), ("out --segment=1", "b.webm")],
 )
-def test_sound_follows_the_cut(x11, log_in, owned, source, name):
-    player = owned(Player(log_in(PulseAudio())))
-    path = x11.start(*source.split(), "--audio=system")["output"]
+def test_sound_follows_the_cut(x11, player, source, name):
+    path = x11.start(*source.split(), "--audio=system").output
     x11.run_for(1.3)
-    late = player.flash_and_beep(x11.desktop, 1)
+    late = x11.flash_and_beep(player, 1)
     x11.run_for(0.8)
     x11.client.stop()
     made = recorder.clip(path, name, start=0.77, end="-0.2s")
     video, sound = Video(name), Sound(name)
-    assert sound.beeps() == [pytest.approx(video.time_of(1), abs=0.04 + late)]
+    assert sound.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
     assert sound.duration == pytest.approx(made.duration, abs=0.025) and probe(name)
     assert len(probe(recorder.clip(path, "mute.mp4", audio=False).output)["streams"]) == 1
     assert sound.strength(TONE)[30:-30].min() > 0.5 * np.median(sound.strength(TONE))
@@ -311,11 +300,15 @@ def test_sound_follows_the_cut(x11, log_in, owned, source, name):
 @pytest.mark.parametrize("flags", ["", "--container=mkv --effort=high", "--codec=hevc"])
 def test_a_save_holds_just_the_last_stretch(x11, flags):
     x11.start("--replay=5m", *flags.split())
+    replaced_at = {}
     for number in paced(range(1, 16), 10):
-        x11.desktop.show(number)
+        x11.play([number])
+        replaced_at[number - 1] = x11.status().duration
+    asked_at = x11.status().duration
     saved = x11.client.save(last=0.5)
+    oldest = min((number for number, at in replaced_at.items() if at > asked_at - 0.52), default=15)
     assert saved.duration == 0.5 == pytest.approx(Video(saved.output).duration, abs=0.002)
-    assert 15 in every_number(saved.output) <= set(range(9, 16)) and probe(saved.output)
+    assert 15 in every_number(saved.output) <= set(range(oldest, 16)) and probe(saved.output)
 
 
 def test_a_mask_and_a_size_after_the_fact(counter):
@@ -324,7 +317,7 @@ def test_a_mask_and_a_size_after_the_fact(counter):
         assert shot.luma.shape == (180, 320) and shot.luma[:28, :148].max() < 24
     corner = card.counter_places(640, 360)[1]
     assert card.read_counter(Video("b.mp4").last.luma, *corner, scale=0.5) == 11
-    changed = [rect for row in rows("b.mp4", "frame")[1:] for rect in row["changed"]]
+    changed = [rect for row in index_rows("b.mp4", "frame")[1:] for rect in row["changed"]]
     assert changed and all(y >= 30 or x >= 150 for x, y, _, _ in changed)
 
 
@@ -413,7 +406,7 @@ def test_long_work_shows_progress_and_an_interruption_leaves_nothing(user, numbe
 
 def test_an_index_is_made_for_a_source_that_has_none(user):
     recorder.clip(write_footage("a.mp4", counting([0, 1]), 2), "b.mp4", index=True)
-    first, second = (row for row in rows("b.mp4", "frame") if row["changed"])
+    first, second = (row for row in index_rows("b.mp4", "frame") if row["changed"])
     assert (first["changed"], second["wall"]) == ([[0, 0, 640, 360]], 1.7e9 + 1)
     assert sorted(second["changed"]) == [[x, y, 16, 16] for x, y in card.counter_places(640, 360)]
 

@@ -19,7 +19,7 @@ from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import Request
 from rig.receivers import free_port
 from rig.stage import Stage
-from rig.user import RECORDER, family
+from rig.user import RECORDER, family, make_keys
 from rig.video import Video
 from rig.waiting import until
 from rig.x11 import Painter, Xvfb
@@ -28,7 +28,7 @@ from rig.x11 import Painter, Xvfb
 @pytest.fixture
 def remote(screen, user):
     """The keywords that reach a daemon whose output folder is `out`."""
-    server, client = (user.run("keygen", *how).stdout.strip() for how in ([], ["--key-file=c"]))
+    server, client = make_keys()
     address = f"tcp://127.0.0.1:{free_port(2)}"
     (user.home / "out").mkdir()
     user.write_config("[daemon]\nallow_stream = 'rtmp://127.0.0.1:9/live'\n")
@@ -54,6 +54,7 @@ def test_the_right_keys(remote, screen, user):
     assert user.run("screenshot", *flags(remote)).stdout.startswith(f"{user.home}/out/screenshot")
 
 
+@pytest.mark.own_daemon
 def test_wrong_keys_and_none(remote, user, client):
     stranger = user.run("keygen", "--key-file=s").stdout.strip()
     assert "does not know our key" in user.error("start", *flags(remote | {"key_file": "s"}))
@@ -87,6 +88,7 @@ def test_tcp_is_never_open_without_keys(user):
     assert "keygen" in user.error(*listen, "--allow", "0" * 40, status=2)
 
 
+@pytest.mark.own_daemon
 def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
     (user.home / "victim").write_text("precious")
     for name, target in {
@@ -151,6 +153,7 @@ def test_a_remote_client_cannot_see_under_the_daemons_masks(remote, screen, user
     assert not picture[:70, :60].any() and picture[100:140].any(axis=2).all()
 
 
+@pytest.mark.own_daemon
 def test_a_remote_client_cannot_reach_an_archive_through_its_name(remote, user, client):
     user.write_config("[recordings.kiosk]\noutput = 'archive'\nsegment = 1\nduration = 2")
     client.start(name="kiosk")
@@ -261,7 +264,7 @@ def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, scree
 
 @pytest.mark.parametrize("allowed", [True, False])
 def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
-    server, key = (user.run("keygen", *how).stdout.strip() for how in ([], ["--key-file=c"]))
+    server, key = make_keys()
     user.run("record", "secret.mp4", "--duration=0.1")
     user.write_config("[recordings.lobby]\noutput = 'kiosk'\nsegment = 1")
     os.makedirs("out/folder")
@@ -272,7 +275,7 @@ def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
         "daemon", "--detach", f"--listen={address}", f"--allow={key}", "--output-folder=out", *more
     )
     with recorder.Client(connect=address, server_key=server, key_file="c") as client:
-        until(lambda: client.status().recordings[0].duration > 1.5)
+        until(lambda: len(list(Path("kiosk").glob("*.mp4"))) > 2)
         for source in (user.home / "secret.mp4", "../secret.mp4", "link.mp4", "folder", "../kiosk"):
             with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
                 client.clip(source, "a.mp4", download=True)

@@ -20,9 +20,11 @@ def is_reachable(user, **how):
     return user.run("status", status=None, **how).returncode == 0
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("removed", ["run/recorder/control", "run/recorder", "run"])
 def test_it_is_reachable_again_after_its_folder_is_removed(x11, removed):
     x11.user.env["TMPDIR"] = str(x11.user.home)
+    x11.user.start_daemon()
     x11.start("a.mp4")
     path = x11.user.home / removed
     path.unlink() if path.is_socket() else shutil.rmtree(path)
@@ -31,9 +33,10 @@ def test_it_is_reachable_again_after_its_folder_is_removed(x11, removed):
     until(lambda: is_reachable(x11.user))
     x11.play([1])
     assert x11.stop().numbers == [0, 1]
-    assert "listens anew" in (x11.user.sockets / "daemon.log").read_text()
+    assert "listens anew" in x11.user.daemon_log()
 
 
+@pytest.mark.own_daemon
 def test_it_closes_its_files_for_a_successor_and_spares_its_sockets(x11):
     x11.start("a.mp4")
     old = psutil.Process(x11.client.status().pid)
@@ -45,6 +48,7 @@ def test_it_closes_its_files_for_a_successor_and_spares_its_sockets(x11):
     assert Video("a.mp4").numbers == [0] and x11.stop().numbers == [0]
 
 
+@pytest.mark.own_daemon
 def test_one_clients_queue_holds_up_no_other(x11):
     x11.start("a.mp4", "--name", "a")
     start = {"output": str(x11.user.home / "b.mp4"), "window": "none", "wait": 60, "name": "b"}
@@ -55,11 +59,12 @@ def test_one_clients_queue_holds_up_no_other(x11):
             method, params = ("status", {}) if number else ("start", start)
             dealer.send_json({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
         assert "256 of your requests" in dealer.recv_json()["error"]["message"]
-        assert x11.stop("--name", "a").numbers == [0]
+        assert x11.stop("a").numbers == [0]
         x11.user.run("quit", status=None)
     assert not is_reachable(x11.user)
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("limit", ["1024:", "1024:1024"])
 def test_more_connections_than_descriptors(x11, limit):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -87,7 +92,7 @@ def test_an_older_daemon_is_named(user):
         reply = {"jsonrpc": "2.0", "id": json.loads(request)["id"], "result": result}
         router.send_multipart([client, json.dumps(reply).encode()])
 
-    user.run("daemon", "--detach")
+    user.start_daemon()
     assert user.run("quit").stderr == ""
     with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
         router.bind(f"ipc://{user.sockets}/control")

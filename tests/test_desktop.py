@@ -1,9 +1,10 @@
 """From a hotkey to a file: notifications, the tray, a status bar, and picking with the mouse."""
 
+import contextlib
 import json
-import os
 import pty
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 from unittest.mock import ANY
@@ -19,8 +20,9 @@ from rig.bus import Service
 from rig.portal import Gnome
 from rig.servers import Servers
 from rig.stage import Stage
-from rig.video import Video
-from rig.waiting import until
+from rig.user import alive, family
+from rig.video import Video, numbers_so_far
+from rig.waiting import read_until, until
 from rig.wayland import Mouse, Sway
 from rig.x11 import Painter
 
@@ -101,6 +103,7 @@ def test_show_in_folder_asks_the_file_manager(screen, user, desktop_bus, owned):
     assert until(lambda: files.calls) == [("ShowItems", [f"file://{user.home}/a%20%231.png"], "")]
 
 
+@pytest.mark.own_daemon
 def test_the_tray_icon_steers_the_recording(x11, desktop_bus, owned):
     def menu():
         _, (_, _, items) = panel.call(item, "/Menu", DBUSMENU, "GetLayout", "iias", 0, -1, [])
@@ -110,7 +113,7 @@ def test_the_tray_icon_steers_the_recording(x11, desktop_bus, owned):
         id = until(lambda: menu().get(label))
         panel.call(item, "/Menu", DBUSMENU, "Event", "isvu", id, "clicked", ("s", ""), 0)
 
-    x11.start("quiet.mp4", "--name=quiet")  # That has --json.
+    x11.user.json("start", "quiet.mp4", "--name=quiet")
     x11.user.run("start", "a.mp4", "--replay=10s", "--name", ODD)
     address = desktop_bus.env["DBUS_SESSION_BUS_ADDRESS"]
     panel = owned(Service(address, "org.kde.StatusNotifierWatcher"))  # It starts late.
@@ -155,12 +158,17 @@ def pick(x11, command, *steps):
         )
     )
     until(lambda: "slop" in x11.desktop.run("xwininfo", "-root", "-tree"))
-    x11.desktop.run("xdotool", *" sleep 0.2 ".join(["mousemove 5 5", *steps]).split())
+    slop = next(one for one in family(x11.client.status().pid) if one.name() == "slop")
+    for step in ("mousemove 5 5", *steps):
+        x11.desktop.run("xdotool", *step.split())
+        # slop asks for the mouse's state between naps, and would miss a step that came too soon.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            naps = slop.num_ctx_switches().voluntary + 30
+            until(lambda naps=naps: not alive(slop) or slop.num_ctx_switches().voluntary > naps)
     return process
 
 
 def test_select_takes_a_region_or_a_window_and_toggle_asks_only_to_start(x11, owned):
-    x11.user.run("daemon", "--detach")
     drag = "mousemove 100 100", "mousedown 1", "mousemove 200 150", "mousemove 300 200", "mouseup 1"
     assert pick(x11, ["toggle", "a.mp4", "--select"], *drag).wait() == 0
     x11.user.run("toggle", "--select")
@@ -181,8 +189,9 @@ def test_select_takes_a_region_or_a_window_and_toggle_asks_only_to_start(x11, ow
     assert not Path("c.mp4").exists()
 
 
+@pytest.mark.own_daemon
 def test_a_stop_ends_a_selection_and_a_missing_tool_is_named(x11):
-    x11.user.run("daemon", "--detach")
+    x11.user.start_daemon()
     process = pick(x11, ["toggle", "--select"])
     daemon = psutil.Process(x11.client.status().pid)
     x11.user.run("toggle", "--select", status=None)
@@ -234,9 +243,8 @@ def test_a_share_goes_on_after_a_lock_but_not_after_the_users_stop(log_in, owned
     gnome.show(2)
     is_locked = False
     until(lambda: not is_suspended())
-    stage.run_for(0.3)
+    until(lambda: 2 in numbers_so_far("a.mp4"), interval=0.2)
     stage.play([3])
-    stage.run_for(0.5)
     gnome.dialog.end_sharing()
     assert stage.ended().reason == "share_ended" and gnome.dialog.times_asked == 1
     assert Video("a.mp4").numbers == [0, 1, 2, 3]
@@ -246,7 +254,9 @@ def test_a_share_goes_on_after_a_lock_but_not_after_the_users_stop(log_in, owned
 def test_a_delay_counts_down_and_what_came_in_it_is_not_recorded(screen, user):
     process = user.spawn("record", "a.mp4", "--delay=2s", "--duration=0.2", "--size=50%")
     assert "2 s" in process.stderr.readline()
+    process.send_signal(signal.SIGSTOP)  # The delay cannot end before the picture has changed.
     screen.show(1)
+    process.send_signal(signal.SIGCONT)
     assert "1 s" in process.stderr.readline() and process.wait() == 0
     user.run("clip", "a.mp4", "b.mp4", "--size=360p")
     assert (Video("a.mp4").size, Video("b.mp4").numbers) == ((320, 180), [1])
@@ -256,8 +266,8 @@ def test_a_delay_counts_down_and_what_came_in_it_is_not_recorded(screen, user):
 
 def test_the_live_line_fits_and_says_what_matters(screen, user):
     ours, theirs = pty.openpty()
-    user.spawn("record", f"{'long-' * 30}name.mp4", "--duration=0.8", stderr=theirs).wait()
-    lines = [one for one in os.read(ours, 9999).decode().split("\r") if "●" in one]
+    user.spawn("record", f"{'long-' * 30}name.mp4", stderr=theirs)
+    lines = [one for one in read_until(ours, "Ctrl-C stops").split("\r") if "Ctrl-C" in one]
     assert all(len(line.removesuffix("\x1b[K")) < 80 for line in lines)
     assert all(part in lines[-1] for part in ("name.mp4", screen.name, "Ctrl-C"))
 

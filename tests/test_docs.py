@@ -1,46 +1,18 @@
-"""Runs the manual's examples, and holds its lists to the code."""
+"""Holds the manual's links and lists to the code."""
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from recorder.cli.main import recorder as commands
 from recorder.config import layers
 from recorder.config.options import CLIP_OPTIONS, DAEMON_OPTIONS, OPTIONS
-from recorder.config.resolve import checked_autostart_names
 from recorder.daemon.service import VERBS
 from recorder.events import Event
 from recorder.results import Reason, RecordingStatus, State
 from rig import man_page
-from rig.receivers import free_port
-from rig.sound import PulseAudio
-
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BLOCKS = {
-    f"{name}-{number}": found
-    for name, path in PAGES.items()
-    for number, found in enumerate(
-        re.findall(r"^```(sh|python|toml)\n(.*?)^```", path.read_text(), re.M | re.S)
-    )
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("language", "text"), BLOCKS.values(), ids=BLOCKS)
-def test_an_example_runs(screen, user, log_in, language, text):
-    if "--audio" in text:
-        log_in(PulseAudio())
-    if language == "toml":
-        user.write_config(text)
-        assert len(checked_autostart_names()) == text.count("[recordings.")
-        return
-    text = re.sub(r"(?<=127\.0\.0\.1:)\d+", str(free_port(2)), text)
-    process = user.spawn("-ec" if language == "sh" else "-c", text, program=language)
-    errors = process.communicate(timeout=60)[1]
-    assert process.returncode == 0, errors
+from rig.manual import PAGES
 
 
 @pytest.mark.parametrize("path", PAGES.values(), ids=PAGES)

@@ -10,19 +10,20 @@ import pytest
 from PIL import Image
 
 from rig import card
-from rig.browser import Browser
 from rig.video import Video, probe
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def test_glfw_window(screen, user):
-    user.python(EXAMPLES / "glfw_window.py", "a.mp4")
-    video = Video("a.mp4")
-    assert 1.5 < video.duration < 3 and 10 < len(video.shots) < 65
-    assert all(
-        abs(s.rgb[0, 0, 0] - video.shots[0].rgb[0, 0, 0] - 127.5 * s.time) < 40 for s in video.shots
-    )
+    """Its red rises with its own clock for two seconds, so each frame says when it was drawn."""
+    printed = user.python(EXAMPLES / "glfw_window.py", "a.mp4")
+    shots = Video("a.mp4").shots
+    assert printed.endswith(f"a.mp4 {len(shots)} frames\n") and len(shots) < 65
+    reds = {round(shot.rgb[0, 0, 0]): shot.time for shot in reversed(shots)}  # Repeats come later.
+    first = shots[0].rgb[0, 0, 0]
+    assert len(reds) > 1
+    assert abs(np.median([red - first - 127.5 * time for red, time in reds.items()])) < 40
 
 
 def test_moderngl_headless(user):
@@ -37,7 +38,7 @@ def test_shared_frames(user):
 
 
 def test_live_analysis(screen, user):
-    process = user.spawn(EXAMPLES / "live_analysis.py", "20", program="python")
+    process = user.spawn(EXAMPLES / "live_analysis.py", "60", program="python")
     assert "640x360+0+0" in process.stdout.readline()
     screen.show(1)
     assert process.stdout.readline().split()[-2:] == ["16x16+16+16", "255"]
@@ -68,38 +69,37 @@ def test_in_browser(user):
 
 SEEK = """
 const [time, done] = arguments, video = document.querySelector("video");
-const seek = () => { video.currentTime = time; };
 video.onerror = () => done(video.error.message);
-video.onseeked = async () => {
-  await new Promise(shown => requestAnimationFrame(() => setTimeout(shown, 300)));
+// A seek may be reported as done before its frame is on show, so this waits for the frame.
+video.requestVideoFrameCallback(function onFrame(_, {mediaTime}) {
+  if (mediaTime > time || mediaTime < time - 0.21) return video.requestVideoFrameCallback(onFrame);
   const canvas = Object.assign(document.createElement("canvas"), {width: 640, height: 360});
   canvas.getContext("2d").drawImage(video, 0, 0);
   done([video.duration, canvas.toDataURL()]);
-};
-video.readyState ? seek() : video.onloadedmetadata = seek;
+});
+const seek = () => { video.currentTime = time; };
+video.readyState > 1 ? seek() : video.onloadeddata = seek;
 """
 
 
-@pytest.mark.slow
-def test_chromium_plays_and_seeks_our_defaults(x11):
+def test_chromium_plays_and_seeks_our_defaults(x11, browser):
     for name in ("a.mp4", "a.webm"):
         x11.start(name, "--name", name)
-    x11.play([1, 2, 3], rate=2, name="a.mp4")
-    x11.run_for(0.5, "a.mp4")
-    x11.client.quit()
-    with Browser() as browser:
-        for name in ("a.mp4", "a.webm"):
-            video = Video(name)
-            Path("page.html").write_text(f'<video muted src="{name}"></video>')
-            browser.get(Path("page.html").absolute().as_uri())
-            for number in (3, 1, 2):
-                duration, url = browser.execute_async_script(SEEK, video.time_of(number) + 0.2)
-                with urlopen(url) as picture:
-                    rgb = np.array(Image.open(picture).convert("RGB"))
-                assert duration == pytest.approx(video.duration, abs=0.02)
-                assert card.read_counter(rgb[..., 1]) == number
-                assert np.abs(card.read_patches(rgb) - card.PATCHES)[:9].max() <= 16
-            play = (
-                "v = document.querySelector('video'); v.onended = () => arguments[0](1); v.play()"
-            )
-            assert browser.execute_async_script(play) == 1
+    for number in (1, 2, 3):
+        with x11.change("a.webm"):
+            x11.play([number], name="a.mp4")
+        x11.run_for(0.4, "a.mp4")
+    x11.client.stop("a.mp4"), x11.client.stop("a.webm")
+    for name in ("a.mp4", "a.webm"):
+        video = Video(name)
+        Path("page.html").write_text(f'<video muted src="{name}"></video>')
+        browser.get(Path("page.html").absolute().as_uri())
+        for number in (3, 1, 2):
+            duration, url = browser.execute_async_script(SEEK, video.time_of(number) + 0.2)
+            with urlopen(url) as picture:
+                rgb = np.array(Image.open(picture).convert("RGB"))
+            assert duration == pytest.approx(video.duration, abs=0.02)
+            assert card.read_counter(rgb[..., 1]) == number
+            assert np.abs(card.read_patches(rgb) - card.PATCHES)[:9].max() <= 16
+        play = "v = document.querySelector('video'); v.onended = () => arguments[0](1); v.play()"
+        assert browser.execute_async_script(play) == 1

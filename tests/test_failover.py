@@ -100,6 +100,7 @@ def test_a_pipe_goes_on(dies_at):
     assert Video("a.mp4").numbers == ALL
 
 
+@pytest.mark.real_time
 def test_the_sound_is_shared_out_between_the_two_files(dies_at, log_in):
     dies_at(1)
     with (

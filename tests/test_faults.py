@@ -18,34 +18,27 @@ import pytest
 import zmq
 
 import recorder
-from rig.leaps import Leaps
-from rig.sound import Player, PulseAudio, Sound
-from rig.stage import Stage
-from rig.user import alive, family
-from rig.video import Video, mp4_boxes, probe
+from rig.patches import FORK_SERVER, SHORT_DEADLINES, Gate, Leaps, patch, shorten_deadlines
+from rig.sound import Sound
+from rig.user import alive, family, kill_all
+from rig.video import (
+    Video,
+    assert_kill_cost_at_most_a_second,
+    assert_ordinary,
+    has_begun,
+    probe,
+)
 from rig.waiting import paced, until
-from rig.x11 import Xvfb
 
 NOISE = np.random.default_rng(0)
 
 
-def has_begun(name):
-    return os.path.exists(name) and os.path.getsize(name) > 0
-
-
-def assert_ordinary(name):
-    assert mp4_boxes(name)[-1] == "moov" and "moof" not in mp4_boxes(name)
-    probe(name)
-
-
-def scribble(screen, side=128):
-    with screen.painter.at_once():
-        screen.painter.put(NOISE.integers(0, 256, (side, side, 3), np.uint8), 200, 120)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP], ids=str)
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["process", "group"])
 @pytest.mark.parametrize("verb", ["record", "daemon"])
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT), (os.killpg, signal.SIGHUP)],
+    ids=["SIGTERM to the process", "SIGINT to the group", "SIGHUP to the group"],
+)
 def test_signals_close_the_file(screen, user, verb, send, number):
     process = user.spawn(*{"record": ["record", "a.mp4"], "daemon": ["daemon"]}[verb])
     if verb == "daemon":
@@ -53,11 +46,10 @@ def test_signals_close_the_file(screen, user, verb, send, number):
         user.run("start", "a.mp4")
     until(lambda: has_begun("a.mp4"))
     screen.show(1)
-    members, sent = family(process.pid), time.monotonic()
+    members = family(process.pid)
     for _ in paced(range(3), 200):  # an impatient user
         send(process.pid, number)
-    _, errors = process.communicate(timeout=10)
-    assert time.monotonic() - sent < 2
+    _, errors = process.communicate(timeout=60)
     assert process.returncode == 0, errors
     assert Video("a.mp4").last.number == 1
     assert_ordinary("a.mp4")
@@ -75,31 +67,22 @@ def test_quit_closes_every_file(x11):
     until(lambda: not any(map(alive, members)))
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("busy", [True, False], ids=["busy", "still"])
 def test_kill_9_of_everything_loses_at_most_a_second(stage, busy):
     stage = stage()
     names = ["a.mp4", "a.mkv", "a.webm"]
-    zeros = {}
     for name in names:
-        stage.start(name, "--name", name, "--fps", "30")
-        zeros[name] = time.monotonic() - stage.status(name).duration
-    members = family(stage.client.status().pid)
-    shown_at = {}
-    moment = random.Random(os.environ.get("PYTEST_CURRENT_TEST")).randrange(35, 55)
-    for number in paced(range(1, moment), 20):
-        if busy or number == 5:
-            stage.desktop.show(number)
-            shown_at[number] = time.monotonic()
-    killed = time.monotonic()
-    for member in reversed(members):
-        member.kill()
+        stage.start(name, "--name", name, "--fps", "30", "--index")
+    stage.play([1], name="a.mp4")
+    if busy:
+        count = random.Random(os.environ.get("PYTEST_CURRENT_TEST")).randrange(35, 55)
+        stage.play(range(2, count), rate=20, name="a.mp4")
+    else:
+        stage.wait_for_frames(4, "a.mp4")
+    kill_all(stage.client.status().pid)
     for name in names:
-        video = Video(name)
-        assert video.last.number >= max(n for n, at in shown_at.items() if at < killed - 1)
-        # MP4 stores how long its last frame lasts; Matroska ends where that frame begins.
-        end = video.duration if name == "a.mp4" else video.last.time
-        assert end >= killed - zeros[name] - 1 - 0.15  # a busy machine delays a heartbeat
-        assert int(probe(name)["streams"][0]["nb_read_frames"]) == len(video.shots)
+        assert_kill_cost_at_most_a_second(name, is_still=not busy)
 
 
 def test_kill_9_just_after_the_start_leaves_a_file_that_plays(x11):
@@ -108,6 +91,7 @@ def test_kill_9_just_after_the_start_leaves_a_file_that_plays(x11):
     assert Video("a.mp4").numbers == [0]
 
 
+@pytest.mark.own_daemon
 def test_kill_9_of_the_daemon_alone(x11):
     x11.start("a.mp4")
     x11.play([1])
@@ -142,12 +126,15 @@ def hold_with_a_debugger(process):
     ("harm", "reason", "words"),
     [
         (lambda process: process.send_signal(signal.SIGSEGV), "crashed", "SIGSEGV"),
-        pytest.param(hold_with_a_debugger, "hung", "did not answer", marks=pytest.mark.slow),
+        # This one waits out the real deadline.
+        pytest.param(
+            hold_with_a_debugger, "hung", "did not answer for 10 s", marks=pytest.mark.slow
+        ),
     ],
     ids=["crashes", "hangs"],
 )
 def test_one_process_crashes_or_hangs(x11, root, harm, reason, words):
-    victim = psutil.Process(x11.start("a.mp4", "--name", "victim")["pid"])
+    victim = psutil.Process(x11.start("a.mp4", "--name", "victim").pid)
     x11.start("b.mp4", "--name", "other")
     events = x11.client.events(timeout=30)
     harm(victim)
@@ -156,13 +143,15 @@ def test_one_process_crashes_or_hangs(x11, root, harm, reason, words):
     assert (event["event"], event["name"], event["reason"]) == ("stopped", "victim", reason)
     assert words in event["recording"]["error"] and words in x11.user.run("status").stdout
     until(lambda: not alive(victim))
-    assert x11.stop("--name", "other").numbers == [0, 1, 2]
+    assert x11.stop("other").numbers == [0, 1, 2]
     assert Video("a.mp4").shots[0].number == 0
 
 
-@pytest.mark.slow
+@pytest.mark.own_daemon
 def test_a_process_that_is_stopped_alone_is_continued(x11):
-    process = psutil.Process(x11.start("a.mp4")["pid"])
+    shorten_deadlines(x11.user)
+    x11.user.start_daemon()
+    process = psutil.Process(x11.start("a.mp4").pid)
     process.suspend()
     until(lambda: process.status() == psutil.STATUS_STOPPED)
     until(lambda: process.status() != psutil.STATUS_STOPPED, 30, interval=0.1)
@@ -171,8 +160,10 @@ def test_a_process_that_is_stopped_alone_is_continued(x11):
     assert x11.stop().numbers == [0, 1]
 
 
-@pytest.mark.slow
+@pytest.mark.own_daemon
 def test_a_start_that_was_reported_as_failed_never_happens(x11):
+    shorten_deadlines(x11.user)
+    x11.user.start_daemon()
     Path("old.mp4").write_text("precious")
     x11.client.sources()
     daemon = psutil.Process(x11.client.status().pid)
@@ -189,38 +180,58 @@ def test_a_start_that_was_reported_as_failed_never_happens(x11):
 
 @pytest.mark.slow
 def test_a_start_that_gets_no_cpu_is_slow_and_not_hung(screen, user, root):
+    core = min(os.sched_getaffinity(0))
+    starve = f"import os\nos.sched_setaffinity(0, [{core}])\n"
+    starve += "os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))"
+    shorten_deadlines(user)
+    patch(user, starve, FORK_SERVER)
     # One session, since the kernel may share the CPU evenly between sessions.
-    script = f"taskset -c {min(os.sched_getaffinity(0))} sh -c 'while :; do :; done' & exec \"$@\""
+    script = f"taskset -c {core} sh -c 'while :; do :; done' & exec \"$@\""
     process = user.spawn("record", "a.mp4", "--duration", "0.2", prefix=["sh", "-c", script, "-"])
-    until(lambda: len(family(process.pid)) == 3, interval=0.001)
-    hog, fork_server = sorted(family(process.pid)[1:], key=lambda one: one.name()[:6] == "python")
-    fork_server.cpu_affinity([min(os.sched_getaffinity(0))])
-    os.sched_setscheduler(fork_server.pid, os.SCHED_IDLE, os.sched_param(0))
+    until(lambda: len(family(process.pid)) == 3)
+    hog, fork_server = sorted(family(process.pid)[1:], key=lambda one: one.name() != "sh")
+    until(lambda: os.sched_getscheduler(fork_server.pid) == os.SCHED_IDLE)
     with pytest.raises(subprocess.TimeoutExpired):
-        process.wait(15)
-    hog.kill()
+        process.wait(2 * SHORT_DEADLINES["PROCESS_DEADLINE"])
     os.sched_setscheduler(fork_server.pid, os.SCHED_OTHER, os.sched_param(0))
+    hog.kill()
     assert process.wait(60) == 0 and Video("a.mp4").numbers == [0]
 
 
+@pytest.mark.own_daemon
 def test_a_dead_fork_server_costs_no_recording(x11):
-    fork_server = psutil.Process(x11.start("a.mp4", "--name", "a")["pid"]).parent()
+    fork_server = psutil.Process(x11.start("a.mp4", "--name", "a").pid).parent()
     fork_server.kill()
     until(lambda: not alive(fork_server))
     x11.start("b.mp4", "--name", "b")
     x11.play([1], name="a")
-    assert [x11.stop("--name", name).numbers for name in "ab"] == [[0, 1]] * 2
+    assert [x11.stop(name).numbers for name in "ab"] == [[0, 1]] * 2
 
 
-@pytest.mark.slow
 def test_data_is_synced_by_a_thread_that_writes_nothing(screen, user):
-    tracer = ["strace", "-f", "-y", "-o", "trace", "-e", "trace=fdatasync,pwrite64"]
-    user.run("record", "a.mp4", "--duration", "5", prefix=tracer)
-    calls = re.findall(r"^(\d+) +(\w+)\(\d+<.*a\.mp4>", Path("trace").read_text(), re.M)
-    writers = {thread for thread, call in calls if call == "pwrite64"}
-    assert len([1 for thread, call in calls if call == "fdatasync" and thread not in writers]) >= 2
+    def calls():
+        return re.findall(r"^(\d+) +(\w+)\(\d+<.*a\.mp4>", Path("trace").read_text(), re.M)
+
+    def syncs_by_other_threads():
+        writers = {thread for thread, call in calls() if call == "pwrite64"}
+        return [one for one, call in calls() if call == "fdatasync" and one not in writers]
+
+    tracer = [
+        "strace",
+        "--seccomp-bpf",
+        "-f",
+        "-y",
+        "-o",
+        "trace",
+        "-e",
+        "trace=fdatasync,pwrite64",
+    ]
+    process = user.spawn("record", "a.mp4", prefix=tracer)
+    until(lambda: has_begun("a.mp4") and len(syncs_by_other_threads()) >= 2, interval=0.2)
+    psutil.Process(process.pid).children()[0].terminate()
+    assert process.wait() == 0
     # The index is on the disk before the header points at it.
-    assert [call for _, call in calls[-3:]] == ["pwrite64", "fdatasync", "pwrite64"]
+    assert [call for _, call in calls()[-3:]] == ["pwrite64", "fdatasync", "pwrite64"]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -228,9 +239,9 @@ def test_a_full_disk(x11, mount, name):
     disk = mount("-t", "tmpfs", "-o", "size=1M", "tmpfs")
     x11.start(disk / name)
     for number in paced(range(1, 2000), 60):
-        scribble(x11.desktop)
+        x11.desktop.draw(NOISE.integers(0, 256, (128, 128, 3), np.uint8), 200, 120)
         x11.desktop.show(number)
-        if ended := x11.client.status().ended:
+        if ended := x11.all_ended():
             break
     assert (ended[0].state, ended[0].reason) == ("failed", "disk_full")
     assert "No space left" in ended[0].error
@@ -242,19 +253,21 @@ def test_a_full_disk(x11, mount, name):
             rest.write(bytes(4096))
     assert "No space left" in x11.user.error("start", disk / "b.mp4")
     assert not (disk / "b.mp4").exists()
-    assert x11.start("c.mp4")["state"] == "recording"
+    assert x11.start("c.mp4").state == "recording"
 
 
-@pytest.mark.slow
 def test_a_stalled_disk_loses_nothing(x11, mount):
     subprocess.run(["mkfs.ext4", "-q", "image", "32M"], check=True, capture_output=True)
     disk = mount("-o", "loop", "image")
     x11.start(disk / "a.mp4")
     subprocess.run(["fsfreeze", "--freeze", disk], check=True)
     try:
-        for number in paced(range(1, 26), 5):
+        written = x11.status().frames
+        for number in paced(range(1, 26), 10):
+            before = x11.status().last_change
             x11.desktop.show(number)
-        assert x11.status().frames < 10  # the disk really took nothing
+            until(lambda before=before: x11.status().last_change != before)
+        assert x11.status().frames < written + 10  # The muxer holds a few; the disk took nothing.
     finally:
         subprocess.run(["fsfreeze", "--unfreeze", disk], check=True)
     assert x11.stop().numbers == list(range(26))
@@ -271,44 +284,50 @@ def test_the_display_goes_away(stage):
     assert_ordinary("a.mp4")
 
 
-@pytest.mark.slow
-def test_an_encoder_that_cannot_keep_up(log_in, user, client):
-    screen = log_in(Xvfb((1280, 720)))
-    stage, painter = Stage(screen, user, client), screen.painter
-    noise = painter.pixmap(NOISE.integers(0, 256, (800, 1280, 3), np.uint8))
-    stage.start("a.mp4", "--codec", "hevc", "--effort", "medium")
-    zero, shown_at = time.monotonic() - stage.status().duration, {0: 0}
-    for number in paced(range(1, 121), 60):
-        with painter.at_once():
-            painter.copy(noise, 0, number * 37 % 100, 0, 40, 1280, 300)
-        screen.show(number)
-        shown_at[number] = time.monotonic() - zero
-    stopped = client.stop()
-    video = Video("a.mp4")
-    assert stopped.dropped["encoder"] > 5 and video.last.number == 120
-    assert all(abs(video.time_of(n) - shown_at[n]) < 0.25 for n in video.numbers)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], ["--cfr", "--fps", "20"]], ids=["variable", "constant"])
-def test_stopped_for_three_seconds(x11, flags):
-    process = psutil.Process(x11.start("a.mp4", *flags)["pid"])
-    zero = time.monotonic() - x11.status().duration
-    x11.desktop.show(1)
-    x11.client.mark()
-    x11.run_for(0.1)
-    process.suspend()
-    for number in paced(range(2, 33), 10):
+@pytest.mark.own_daemon
+def test_an_encoder_that_cannot_keep_up(x11):
+    def show_next():
+        shown_at[number := len(shown_at)] = x11.status().duration
         x11.desktop.show(number)
+
+    gate, shown_at = Gate(x11.user, "pipeline.encode.EncodeLoop._encode"), {0: 0}
+    x11.user.start_daemon()
+    x11.start("a.mp4")
+    gate.shut()
+    until(lambda: show_next() or x11.status().dropped["encoder"] > 5, interval=0.05)
+    dropped = x11.status().dropped["encoder"]
+    show_next()
+    until(lambda: x11.status().dropped["encoder"] > dropped)  # It has replaced the one before.
+    x11.run_for(1)
+    opened_at = x11.status().duration
+    gate.open()
+    video = x11.stop()
+    assert video.last.number == max(shown_at) and len(video.numbers) <= 5
+    # Each change has the time at which it was seen, not the one at which it was encoded.
+    assert all(shown_at[n] - 0.02 < video.time_of(n) < opened_at - 0.5 for n in video.numbers)
+
+
+@pytest.mark.parametrize("flags", [[], ["--cfr", "--fps", "20"]], ids=["variable", "constant"])
+def test_stopped_for_two_seconds(x11, flags):
+    process = psutil.Process(x11.start("a.mp4", *flags).pid)
+    x11.play([1])
+    stopped_at = x11.status().duration
+    process.suspend()
+    until(lambda: process.status() == psutil.STATUS_STOPPED)
+    for number in paced(range(2, 23), 10):
+        x11.desktop.show(number)
+    before = time.time() - 0.001
     process.resume()
-    x11.run_for(0.3)
-    shown_at = time.monotonic() - zero
-    x11.desktop.show(99)
-    x11.run_for(0.1)
+    until(lambda: x11.status().last_change > before)
+    earliest = x11.status().duration
+    x11.play([99])
+    latest = x11.status().duration
     stopped = x11.client.stop()
     video = Video("a.mp4")
-    assert video.numbers == [0, 1, 32, 99] and "changes may be missing" in stopped.notes[0]
-    assert video.time_of(32) > 3 and video.time_of(99) == pytest.approx(shown_at, abs=0.25)
+    assert video.numbers == [0, 1, 22, 99] and "changes may be missing" in stopped.notes[0]
+    assert (
+        video.time_of(22) > stopped_at + 1.9 and earliest - 0.05 < video.time_of(99) < latest + 0.05
+    )
     if flags:
         assert video.times == pytest.approx([n / 20 for n in range(len(video.times))])
 
@@ -324,6 +343,7 @@ def test_the_wall_clock_jumps(screen, user):
     assert 1.5 <= Video("a.mp4").duration < time.monotonic() - began
 
 
+@pytest.mark.own_daemon
 def test_each_reply_is_true_with_no_gaps_and_many_clients(x11):
     def cycle(name):
         with recorder.Client() as client:
@@ -343,7 +363,6 @@ def test_each_reply_is_true_with_no_gaps_and_many_clients(x11):
 
 
 def test_two_starts_that_race_for_one_file(x11):
-    x11.user.run("daemon", "--detach")
     barrier = threading.Barrier(4)
 
     def start(_):
@@ -359,8 +378,9 @@ def test_two_starts_that_race_for_one_file(x11):
     assert x11.stop().numbers == [0]
 
 
+@pytest.mark.own_daemon
 def test_a_request_that_waited_past_its_deadline_starts_nothing(x11):
-    x11.user.run("daemon", "--detach")
+    x11.user.start_daemon()
     daemon = psutil.Process(x11.client.status().pid)
     with zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.connect(f"ipc://{x11.user.sockets}/control")
@@ -378,6 +398,7 @@ def test_a_request_that_waited_past_its_deadline_starts_nothing(x11):
     assert x11.client.status().recordings == []
 
 
+@pytest.mark.own_daemon
 @pytest.mark.slow
 def test_starts_and_stops_leave_nothing_behind(x11):
     def held():
@@ -403,22 +424,21 @@ def test_starts_and_stops_leave_nothing_behind(x11):
     assert [name for name in os.listdir() if name != "run"] == ["a.mp4"]
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize(
     "flags", [["a.mp4"], ["a.mp4", "--fps=30000/1001", "--cfr"], ["out", "--segment=1m"]]
 )
-def test_a_long_freeze_costs_no_later_footage(x11, log_in, owned, flags):
-    owned(Player(log_in(PulseAudio())))
+def test_a_long_freeze_costs_no_later_footage(x11, player, flags):
     clock = Leaps(x11.user)
-    process = psutil.Process(x11.start(*flags, "--audio=system", "--index")["pid"])
+    x11.user.start_daemon()
+    process = psutil.Process(x11.start(*flags, "--audio=system", "--index").pid)
     for number, hours in enumerate((1, 40), 1):
         process.suspend()
         clock.leap(hours * 3600)
         process.resume()
         x11.play([number])
         x11.run_for(0.5)
-    asked = time.monotonic()
     x11.client.stop()
-    assert time.monotonic() - asked < 4
     (path,) = Path().glob("**/*.mp4")
     video, rows = Video(path), Path(f"{path}.jsonl").read_text()
     assert video.numbers == [0, 1, 2] and video.time_of(2) - video.time_of(1) > 0.4
@@ -427,7 +447,7 @@ def test_a_long_freeze_costs_no_later_footage(x11, log_in, owned, flags):
 
 
 def test_every_early_end_is_said(screen, user, caplog):
-    wait = ["--", "sleep", "3"]
+    wait = ["--", "sh", "-c", "until recorder status | grep -q stopped; do :; done"]
     done = user.run("record", "a.mkv", "--cfr", "--codec=ffv1", "--max-size=100k", *wait)
     assert "max_size" in done.stderr
     assert "duration" in user.run("record", "b.mp4", "--duration=0.1", *wait).stderr

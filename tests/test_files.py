@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 import recorder
+from recorder.config.formats import FORMATS
 from rig import card
-from rig.video import Video, probe
+from rig.video import Video, index_rows, probe
 from rig.waiting import paced, until
 
 NOISE = np.random.default_rng(0)
@@ -40,7 +41,7 @@ def test_a_renamed_file_is_followed_with_its_index(x11):
 def test_discard_after_a_rename(x11, name):
     x11.start(name, "--index")
     os.rename(name, "renamed")
-    x11.user.run("stop", "--discard")
+    x11.client.stop(discard=True)
     assert os.listdir() == ["run"]
 
 
@@ -48,7 +49,7 @@ def test_discard_after_a_rename(x11, name):
 def test_a_deleted_file_is_saved_anew(x11, name):
     x11.start(name, "--index")
     x11.play([1])
-    events = x11.client.events(timeout=5)
+    events = x11.client.events(timeout=20)
     shutil.rmtree("out")
     event = next(events)
     assert (event["event"], event["output"]) == ("output_restored", os.path.abspath(name))
@@ -73,13 +74,13 @@ def test_the_printed_path_exists_whatever_became_of_the_folder(x11, arguments, h
     x11.start(*arguments.split())
     harm("out")
     x11.play([1])
-    printed = Path(x11.user.run("stop").stdout.strip())
+    printed = Path(x11.client.stop().output)
     assert printed.is_file() or list(printed.glob("[!.]*"))
 
 
 @pytest.mark.parametrize("arguments", ["a.mp4", "a.mkv", ". --segment=1h"])
 def test_marks_survive_kill_9_without_an_index(x11, arguments):
-    pid = x11.start(*arguments.split())["pid"]
+    pid = x11.start(*arguments.split()).pid
     for label in ("one", "two"):
         x11.client.mark(label)
     os.kill(pid, signal.SIGKILL)
@@ -97,12 +98,13 @@ def test_marks_leave_no_file_once_they_are_chapters_and_replace_none(x11):
     assert len(probe("a.mp4")["chapters"]) == 1 and Path("a.mp4.jsonl").read_text() == "precious"
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_save_that_is_killed_leaves_nothing(x11, overwrite):
     os.mkdir("out")
     if overwrite:
         Path("out/a.mp4").write_text("precious")
-    pid = x11.start("--replay=1m", "--index")["pid"]
+    pid = x11.start("--replay=1m", "--index").pid
     x11.play(range(1, 9))
     command = "-f", "-o", "/dev/null", "-e", "inject=pwrite64:signal=KILL:when=6"
     tracer = x11.user.spawn(*command, "-p", psutil.Process(pid).ppid(), program="strace")
@@ -114,9 +116,9 @@ def test_a_save_that_is_killed_leaves_nothing(x11, overwrite):
 @pytest.mark.parametrize("call", ["linkat", "pwrite64", "fdatasync"])
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_a_kill_at_a_boundary_leaves_nothing_outside_the_ledger(x11, call, count):
-    pid = x11.start("out", "--segment=1", "--index")["pid"]
+    pid = x11.start("out", "--segment=1", "--index").pid
     moment = datetime.now()
-    x11.run_for(0.7)
+    x11.wait_for_frames(1)
     inject = f"inject={call}:signal=KILL:when={count}"
     x11.user.spawn("-f", "-o", "/dev/null", "-e", inject, "-p", pid, program="strace")
     assert x11.ended().reason == "crashed"
@@ -132,8 +134,9 @@ def test_a_kiosk_makes_room_on_a_disk_that_is_smaller_than_keep_size(x11, mount)
     (disk / "precious").write_bytes(bytes(100_000))
     x11.start(disk, "--segment=1", "--keep-size=20G", "--index")
     for number in paced(range(1, 81), 10):
-        x11.desktop.painter.put(NOISE.integers(0, 256, (160, 160, 3)), 300, 100)
-        x11.desktop.show(number)
+        with x11.change(), x11.desktop.painter.at_once():
+            x11.desktop.painter.put(NOISE.integers(0, 256, (160, 160, 3)), 300, 100)
+            x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
     stopped = x11.client.stop()
     assert stopped.bytes > 2_000_000 and "disk is full" in stopped.notes[0]
     numbers = [number for path in sorted(disk.glob("*.mp4")) for number in Video(path).numbers]
@@ -156,15 +159,17 @@ ODDITIES = {
 
 @pytest.mark.parametrize("oddity", ODDITIES)
 @pytest.mark.parametrize("which", ["segment", "index", "ledger", "lock"])
-def test_no_odd_file_stops_recording_or_retention(screen, user, which, oddity):
-    user.run("record", "out", "--segment=1", "--duration=1.1")
+def test_no_odd_file_stops_recording_or_retention(x11, which, oddity):
+    with recorder.FrameRecorder("out", segment=1) as video:
+        for time_in_file in (0, 1):
+            video.write(card.picture(320, 180), time_in_file)
     odd, other = sorted(Path("out").glob("*.mp4"))
     for path in (odd, other):
         os.utime(path, (0, time.time() - 1e6))
     ledger = Path("out/.segment.series")
     paths = {"segment": odd, "index": f"{odd}.jsonl", "ledger": ledger, "lock": f"{ledger}.lock"}
     ODDITIES[oddity](Path(paths[which]))
-    assert user.json("record", "out", "--segment=1", "--duration=0.1", "--keep-for=1d")["frames"]
+    assert x11.record("out", "--segment=1", "--duration=0.1", "--keep-for=1d").frames
     assert not other.exists()
 
 
@@ -172,17 +177,16 @@ def number_at(path, moment):
     return card.read_counter(recorder.frame_at(path, moment)[..., 1])
 
 
-def test_a_bad_index_gives_no_wrong_picture_and_hides_no_other_file(x11):
-    x11.start("out", "--segment=1", "--index")
-    moments = []
-    for number in range(3):
-        until(lambda number=number: x11.status().duration > number + 0.1)
-        x11.desktop.show(number + 1)
-        x11.client.mark()
-        moments.append(datetime.now())
-    x11.run_for(0.1)
-    x11.client.stop()
-    first, second, *_ = sorted(Path("out").glob("*.mp4"))
+def test_a_bad_index_gives_no_wrong_picture_and_hides_no_other_file(user):
+    with recorder.FrameRecorder("out", segment=1, index=True) as video:
+        for number, at in enumerate((0, 0.2, 1.2, 2.2)):
+            video.write(card.picture(320, 180, number), at)
+            if number:
+                video.mark()
+        video.write(card.picture(320, 180, 4), 2.5)
+    first, second, third = sorted(Path("out").glob("*.mp4"))
+    marks = [row for path in (first, second, third) for row in index_rows(path, "mark")]
+    moments = [datetime.fromtimestamp(row["wall"] + 0.05) for row in marks]
     index = Path(f"{second}.jsonl")
     lines = index.read_text().splitlines(keepends=True)
     for name, content in {"notes.jsonl": "{}", "z.mp4.jsonl": "".join(lines), "y.mp4": ""}.items():
@@ -205,11 +209,13 @@ def test_a_bad_index_gives_no_wrong_picture_and_hides_no_other_file(x11):
             number_at(path, moments[1])
 
 
-def test_an_index_is_not_used_for_a_later_video_of_the_same_name(screen, user):
-    with recorder.record("a.mp4", index=True):
-        moment = datetime.now()
+def test_an_index_is_not_used_for_a_later_video_of_the_same_name(x11):
+    x11.start("a.mp4", "--index")
+    moment = datetime.now()
+    x11.run_for(0.1)
+    x11.client.stop()
     os.unlink("a.mp4")
-    user.run("record", "a.mp4", "--duration=0.3")
+    x11.record("a.mp4", "--duration=0.3")
     with pytest.raises(ValueError, match="does not show"):
         recorder.frame_at("a.mp4", moment)
 
@@ -220,14 +226,13 @@ def test_a_folder_needs_no_index(screen):
     assert number_at("out", moment) == 0
 
 
-@pytest.mark.slow
-def test_a_keyframe_follows_a_change_within_ten_seconds_but_not_in_segments(x11):
-    x11.start("a.mp4", "--name=file")
-    x11.start("out", "--segment=1h", "--name=archive")
-    x11.run_for(1, "file")
-    x11.play([1], name="file")
-    x11.run_for(22, "file")
-    x11.client.quit()
+def test_a_keyframe_follows_a_change_within_ten_seconds_but_not_in_segments(user):
+    for output, options in ("a.mp4", {}), ("out", {"segment": "1h"}):
+        with recorder.FrameRecorder(output, **options) as video:
+            for beat in range(44):  # A still screen has a frame this often too.
+                video.write(
+                    card.picture(320, 180, min(beat // 2, 1)), beat * FORMATS["mp4"].heartbeat
+                )
     video, (segment,) = Video("a.mp4"), Path("out").glob("*.mp4")
     _, second = (shot.time for shot in video.shots if shot.keyframe)
     assert 0 < second - video.time_of(1) <= 10

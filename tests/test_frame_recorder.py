@@ -13,7 +13,7 @@ import recorder
 from recorder.sources.arrays import ArraySource
 from rig import card
 from rig.sound import Player, PulseAudio
-from rig.video import Video, probe
+from rig.video import Video, numbers_so_far, probe
 from rig.waiting import until
 
 
@@ -76,7 +76,7 @@ def test_by_the_clock_the_last_of_a_burst_is_never_lost(user):
     with recorder.FrameRecorder("a.mp4", fps=5) as video:
         for number in range(20):
             video.write(picture(number))
-        until(lambda: video.frames >= 3)
+        until(lambda: video.frames and 19 in numbers_so_far("a.mp4"), interval=0.1)
         video.write(picture(50))
     assert Video("a.mp4").numbers[-2:] == [19, 50]
 
@@ -148,6 +148,7 @@ def test_a_signal_may_close_it_in_the_middle_of_a_write(user, monkeypatch):
         video.write(picture(3))
 
 
+@pytest.mark.real_time
 def test_sound_goes_on_beside_a_still_picture(user, log_in):
     server = log_in(PulseAudio())
     with (
@@ -170,13 +171,13 @@ def test_the_screens_settings_do_not_apply(user):
 
 
 PROGRAM = """
-import numpy, recorder, sys
+import numpy, recorder, sys, time
 video = recorder.FrameRecorder("a.mp4")
 video.write(numpy.zeros((64, 64), "uint8"))
 video.write(numpy.full((64, 64), 200, "uint8"))
 if sys.argv[1:]:
     while video.frames < 4:
-        pass
+        time.sleep(0.01)
     print(flush=True)
     input()
 """

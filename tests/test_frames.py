@@ -1,13 +1,11 @@
 """Pictures rather than videos: `frames()`, sequences, GIFs, masks, the index and `frame_at`."""
 
-import json
 import os
 import subprocess
 import time
 from contextlib import closing
 from datetime import datetime
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +21,7 @@ from recorder.outputs.images import GifWriter
 from recorder.outputs.storage import NewFile
 from rig import card
 from rig.stage import Stage
-from rig.video import Video, probe
+from rig.video import Video, index_rows, numbers_so_far, probe
 from rig.waiting import paced, until
 from rig.x11 import Xvfb
 
@@ -75,11 +73,9 @@ def test_a_sequence_is_lossless(x11):
         assert (
             np.array(Image.open(f"shots/{name}")) == card.picture(640, 360, number)[:201, :333]
         ).all()
-    assert sum(bool(row.get("changed")) for row in rows("shots.jsonl")) == 4
+    assert sum(bool(row.get("changed")) for row in index_rows("shots")) == 4
     assert "holds frames" in x11.user.error("start", "shots", "--sequence")
-    x11.user.run(
-        "record", "shots", "--sequence", "--overwrite", "--cfr", "--fps=10", "--duration=.3"
-    )
+    x11.record("shots", "--sequence", "--overwrite", "--cfr", "--fps=10", "--duration=.3")
     assert len(os.listdir("shots")) == 3
 
 
@@ -91,19 +87,21 @@ def gif_frames(path):
 
 
 def test_a_gif_has_exact_colours_and_true_timing_even_after_kill_9(x11):
-    pid = x11.start("bug.gif", "--no-cursor")["pid"]
-    shown_at = [0.0]
+    pid = x11.start("bug.gif", "--no-cursor", "--index").pid
+    earliest, latest = [0.0], [0.0]
     for number in paced([1, 2, 3], 2):
-        shown_at.append(x11.status().duration)
-        x11.desktop.show(number)
-    x11.run_for(1.2)
-    length = x11.status().duration
+        earliest.append(x11.status().duration)
+        x11.play([number])
+        latest.append(x11.status().duration)
+    until(lambda: index_rows("bug.gif")[-1]["time"] > latest[-1] + 1, interval=0.1)
     os.kill(pid, 9)
+    length = index_rows("bug.gif")[-1]["time"]
     pictures, delays = zip(*gif_frames("bug.gif"), strict=True)
     assert len(pictures) == 4
     assert all((rgb == card.picture(640, 360, n)).all() for n, rgb in enumerate(pictures))
-    assert np.cumsum([0, *delays[:-1]]) / 1000 == pytest.approx(shown_at, abs=0.1)
-    assert length - 1 < sum(delays) / 1000 < length + 0.1
+    begins = np.cumsum([0, *delays[:-1]]) / 1000
+    assert (np.array(earliest) - 0.03 <= begins).all() and (begins <= np.array(latest) + 0.03).all()
+    assert length - 0.1 < sum(delays) / 1000 < length + 0.6  # The next heartbeat may be in it.
     assert probe("bug.gif")["streams"][0]["nb_read_frames"] == "4"
 
 
@@ -179,11 +177,11 @@ def test_capture_to_a_texture(screen, user, client):
     stage = Stage(screen, user, client, "--capture", "texture")
     screen.move_pointer(400, 200)
     started = stage.start("a.mp4")
-    assert started["convert"] == "gpu" and not any("through memory" in n for n in started["notes"])
+    assert started.convert == "gpu" and not any("through memory" in n for n in started.notes)
     stage.play([1, 2, 3])
     screen.painter.draw_card(3)  # damage, but no change
-    user.run("record", "plain.mp4", "--duration", "0.1")
-    video = stage.stop()
+    Stage(screen, user, client).record("plain.mp4", "--duration", "0.1")
+    video = stage.stop(started.name)
     assert video.numbers == [0, 1, 2, 3]
     assert np.abs(video.last.rgb - Video("plain.mp4").last.rgb).max() < 30
 
@@ -194,10 +192,6 @@ def test_a_texture_that_cannot_be_had_falls_back(log_in, user):
     assert any("through memory" in note for note in done["notes"]) and Video("a.mp4").numbers == [0]
 
 
-def rows(path):
-    return [json.loads(line) for line in Path(path).read_text().splitlines()]
-
-
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_the_index_and_frame_at(x11, name):
     x11.desktop.move_pointer(300, 200)
@@ -206,14 +200,15 @@ def test_the_index_and_frame_at(x11, name):
     moments = {}
     for number in (1, 2, 3):
         x11.play([number])
-        x11.run_for(0.2)
+        x11.run_for(0.05)
         moments[number] = datetime.now(), x11.client.mark(f"at {number}").time
+        x11.run_for(0.05)
         if number == 2:
             x11.client.pause()
             in_pause = datetime.now()
             x11.client.resume()
     video = x11.stop()
-    header, *notes = rows(f"{name}.jsonl")
+    header, *notes = index_rows(name)
     frames = [row for row in notes if row["type"] == "frame"]
     assert header == {"format": "recorder-index", "version": 1}
     assert [row["time"] for row in frames] == pytest.approx(video.times, abs=0.001)
@@ -229,19 +224,19 @@ def test_the_index_and_frame_at(x11, name):
     for wrong in (before, in_pause, datetime(2100, 1, 1), 1000, -1):
         with pytest.raises(ValueError):
             recorder.frame_at(name, wrong)
-    x11.user.run("record", name, "--overwrite", "--duration", "0.1")
+    x11.record(name, "--overwrite", "--duration", "0.1")
     assert not os.path.exists(f"{name}.jsonl")
 
 
 def test_the_index_and_its_marks_survive_kill_9(x11):
-    pid = x11.start("a.mp4", "--index")["pid"]
+    pid = x11.start("a.mp4", "--index").pid
     x11.play([1])
     x11.client.mark("here")
     moment = datetime.now()
-    until(lambda: Video("a.mp4").last.number == 1, interval=0.1)
+    until(lambda: 1 in numbers_so_far("a.mp4"), interval=0.1)
     os.kill(pid, 9)
     with open("a.mp4.jsonl", "a") as index:
-        marks = [row["label"] for row in rows("a.mp4.jsonl") if row.get("type") == "mark"]
+        marks = [row["label"] for row in index_rows("a.mp4") if row.get("type") == "mark"]
         index.write('{"type":"fra')
     assert marks == ["here"] and number_in(recorder.frame_at("a.mp4", moment)) == 1
 
@@ -256,7 +251,7 @@ def patches_beside_a_gradient():
 def test_a_gifs_colours_are_as_good_as_ffmpegs(x11):
     with x11.desktop.painter.at_once():
         x11.desktop.painter.put(picture := patches_beside_a_gradient(), 0, 0)
-    x11.user.run("record", "a.gif", "--region=400x200+0+0", "--no-cursor", "--duration=0.1")
+    x11.record("a.gif", "--region=400x200+0+0", "--no-cursor", "--duration=0.1")
     Image.fromarray(picture).save("a.png")
     graph = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
     subprocess.run(["ffmpeg", "-v", "error", "-i", "a.png", "-vf", graph, "b.gif"], check=True)

@@ -67,16 +67,15 @@ def test_the_file_goes_on_while_the_program_draws_nothing(context, user):
 
 
 def test_a_slow_first_capture_keeps_its_time_in_the_file(context, user, monkeypatch):
-    link = passes.link
-    monkeypatch.setattr(passes, "link", lambda *a: time.sleep(0.5) or link(*a))
+    link, naps = passes.link, []
     draw_card(1)
     with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
-        began = time.monotonic()
+        monkeypatch.setattr(passes, "link", lambda *a: naps.append(time.sleep(0.5)) or link(*a))
         video.capture()
-        took = time.monotonic() - began
+        slept = 0.5 * len(naps)
         draw_card(2)
         until(video.capture)
-    assert took > 0.5 and Video("a.mp4").time_of(2) > took - 0.2
+    assert slept and Video("a.mp4").time_of(2) > slept - 0.02
 
 
 def test_a_long_time_between_two_frames_spoils_no_later_one(context, user):
@@ -218,8 +217,15 @@ for n in range(20):
 ENDINGS = ["video.close(); tear_down()", "tear_down(); video.close()", "tear_down()", "pass"]
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("toolkit", TOOLKITS)
+# Each toolkit and each ending is quick once. The other pairs are long cases.
+PAIRS = [
+    pytest.param(toolkit, ending, marks=[] if row % len(ENDINGS) == column else pytest.mark.slow)
+    for row, toolkit in enumerate(TOOLKITS)
+    for column, ending in enumerate(ENDINGS)
+]
+
+
+@pytest.mark.parametrize(("toolkit", "ending"), PAIRS)
 def test_no_order_of_teardown_hurts_a_toolkit(screen, user, toolkit, ending):
     program = user.spawn("-c", TOOLKITS[toolkit] + RECORD + ending, program=sys.executable)
     _, said = program.communicate(timeout=60)

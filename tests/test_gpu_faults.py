@@ -20,6 +20,7 @@ from recorder.media.frame import Damage, Frame
 from recorder.media.geometry import Rect, Size
 from recorder.system import gpus
 from recorder.system.logs import Warnings
+from rig.patches import FORK_SERVER, patch
 from rig.video import Video
 from rig.waiting import until
 
@@ -184,30 +185,29 @@ def test_the_verdict_is_kept_until_the_devices_or_drivers_change(user, machine, 
 
 RESET_ON_DEMAND = """
 import pathlib, sys
+from OpenGL.error import GLError
+from recorder.gl import passes
+from recorder.gl.driver import GL
 
-if "recorder.process.forkserver" in sys.orig_argv:
-    from OpenGL.error import GLError
-    from recorder.gl import passes
-    from recorder.gl.driver import GL
+draw, flag = passes.draw_part, pathlib.Path.home() / "reset"
 
-    draw, flag = passes.draw_part, pathlib.Path(__file__).with_name("reset")
+def draw_part(rect):
+    if flag.exists() and flag.read_text() == sys._getframe(1).f_globals["__name__"]:
+        raise GLError(GL.GL_CONTEXT_LOST)
+    draw(rect)
 
-    def draw_part(rect):
-        if flag.exists() and flag.read_text() == sys._getframe(1).f_globals["__name__"]:
-            raise GLError(GL.GL_CONTEXT_LOST)
-        draw(rect)
-
-    passes.draw_part = draw_part
+passes.draw_part = draw_part
 """
 
 
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("noticed_in", ["sources.x11.texture", "gl.overlay", "gl.passes"])
 def test_capture_to_a_texture_goes_on_through_memory(x11, noticed_in):
-    Path("sitecustomize.py").write_text(RESET_ON_DEMAND)
-    x11.user.env["PYTHONPATH"] = str(x11.user.home)
+    patch(x11.user, RESET_ON_DEMAND, FORK_SERVER)
+    x11.user.start_daemon()
     x11.desktop.move_pointer(400, 200)
     flags = "--convert=gpu", "--capture=texture", "--mask=100x100+500+200"
-    assert not any("through memory" in note for note in x11.start("a.mp4", *flags)["notes"])
+    assert not any("through memory" in note for note in x11.start("a.mp4", *flags).notes)
     told = x11.client.events(timeout=20)
     x11.play([1, 2])
     Path("reset").write_text(f"recorder.{noticed_in}")

@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 
 from rig import card
-from rig.browser import Browser
 from rig.receivers import free_port
 from rig.video import Video, probe
 from rig.waiting import paced, until
@@ -21,10 +20,9 @@ from rig.waiting import paced, until
 def show_film(stage):
     """Paints waves below the counter until x264 has taken over."""
     rows, columns = np.mgrid[:160, :320]
-    for step in paced(range(600), 30):
+    for step in paced(range(1200), 60):
         waves = 128 + 100 * np.sin(rows / (9 + step / 7)) * np.cos(columns / 7 + step / 3)
-        with stage.desktop.painter.at_once():
-            stage.desktop.painter.put(np.dstack([waves.astype(np.uint8)] * 3), 200, 160)
+        stage.desktop.draw(np.dstack([waves.astype(np.uint8)] * 3), 200, 160)
         if stage.status().encoder == "libx264":
             return
     raise AssertionError("x264 did not take over")
@@ -59,8 +57,9 @@ event("loadeddata").then(async () => {
   const found = [];
   for (const time of %s) {
     video.currentTime = time;
-    await event("seeked");
-    await new Promise(done => setTimeout(done, 200));
+    // A seek may be reported as done before its frame is on show.
+    const frame = () => new Promise(done => video.requestVideoFrameCallback((_, it) => done(it)));
+    while (Math.abs((await frame()).mediaTime - time + 0.1) > 0.11);
     found.push(counter());
   }
   video.currentTime = 0, video.playbackRate = 4, video.play();
@@ -70,13 +69,9 @@ event("loadeddata").then(async () => {
 </script>"""
 
 
-def in_chromium(user, page):
-    browser = Browser()
-    try:
-        browser.get(page.as_uri())
-        return json.loads(until(lambda: browser.title, 60, interval=0.1))
-    finally:
-        browser.close()
+def in_chromium(browser, page):
+    browser.get(page.as_uri())
+    return json.loads(until(lambda: browser.title, 60, interval=0.1))
 
 
 def in_firefox(user, page):
@@ -94,7 +89,7 @@ def counter_in(path):
 
 
 @pytest.mark.slow
-def test_it_plays_and_seeks_in_each_player(x11, root):
+def test_it_plays_and_seeks_in_each_player(x11, browser, root):
     x11.start("a.mp4")
     take_turns(x11)
     video, order = x11.stop(), [4, 2, 3, 1]
@@ -104,7 +99,7 @@ def test_it_plays_and_seeks_in_each_player(x11, root):
 
     data = base64.b64encode(Path("a.mp4").read_bytes()).decode()
     (page := x11.user.home / "a.html").write_text(_PAGE % (data, card.CELL, card.CELL, times))
-    assert in_chromium(x11.user, page) == in_firefox(x11.user, page) == [*order, 4]
+    assert in_chromium(browser, page) == in_firefox(x11.user, page) == [*order, 4]
 
     for number, time in zip(order, times, strict=True):
         seek = ["ffmpeg", "-v", "error", "-y", "-ss", str(time - 0.201), "-i", "a.mp4"]
@@ -118,13 +113,15 @@ def test_it_plays_and_seeks_in_each_player(x11, root):
     assert Path("a.yuv").read_bytes() == b"".join(one.yuv.tobytes() for one in video.shots)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], ["--cfr", "--fps=30"]], ids=["variable", "constant"])
-def test_segments_a_replay_and_a_kill_across_turns(x11, convert, flags):
-    flags = [*flags, "--convert", convert, "--mask=40x40+300+200"]
-    pid = x11.start("out", "--segment=2", "--replay=1m", *flags)["pid"]
+@pytest.mark.parametrize(
+    "flags", [["--convert=gpu"], ["--cfr", "--fps=30"]], ids=["variable", "constant"]
+)
+def test_segments_a_replay_and_a_kill_across_turns(x11, flags):
+    flags = [*flags, "--mask=40x40+300+200"]
+    pid = x11.start("out", "--segment=2", "--replay=1m", *flags).pid
     take_turns(x11)
-    x11.run_for(1)
+    x11.run_for(0.6)
+    x11.wait_for_frames(1)
     os.kill(pid, signal.SIGKILL)
     x11.ended()
     saved = Video(x11.client.save("b.mkv").output)
@@ -150,7 +147,9 @@ def test_a_named_encoder_works_alone(x11, encoder):
 def test_a_replay_or_a_stream_adds_no_keyframe_to_the_file(x11):
     x11.start("a.mp4", "--replay=10s", "--stream", f"udp://127.0.0.1:{free_port()}")
     x11.play([1])
-    x11.run_for(3.2)
+    for _ in range(3):
+        x11.run_for(1)
+        x11.wait_for_frames(1)
     saved = Video(x11.client.save("b.mp4").output)
     assert sum(one.keyframe for one in saved.shots) >= 3
     assert sum(one.keyframe for one in x11.stop().shots) == 1

@@ -14,7 +14,7 @@ from rig.waiting import until
 
 def test_a_frozen_display_is_reported_and_so_is_its_return(desktop, user, client):
     stage = Stage(desktop(), user, client)
-    assert stage.start("a.mp4", "--name=lobby")["display_responding"] is True
+    assert stage.start("a.mp4", "--name=lobby").display_responding is True
     events = client.events(timeout=20)
     assert user.run("check").stdout.startswith("OK lobby: recording")
     stage.desktop.process.send_signal(signal.SIGSTOP)
@@ -31,29 +31,32 @@ def test_last_change_follows_the_picture_and_not_the_frames(x11):
     x11.start("a.mp4")
     before = time.time()
     x11.play([1])
-    changed = until(lambda: (x11.status().last_change or 0) >= before - 0.002 and x11.status())
-    x11.run_for(1.5)
+    changed = x11.status()
+    assert changed.last_change >= before - 0.002
+    x11.wait_for_frames(3)
     assert x11.status().last_change == changed.last_change and x11.status().frames > changed.frames
     assert "has not changed for" in x11.user.run("check", "--max-still=1s", status=1).stdout
     assert x11.user.json("check", "--max-still=1m")[0]["ok"]
 
 
 def test_oldest_footage_follows_retention(x11):
-    first = x11.start("out", "--segment=1", "--keep-size=20k")["oldest_footage"]
-    assert first == pytest.approx(time.time(), abs=5)
+    asked = time.time()
+    first = x11.start("out", "--segment=1", "--keep-size=20k", "--name=kiosk").oldest_footage
+    assert asked - 1 <= first <= time.time()  # A segment's name counts whole seconds.
     until(lambda: x11.status().oldest_footage > first)
     x11.client.pause()
     until(
         lambda: parse_name(min(Path("out").glob("*.mp4")).name).stamp == x11.status().oldest_footage
     )
-    assert "FAIL rec1: paused" in x11.user.run("check", status=1).stdout
+    assert "FAIL kiosk: paused" in x11.user.run("check", status=1).stdout
 
 
+@pytest.mark.own_daemon
 def test_a_failed_or_unknown_recording_is_no_success(x11):
     user = x11.user
     user.run("check", status=3)
     x11.start("a.mp4", "--name=good")
-    os.kill(x11.start("b.mp4", "--name=bad")["pid"], signal.SIGKILL)
+    os.kill(x11.start("b.mp4", "--name=bad").pid, signal.SIGKILL)
     x11.ended("bad")
     lines = sorted(user.run("check", status=1).stdout.splitlines())
     assert [line.split(":")[0] for line in lines] == ["FAIL bad", "OK good"] and "SIGKILL" in lines[

@@ -12,6 +12,7 @@ from xcffib import xproto, xtest
 import recorder
 from rig import card
 from rig.receivers import free_port
+from rig.user import make_keys
 from rig.video import Video
 from rig.waiting import paced, until
 from rig.wayland import Sway
@@ -41,7 +42,7 @@ def do(screen):
 
 
 def test_each_kind_of_action_comes_back(x11, do):
-    assert x11.start("a.mp4", "--input=keys", "--region=400x300+100+50")["input"] == "keys"
+    assert x11.start("a.mp4", "--input=keys", "--region=400x300+100+50").input == "keys"
     do("mousemove 150 100 click 1 mousemove 200 120 mousedown 3 mousemove 300 200 mouseup 3")
     do("click --repeat 3 --delay 10 5 click 4 key ctrl+shift+t Return")
     x11.desktop.run("xdotool", "type", "Hi, é€ж!")
@@ -105,7 +106,7 @@ def test_nothing_is_listened_to_unless_asked_or_kept_in_a_pause(x11, do):
     x11.client.resume("a")
     do("mousemove 30 30 click 1 key c")
     assert x11.status("plain").input is None
-    x11.client.quit()
+    x11.client.stop("plain"), x11.client.stop("a")
     assert (typed(), presses(), rows("plain.mp4")) == ("ac", [(10, 10), (30, 30)], [])
 
 
@@ -141,7 +142,7 @@ def test_keys_keep_their_windows_when_the_listener_falls_behind(x11, owned, do):
     public = owned(Painter(x11.desktop.name, (0, 0, 200, 200), title="public"))
     secret = owned(Painter(x11.desktop.name, (300, 0, 200, 200), title="secret"))
     until(lambda: public.is_shown() and secret.is_shown())
-    pid = x11.start("a.mp4", "--input=keys", "--window=public")["pid"]
+    pid = x11.start("a.mp4", "--input=keys", "--window=public").pid
     os.kill(pid, signal.SIGSTOP)
     for window, key in (public, "a"), (secret, "x"), (public, "b"), (secret, "y"), (public, "c"):
         do(f"windowfocus {window.window} key --delay 0 {key}")
@@ -183,14 +184,17 @@ def test_a_press_and_a_release_with_a_pause_between_them_are_no_drag(x11, do):
 
 
 def test_a_thousand_events_a_second_all_arrive_and_survive_a_kill(x11):
-    pid = x11.start("out", "--segment=1", "--input=keys", "--size=320x180")["pid"]
+    def written():
+        return "".join(path.read_text() for path in Path("out").glob("*.jsonl"))
+
+    pid = x11.start("out", "--segment=1", "--input=keys", "--size=320x180").pid
     fake = x11.desktop.painter.connection(xtest.key)
     for step in paced(range(750), 250):
         x11.desktop.move_pointer(step % 300 * 2, 100)
         with x11.desktop.painter.at_once():
             for kind, detail in (4, 1), (5, 1), (2, Q), (3, Q), (4, 4), (5, 4):
                 fake.FakeInput(kind, detail, 0, 0, 0, 0, 0)
-    x11.run_for(0.5)
+    until(lambda: written().count('"scroll"') == 750, interval=0.1)
     os.kill(pid, signal.SIGKILL)
     assert presses("out/*") == [(step % 300, 50) for step in range(750)]
     assert len(rows("out/*")) == 3000 and typed("out/*") == "q" * 750
@@ -198,13 +202,21 @@ def test_a_thousand_events_a_second_all_arrive_and_survive_a_kill(x11):
 
 @pytest.mark.parametrize("flags", ["", "--fps=5", "--segment=1", "--show-input"])
 def test_before_never_shows_the_effect_and_after_does(x11, flags):
-    path = x11.start("a", "--input=clicks", *flags.split())["output"]
+    def is_taken(number):
+        """A ring changes the picture too, so the index is asked where the changes were."""
+        frames = (line for one in Path().glob("**/*.jsonl") for line in one.open())
+        places = (json.loads(line).get("changed", ()) for line in frames if line[-1] == "\n")
+        return sum(any(y < 40 for _, y, _, _ in changed) for changed in places) > number
+
+    path = x11.start("a", "--input=clicks", *flags.split()).output
     fake = x11.desktop.painter.connection(xtest.key)
     x11.desktop.move_pointer(500, 200)
     for number in paced(range(1, 9), 1 / 0.313):
         with x11.desktop.painter.at_once():  # The effect is there in the instant of the click.
             fake.FakeInput(4, 1, 0, 0, 0, 0, 0), fake.FakeInput(5, 1, 0, 0, 0, 0, 0)
             x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
+        until(lambda number=number: is_taken(number), interval=0.03)
+        x11.run_for(0.1)
     x11.client.stop()
     assert [
         (card.read_counter(one.before[..., 1]), card.read_counter(one.after[..., 1]))
@@ -222,45 +234,46 @@ def drawn(rgb):
     )
 
 
-@pytest.mark.parametrize("flags", ["", "--size=320x180", "--capture=texture"])
-def test_input_is_drawn_in_the_video_and_goes_again(x11, do, convert, flags):
-    if "texture" in flags and convert == "cpu":
-        flags = "--replay=1m"
-    x11.start(
-        "a.mp4",
-        "--show-input",
-        "--input=keys",
-        "--no-cursor",
-        f"--convert={convert}",
-        *flags.split(),
-    )
-    do("mousemove 400 180 click 1 type hello")
+@pytest.mark.parametrize(
+    "flags",
+    ["--replay=1m", "--size=320x180", "--convert=gpu --size=320x180", "--capture=texture"],
+)
+def test_input_is_drawn_in_the_video_and_goes_again(x11, do, flags):
+    x11.start("a.mp4", "--show-input", "--input=keys", "--no-cursor", *flags.split())
+    # The keys come first, since their caption lasts longer than the click's ring.
+    with x11.change():
+        do("mousemove 400 180 key --delay 0 h e l l o click 1")
     assert drawn(recorder.grab(cursor=False)) == (False, False)
-    x11.run_for(2)
+    x11.run_for(1.6)
     states = [drawn(shot.rgb) for shot in x11.stop().shots]
-    assert states[0] == states[-1] == (False, False) and {(True, True), (False, True)} <= set(
-        states
-    )
+    assert states[0] == states[-1] == (False, False)
+    assert {(True, True), (False, True)} <= set(states)
 
 
 def test_a_clean_recording_gets_its_captions_afterwards(x11, do):
     x11.start("a.mp4", "--input=keys", "--no-cursor")
     x11.run_for(0.5)
-    do("mousemove 400 180 click 1 type hello")
+    do("mousemove 400 180 key --delay 0 h e l l o click 1")
     x11.run_for(0.3)
     assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False)}
     recorder.clip("a.mp4", "b.mp4", start=0.2, captions=True, size="1280x720")
-    seen = [drawn(shot.rgb) for shot in Video("b.mp4").shots]  # The ring may fade before the end.
-    assert (True, True) in seen and seen[-1][1]
+    seen = [(shot.time, drawn(shot.rgb)) for shot in Video("b.mp4").shots]
+    last_key = max(row["time"] for row in rows("b.mp4") if row["type"] == "key")
+    assert (True, True) in [what for _, what in seen]
+    assert all(caption for time, (_, caption) in seen if 0.02 < time - last_key < 1.48)
     assert (typed("b.mp4"), presses("b.mp4")) == ("hello", [(800, 360)])
     made = recorder.clip("a.mp4", "c.mp4", captions=True, mask="20x20+390+170")
     assert rows("c.mp4") == [] and "keys are left out" in made.notes[0]
 
 
 def test_show_input_alone_keeps_nothing(x11, do):
-    assert x11.start("a.mp4", "--show-input", "--index")["input"] == "clicks"
-    do("mousemove 400 180 click 1 type hello")
-    assert drawn(x11.stop().last.rgb) == (True, False) and rows() == []
+    assert x11.start("a.mp4", "--show-input", "--index").input == "clicks"
+    x11.desktop.move_pointer(400, 180)
+    x11.client.mark()
+    with x11.change():
+        do("key --delay 0 h e l l o click 1")
+    assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False), (True, False)}
+    assert rows() == []
 
 
 def test_wayland_says_that_it_has_none_and_takes_data(log_in, user):
@@ -282,8 +295,9 @@ def test_data_is_kept_without_an_index(screen):
     ]
 
 
+@pytest.mark.own_daemon
 def test_a_remote_client_gets_only_the_input_that_is_allowed(screen, user, client, do):
-    server, key = (user.run("keygen", *how).stdout.strip() for how in ([], ["--key-file=c"]))
+    server, key = make_keys()
     address = f"tcp://127.0.0.1:{free_port(2)}"
     user.write_config(
         f"[daemon]\nallow_input = 'clicks'\nlisten = '{address}'\noutput_folder = '.'"

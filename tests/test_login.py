@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import recorder
-from rig.sound import Player, PulseAudio, Sound
+from rig.patches import Leaps
+from rig.sound import Sound
 from rig.stage import Stage
 from rig.user import family
 from rig.video import Video
 from rig.waiting import paced, until
 from rig.x11 import Painter, Xvfb
+
+pytestmark = pytest.mark.own_daemon  # A daemon reads its login recordings when it starts.
 
 
 def state_of(client, name):
@@ -23,14 +26,15 @@ def state_of(client, name):
 def test_a_login_recording_waits_for_its_display_and_outlasts_it(user, client, owned):
     with Xvfb.reserved() as display:
         user.write_config(f'[recordings.kiosk]\noutput = "~/k.mp4"\ndisplay = "{display}"\n')
-        user.run("daemon", "--detach")
+        user.start_daemon()
         until(lambda: "cannot open display" in user.run("status").stdout)
         for number, ending in enumerate(["display_lost", "crashed", "stop"]):
             if ending != "stop":
                 screen = owned(Xvfb(arguments=[display]))
             screen.show(number + 1)
             until(lambda: state_of(client, "kiosk") == ["recording"])
-            Stage(screen, user, client).run_for(0.8)
+            client.mark(name="kiosk")
+            Stage(screen, user, client).wait_for_frames(2)
             if ending == "crashed":
                 os.kill(client.status().recordings[0].pid, signal.SIGKILL)
             else:
@@ -44,7 +48,7 @@ def test_a_login_recording_waits_for_its_display_and_outlasts_it(user, client, o
 def test_a_login_recording_comes_back_after_a_full_disk(screen, user, client, mount):
     disk = mount("-t", "tmpfs", "-o", "size=100k", "tmpfs")
     user.write_config(f'[recordings.kiosk]\noutput = "{disk}"\nsegment = 1\n')
-    user.run("daemon", "--detach")
+    user.start_daemon()
     until(lambda: state_of(client, "kiosk") == ["recording"])
     with open(disk / "filler", "wb", buffering=0) as filler:
         filler.write(bytes(100_000))
@@ -67,7 +71,7 @@ def test_under_systemd_the_session_comes_from_the_user_manager(user, client, own
 
 def test_a_waiting_login_recording_can_be_stopped(user, client):
     user.write_config("[recordings.kiosk]\n")
-    user.run("daemon", "--detach")
+    user.start_daemon()
     until(lambda: client.status().recordings[0].reason == "no_display")
     assert client.stop("kiosk").name == "kiosk"
     until(lambda: not client.status().recordings)
@@ -84,7 +88,7 @@ def test_a_wrong_table_is_named(user):
 
 def test_start_by_name_takes_the_tables_settings(screen, user, client):
     user.write_config("size = '64x64'\n[recordings.kiosk]\noutput = 'k.mp4'\nsize = '32x32'")
-    user.run("daemon", "--detach")
+    user.start_daemon()
     until(lambda: state_of(client, "kiosk") == ["recording"])
     client.stop("kiosk")
     started = client.start(name="kiosk")
@@ -101,7 +105,7 @@ def test_start_by_name_takes_the_tables_settings(screen, user, client):
 )
 def test_a_login_recording_of_each_kind_goes_on_after_a_crash(screen, user, client, table, second):
     user.write_config(f"[recordings.kiosk]\n{table}")
-    user.run("daemon", "--detach")
+    user.start_daemon()
     until(lambda: state_of(client, "kiosk") == ["recording"])
     Path("k.mp4").unlink(missing_ok=True)  # its index stays
     os.kill(client.status().recordings[0].pid, signal.SIGKILL)
@@ -111,7 +115,7 @@ def test_a_login_recording_of_each_kind_goes_on_after_a_crash(screen, user, clie
 
 def log_in_with(stage, table):
     stage.user.write_config(f"[recordings.login]\n{table}")
-    stage.user.run("daemon", "--detach")
+    stage.user.start_daemon()
     until(lambda: state_of(stage.client, "login") == ["recording"])
 
 
@@ -166,12 +170,17 @@ def test_a_replay_can_be_saved_until_stop(x11, owned, ending):
     screen = x11.desktop
     x11.desktop = window = Painter(screen.name, (40, 30, 320, 180), title="app")
     window.draw_card()
-    x11.start("--replay=1m", "--window=app", *["--duration=3"] * (ending == "duration"))
+    leaps = Leaps(x11.user)
+    x11.user.start_daemon()
+    x11.start("--replay=1m", "--window=app", "--duration=50")
     x11.play([1, 2])
+    x11.run_for(0.15)
     x11.client.mark("it broke")
     if ending == "crashed":
         crash(x11, None)
-    elif ending != "duration":
+    elif ending == "duration":
+        leaps.leap(50)
+    else:
         (window.close if ending == "window_closed" else screen.exit)()
     ended = x11.ended()
     assert ended.reason == ending and ended.replay > 0.1
@@ -195,8 +204,7 @@ def test_a_replay_in_python_can_be_saved_after_its_end(screen):
         replay.save("b.mp4")
 
 
-def test_a_login_recording_keeps_its_buffer_across_restarts(user, client, owned, log_in):
-    owned(Player(log_in(PulseAudio())))
+def test_a_login_recording_keeps_its_buffer_across_restarts(user, player, client, owned):
     with Xvfb.reserved() as display:
         stage = Stage(owned(Xvfb(arguments=[display])), user, client)
         log_in_with(stage, f"replay = '1m'\naudio = 'system'\ndisplay = '{display}'")
@@ -224,12 +232,12 @@ def test_a_full_disk_does_not_take_a_login_recordings_buffer(x11, mount):
     (disk / "filler").write_bytes(bytes(100 * 1024))
     log_in_with(x11, f"replay = '1m'\noutput = '{disk}/a.mp4'")
     x11.desktop.show(1)
-    until(lambda: len(x11.client.status().ended) == 1)
+    until(lambda: x11.client.status().ended)
     x11.desktop.show(2)
     (disk / "filler").unlink()
     until(lambda: [one for one in x11.client.status().recordings if one.output and one.frames])
     assert Video(x11.client.save("b.mp4").output).numbers == [0, 1, 2]
-    assert x11.stop("--name", "login").numbers == [2]
+    assert x11.stop("login").numbers == [2]
 
 
 def test_paused_stays_paused_through_any_crash(x11):
@@ -246,12 +254,12 @@ def test_paused_stays_paused_through_any_crash(x11):
     assert "until `resume --name login`" in x11.user.error("save")
     x11.desktop.show(1)
     assert x11.client.resume("login").state == "recording"
-    assert x11.stop("--name", "login").numbers == [1] and Video("k.mp4").numbers == [0]
+    assert x11.stop("login").numbers == [1] and Video("k.mp4").numbers == [0]
 
 
 def test_a_login_recording_can_be_paused_while_it_waits(user, client):
     user.write_config("[recordings.login]\n")
-    user.run("daemon", "--detach")
+    user.start_daemon()
     assert client.pause("login").state == "paused"
     assert client.resume("login").state == "waiting"
 

@@ -1,7 +1,6 @@
 """`--verbose`, and what the logs hold."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +8,7 @@ import recorder
 from recorder.cli.main import recorder as commands
 from recorder.config.parsers import redacted
 from recorder.sources.portal.stream import Stream
+from rig.patches import patch
 from rig.portal import Gnome
 from rig.receivers import Nginx
 from rig.waiting import until
@@ -32,7 +32,7 @@ def test_each_choice_and_ffmpegs_lines(screen, user, verb):
 
 def test_the_daemon_logs_its_choices_without_being_asked(x11):
     x11.start("a.mp4")
-    log = (x11.user.sockets / "daemon.log").read_text()
+    log = x11.user.daemon_log()
     assert_explains(log)
     assert "DEBUG" not in log
 
@@ -40,7 +40,7 @@ def test_the_daemon_logs_its_choices_without_being_asked(x11):
 def test_a_verbose_daemon(screen, user):
     user.run("daemon", "--detach", "--verbose")
     assert user.run("start", "a.mp4").stderr == ""
-    assert "libx264: " in (user.sockets / "daemon.log").read_text()
+    assert "libx264: " in user.daemon_log()
 
 
 def test_it_is_a_flag_of_every_command_a_variable_a_key_and_a_keyword(screen, user):
@@ -65,6 +65,7 @@ def test_a_fallback_is_said_once(log_in, user, verb):
     assert said == "recorder: no MIT-SHM: pixels come over the socket\n"
 
 
+@pytest.mark.own_daemon
 def test_no_key_appears_however_verbose(x11, owned):
     nginx = owned(Nginx()).start()
     x11.user.run("daemon", "--detach", "--verbose")
@@ -78,7 +79,7 @@ def test_no_key_appears_however_verbose(x11, owned):
             done = x11.user.run(verb, "--stream", url, "--duration=0.3", "--verbose", status=None)
             said += done.stdout + done.stderr
             until(lambda: not x11.client.status().recordings)
-    said += (x11.user.sockets / "daemon.log").read_text()
+    said += x11.user.daemon_log()
     assert "recorder.outputs.stream" in said and KEY not in said
 
 
@@ -88,6 +89,7 @@ def test_a_key_is_hidden_wherever_it_is_quoted(line):
     assert hidden.startswith("error ") and KEY[:4] not in hidden and "ss" not in hidden
 
 
+@pytest.mark.real_time
 def test_an_exception_in_a_c_librarys_callback_is_raised(log_in, monkeypatch):
     log_in(Gnome())
     monkeypatch.setattr(Stream, "_read_picture", lambda *_: 1 / 0)
@@ -96,10 +98,8 @@ def test_an_exception_in_a_c_librarys_callback_is_raised(log_in, monkeypatch):
 
 
 def test_an_exception_in_the_relay_is_logged(screen, user):
-    Path("sitecustomize.py").write_text(
-        "import sys\nif 'recorder.outputs.relay' in sys.orig_argv: sys.modules['pickle'] = None"
-    )
+    patch(user, "sys.modules['pickle'] = None", "recorder.outputs.relay")
     arguments = "record", "--stream", "udp://127.0.0.1:9", "--verbose"
-    process = user.spawn(*arguments, env={"PYTHONPATH": str(user.home)})
+    process = user.spawn(*arguments)
     log = process.communicate(timeout=60)[1]
     assert "ModuleNotFoundError" in log and "the relay process failed" in log

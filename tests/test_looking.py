@@ -2,12 +2,14 @@
 
 import io
 import itertools
+import math
 import os
 import signal
 import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +17,12 @@ import pytest
 from PIL import Image
 
 import recorder
+from recorder.api import looking
+from recorder.sources.x11 import source as x11_source
+from recorder.tools import watcher
 from rig import card
 from rig.footage import text
+from rig.timetable import Timetable
 from rig.video import Video, probe
 from rig.waiting import paced, until
 from rig.x11 import Xvfb
@@ -24,6 +30,17 @@ from rig.x11 import Xvfb
 
 def number(rgb):
     return card.read_counter(rgb[..., 1])
+
+
+@pytest.fixture
+def clock(screen, monkeypatch):
+    """The waits go by this clock, and not by the machine's."""
+    clock = Timetable(screen)
+    monkeypatch.setattr(looking, "_pool", looking._Pool())  # Its watchers remember that clock.
+    monkeypatch.setattr(watcher, "wait_readable", clock.wait_readable)
+    for module in (watcher, x11_source):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 @contextmanager
@@ -43,14 +60,6 @@ def meanwhile(steps, rate):
     finally:
         done.set()
         thread.join()
-
-
-def drawing(screen, rgb, x, y):
-    def draw():
-        with screen.painter.at_once():
-            screen.painter.put(rgb, x, y)
-
-    return draw
 
 
 def test_grab_gives_the_screen_as_it_is_now(desktop):
@@ -80,55 +89,72 @@ def test_grab_follows_the_settings_and_the_display(user, monkeypatch, owned):
     assert recorder.grab().shape == (240, 320, 3)
 
 
-def test_wait_still_returns_the_settled_picture_on_time(desktop):
-    screen, shown_at = desktop(), []
+def test_wait_still_returns_only_a_picture_that_has_stood_that_long(desktop):
+    def show(shown):
+        begun[shown] = time.monotonic()
+        screen.show(shown)
+        done[shown] = time.monotonic()
+
+    screen, begun, done = desktop(), {}, {}
     recorder.grab()
-    steps = [lambda n=n: (screen.show(n), shown_at.append(time.monotonic())) for n in range(1, 9)]
-    with meanwhile(steps, 10):
-        picture = recorder.wait_still("500ms", timeout=20)
-        waited = time.monotonic() - shown_at[-1]
-    assert number(picture) == 8 and 0.45 < waited < 0.75
+    show(1)
+    with meanwhile([partial(show, shown) for shown in range(2, 9)], 10):
+        settled = number(recorder.wait_still("500ms", timeout=20))
+        returned_at = time.monotonic()
+    # It is the last one, unless the machine has held up the drawing for that long.
+    assert min(returned_at, done.get(settled + 1, math.inf)) - begun[settled] > 0.45
 
 
-def test_a_screen_that_never_rests_and_one_that_never_changes(screen, user):
-    with meanwhile((lambda n=n: screen.show(n) for n in itertools.count(1)), 20):
-        with pytest.raises(recorder.DeadlineError, match="not still"):
-            recorder.wait_still(1, timeout=1.2)
-        assert "not still" in user.error("wait", "--still=1s", "--timeout=1.2s")
+def test_wait_still_returns_the_settled_picture_on_time(screen, clock):
+    clock.plan([partial(screen.show, shown) for shown in range(1, 9)], 10)
+    assert number(recorder.wait_still("500ms", timeout=20)) == 8
+    assert 0.5 <= clock.now - clock.last_step_at < 0.52
+
+
+def test_a_screen_that_never_rests_and_one_where_only_the_pointer_moves(screen, clock):
+    clock.plan((partial(screen.show, shown) for shown in itertools.count(1)), 20)
+    with pytest.raises(recorder.DeadlineError, match="not still"):
+        recorder.wait_still(1, timeout=1.2)
+    recorder.wait_still(0.3, timeout=1, region="100x100+300+150")
+    clock.plan((partial(screen.move_pointer, x, 200) for x in itertools.count()), 20)
+    with pytest.raises(recorder.DeadlineError, match="did not change"):
+        recorder.wait_change(timeout=0.5)
+
+
+def test_the_wait_command(screen, user):
+    with meanwhile((partial(screen.show, shown) for shown in itertools.count(1)), 20):
+        assert "not still" in user.error("wait", "--still=1m", "--timeout=0.2s")
         user.run("wait", "--change")
         user.run("wait", "--still=0.3s", "--region=100x100+300+150", "--timeout=20")
-    with meanwhile((lambda n=n: screen.move_pointer(n, 200) for n in itertools.count()), 20):
-        assert "did not change" in user.error("wait", "--change", "--timeout=0.5s")
+    assert "did not change" in user.error("wait", "--change", "--timeout=0.2s")
     assert "--still" in user.error("wait", status=2)
 
 
 @pytest.mark.parametrize("size", [(1, 18), (9, 18), (9, 2)], ids=["bar", "block", "underline"])
-def test_a_caret_is_no_change_but_a_letter_is(screen, size):
-    drawing(screen, np.full((40, 100, 3), 255), 300, 200)()
-    blinks = [drawing(screen, np.full((*size[::-1], 3), level), 310, 210) for level in (0, 255)]
-    with meanwhile(itertools.cycle(blinks), 4):
-        with pytest.raises(recorder.DeadlineError):
-            recorder.wait_change(timeout=1.6)
-        recorder.wait_still(0.8, timeout=1)
+def test_a_caret_is_no_change_but_a_letter_is(screen, clock, size):
+    screen.draw(np.full((40, 100, 3), 255), 300, 200)
+    blinks = [partial(screen.draw, np.full((*size[::-1], 3), grey), 310, 210) for grey in (0, 255)]
+    clock.plan(itertools.cycle(blinks), 4)
+    with pytest.raises(recorder.DeadlineError):
+        recorder.wait_change(timeout=1.6)
+    recorder.wait_still(0.8, timeout=1)
     for letter, x in ("e", 330), ("l", 360):
-        with meanwhile([lambda: None, drawing(screen, text(letter, (20, 26)), x, 205)], 2):
-            assert recorder.wait_change(timeout=10)[205:230, x : x + 20].min() < 100
+        clock.plan([partial(screen.draw, text(letter, (20, 26)), x, 205)], 2)
+        assert recorder.wait_change(timeout=10)[205:230, x : x + 20].min() < 100
 
 
-def test_a_light_of_a_carets_shape_that_does_not_go_back_is_a_change(screen):
-    drawing(screen, np.full((40, 100, 3), 255), 300, 200)()
-    lights = [
-        drawing(screen, np.full((20, 12, 3), rgb), 310, 210) for rgb in ((255, 0, 0), (0, 255, 0))
-    ]
-    with meanwhile([lambda: None, *lights], 3):
-        assert recorder.wait_change(timeout=10)[215, 315].tolist() == [0, 255, 0]
+def test_a_light_of_a_carets_shape_that_does_not_go_back_is_a_change(screen, clock):
+    screen.draw(np.full((40, 100, 3), 255), 300, 200)
+    colours = (255, 0, 0), (0, 255, 0)
+    clock.plan([partial(screen.draw, np.full((20, 12, 3), rgb), 310, 210) for rgb in colours], 3)
+    assert recorder.wait_change(timeout=10)[215, 315].tolist() == [0, 255, 0]
 
 
-def test_a_progress_bar_that_creeps_is_not_still(screen):
-    drawing(screen, np.full((40, 200, 3), 255), 300, 200)()
-    steps = [drawing(screen, np.zeros((14, 2, 3)), 310 + 2 * n, 210) for n in range(8)]
-    with meanwhile(steps, 5):
-        assert not recorder.wait_still(0.35, timeout=20)[215, 325].any()
+def test_a_progress_bar_that_creeps_is_not_still(screen, clock):
+    screen.draw(np.full((40, 200, 3), 255), 300, 200)
+    steps = [partial(screen.draw, np.zeros((14, 2, 3)), 310 + 2 * n, 210) for n in range(8)]
+    clock.plan(steps, 5, first_after=0.01)
+    assert not recorder.wait_still(0.35, timeout=20)[215, 325].any()
 
 
 def test_a_real_terminal_settles(screen):

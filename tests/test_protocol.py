@@ -19,7 +19,7 @@ from rig.waiting import until
 
 @pytest.fixture
 def connect(screen, user):
-    user.run("daemon", "--detach")
+    user.start_daemon()
     context = zmq.Context()
     sockets = []
 
@@ -42,16 +42,17 @@ def call(socket, method, **params):
     return socket.recv_json()
 
 
-def test_a_req_socket_does_it_all(x11, connect, convert):
+@pytest.mark.own_daemon
+def test_a_req_socket_does_it_all(x11, connect):
     events, socket = connect(zmq.SUB, "events"), connect(zmq.REQ)
     events.subscribe(b"")
     path = str(x11.user.home / "a.mp4")
-    assert call(socket, "start", output=path, fps=30, convert=convert)["result"]["output"] == path
+    assert call(socket, "start", output=path, fps=30, convert="gpu")["result"]["output"] == path
     x11.play([1, 2])
     assert call(socket, "pause")["result"]["state"] == "paused"
     assert call(socket, "resume")["result"]["state"] == "recording"
     (status,) = call(socket, "status")["result"]["recordings"]
-    assert (status["convert"], status["encoder"]) == (convert, "screen")
+    assert (status["convert"], status["encoder"]) == ("gpu", "screen")
     assert call(socket, "screenshot", output=path + ".png")["result"]["width"] == 640
     stopped = call(socket, "stop")["result"]
     assert stopped.keys() == status.keys() and stopped["frames"] == len(Video(path).shots)
@@ -93,6 +94,7 @@ def test_errors_have_codes_and_start_nothing(user, connect):
     assert os.listdir() == ["run"]
 
 
+@pytest.mark.own_daemon
 def test_junk_gets_an_error_or_a_disconnect_and_costs_no_frame(x11, connect):
     x11.start("a.mp4")
     socket = connect(zmq.DEALER)

@@ -390,6 +390,7 @@ def test_errors_are_seen_in_every_context_and_debug_output_stays_off(user):
     assert user.python("-c", DEBUG_OUTPUT) == "True False\n" * 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("zink" in os.environ.values(), reason="this is that run")
 def test_all_of_it_again_on_zink():
     """Unlike llvmpipe alone, Zink works asynchronously, as a GPU does."""

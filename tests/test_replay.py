@@ -20,20 +20,16 @@ from recorder.outputs.base import OutputContext
 from recorder.outputs.replay import ReplayBuffer
 from recorder.process.replay import ReplayMemory
 from recorder.system.logs import Warnings
-from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
+from rig import card
+from rig.sound import TONE, Sound, pitch_of
 from rig.stage import Stage
-from rig.video import Video, probe
+from rig.video import Video, chapters
 from rig.waiting import paced, until
-
-
-def chapters(path):
-    found = probe(path)["chapters"]
-    return [(one["tags"]["title"], float(one["start_time"])) for one in found]
 
 
 def test_saves_cover_what_was_asked_and_end_at_the_request(desktop, user, client):
     stage = Stage(desktop(), user, client)
-    assert stage.start("--replay", "2s")["output"] is None
+    assert stage.start("--replay", "2s").output is None
     stage.play(range(1, 45))
     stage.desktop.show(45)
     short = user.json("save", "short.mp4", "--last", "0.5s")
@@ -48,22 +44,27 @@ def test_saves_cover_what_was_asked_and_end_at_the_request(desktop, user, client
 
 
 @pytest.mark.parametrize(("running", "saved"), [("mp4", "mp4"), ("mkv", "mkv"), ("mp4", "mkv")])
-def test_both_tracks_and_the_marks_cover_the_same_stretch(x11, log_in, owned, running, saved):
-    player = owned(Player(log_in(PulseAudio())))
+def test_both_tracks_and_the_marks_cover_the_same_stretch(x11, player, running, saved):
     x11.start(f"all.{running}", "--replay", "10s", "--audio", "system", "--index")
     x11.client.mark("too early")
     x11.run_for(2.3)
-    late = player.flash_and_beep(x11.desktop, 1)
-    x11.client.mark("after the beep")
-    x11.client.save(name := f"a.{saved}", last=0.5)
+    before_the_beep = x11.status().duration
+    late = x11.flash_and_beep(player, 1)
+    marked_at = x11.client.mark("after the beep").time
+    x11.client.pause()  # So the save ends here, however long it takes to ask for it.
+    last = x11.status().duration - before_the_beep
+    x11.client.save(name := f"a.{saved}", last=last)
     video, sound = Video(name), Sound(name)
-    assert video.duration < 2 and sound.duration == pytest.approx(video.times[-1], abs=0.08)
-    assert sound.beeps() == [pytest.approx(video.time_of(1), abs=0.04 + late)]
+    assert video.duration < last + 0.05 and sound.duration == pytest.approx(
+        video.times[-1], abs=0.08
+    )
+    assert sound.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
     assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
     ((title, start),) = chapters(name)
-    assert title == "after the beep" and 0.1 < start - video.time_of(1) < 0.5
+    whole = x11.stop()
+    assert title == "after the beep" and whole.numbers == [0, 1]
+    assert start - video.time_of(1) == pytest.approx(marked_at - whole.time_of(1), abs=0.025)
     assert "too early" not in (x11.user.home / f"{name}.jsonl").read_text()
-    assert x11.stop().numbers == [0, 1]
 
 
 def test_a_save_that_fails_costs_nothing(x11, mount):
@@ -86,9 +87,11 @@ def test_a_replay_outlives_a_file_on_a_full_disk(x11, mount):
     x11.start(disk / "a.mp4", "--replay", "1m")
     events = x11.client.events(timeout=20)
     for number in range(1, 12):
-        x11.desktop.painter.put(noise.integers(0, 256, (200, 200, 3)), 300, 100)
-        x11.desktop.show(number)
-        x11.run_for(0.08)
+        taken_at = x11.status().last_change
+        with x11.desktop.painter.at_once():
+            x11.desktop.painter.put(noise.integers(0, 256, (200, 200, 3)), 300, 100)
+            x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
+        until(lambda taken_at=taken_at: x11.status().last_change != taken_at)
     assert next(events)["event"] == "output_failed"
     assert Video(x11.client.save("b.mp4").output).last.number == 11
     assert "No space" in x11.user.error("stop") and Video(disk / "a.mp4").numbers[0] == 0
@@ -129,7 +132,7 @@ def test_marks_are_chapters_and_are_right_across_pauses(x11, name):
     x11.start(name)
     for number, label in enumerate(LABELS, 1):
         x11.desktop.show(number)
-        x11.user.run("mark", "--", label)
+        x11.user.run("mark", "--", label) if name == "a.mp4" else x11.client.mark(label)
         x11.client.pause()
         list(paced(range(2), 5))
         x11.client.resume()
@@ -163,13 +166,14 @@ def test_quick_marks_do_not_run_a_constant_rate_ahead_of_the_clock(x11):
         assert x11.client.mark().time <= x11.status().duration + 0.001
     x11.desktop.show(99)
     x11.run_for(1.1)
-    duration, video = x11.status().duration, x11.stop()
+    x11.wait_for_frames(1)
+    duration = x11.client.pause().duration
+    video = x11.stop()
     assert video.time_of(99) < duration and video.duration < duration + 1.5
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, log_in, owned, name):
-    owned(Player(log_in(PulseAudio())))
+def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, player, name):
     x11.start(name, "--audio", "system", "--replay", "1m")
     x11.play([1])
     with x11.desktop.painter.at_once():  # as a window manager does during a drag
@@ -184,11 +188,12 @@ def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, log_in, owned, 
     assert x11.stop().time_of(2) > length
 
 
+@pytest.mark.own_daemon
 def test_a_save_keeps_a_video_and_its_index_in_step(x11):
-    x11.user.run("record", "a.mp4", "--duration", "0.1")
-    x11.user.run("record", "a.mp4", "--duration", "0.1", "--overwrite", "--index")
+    x11.record("a.mp4", "--duration", "0.1")
+    x11.record("a.mp4", "--duration", "0.1", "--overwrite", "--index")
     old = Path("a.mp4.jsonl").read_text()
-    pid = x11.start("--replay", "1m", "--index")["pid"]
+    pid = x11.start("--replay", "1m", "--index").pid
     x11.run_for(1)
     resource.prlimit(psutil.Process(pid).ppid(), resource.RLIMIT_FSIZE, (2000, 2000))
     assert "File too large" in x11.user.error("save", "a.mp4", "--overwrite")

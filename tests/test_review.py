@@ -15,7 +15,7 @@ from selenium.webdriver import ActionChains, Keys
 
 import recorder
 from rig import card
-from rig.browser import Browser, Site
+from rig.browser import Site
 from rig.footage import counting, segment_path, write_footage
 from rig.video import Video
 from rig.waiting import until
@@ -62,14 +62,6 @@ class Page:
 
     def shows(self, number):
         return until(lambda: self.number_in("#player") == number)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    browser = Browser()
-    browser.set_window_size(1300, 800)
-    yield browser
-    browser.close()
 
 
 @pytest.fixture
@@ -120,14 +112,23 @@ def test_the_strip_shows_activity_and_thumbnails(review, run):
     assert page.shows(4)
 
 
+def test_a_thumbnail_does_not_rely_on_the_frame_being_there_when_a_seek_is_reported(review, run):
+    """In about one seek of ten, a busy Chromium still has the frame from before at that moment."""
+    page = review("--", run)
+    page.ask("scout.addEventListener('seeked', (event) => event.stopImmediatePropagation(), true)")
+    page.point_at("#strip", 0.5).perform()
+    until(lambda: page.number_in("#thumbnail") == 2)
+
+
 def test_skipping_idle_plays_every_change(review, run):
     page = review("--", run)
-    page.ask(
-        "seen = new Set(), setInterval(() => seen.add(Math.floor(player.currentTime / 20.001)), 20)"
-    )
     page.press("s", " ")
     until(lambda: page.ask("player.ended"), timeout=40)
-    assert page.ask("[...seen]") == [0, 1, 2, 3, 4]
+    played = page.ask(
+        "Array.from(player.played, (_, n) => [player.played.start(n), player.played.end(n)])"
+    )
+    assert all(any(start < at < end for start, end in played) for at in (0.01, 20, 40, 60, 80))
+    assert sum(end - start for start, end in played) < 50
 
 
 def test_the_command_for_a_selection_cuts_it(review, run, user):

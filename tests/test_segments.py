@@ -15,7 +15,7 @@ import recorder
 from recorder.config.spec import Retention
 from recorder.outputs.series import Series
 from recorder.system.logs import Warnings
-from rig.sound import TONE, Player, PulseAudio, Sound, worst_click
+from rig.sound import TONE, Sound, worst_click
 from rig.video import Video, probe
 from rig.waiting import paced
 
@@ -48,11 +48,10 @@ def test_no_frame_is_lost_or_doubled_at_a_boundary(stage):
 
 
 @pytest.mark.parametrize("container", ["mp4", "mkv"])
-def test_no_sample_is_lost_or_doubled_at_a_boundary(x11, log_in, owned, container):
-    player = owned(Player(log_in(PulseAudio())))
+def test_no_sample_is_lost_or_doubled_at_a_boundary(x11, player, container):
     x11.start("out", "--segment=1", "--duration=4", "--audio=system", "--container", container)
     x11.run_for(3.2)
-    late = player.flash_and_beep(x11.desktop, 1)
+    late = x11.flash_and_beep(player, 1)
     x11.ended()
     *earlier, last = videos_in("out")
     sounds = [Sound(path) for path in (*earlier, last)]
@@ -62,16 +61,16 @@ def test_no_sample_is_lost_or_doubled_at_a_boundary(x11, log_in, owned, containe
     phases = np.unwrap(np.angle(turned.reshape(-1, 6000).sum(axis=1)))
     assert np.abs(np.diff(phases)).max() < 2 * np.pi * TONE / 48000 * 3  # three samples
     assert container == "mkv" or worst_click(joined[24_000:150_000]) < 0.005
-    assert sounds[-1].beeps() == [pytest.approx(Video(last).time_of(1), abs=0.04 + late)]
+    assert sounds[-1].beeps() == [pytest.approx(Video(last).time_of(1) - late, abs=0.04)]
 
 
 def test_retention_holds_across_restarts_and_spares_what_is_not_its_own(x11):
-    x11.user.run("record", "out", "--segment", "1", "--duration", "2", "--index")
+    x11.record("out", "--segment", "1", "--duration", "2", "--index")
     first = videos_in("out")
     strangers = [Path("out/segment-2001-01-01_00-00-00Z.mp4"), Path("out/holiday.mp4")]
     for path in strangers:
         shutil.copy(first[0], path)
-    strangers.append(Path(x11.start("out", "--segment", "1h", "--name", "other/../x")["output"]))
+    strangers.append(Path(x11.start("out", "--segment", "1h", "--name", "other/../x").output))
     x11.client.stop()
     strangers[-1:] = Path("out").glob("other*")
     x11.start("out", "--segment", "1", "--keep-size", "15k")
@@ -85,12 +84,12 @@ def test_retention_holds_across_restarts_and_spares_what_is_not_its_own(x11):
 
     for path in (*own, *strangers):
         os.utime(path, (0, time.time() - 8 * 86400))
-    x11.user.run("record", "out", "--segment", "1", "--keep-for", "7d", "--duration", "0.5")
+    x11.record("out", "--segment", "1", "--keep-for", "7d", "--duration", "0.5")
     assert own.isdisjoint(videos_in("out")) and len(videos_in("out")) == 4
 
 
 def test_after_kill_9_every_segment_plays(x11):
-    pid = x11.start("out", "--segment", "1")["pid"]
+    pid = x11.start("out", "--segment", "1").pid
     x11.play(range(1, 30))
     os.kill(pid, signal.SIGKILL)
     assert [Video(path).last.number for path in videos_in("out")][-1] > 17
@@ -103,12 +102,12 @@ def test_an_unnamed_discard_spares_hls_too(x11):
 
 
 def test_discard_deletes_this_run_only(x11):
-    x11.user.run("record", "out", "--segment", "1", "--duration", "0.2")
+    x11.record("out", "--segment", "1", "--duration", "0.2")
     before = videos_in("out")
-    x11.start("out", "--segment", "1")
+    name = x11.start("out", "--segment", "1").name
     x11.run_for(1.2)
     assert "--name" in x11.user.error("stop", "--discard")
-    x11.user.run("stop", "--discard", "--name", "rec1")
+    x11.user.run("stop", "--discard", "--name", name)
     assert videos_in("out") == before
 
 
@@ -135,7 +134,7 @@ def test_frame_at_in_a_folder(x11):
     moments = [datetime.now() for _ in paced(range(12), 4)]
     x11.start("out", "--segment=2", "--index", "--name=b")
     in_both = datetime.now()
-    x11.client.quit()
+    x11.client.stop("a"), x11.client.stop("b")
     assert {recorder.frame_at("out", moment).shape for moment in moments} == {(360, 640, 3)}
     with pytest.raises(ValueError, match="several videos"):
         recorder.frame_at("out", in_both)

@@ -66,7 +66,9 @@ def test_wrong_values_are_refused_by_name(key, wrong):
 
 NEARLY_VALID = st.text("0123456789xX×+-,.:/ hmsdGMiB\n", max_size=24)
 ANYTHING = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | NEARLY_VALID, st.lists
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | NEARLY_VALID,
+    st.lists,
+    max_leaves=6,  # Long lists take most of the time to make, and meet no other code.
 )
 
 

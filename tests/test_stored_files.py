@@ -12,6 +12,7 @@ from recorder.config import layers
 from recorder.config.options import Options
 from rig import card
 from rig.video import Video
+from rig.waiting import until
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("data").iterdir()), ids=lambda p: p.name)
@@ -43,9 +44,8 @@ def test_recordings_and_their_indexes(stored, source, indexes):
 def test_retention_goes_on_with_the_ledger(stored, x11):
     old = set(Path("kiosk").glob("lobby-*"))
     x11.start("kiosk", "--name=lobby", "--segment=1", "--keep-size=10k")
-    x11.run_for(2.2)
-    x11.client.stop()
-    assert len(old) >= 4 and not any(path.exists() for path in old)
+    assert len(old) >= 4
+    until(lambda: not any(path.exists() for path in old))
 
 
 @pytest.mark.parametrize("source", ["a.mp4", "kiosk"])

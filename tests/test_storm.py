@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import recorder
-from rig.leaps import Leaps
+from rig.patches import Leaps
 from rig.video import Video, probe
 from rig.waiting import until
 
@@ -59,7 +59,7 @@ class Storm:
         self.stage, self.client, self.chance = stage, stage.client, random.Random(seed)
         self.clock, self.serial, self.number = Leaps(stage.user), itertools.count(1), 0
         stage.user.write_config("[recordings.login]\nreplay = '1h'")
-        stage.user.run("daemon", "--detach")
+        stage.user.start_daemon()
         self.models = {"login": Model("login", None, [0])}
         self.login_crashes = 0
 
@@ -180,6 +180,7 @@ STEPS = [
 
 
 @pytest.mark.slow
+@pytest.mark.own_daemon
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STORM_SEEDS", 2))))
 def test_a_storm(x11, seed):
     storm = Storm(x11, seed)

@@ -10,10 +10,11 @@ import numpy as np
 import psutil
 import pytest
 
+from rig import card
 from rig.receivers import Nginx, TlsFront, free_port, is_open
-from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
+from rig.sound import TONE, PulseAudio, Sound, pitch_of
 from rig.user import family
-from rig.video import Video, shots
+from rig.video import Video, numbers_so_far, shots
 from rig.waiting import paced, until
 
 KEY = "s3cr3t-k3y"
@@ -28,13 +29,12 @@ def wait_for_stream(stage, state):
     until(lambda: stage.status().stream.state == state, 30, interval=0.05)
 
 
-def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, nginx, log_in, owned):
-    player = owned(Player(log_in(PulseAudio())))
+def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, player, nginx):
     x11.start("a.mkv", "--stream", f"{nginx.start().url}/{KEY}", "--audio=system", "--replay=1m")
     wait_for_stream(x11, "live")
-    x11.run_for(0.4)
+    x11.wait_for_frames(4)
     x11.play([1, 2])
-    late = player.flash_and_beep(x11.desktop, 3)
+    late = x11.flash_and_beep(player, 3)
     saved = x11.client.save("b.mp4")
     assert x11.stop().numbers == Video(saved.output).numbers == [0, 1, 2, 3]
     (received,) = nginx.received()
@@ -42,7 +42,7 @@ def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, nginx, log_in, owned):
     video, sound = Video(received), Sound(received)
     assert received.name.startswith(KEY) and video.numbers == [0, 1, 2, 3]
     assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
-    assert sound.beeps() == [pytest.approx(video.time_of(3), abs=0.04 + late)]
+    assert sound.beeps() == [pytest.approx(video.time_of(3) - late, abs=0.04)]
 
 
 @pytest.mark.parametrize("scheme", ["udp", "rtsp"])
@@ -54,11 +54,11 @@ def test_a_stream_alone_to_ffmpeg(x11, scheme):
         "-nostdin", *listen[scheme], "-c", "copy", "got.mkv", program="ffmpeg"
     )
     until(lambda: is_open(port))
-    assert x11.start("--stream", url)["output"] is None
-    x11.run_for(0.3)
-    for number in paced(range(1, 9), 5):
-        x11.desktop.show(number)
-    x11.run_for(0.4)
+    assert x11.start("--stream", url).output is None
+    wait_for_stream(x11, "live")
+    x11.wait_for_frames(3)
+    x11.play(range(1, 9))
+    x11.wait_for_frames(4)
     x11.client.stop()
     receiver.communicate(timeout=30)
     assert list(dict.fromkeys(shot.number for shot in shots("got.mkv"))) == list(range(9))
@@ -75,9 +75,10 @@ def test_a_lost_server_harms_nothing_and_the_key_stays_secret(x11, nginx):
     for number in (1, 2):
         nginx.start()
         wait_for_stream(x11, "live")
+        until(lambda number=number: len(nginx.received()) == number)
         shown += [" ".join(one.cmdline()) for one in family(x11.status().pid)]
         x11.play([number])
-        x11.run_for(1.0)
+        until(lambda number=number: number in numbers_so_far(nginx.received()[-1]), interval=0.1)
         nginx.stop()
         wait_for_stream(x11, "reconnecting")
     assert x11.stop().numbers == [0, 1, 2]
@@ -85,7 +86,7 @@ def test_a_lost_server_harms_nothing_and_the_key_stays_secret(x11, nginx):
     told = [next(events) for _ in range(7)]
     assert [e["event"][7:] for e in told if "address" in e] == ["lost", "live"] * 2 + ["lost"]
     shown.append(x11.user.error("start", "--stream", f"rtmp:/host/{KEY}", status=2))
-    assert KEY not in str([told, shown, (x11.user.sockets / "daemon.log").read_text()])
+    assert KEY not in str([told, shown, x11.user.daemon_log()])
 
 
 @pytest.mark.slow
@@ -107,6 +108,7 @@ def test_a_server_that_takes_nothing_costs_no_frame(x11, nginx):
 
 def test_rtmp_without_audio_carries_silence(x11, nginx):
     x11.start("--stream", f"{nginx.start().url}/{KEY}")
+    wait_for_stream(x11, "live")
     x11.play([1])
     x11.run_for(1.5)
     x11.client.stop()
@@ -147,8 +149,9 @@ def test_max_bitrate_holds_the_stream_down_and_spares_the_file(x11, log_in, argu
         x11.start(*arguments.split(), "--stream", url, "--max-bitrate=1M", "--fps=15")
         wait_for_stream(x11, "live")
         for number in paced(range(1, 61), 15):
-            x11.desktop.painter.put(chance.integers(0, 256, (200, 400, 3)), 100, 110)
-            x11.desktop.show(number)
+            with x11.change(), x11.desktop.painter.at_once():
+                x11.desktop.painter.put(chance.integers(0, 256, (200, 400, 3)), 100, 110)
+                x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
             with contextlib.suppress(BlockingIOError):
                 while True:
                     received.append(receiver.recv(2000))
@@ -156,4 +159,4 @@ def test_max_bitrate_holds_the_stream_down_and_spares_the_file(x11, log_in, argu
     Path("received.ts").write_bytes(b"".join(received))
     assert 0.3e6 * 3 < 8 * os.path.getsize("received.ts") < 1e6 * (stopped.duration + 0.5)
     assert len({shot.number for shot in shots("received.ts")}) > 15
-    assert not stopped.output or 8 * stopped.bytes > 5e6 * stopped.duration
+    assert not stopped.output or 8 * stopped.bytes > 5e6 * 60 / 15

@@ -10,6 +10,8 @@ from rig.systemd import UserManager
 from rig.video import Video
 from rig.waiting import until
 
+pytestmark = pytest.mark.own_daemon
+
 
 def verify(unit):
     command = ["systemd-analyze", "--user", "--recursive-errors=no", "verify", unit]

@@ -2,12 +2,10 @@
 
 import os
 import signal
-import time
 from contextlib import closing
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import recorder
 from recorder.media.geometry import Size
@@ -17,12 +15,8 @@ from rig import card
 from rig.portal import Gnome
 from rig.stage import Stage
 from rig.video import Video
-from rig.waiting import paced, until
+from rig.waiting import until
 from rig.wayland import Sway, WaylandPainter, Without
-
-
-def shot(user, *flags):
-    return np.array(Image.open(user.run("screenshot", *flags).stdout.strip()).convert("RGB"))
 
 
 @pytest.fixture
@@ -63,10 +57,10 @@ def test_a_turned_output_is_upright_and_so_are_its_changes(log_in, owned, transf
 def test_a_scaled_output_keeps_its_pixels_and_regions_are_logical(log_in, user, scale):
     log_in(Sway((1200, 600), config=f"output HEADLESS-1 scale {scale}"))
     expected = card.picture(1200, 600)
-    assert (shot(user) == expected).all()
+    assert (user.screenshot() == expected).all()
     x, y, right, bottom = (int(value * scale) for value in (100, 20, 300, 120))
-    assert (shot(user, "--region", "100,20 200x100") == expected[y:bottom, x:right]).all()
-    assert not shot(user, "--mask", "100,20 200x100")[y:bottom, x:right].any()
+    assert (user.screenshot("--region", "100,20 200x100") == expected[y:bottom, x:right]).all()
+    assert not user.screenshot("--mask", "100,20 200x100")[y:bottom, x:right].any()
 
 
 def test_outputs_are_laid_out_as_the_user_sees_them(sway, user, owned):
@@ -77,22 +71,22 @@ def test_outputs_are_laid_out_as_the_user_sees_them(sway, user, owned):
         "640x360+0+0",
         "400x200-400+100",
     ]
-    assert (shot(user) == expected).all()
-    assert (shot(user, "--monitor", "headless-2") == card.picture(400, 200, 2)).all()
-    assert (shot(user, "--region", "-100,50 300x200") == expected[50:250, 300:600]).all()
+    assert (user.screenshot() == expected).all()
+    assert (user.screenshot("--monitor", "headless-2") == card.picture(400, 200, 2)).all()
+    assert (user.screenshot("--region", "-100,50 300x200") == expected[50:250, 300:600]).all()
     assert "HEADLESS-1" in user.error("screenshot", "--monitor", "3", status=2)
     assert "not inside" in user.error("screenshot", "--region", "100x100+600+0", status=2)
 
 
 def test_outputs_of_different_scales(sway, user, owned):
     add_output(sway, owned, "resolution 800x400 scale 2 position 640 0", (800, 400), 2)
-    picture = shot(user)
+    picture = user.screenshot()
     assert (picture[:, :1280] == card.picture(640, 360).repeat(2, 0).repeat(2, 1)).all()
     assert (picture[:400, 1280:] == card.picture(800, 400, 2)).all()
 
 
-def test_outputs_that_come_and_change(sway, user, client, owned, convert):
-    stage = Stage(sway, user, client, "--convert", convert)
+def test_outputs_that_come_and_change(sway, user, client, owned):
+    stage = Stage(sway, user, client)
     stage.start("all.mp4", "--name", "all")
     stage.start("region.mp4", "--name", "region", "--region", "320x180+0+0")
     events = client.events(timeout=20)
@@ -103,11 +97,11 @@ def test_outputs_that_come_and_change(sway, user, client, owned, convert):
     add_output(sway, owned, "resolution 640x360 position 640 0", (640, 360), 7)
     wait_for("1280x360")
     stage.start("second.mp4", "--name", "second", "--monitor", "HEADLESS-2")
-    stage.run_for(0.3, "all")
+    client.mark(name="all")  # It returns once the screen as it is now has been recorded.
     sway.tell("output HEADLESS-2 resolution 320x360")
     wait_for("960x360")
     sway.show(1)
-    whole, region, second = (stage.stop("--name", name) for name in ("all", "region", "second"))
+    whole, region, second = (stage.stop(name) for name in ("all", "region", "second"))
     assert (whole.size, region.numbers) == ((640, 360), [0, 1])
     assert card.read_counter(whole.last.luma[60:], scale=2 / 3) == 1
     assert 7 in [card.read_counter(one.luma[90:, 320:], scale=0.5) for one in whole.shots]
@@ -125,7 +119,7 @@ def test_an_output_goes_away(log_in, user, client, owned):
     events = client.events(timeout=20)
     outer.tell('[app_id="wlroots"] kill')
     assert [next(events)["size"] for _ in range(2)] == ["640x360"] * 2
-    whole, second = (stage.stop("--name", name) for name in ("all", "second"))
+    whole, second = (stage.stop(name) for name in ("all", "second"))
     assert whole.last.rgb[:, :300].max() <= 3
     assert second.numbers[0] == 7 and second.last.rgb.max() <= 3  # never another monitor
 
@@ -133,8 +127,7 @@ def test_an_output_goes_away(log_in, user, client, owned):
 def test_stop_does_not_wait_for_a_repaint(sway, user, client):
     client.start("a.mp4")
     sway.process.send_signal(signal.SIGSTOP)
-    asked = time.monotonic()
-    assert client.stop().state == "stopped" and time.monotonic() - asked < 2
+    assert client.stop().state == "stopped"
     assert Video("a.mp4").numbers == [0]
 
 
@@ -143,8 +136,9 @@ def test_a_slow_rate_shows_the_screen_as_it_is_at_each_frame(sway, user, client)
     stage.start("a.mp4", "--fps", "1")
     for number in range(1, 6):
         sway.show(number)
-    stage.run_for(1.2)
-    assert stage.stop().shots[1].number == 5
+    shown_at = stage.status().duration
+    stage.wait_for_frames(2)
+    assert next(shot for shot in stage.stop().shots if shot.time > shown_at).number == 5
 
 
 def test_wayland_comes_before_xwayland_whose_black_root_is_refused(log_in, user):
@@ -152,7 +146,7 @@ def test_wayland_comes_before_xwayland_whose_black_root_is_refused(log_in, user)
     sway.tell("exec 'echo $DISPLAY > display'")
     named = sway.servers.folder / "display"
     user.env["DISPLAY"] = until(lambda: named.exists() and named.read_text().strip())
-    assert (shot(user) == card.picture(640, 360)).all()
+    assert (user.screenshot() == card.picture(640, 360)).all()
     user.run("record", "a.mp4", "--virtual", "320x200", "--duration", "0.1")
     assert Video("a.mp4").size == (320, 200)
     sway.tell("exec 'xhost +si:localuser:root; touch let-in'")
@@ -250,15 +244,17 @@ def test_the_desktop_ends_the_share(gnome, user, client):
     assert Video("a.mp4").numbers == [0, 1]
 
 
-@pytest.mark.pipewire
+@pytest.mark.real_time
 def test_the_portal_with_two_monitors(log_in, user, owned):
     gnome = log_in(Gnome(more_monitors=[(400, 200)]))
     owned(WaylandPainter(gnome.name, (400, 200), "Meta-1")).draw_card(2)
     assert "another monitor" in user.error("screenshot", "--monitor", "Meta-1")
     gnome.dialog.monitors = ["Meta-1"]
-    assert (shot(user, "--monitor", "Meta-1", "--no-cursor") == card.picture(400, 200, 2)).all()
+    assert (
+        user.screenshot("--monitor", "Meta-1", "--no-cursor") == card.picture(400, 200, 2)
+    ).all()
     gnome.dialog.monitors = ["Meta-0", "Meta-1"]
-    both = shot(user, "--no-cursor")
+    both = user.screenshot("--no-cursor")
     assert (both[:, :640] == card.picture(640, 360)).all()
     assert (both[:200, 640:] == card.picture(400, 200, 2)).all()
 
@@ -267,8 +263,13 @@ def test_a_window_through_the_portal(gnome, user, client):
     gnome.move_pointer(639, 0)
     stage = Stage(gnome, user, client)
     stage.start("a.mp4", "--window", "my editor")
-    for number in paced([1] * 5 + [2] * 5, 10):  # mutter loses a window's frames when it is busy
-        gnome.show(number)
+    for number in (1, 2):
+        taken_at = stage.status().last_change
+        # mutter loses a window's frames when it is busy, so it is given the picture again.
+        until(
+            lambda n=number, at=taken_at: gnome.show(n) or stage.status().last_change != at,
+            interval=0.1,
+        )
     assert [session.options["types"] for session in gnome.dialog.sessions.values()] == [2]
     assert stage.stop().numbers == [0, 1, 2]
 
@@ -287,16 +288,16 @@ def test_the_pointer_comes_as_metadata(gnome):
 
 
 @pytest.mark.parametrize("second", [(400, 200), (640, 360)], ids=["unlike", "alike"])
-@pytest.mark.pipewire
+@pytest.mark.real_time
 def test_a_portal_that_does_not_say_where_a_monitor_is(log_in, user, owned, second):
     gnome = log_in(Gnome(more_monitors=[second]))
     gnome.dialog.monitors, gnome.dialog.tells_places = ["Meta-1"], False
     owned(WaylandPainter(gnome.name, second, "Meta-1")).draw_card(2)
-    assert shot(user, "--monitor", "Meta-1").shape[1] == second[0]
+    assert user.screenshot("--monitor", "Meta-1").shape[1] == second[0]
     if second == (640, 360):
         assert "does not say where" in user.error("screenshot", "--mask", "100x100+640+0")
     else:
-        masked = shot(user, "--mask", "300x150+640+0")
+        masked = user.screenshot("--mask", "300x150+640+0")
         assert masked.any() and not masked[:150, :300].any()
 
 

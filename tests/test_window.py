@@ -4,14 +4,13 @@ import subprocess
 
 import numpy as np
 import pytest
-from PIL import Image
 from xcffib.xproto import CW, Atom, ConfigWindow
 
 import recorder
 from recorder.sources.x11.windows import decode_compound_text
 from rig import card
 from rig.servers import Servers
-from rig.video import Video
+from rig.video import Video, numbers_so_far
 from rig.waiting import until
 from rig.x11 import Painter, popup_of
 
@@ -54,11 +53,12 @@ def test_it_follows_moves_and_shows_nothing_of_what_covers_it(x11, open_window, 
         "a.mp4", "--window", "E\u0301TUDE\u00a0—", "--convert", convert, "--mask", "40x40+0+120"
     )
     window.draw_card(0)  # as a program does when it is exposed
+    x11.client.mark()
     x11.play([1])
     window.core.ConfigureWindow(window.window, ConfigWindow.X | ConfigWindow.Y, [350, 200])
     x11.play([2, 3])
     video = x11.stop()
-    assert (started["width"], started["height"], video.numbers) == (400, 240, [0, 1, 2, 3])
+    assert (started.width, started.height, video.numbers) == (400, 240, [0, 1, 2, 3])
     assert not has_magenta(video)
     expected = card.picture(400, 240, 3)
     expected[120:160, :40] = 0
@@ -77,12 +77,12 @@ def test_it_follows_a_resize_holds_while_minimised_and_ends_with_the_window(x11,
     window.core.MapWindow(window.window)
     until(window.is_shown)
     window.draw_card(2)
-    x11.run_for(0.4)
+    until(lambda: 2 in numbers_so_far("a.mp4"), interval=0.1)
     screen.run("xdotool", "windowsize", "--sync", str(window.window), "800", "480")
     assert next(events)["size"] == "800x480"
     window.width, window.height = 800, 480
     window.draw_card(3)
-    x11.run_for(0.4)
+    until(lambda: card.read_counter(Video("a.mp4").last.luma, scale=0.5) == 3, interval=0.2)
     window.core.DestroyWindow(window.window)
     window.connection.flush()
     ended, video = x11.ended(), Video("a.mp4")
@@ -122,22 +122,20 @@ def test_waiting_for_a_window(screen, user, open_window):
     assert process.wait() == 0
 
 
-def shot(user, *flags, **how):
-    return np.array(Image.open(user.run("screenshot", *flags, **how).stdout.strip()))
-
-
 def place_of(window):
     found = window.core.TranslateCoordinates(window.window, window.screen.root, 0, 0).reply()
     return found.dst_x, found.dst_y
 
 
 @pytest.mark.parametrize("where", ["config", "environment"])
-def test_a_stored_mask_hides_the_desktop_and_a_given_one_the_window(x11, open_window, where):
+def test_a_stored_mask_hides_the_desktop_and_a_given_one_the_window(
+    x11, open_window, where, monkeypatch
+):
     screen, x11.desktop = x11.desktop, (window := open_window("card"))
     if where == "config":
         x11.user.write_config("mask = '640x40+0+200'")
     else:
-        x11.user.env["RECORDER_MASK"] = "640x40+0+200"
+        monkeypatch.setenv("RECORDER_MASK", "640x40+0+200")
     x11.start("a.mkv", "--window=card", "--mask=10x10+0+0", "--codec=ffv1", "--no-cursor")
     hidden_rows = []
     for number, top in ((1, 30), (2, 80)):
@@ -168,7 +166,7 @@ PROGRAMS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_covered_window_of_a_real_toolkit_is_whole_at_once(
-    screen, user, open_window, owned, program
+    x11, screen, user, open_window, owned, program
 ):
     command = PROGRAMS[program]
     name, *arguments = ["/usr/bin/python3", "-c", command] if isinstance(command, str) else command
@@ -176,36 +174,36 @@ def test_a_covered_window_of_a_real_toolkit_is_whole_at_once(
     flags, seen = ["--window", TITLE, "--wait=30", "--no-cursor"], []
 
     def settled():
-        seen.append(shot(user, *flags))
+        seen.append(x11.screenshot(*flags))
         return len(seen) > 2 and seen[-1].std() > 10 and np.array_equal(seen[-1], seen[-3])
 
-    until(settled)
+    until(settled, 60, interval=0.2)
     for top in range(20, 360, 40):
         with (stripe := owned(Painter(screen.name, (0, top, 640, 20)))).at_once():
             stripe.put(np.full((20, 640, 3), (255, 0, 255), np.uint8))
-    assert np.abs(shot(user, *flags) - seen[-1].astype(int)).mean() < 0.3
-    user.run("record", "a.mp4", "--duration=0.1", *flags)
+    assert np.abs(x11.screenshot(*flags) - seen[-1].astype(int)).mean() < 0.3
+    x11.record("a.mp4", "--duration=0.1", *flags)
     height, width = seen[-1].shape[:2]
     assert np.abs(Video("a.mp4").shots[0].rgb[:height, :width] - seen[-1]).mean() < 4
 
 
-def test_a_shadow_that_the_program_draws_is_left_out(user, open_window):
+def test_a_shadow_that_the_program_draws_is_left_out(x11, open_window):
     window = open_window("card")
     with window.at_once():
         extents = np.array([10, 30, 5, 20], np.uint32).tobytes()
         atom = window.atom("_GTK_FRAME_EXTENTS")
         window.core.ChangeProperty(0, window.window, atom, window.atom("CARDINAL"), 32, 4, extents)
     assert (
-        shot(user, "--window=card", "--no-cursor") == card.picture(400, 240)[5:-20, 10:-30]
+        x11.screenshot("--window=card", "--no-cursor") == card.picture(400, 240)[5:-20, 10:-30]
     ).all()
 
 
-def test_a_title_is_found_as_it_is_read_and_a_frame_stands_for_its_window(user, open_window):
+def test_a_title_is_found_as_it_is_read_and_a_frame_stands_for_its_window(x11, open_window):
     window = open_window("\u2068Report\u2069  -\tEditor")
     parent = window.core.QueryTree(window.window).reply().parent
     frame = window.window if parent == window.screen.root else parent
     for name in ("report - editor", hex(frame)):
-        assert shot(user, "--window", name).shape == (240, 400, 3)
+        assert x11.screenshot("--window", name).shape == (240, 400, 3)
 
 
 def test_compound_text():
@@ -213,12 +211,14 @@ def test_compound_text():
     assert decode_compound_text(data) == TITLE
 
 
-def test_the_pointer_on_a_covering_window_is_not_drawn(screen, user, open_window, owned):
+def test_the_pointer_on_a_covering_window_is_not_drawn(x11, screen, open_window, owned):
     window = open_window("card")
     screen.move_pointer(*np.add(place_of(window), (200, 150)).tolist())
-    assert (shot(user, "--window=card") != card.picture(400, 240)).any()
+    assert (x11.screenshot("--window=card") != card.picture(400, 240)).any()
     owned(Painter(screen.name, (0, 0, 640, 360))).is_shown()
-    assert np.array_equal(shot(user, "--window=card"), shot(user, "--window=card", "--no-cursor"))
+    assert np.array_equal(
+        x11.screenshot("--window=card"), x11.screenshot("--window=card", "--no-cursor")
+    )
 
 
 GREEN = np.full((40, 60, 3), (0, 255, 0), np.uint8)
@@ -291,7 +291,7 @@ def test_a_real_programs_file_menu(x11):
     x11.start("a.mp4", "--window=editor", "--wait=20s", "--input=clicks")
     x11.desktop.run("xdotool", "mousemove", "15", "12", "click", "1")
     until(lambda: green_in(recorder.grab(window="editor")) > 1000)
-    x11.run_for(0.3)
+    until(lambda: green_in(Video("a.mp4").last.rgb) > 1000, interval=0.2)
     x11.desktop.run("xdotool", "mousemove", "20", "60", "click", "1")
     video = x11.stop()
     assert max(green_in(shot.rgb) for shot in video.shots) > 1000
@@ -302,5 +302,5 @@ def test_the_active_window(x11, open_window):
     first, _ = open_window("one", 1), open_window("two", 2, (300, 280, 320, 180))
     x11.desktop.run("xdotool", "windowfocus", "--sync", str(first.window))
     first.draw_card(1)
-    x11.start("a.mp4", "--window", "active", "--delay", "0.3s")
+    x11.user.run("start", "a.mp4", "--window", "active", "--delay", "0.3s")
     assert x11.stop().numbers == [1]

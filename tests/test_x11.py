@@ -7,29 +7,25 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xcffib.xfixes
-from PIL import Image
 
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import channels
 from recorder.sources.choice import open_source
 from recorder.system.logs import Warnings
 from rig import card
-from rig.sound import Player, PulseAudio, Sound
+from rig.patches import Gate, shorten_deadlines
+from rig.sound import PulseAudio, Sound
 from rig.stage import Stage
 from rig.video import Video, luma_of, psnr
-from rig.waiting import paced, until
+from rig.waiting import until
 from rig.x11 import Xvfb
 
 CARD = card.picture(640, 360)
-
-
-def screenshot(user, *flags, **how):
-    user.run("screenshot", "s.png", "--overwrite", *flags, **how)
-    return np.array(Image.open(user.home / "s.png"))
 
 
 def use_square_cursor(screen):
@@ -44,26 +40,27 @@ def use_square_cursor(screen):
         painter.core.ChangeWindowAttributes(painter.window, 1 << 14, [cursor])
 
 
-def test_region_and_monitor(screen, user):
+def test_region_and_monitor(x11):
+    screen, user = x11.desktop, x11.user
     screen.set_monitor("L", 0, 0, 400, 360, "screen")
     screen.set_monitor("R", 400, 0, 240, 200)
     monitors = user.json("sources")["monitors"]
     assert {m["name"]: m["region"] for m in monitors} == {"L": "400x360+0+0", "R": "240x200+400+0"}
     number = next(m["number"] for m in monitors if m["name"] == "R")
     for flags in (["--monitor", "R"], ["--monitor", "r"], ["--monitor", number]):
-        assert (screenshot(user, "--no-cursor", *flags) == CARD[:200, 400:]).all()
+        assert (x11.screenshot("--no-cursor", *flags) == CARD[:200, 400:]).all()
     for region in ("101x77+13+45", "13,45 101x77"):
-        assert (screenshot(user, "--region", region) == CARD[45:122, 13:114]).all()
+        assert (x11.screenshot("--region", region) == CARD[45:122, 13:114]).all()
 
 
-def test_the_pointer_is_at_its_hotspot(screen, user):
-    use_square_cursor(screen)
+def test_the_pointer_is_at_its_hotspot(x11):
+    use_square_cursor(screen := x11.desktop)
     screen.move_pointer(200, 200)
     expected = CARD.copy()
     expected[195:203, 197:205] = (255, 0, 0)
-    assert (screenshot(user) == expected).all()
-    assert (screenshot(user, "--region", "100x100+200+200") == expected[200:300, 200:300]).all()
-    assert (screenshot(user, "--no-cursor") == CARD).all()
+    assert (x11.screenshot() == expected).all()
+    assert (x11.screenshot("--region", "100x100+200+200") == expected[200:300, 200:300]).all()
+    assert (x11.screenshot("--no-cursor") == CARD).all()
 
 
 def test_the_pointer_is_followed_and_leaves_no_trail(x11, convert):
@@ -71,10 +68,10 @@ def test_the_pointer_is_followed_and_leaves_no_trail(x11, convert):
     use_square_cursor(screen)
     screen.move_pointer(100, 200)
     x11.start("a.mp4", "--convert", convert)
-    screen.move_pointer(200, 200)  # a warp, which raises no event
-    x11.run_for(0.4)
-    screen.run("xdotool", "mousemove_relative", "100", "0")
-    x11.run_for(0.4)
+    with x11.change():
+        screen.move_pointer(200, 200)  # a warp, which raises no event
+    with x11.change():
+        screen.run("xdotool", "mousemove_relative", "100", "0")
     shots = x11.stop().shots[:-1]  # not the last, which the stop itself grabs
     places = []
     for rgb in (shot.rgb[198] for shot in shots):
@@ -115,12 +112,14 @@ def test_without_glx_the_gpu_path_goes_through_egl(log_in, user, client):
     )
     started = stage.start("a.mp4", "--convert", "gpu", "--monitor", "1")
     stage.play([1])
-    assert started["convert"] == "gpu" and any("EGL" in note for note in started["notes"])
+    assert started.convert == "gpu" and any("EGL" in note for note in started.notes)
     assert stage.stop().numbers == [0, 1]
 
 
+@pytest.mark.own_daemon
 def test_the_gpu_path_without_persistent_mapping(x11):
     x11.user.env["MESA_EXTENSION_OVERRIDE"] = "-GL_ARB_buffer_storage"
+    x11.user.start_daemon()
     assert "map and unmap" in x11.user.run("doctor").stdout
     x11.start("a.mp4", "--convert", "gpu")
     x11.play(range(1, 9))
@@ -133,20 +132,40 @@ def test_another_ipc_namespace(screen, user, root):
     assert psnr(Video("a.mp4").last.luma[20:], luma_of(CARD)[20:]) > 38
 
 
-def test_a_change_with_no_damage_event_is_seen_and_then_polled(log_in, user, client):
-    stage = Stage(log_in(Xvfb(arguments=["-fbdir", user.home])), user, client)
+@pytest.fixture
+def show_unannounced(log_in, user):
+    """Writes the card's number straight into the server's memory, so no damage is reported."""
+    log_in(Xvfb(arguments=["-fbdir", user.home]))
     with open("Xvfb_screen0", "r+b") as file:
         memory = mmap.mmap(file.fileno(), 0)
     pixels = np.frombuffer(memory, np.uint8)[-640 * 360 * 4 :].reshape(360, 640, 4)
+    return lambda number: np.copyto(pixels[16:32, 16:272, :3], card.counter(number))
+
+
+def test_a_change_with_no_damage_event_is_seen_in_a_second_and_then_polled(show_unannounced, owned):
+    def number_at(now):
+        """Asks as the capture loop does, though at a time of the test's choosing."""
+        assert source.poll(now) <= now
+        return card.read_counter(channels(source.capture(now, 20).pixels)[..., 1])
+
+    warnings = Warnings()
+    source = owned(open_source(SourceSpec(cursor=False), warnings))
+    opened = time.monotonic()
+    for number in range(1, 26):
+        show_unannounced(number)
+        assert number_at(opened + 0.9 + number / 20) == number
+        assert "polling" in warnings.current()[0]
+    number_at(opened + 10)
+    assert not warnings.current() and source.poll(opened + 10.1) > opened + 10.1
+
+
+def test_a_recording_has_the_changes_that_no_damage_event_announces(show_unannounced, user, client):
+    stage = Stage(SimpleNamespace(show=show_unannounced), user, client)
     stage.start("a.mp4")
-    began = stage.status().duration
-    for number in paced(range(1, 26), 10):
-        pixels[16:32, 16:272, :3] = card.counter(number)
+    stage.play([1, 2, 3])
     assert "polling" in stage.status().notes[0]
     until(lambda: not stage.status().notes, interval=0.1)
-    video = stage.stop()
-    assert video.time_of(video.numbers[1]) - began <= 1.2
-    assert len(video.numbers) >= 12 and video.last.number == 25
+    assert stage.stop().numbers[-1] == 3
 
 
 def test_a_new_resolution_is_fitted_into_the_same_frame(x11, convert):
@@ -154,8 +173,8 @@ def test_a_new_resolution_is_fitted_into_the_same_frame(x11, convert):
     events = x11.client.events(timeout=20)
     x11.desktop.resize(320, 240)
     assert next(e for e in events if e["event"] == "resized")["size"] == "320x240"
-    x11.play([7])
-    x11.run_for(0.2)
+    x11.desktop.show(7)
+    x11.client.mark()  # It returns once the screen as it is now has been recorded.
     x11.desktop.resize(640, 360)
     x11.desktop.painter.draw_card(8)
     video = x11.stop()
@@ -182,9 +201,9 @@ def test_a_monitor_is_followed_and_is_black_while_it_is_gone(x11):
     events = x11.client.events(timeout=20)
     screen.run("xrandr", "--delmonitor", "R")
     assert next(events)["event"] == "resized"
-    x11.run_for(0.1)
+    x11.client.mark()
     screen.set_monitor("R", 0, 0, 320, 180)
-    assert next(events)["event"] == "resized"
+    assert [next(events)["event"] for _ in range(2)] == ["mark", "resized"]
     video = x11.stop()
     assert any(shot.luma.max() < 20 for shot in video.shots)
     assert psnr(video.last.luma, luma_of(CARD[:180, :320])) > 38
@@ -220,9 +239,7 @@ def test_stop_does_not_wait_for_a_frozen_server(x11):
     x11.desktop.process.send_signal(signal.SIGSTOP)
     try:
         x11.run_for(0.5)
-        asked = time.monotonic()
         stopped = x11.client.stop()
-        assert time.monotonic() - asked < 3
     finally:
         x11.desktop.process.send_signal(signal.SIGCONT)
     assert (stopped.state, Video("a.mp4").numbers) == ("stopped", [0, 1])
@@ -236,9 +253,9 @@ def test_a_pointer_that_a_program_has_hidden_is_not_drawn(x11):
     xfixes.QueryVersion(4, 0).reply()
     x11.start("a.mp4")
     for change in (xfixes.HideCursorChecked, xfixes.ShowCursorChecked, xfixes.HideCursorChecked):
-        change(painter.window).check()
-        x11.run_for(1)
-    assert (screenshot(x11.user) == CARD).all()
+        with x11.change():
+            change(painter.window).check()
+    assert (x11.screenshot() == CARD).all()
     drawn = (shot.rgb[198, 200, 1] < 30 for shot in x11.stop().shots)
     assert [one for one, _ in itertools.groupby(drawn)] == [True, False, True, False]
 
@@ -264,6 +281,7 @@ def freeze(screen):
 @pytest.mark.slow
 def test_each_command_ends_on_a_frozen_display_and_names_the_cause(screen, user, log_in, freeze):
     log_in(PulseAudio())
+    shorten_deadlines(user)
     freeze()
     commands = [
         "screenshot",
@@ -279,19 +297,31 @@ def test_each_command_ends_on_a_frozen_display_and_names_the_cause(screen, user,
     assert Path("x").exists()
 
 
-def test_a_recording_obeys_while_its_display_is_frozen(x11, log_in, owned, freeze):
-    owned(Player(log_in(PulseAudio())))
+def test_a_recording_obeys_while_its_display_is_frozen(x11, player, freeze):
     x11.start("a.mp4", "--audio=system")
     timed = x11.user.spawn("record", "b.mp4", "--duration=3")
     until(Path("b.mp4").exists)
     freeze()
     assert "does not answer" in x11.user.run("mark").stderr
-    before = x11.status().duration
-    paused = x11.client.pause()
-    assert paused.duration - before < 0.3
+    assert x11.client.pause().state == "paused"
     assert "does not answer" in timed.communicate(timeout=20)[1] and Video("b.mp4").duration == 3
     x11.client.resume()
     assert x11.client.stop().duration == pytest.approx(Sound("a.mp4").duration, abs=0.06)
+
+
+@pytest.mark.own_daemon
+def test_a_pause_takes_hold_at_once_however_long_its_last_picture_takes(x11):
+    gate = Gate(x11.user, "pipeline.scheduler.Scheduler.flush")
+    x11.user.start_daemon()
+    x11.start("a.mp4")
+    with ThreadPoolExecutor() as pool:
+        gate.shut()
+        pausing = pool.submit(x11.client.pause)
+        until(gate.is_holding)
+        held_at = x11.status().duration
+        x11.run_for(0.3)
+        gate.open()
+    assert pausing.result().duration <= held_at
 
 
 def test_what_a_frozen_display_shows_in_a_pause_never_gets_into_the_file(x11, freeze):

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 from rig import card
+from rig.manual import CHECKOUT
 from rig.stage import Stage
 from rig.video import Video
 from rig.x11 import Xvfb
 
-SOURCES = Path(__file__).parents[2] / "rig/drivers"
+pytestmark = pytest.mark.own_daemon  # It must have the stand-ins in its environment.
+SOURCES = CHECKOUT / "rig/drivers"
 
 
 @pytest.fixture(scope="module")
@@ -45,17 +47,19 @@ def drivers(built, user):
 @pytest.mark.parametrize("encoder", ["h264_nvenc", "h264_vaapi"])
 def test_it_records(drivers, x11, convert, encoder, name):
     """NVENC's stand-in allows one session, so the proof's must have been closed."""
+    x11.user.start_daemon()
     started = x11.start(name, "--encoder", encoder, "--convert", convert)
     x11.play(range(1, 10))
     x11.client.stop()
     video = Video(name)
-    assert started["encoder"] == encoder and video.numbers == list(range(10))
+    assert started.encoder == encoder and video.numbers == list(range(10))
     assert np.abs(card.read_patches(video.last.rgb) - card.PATCHES).max() <= 3
 
 
 @pytest.mark.parametrize("encoder", ["h264_nvenc", "h264_vaapi"])
 def test_software_takes_over_with_no_change_lost(drivers, x11, encoder):
     x11.user.env["STAND_IN_FAIL_AT"] = "8"
+    x11.user.start_daemon()
     x11.start("a.mp4", "--encoder", encoder)
     x11.play(range(1, 20))
     stopped = x11.client.stop()
@@ -72,6 +76,7 @@ def test_a_driver_that_is_too_old_is_named(drivers, x11):
 def test_a_gpu_that_computes_nothing(user, client, log_in, convert):
     x11 = Stage(log_in(Xvfb(arguments=["-extension", "GLX"])), user, client)  # That is llvmpipe.
     x11.user.env["LD_PRELOAD"] = "libamdgpu_noop_drm_shim.so"
+    x11.user.start_daemon()
     x11.start("a.mp4", "--convert", convert)
     x11.play(range(1, 10))
     stopped = x11.client.stop()

@@ -39,7 +39,7 @@ def test_two_monitors_start_every_time(shell):
     start(stage, "a.mp4", picks=[FIRST, SECOND])
     assert stage.client.stop().width == 1440
     for number in range(5):
-        assert stage.start(f"{number}.mp4")["width"] == 1440
+        assert stage.start(f"{number}.mp4").width == 1440
         stage.client.stop()
 
 
@@ -65,7 +65,7 @@ def test_every_change_is_kept_while_the_other_monitor_animates(shell, owned):
 def test_a_login_replay_outlasts_a_lock_and_ends_only_when_sharing_is_stopped(shell):
     stage = shell()
     stage.user.write_config('[recordings.replay]\nreplay = "5m"\n')
-    stage.user.run("daemon", "--detach")
+    stage.user.start_daemon()
     stage.desktop.agree()
     until(lambda: stage.status().state == "recording")
     stage.play([1, 2])
