@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage soak gif screenshot
+.PHONY: demo test quick test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -65,6 +65,9 @@ bench-footage: packages-bench .venv/ready
 
 bench-service: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.service $(ARGS)
+
+bench-deadlines: packages-test .venv/ready
+	$(BIN)/python -m benchmarks.deadlines $(ARGS)
 
 soak: packages-test .venv/ready
 	$(BIN)/python -m benchmarks.soak $(ARGS)
