@@ -12,20 +12,18 @@ test: packages-test lint
 
 # About a minute: the main job, and what needs no server.
 quick: packages-test lint
-	$(BIN)/pytest -n 3 -m "not slow" -k "not wlroots and not portal" tests/test_recording.py tests/test_converters.py \
-		tests/test_native.py tests/test_protocol.py tests/test_settings.py tests/test_timing.py \
-		tests/test_scheduler.py tests/test_readback.py tests/test_screen_encoder.py
+	$(BIN)/pytest -n 3 -m "not slow" -k "not wlroots and not portal" tests/pipeline
 
 # The wlroots tests through ext-image-copy-capture. Needs root and debootstrap.
 test-ext: packages-test .venv/ready
 	sway=$$(scripts/newest-sway) && SWAY=$$sway SWAY_WITHOUT=zwlr_screencopy_manager_v1 \
-		$(BIN)/pytest -n 3 -k "(wlroots or test_wayland) and not upside_down and not xwayland"
+		$(BIN)/pytest -n 3 -k "(wlroots or wayland) and not upside_down and not xwayland"
 
 # Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
 test-drivers:
-	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/test_readback.py \
-		tests/test_converters.py tests/test_gpu_faults.py tests/test_glrecorder.py tests/test_frame_recorder.py \
-		tests/test_failover.py
+	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/gl tests/convert \
+		tests/api/test_glrecorder.py tests/api/test_frame_recorder.py tests/encode/test_failover.py \
+		tests/sources/x11/test_texture.py
 
 # Needs root and debootstrap.
 test-gnome:

@@ -148,3 +148,12 @@ def assert_kill_cost_at_most_a_second(path, is_still=False):
         # A busy machine can delay a heartbeat but not hasten one, so the shortest gap counts.
         assert (len(lacking) + 1) * np.diff(given[-4:]).min() <= 1
     assert int(probe(path)["streams"][0]["nb_read_frames"]) == len(video.shots)
+
+
+def packets(path):
+    with av.open(str(path)) as container:
+        return [bytes(packet) for packet in container.demux(video=0) if packet.size]
+
+
+def videos_in(folder):
+    return sorted(path for path in Path(folder).glob("[!.]*") if path.suffix != ".jsonl")

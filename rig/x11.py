@@ -13,6 +13,7 @@ import xcffib
 import xcffib.xproto as xproto
 
 from rig import card
+from rig.manual import CHECKOUT
 
 _PUT_IMAGE = 72
 
@@ -184,3 +185,20 @@ class Xvfb:
     def close(self):
         self.exit()
         self.painter.close()
+
+
+# A program that draws card 5 on its display, and leaves it there.
+DRAW = f"""
+import os, sys; sys.path.insert(0, {str(CHECKOUT)!r})
+from rig.x11 import Painter
+painter = Painter(os.environ["DISPLAY"]); painter.draw_card(5)
+painter.core.SetCloseDownMode(1); painter.show(5)
+"""
+MAGENTA = np.full((150, 250, 3), (255, 0, 255), np.uint8)
+
+
+def cover(screen, owned):
+    """Puts another program's window over a part of the screen."""
+    other = owned(Painter(screen.name, (150, 160, 250, 150)))
+    with other.at_once():
+        other.put(MAGENTA)

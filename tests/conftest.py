@@ -219,3 +219,8 @@ def mount(user, root):
 def root():
     if os.geteuid() != 0:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs root")
+
+
+@pytest.fixture
+def do(screen):
+    return lambda *steps: screen.run("xdotool", *(w for step in steps for w in step.split()))

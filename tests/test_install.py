@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from rig.manual import CHECKOUT
 from rig.video import Video
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
-CHECKOUT = Path(__file__).parents[1]
 
 
 def run(*command, **how):

@@ -1,0 +1,259 @@
+"""Control over TCP, and what a remote client may not do."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zmq
+from msgspec.structs import replace
+from PIL import Image
+
+import recorder
+from recorder.config.options import DaemonOptions, Options
+from recorder.config.resolve import resolve_recording
+from recorder.config.spec import Spec
+from recorder.daemon.remote import RemotePolicy
+from recorder.daemon.verbs import Request
+from rig.index import presses, typed
+from rig.receivers import free_port
+from rig.stage import Stage
+from rig.user import make_keys
+from rig.video import Video
+from rig.waiting import until
+from rig.x11 import Painter
+
+
+@pytest.fixture
+def remote(screen, user):
+    """The keywords that reach a daemon whose output folder is `out`."""
+    server, client = make_keys()
+    address = f"tcp://127.0.0.1:{free_port(2)}"
+    (user.home / "out").mkdir()
+    user.write_config("[daemon]\nallow_stream = 'rtmp://127.0.0.1:9/live'\n")
+    user.run("daemon", "--detach", "--listen", address, f"--allow={client}", "--output-folder=out")
+    return {"connect": address, "server_key": server, "key_file": "c"}
+
+
+def flags(remote):
+    return [f"--{key.replace('_', '-')}={value}" for key, value in remote.items()]
+
+
+def test_the_right_keys(remote, screen, user):
+    assert user.run("keygen").stdout.strip() == remote["server_key"]
+    assert os.stat("c").st_mode & 0o777 == 0o600
+    with recorder.Client(**remote) as client:
+        events = client.events(timeout=20)
+        user.run(*flags(remote), "start", "job/a.mp4")
+        assert next(events)["event"] == "started"
+        Stage(screen, user, client).play([1])
+        user.run("stop", env={f"RECORDER_{key.upper()}": value for key, value in remote.items()})
+        assert next(events)["event"] == "stopped"
+    assert Video("out/job/a.mp4").numbers == [0, 1]
+    assert user.run("screenshot", *flags(remote)).stdout.startswith(f"{user.home}/out/screenshot")
+
+
+@pytest.mark.own_daemon
+def test_wrong_keys_and_none(remote, user, client):
+    stranger = user.run("keygen", "--key-file=s").stdout.strip()
+    assert "does not know our key" in user.error("start", *flags(remote | {"key_file": "s"}))
+    assert "server key" in user.error("start", *flags(remote | {"server_key": stranger}))
+    assert "--server-key" in user.error("start", "--connect", remote["connect"], status=2)
+    user.error("status", *flags(remote | {"connect": f"127.0.0.1:{free_port(2)}"}), status=3)
+    host, _, port = remote["connect"].rpartition(":")
+    for secure in (False, True):
+        with (
+            zmq.Context() as context,
+            context.socket(zmq.DEALER) as ask,
+            context.socket(zmq.SUB) as hear,
+        ):
+            hear.subscribe(b"")
+            for step, socket in enumerate((ask, hear)):
+                socket.linger, socket.sndtimeo = 0, 1000
+                if secure:
+                    socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+                    socket.curve_serverkey = remote["server_key"].encode()
+                socket.connect(f"{host}:{int(port) + step}")
+                if socket is ask:
+                    ask.send_json({"jsonrpc": "2.0", "id": 1, "method": "quit"})
+            client.start()
+            client.stop()
+            assert zmq.select([ask, hear], [], [], 0.3)[0] == []
+
+
+def test_tcp_is_never_open_without_keys(user):
+    listen = ["daemon", "--listen", f"tcp://127.0.0.1:{free_port(2)}"]
+    assert "--allow" in user.error(*listen, status=2)
+    assert "keygen" in user.error(*listen, "--allow", "0" * 40, status=2)
+
+
+@pytest.mark.own_daemon
+def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
+    (user.home / "victim").write_text("precious")
+    for name, target in {
+        "up": "..",
+        "link.mp4": "../victim",
+        "i.mp4.jsonl": "../victim",
+        "new.mp4": "../new",
+    }.items():
+        os.symlink(target, f"out/{name}")
+    client.start("local.mp4", name="local", replay=10)
+    before = set(os.listdir())
+    with recorder.Client(**remote) as far:
+        for output in (
+            "../a.mp4",
+            "x/../../a.mp4",
+            f"{user.home}/a.mp4",
+            "up/a.mp4",
+            "link.mp4",
+            "new.mp4",
+            "i.mp4",
+        ):
+            has_index = [far.start, far.save]
+            for ask in has_index if output == "i.mp4" else [*has_index, far.screenshot]:
+                with pytest.raises(recorder.UsageError, match="remote client"):
+                    ask(output, overwrite=True)
+        with pytest.raises(recorder.UsageError, match="remote client"):
+            far.start(user.home / "out", sequence=True, index=True)
+        for ask in (
+            far.config,
+            lambda: far.start(mask=False),
+            lambda: far.stop("local", discard=True),
+        ):
+            with pytest.raises(recorder.UsageError, match="remote client"):
+                ask()
+        assert far.start("~/a.mp4").output == f"{user.home}/out/~/a.mp4"
+    assert set(os.listdir()) == before and (user.home / "victim").read_text() == "precious"
+
+
+def test_a_remote_client_aims_only_where_the_config_allows(remote, screen):
+    with recorder.Client(**remote) as far:
+        for url in (
+            "rtmp://127.0.0.1:90/live/a",
+            "rtmp://127.0.0.1:9/live@127.0.0.2/a",
+            "udp://127.0.0.1:9",
+        ):
+            with pytest.raises(recorder.UsageError, match="allow_stream"):
+                far.start("a.mp4", stream=url)
+        for ask in (far.start, far.screenshot, far.sources, far.doctor):
+            with pytest.raises(recorder.UsageError, match="allow_display"):
+                ask(display=screen.name)
+        with pytest.raises(recorder.UsageError, match="session"):
+            far._call("start", session={"DISPLAY": screen.name})
+
+
+def test_a_remote_client_cannot_see_under_the_daemons_masks(remote, screen, user, owned):
+    user.write_config("mask = '100x100+0+0'")
+    owned(Painter(screen.name, (40, 30, 320, 180), title="secret")).draw_card()
+    with recorder.Client(**remote) as far:
+        picture = np.array(Image.open(far.screenshot(window="secret", cursor=False).output))
+        with pytest.raises(recorder.UsageError, match="desktop_mask"):
+            far.screenshot(window="secret", desktop_mask=False)
+    assert not picture[:70, :60].any() and picture[100:140].any(axis=2).all()
+
+
+@pytest.mark.own_daemon
+def test_a_remote_client_cannot_reach_an_archive_through_its_name(remote, user, client):
+    user.write_config("[recordings.kiosk]\noutput = 'archive'\nsegment = 1\nduration = 2")
+    client.start(name="kiosk")
+    until(lambda: client.status().ended)
+    before = {path: path.stat().st_mode for path in Path("archive").glob("*.mp4")}
+    with recorder.Client(**remote) as far:
+        for verb in (far.start, far.toggle):
+            with pytest.raises(recorder.UsageError, match="output folder"):
+                verb(name="kiosk", keep_size="10k", file_mode="666")
+        assert far.start(name="kiosk").output == str(user.home / "archive")  # as its table says
+        with pytest.raises(recorder.UsageError, match="output folder"):
+            far.stop("kiosk", discard=True)
+    assert len(before) == 2 and {path: path.stat().st_mode for path in before} == before
+
+
+def test_a_new_option_verb_or_output_is_closed_to_remote_clients(user):
+    class NewOutput(Spec):
+        pass
+
+    policy = RemotePolicy(DaemonOptions.parse({}))
+    spec = replace(resolve_recording(None, Options.parse({})), outputs=(NewOutput(),))
+    for refused in (
+        lambda: policy.admit("start", Request(remote=True, options={"new": 1})),
+        lambda: policy.admit("new", Request(remote=True)),
+        lambda: policy.check_recording(spec, None),
+    ):
+        with pytest.raises(recorder.UsageError, match="remote client"):
+            refused()
+
+
+def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, screen, user):
+    screen.painter.put(np.random.default_rng(0).integers(0, 256, (230, 640, 3)), 0, 100)
+    user.run(*flags(remote), "screenshot", "here/a.png", "--download", "--size=3000x1688")
+    assert os.path.getsize("here/a.png") > 1 << 20
+    assert np.array(Image.open("here/a.png")).shape == (1688, 3000, 3)
+    with recorder.Client(**remote) as client:
+        client.start("a.mp4", replay="1m", index=True)
+        Stage(screen, user, client).play([1, 2])
+        saved = client.save("here/", download=True)
+        client.stop()
+        made = client.clip("a.mp4", "here/b.mkv", start=0.01, download=True, file_mode="640")
+    assert Video(saved.output).numbers == [0, 1, 2] and Video(made.output).last.number == 2
+    assert (
+        made.output == f"{user.home}/here/b.mkv" and os.stat(made.output).st_mode & 0o777 == 0o640
+    )
+    assert os.path.exists("here/b.mkv.jsonl") and sorted(os.listdir("out")) == [
+        "a.mp4",
+        "a.mp4.jsonl",
+    ]
+    assert "exists" in user.error(*flags(remote), "clip", "a.mp4", "here/b.mkv", "--download")
+    user.error(*flags(remote), "clip", "absent.mp4", "here/c.mp4", "--download")
+    assert not os.path.exists("here/c.mp4")
+    user.run(
+        *flags(remote), "clip", "a.mp4", "here/b.mkv", "--download", "--overwrite", "--no-index"
+    )
+    assert not os.path.exists("here/b.mkv.jsonl")
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
+    server, key = make_keys()
+    user.run("record", "secret.mp4", "--duration=0.1")
+    user.write_config("[recordings.lobby]\noutput = 'kiosk'\nsegment = 1")
+    os.makedirs("out/folder")
+    os.symlink(user.home / "secret.mp4", "out/link.mp4")
+    os.symlink(user.home / "secret.mp4", "out/folder/link.mp4")
+    address, more = f"tcp://127.0.0.1:{free_port(2)}", ["--allow-footage=lobby"] * allowed
+    user.run(
+        "daemon", "--detach", f"--listen={address}", f"--allow={key}", "--output-folder=out", *more
+    )
+    with recorder.Client(connect=address, server_key=server, key_file="c") as client:
+        until(lambda: len(list(Path("kiosk").glob("*.mp4"))) > 2)
+        for source in (user.home / "secret.mp4", "../secret.mp4", "link.mp4", "folder", "../kiosk"):
+            with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
+                client.clip(source, "a.mp4", download=True)
+        if allowed:
+            assert client.clip("lobby", "a.mp4", end=1.2, download=True).duration == 1.2
+            with pytest.raises(recorder.UsageError, match="only write"):
+                client.clip("lobby", user.home / "b.mp4")
+        else:
+            with pytest.raises(recorder.UsageError, match="allow_footage"):
+                client.clip("lobby", "a.mp4", download=True)
+
+
+@pytest.mark.own_daemon
+def test_a_remote_client_gets_only_the_input_that_is_allowed(screen, user, client, do):
+    server, key = make_keys()
+    address = f"tcp://127.0.0.1:{free_port(2)}"
+    user.write_config(
+        f"[daemon]\nallow_input = 'clicks'\nlisten = '{address}'\noutput_folder = '.'"
+    )
+    user.run("daemon", "--detach", f"--allow={key}")
+    with recorder.Client(connect=address, server_key=server, key_file="c") as remote:
+        with pytest.raises(recorder.UsageError, match="allow_input"):
+            remote.start(input="shortcuts", show_input=True)
+        assert remote.start(input="clicks", name="its").input == "clicks"
+        client.start("a.mp4", input="keys", replay="1m", name="ours")
+        do("mousemove 10 10 click 1 key a ctrl+c")
+        remote.save("saved.mp4", download=True)
+        client.stop("ours")
+        remote.clip("a.mp4", "clip.mp4", download=True)
+    assert [(typed(name), presses(name)) for name in ("a.mp4", "saved.mp4", "clip.mp4")] == [
+        (keys, [(10, 10)]) for keys in ("a<c>", "", "")
+    ]

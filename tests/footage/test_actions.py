@@ -1,0 +1,93 @@
+"""`recorder.actions`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from xcffib import xtest
+
+import recorder
+from rig import card
+from rig.waiting import paced, until
+from rig.wayland import Sway
+
+
+def test_each_kind_of_action_comes_back(x11, do):
+    assert x11.start("a.mp4", "--input=keys", "--region=400x300+100+50").input == "keys"
+    do("mousemove 150 100 click 1 mousemove 200 120 mousedown 3 mousemove 300 200 mouseup 3")
+    do("click --repeat 3 --delay 10 5 click 4 key ctrl+shift+t Return")
+    x11.desktop.run("xdotool", "type", "Hi, é€ж!")
+    x11.user.run("mark", "done", "--data", '{"tool": [1, "é"]}')
+    assert "input: keys" in x11.user.run("status").stdout
+    x11.client.stop()
+    found = list(recorder.actions("a.mp4"))
+    assert [(one.type, one.position, one.text or one.scroll or one.button) for one in found] == [
+        ("click", (50, 50), "left"),
+        ("drag", (100, 70), "right"),
+        ("scroll", (200, 150), (0, 3)),
+        ("scroll", (200, 150), (0, -1)),
+        ("shortcut", (200, 150), "ctrl+shift+t"),
+        ("shortcut", (200, 150), "Return"),
+        ("text", (200, 150), "Hi, é€ж!"),
+        ("mark", None, "done"),
+    ]
+    assert found[1].end_position == (200, 150) and found[-1].data == {"tool": [1, "é"]}
+    assert found[0].before.shape == found[0].after.shape == (300, 400, 3)
+    assert "ctrl+shift+t" in Path(recorder.review("a.mp4")).read_text()
+
+
+def test_a_press_and_a_release_with_a_pause_between_them_are_no_drag(x11, do):
+    x11.start("a.mp4", "--input=clicks")
+    do("mousemove 200 200 mousedown 1")
+    x11.client.pause()
+    do("mouseup 1 sleep 0.2 mousedown 1")
+    x11.client.resume()
+    do("mousemove 20 20 mouseup 1")
+    x11.client.stop()
+    assert [(one.type, one.position) for one in recorder.actions("a.mp4")] == [
+        ("click", (200, 200))
+    ]
+
+
+@pytest.mark.parametrize("flags", ["", "--fps=5", "--segment=1", "--show-input"])
+def test_before_never_shows_the_effect_and_after_does(x11, flags):
+    def is_taken(number):
+        """A ring changes the picture too, so the index is asked where the changes were."""
+        frames = (line for one in Path().glob("**/*.jsonl") for line in one.open())
+        places = (json.loads(line).get("changed", ()) for line in frames if line[-1] == "\n")
+        return sum(any(y < 40 for _, y, _, _ in changed) for changed in places) > number
+
+    path = x11.start("a", "--input=clicks", *flags.split()).output
+    fake = x11.desktop.painter.connection(xtest.key)
+    x11.desktop.move_pointer(500, 200)
+    for number in paced(range(1, 9), 1 / 0.313):
+        with x11.desktop.painter.at_once():  # The effect is there in the instant of the click.
+            fake.FakeInput(4, 1, 0, 0, 0, 0, 0), fake.FakeInput(5, 1, 0, 0, 0, 0, 0)
+            x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
+        until(lambda number=number: is_taken(number), interval=0.03)
+        x11.run_for(0.1)
+    x11.client.stop()
+    assert [
+        (card.read_counter(one.before[..., 1]), card.read_counter(one.after[..., 1]))
+        for one in recorder.actions(path)
+    ] == [(number, number + 1) for number in range(8)]
+
+
+def test_wayland_says_that_it_has_none_and_takes_data(log_in, user):
+    log_in(Sway())
+    assert "Wayland" in user.run("start", "a.mp4", "--input=clicks").stderr
+    assert "expected JSON" in user.error("mark", "--data", "{tool: 1}", status=2)
+    user.run("mark", "--data", "[1]")
+    assert user.json("stop")["input"] is None
+    assert [one.data for one in recorder.actions("a.mp4")] == [[1]]
+
+
+def test_data_is_kept_without_an_index(screen):
+    with recorder.record("a.mp4") as video:
+        video.mark("step", data={"tool": "click"})
+        with pytest.raises(recorder.UsageError, match="JSON"):
+            video.mark(data=np.zeros(1))
+    assert [(one.text, one.data) for one in recorder.actions("a.mp4")] == [
+        ("step", {"tool": "click"})
+    ]

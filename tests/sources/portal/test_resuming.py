@@ -1,0 +1,37 @@
+"""A screen share across a lock."""
+
+from pathlib import Path
+
+from rig.bus import Service
+from rig.portal import Gnome
+from rig.stage import Stage
+from rig.video import Video, numbers_so_far
+from rig.waiting import until
+
+
+def test_a_share_goes_on_after_a_lock_but_not_after_the_users_stop(log_in, owned, user, client):
+    def is_suspended():
+        return any("suspended" in note for note in stage.status().notes)
+
+    stage, is_locked = Stage(gnome := log_in(Gnome()), user, client), True
+    address = gnome.env["DBUS_SESSION_BUS_ADDRESS"]
+    owned(Service(address, "org.gnome.ScreenSaver", GetActive=lambda: ("b", is_locked)))
+    starting = user.spawn("start", "a.mp4", "--index")
+    assert "unlocked" in starting.stderr.readline() and not gnome.dialog.times_asked
+    is_locked = False
+    assert starting.wait() == 0
+    stage.play([1])
+    is_locked = True
+    gnome.dialog.end_sharing()
+    until(is_suspended)
+    client.pause()
+    client.resume()
+    gnome.show(2)
+    is_locked = False
+    until(lambda: not is_suspended())
+    until(lambda: 2 in numbers_so_far("a.mp4"), interval=0.2)
+    stage.play([3])
+    gnome.dialog.end_sharing()
+    assert stage.ended().reason == "share_ended" and gnome.dialog.times_asked == 1
+    assert Video("a.mp4").numbers == [0, 1, 2, 3]
+    assert Path("a.mp4.jsonl").read_text().count('"resume"') == 1
