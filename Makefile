@@ -1,23 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A test waits for about half of its time, so this many keep two cores busy.
+WORKERS ?= 5
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
+# Without cached bytecode, each of the hundreds of commands that the tests run compiles anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines soak gif screenshot
+.PHONY: demo test test-slow test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
 	$(BIN)/python -m rig.demo
 
 test: packages-test lint
-	$(BIN)/pytest -n 3
+	$(PYTEST) -m "not slow"
 
-# About a minute: the main job, and what needs no server.
-quick: packages-test lint
-	$(BIN)/pytest -n 3 -m "not slow" -k "not wlroots and not portal" tests/pipeline
+test-slow: packages-test .venv/ready
+	$(PYTEST) -m slow
 
 # The wlroots tests through ext-image-copy-capture. Needs root and debootstrap.
 test-ext: packages-test .venv/ready
 	sway=$$(scripts/newest-sway) && SWAY=$$sway SWAY_WITHOUT=zwlr_screencopy_manager_v1 \
-		$(BIN)/pytest -n 3 -k "(wlroots or wayland) and not upside_down and not xwayland"
+		$(PYTEST) -k "(wlroots or (sources and wayland)) and not upside_down and not xwayland"
 
 # Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
 test-drivers:
