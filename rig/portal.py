@@ -40,14 +40,15 @@ class Dialog:
         self.times_asked = 0
         self.tells_places = True
         self.sessions = {}
-        self._bus, self._calls = bus, queue.Queue()
+        self._bus, self._calls, self._answering = bus, queue.Queue(), []
         bus.filter(MatchRule(type="method_call"), queue=self._calls)
         threading.Thread(target=self._serve, daemon=True).start()
         bus.send_and_get_reply(message_bus.RequestName(_NAME))
 
     def _serve(self):
         while call := self._calls.get():
-            threading.Thread(target=self._answer, args=(call,), daemon=True).start()
+            (thread := threading.Thread(target=self._answer, args=(call,), daemon=True)).start()
+            self._answering.append(thread)
 
     def _answer(self, call):
         fields = call.header.fields
@@ -120,6 +121,8 @@ class Dialog:
     def close(self):
         self._calls.put(None)
         self.answered.set()
+        for thread in self._answering:  # jeepney's router must not close in the midst of a call.
+            thread.join(2)
 
 
 class Gnome:

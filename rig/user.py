@@ -54,6 +54,7 @@ class User:
         self.runtime.mkdir(mode=0o700)
         self.sockets = self.runtime / "recorder"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(DESKTOP_PREFIXES)}
+        self.env.pop("PYTEST_ADDOPTS", None)  # Those are for this run, and not for the user's.
         self.env |= {"HOME": str(self.home), "XDG_RUNTIME_DIR": str(self.runtime)}
         self.env["PATH"] = f"{Path(RECORDER).parent}:{self.env['PATH']}"
         self.ended_earlier = []  # what the daemon lists as ended, from before this test
