@@ -182,6 +182,7 @@ def test_the_server_restarts(x11, server, owned):
     assert_in_step("a.mkv", late)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "gains", "heard"),
     [

@@ -70,7 +70,7 @@ def test_a_stretch_that_begins_in_a_pause_shows_nothing_from_before(x11, flags):
     assert every_number("b.mp4") == {2}
 
 
-@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("container", ["mp4", pytest.param("mkv", marks=pytest.mark.slow)])
 def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container):
     flags = ("kiosk", "--segment=1", "--container", container)
     pid = x11.start(*flags).pid

@@ -23,7 +23,9 @@ from rig.waiting import until
 
 
 @pytest.mark.own_daemon
-@pytest.mark.parametrize("busy", [True, False], ids=["busy", "still"])
+@pytest.mark.parametrize(
+    "busy", [pytest.param(True, marks=pytest.mark.slow), False], ids=["busy", "still"]
+)
 def test_kill_9_of_everything_loses_at_most_a_second(stage, busy):
     stage = stage()
     names = ["a.mp4", "a.mkv", "a.webm"]

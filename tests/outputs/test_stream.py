@@ -118,7 +118,7 @@ def test_rtmp_without_audio_carries_silence(x11, nginx):
     assert sound.duration > 1 and not sound.samples.any()
 
 
-@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+@pytest.mark.parametrize("host", ["localhost", pytest.param("127.0.0.1", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("is_named", "is_trusted"), [(True, True), (True, False), (False, True)])
 def test_rtmps_checks_the_chain_and_the_name(
     screen, user, nginx, owned, host, is_named, is_trusted

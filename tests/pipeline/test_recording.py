@@ -35,6 +35,7 @@ def test_every_change_is_there_in_order_and_untorn(stage, route):
     assert_shows_card(video.last, video.size, 15)
 
 
+@pytest.mark.slow
 def test_a_burst_is_never_torn_and_its_end_arrives(stage):
     stage = stage()
     stage.start("a.mp4")
