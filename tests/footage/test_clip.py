@@ -15,6 +15,7 @@ import recorder
 from rig import card
 from rig.footage import counting, write_footage
 from rig.video import Video, chapters, every_number, index_rows, mp4_boxes, packets, probe, psnr
+from rig.waiting import until
 
 
 @pytest.mark.parametrize("name", ["b.mp4", "b.mkv", "b.webm"])
@@ -169,15 +170,27 @@ def test_captions_show_each_label_for_a_while(counter):
     assert [has_caption(time) for time in (1.45, 1.5, 4.45, 4.55)] == [False, True, True, False]
 
 
+def through_melt(user, name):
+    """MLT 7.12 hangs if its writing thread begins before its main thread has noted the start.
+
+    So it writes into a FIFO, which holds that thread up until the main one sleeps in its loop.
+    """
+    os.mkfifo("fifo.mkv")
+    how = "-quiet", "-consumer", "avformat:fifo.mkv", "vcodec=ffv1", "an=1", "real_time=-1"
+    melt = user.spawn(name, *how, program="melt", stdin=subprocess.DEVNULL)
+    until(lambda: "nanosleep" in Path(f"/proc/{melt.pid}/wchan").read_text())
+    Path("melted.mkv").write_bytes(Path("fifo.mkv").read_bytes())
+    assert melt.wait() == 0
+    return Video("melted.mkv")
+
+
 @pytest.mark.parametrize("name", ["b.mp4", "b.mkv"])
 def test_an_editor_reads_a_constant_rate_with_every_change_on_time(user, name):
     times = [0, 0.2, 0.24, 3, 3.04, 7.52]
     pictures = [(time, card.picture(640, 360, number)) for number, time in enumerate(times)]
     recorder.clip(write_footage("a.mp4", pictures, 8), name, cfr=True, fps=25)
     assert Video(name).times == pytest.approx([number / 25 for number in range(200)], abs=1e-3)
-    command = ["melt", "-quiet", name, "-consumer", "avformat:melted.mkv", "vcodec=ffv1", "an=1"]
-    subprocess.run([*command, "real_time=-1"], check=True, capture_output=True)
-    melted = Video("melted.mkv")
+    melted = through_melt(user, name)
     assert [melted.time_of(number) for number in range(6)] == pytest.approx(times, abs=1e-3)
 
 
