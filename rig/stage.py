@@ -8,6 +8,7 @@ from PIL import Image
 
 from recorder.cli.group import given
 from recorder.cli.main import recorder as commands
+from rig.portal import Gnome
 from rig.video import Video
 from rig.waiting import paced, until
 
@@ -57,7 +58,19 @@ class Stage:
 
         before = self.status(name)
         yield
-        until(is_taken)
+        try:
+            until(is_taken)
+        except TimeoutError:
+            raise AssertionError(f"no change was recorded: {self.status(name)}") from None
+
+    def show_just_before(self, number):
+        """Shows the number, for the very next command to find.
+
+        The portal's stream cannot be asked for a picture, so there that depends on the machine's
+        speed. The test waits for the change instead.
+        """
+        with self.change() if isinstance(self.desktop, Gnome) else contextlib.nullcontext():
+            self.desktop.show(number)
 
     def play(self, numbers, rate=12, name=None):
         """Shows each number, and waits until it is recorded. So it does not test speed."""

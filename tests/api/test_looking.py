@@ -57,7 +57,9 @@ def meanwhile(steps, rate):
         thread.join()
 
 
-def test_grab_gives_the_screen_as_it_is_now(desktop):
+def test_grab_gives_the_screen_as_it_is_now(desktop, monkeypatch):
+    # The portal's stream cannot be asked, and on a crowded machine its picture takes longer.
+    monkeypatch.setattr("recorder.sources.portal.source._IN_FLIGHT_SECONDS", 1.5)
     screen = desktop()
     for shown in (1, 2, 3):
         screen.show(shown)

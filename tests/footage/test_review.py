@@ -157,7 +157,7 @@ def test_a_folder_has_a_list_and_a_day(review, user):
     page.point_at("#day-strip", 19 / 24).click().perform()
     assert page.shows(2)
     page.press("k", "k", Keys.END, Keys.LEFT, "s", " ")
-    assert page.shows(1)  # The next segment follows by itself.
+    assert page.shows(12)  # The next segments follow by themselves, up to the very last picture.
 
 
 def test_a_page_works_as_an_artifact_in_light_and_dark(user, browser, run, owned):

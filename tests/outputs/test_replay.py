@@ -29,7 +29,7 @@ def test_saves_cover_what_was_asked_and_end_at_the_request(desktop, user, client
     stage = Stage(desktop(), user, client)
     assert stage.start("--replay", "2s").output is None
     stage.play(range(1, 45))
-    stage.desktop.show(45)
+    stage.show_just_before(45)
     short = user.json("save", "short.mp4", "--last", "0.5s")
     stage.play([46])
     whole = Video(path := user.run("save").stdout.strip())

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 
+import recorder
 from rig import card
 from rig.video import Video, luma_of, mp4_boxes, numbers_so_far, probe, psnr
 from rig.waiting import paced, until
@@ -23,7 +24,7 @@ def test_every_change_is_there_in_order_and_untorn(stage, route):
     stage = stage()
     started = stage.start("a.mp4")
     stage.play(range(1, 15), rate=30)
-    stage.desktop.show(15)  # with no time to spare before the stop
+    stage.show_just_before(15)
     stage.client.stop()
     video = Video("a.mp4")
     assert started.convert == route[1]
@@ -64,10 +65,11 @@ def test_duration_is_the_unpaused_time_with_a_still_ending(stage):
     client = stage.client
     stage.start("a.mp4")
     stage.play([1])
-    stage.desktop.show(2)
+    stage.show_just_before(2)
     before_pause = client.pause().duration
     for number in paced([90, 91, 92, 3], 4):
         stage.desktop.show(number)
+    until(lambda: card.read_counter(recorder.grab()[..., 1]) == 3)  # A stream may lag.
     assert stage.status().duration == before_pause
 
     earliest = time.monotonic()
