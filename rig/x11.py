@@ -109,18 +109,24 @@ class Xvfb:
 
     def __init__(self, size=(640, 360), depth=24, arguments=(), draw=True):
         self.size = size
-        command = ["Xvfb", "-displayfd", "1", "-screen", "0", "{}x{}x{}".format(*size, depth)]
         self.process = subprocess.Popen(
-            [*command, "-noreset", "-nolisten", "tcp", *arguments],
+            [*self._command(depth), "-displayfd", "1", "-noreset", "-nolisten", "tcp", *arguments],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
+        self._while_starting()
         with self.process.stdout as pipe:
             self.name = f":{int(pipe.readline())}"
         self.env = {"DISPLAY": self.name}
         self._has_run_a_tool = False
         self._open_window(draw)
         self._first_properties = self._root_properties()
+
+    def _command(self, depth):
+        return ["Xvfb", "-screen", "0", "{}x{}x{}".format(*self.size, depth)]
+
+    def _while_starting(self):
+        """Another kind of server may need help to come up."""
 
     def _open_window(self, draw=True):
         self.painter = Painter(self.name)

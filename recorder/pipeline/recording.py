@@ -191,7 +191,11 @@ class Recording:
         return _on_new_thread(lambda: write_whole(destination, encode_png(copied.result())))
 
     def flush_replay(self) -> Future[float]:
-        flushed = self._on_render_thread(lambda pipeline: pipeline.capture.flush(_LOOK_TIMEOUT))
+        def flush(pipeline: Pipeline) -> None:
+            self._wait_for_input()
+            pipeline.capture.flush(_LOOK_TIMEOUT)
+
+        flushed = self._on_render_thread(flush)
 
         def wait_until_buffered() -> float:
             wait([flushed], liveness.STOP_GRACE)  # What is in the buffer needs no render thread.
@@ -354,8 +358,15 @@ class Recording:
     def _run_or_hold(self, pipeline: Pipeline, state: State) -> None:
         """Time with no share is left out as a pause is, so that a replay keeps its footage."""
         holds = state == State.PAUSED or self._is_suspended
-        if holds != pipeline.scheduler.timeline.paused:
-            (pipeline.pause if holds else pipeline.resume)(_LOOK_TIMEOUT)
+        if holds and not pipeline.scheduler.timeline.paused:
+            pipeline.pause(_LOOK_TIMEOUT)
+            self._wait_for_input()  # After a resume, it would be taken for the pause's.
+        elif pipeline.scheduler.timeline.paused and not holds:
+            pipeline.resume(_LOOK_TIMEOUT)
+
+    def _wait_for_input(self) -> None:
+        if self._input:
+            self._input.catch_up()
 
     def _pause(self, pipeline: Pipeline) -> RecordingStatus:
         if self._lifecycle.phase.state == State.RECORDING:

@@ -1,74 +1,44 @@
-"""Listens to an X server's buttons and keys, real or from XTEST, through its RECORD extension."""
+"""Listens to an X server's buttons, touches and keys, real or from XTEST."""
 
-import contextlib
 import logging
-import struct
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
 
-import xcffib.record
+from xcffib import xproto
 
-from recorder.errors import CaptureError
 from recorder.media.input import BUTTONS, InputEvent
 from recorder.media.levels import InputLevel
 from recorder.media.packet import AnnotationType
-from recorder.sources.base import SourceEnded
-from recorder.sources.x11.focus import Focus, FocusChange, Scope, Windows
+from recorder.sources.base import SourceEnded, display_lost
+from recorder.sources.x11.focus import Answer, Focus
 from recorder.sources.x11.keyboard import Keyboard
-from recorder.sources.x11.server import REPLY_HEADER_BYTES, Server, request
+from recorder.sources.x11.record import (
+    BOOKMARK,
+    Bookmark,
+    FocusChange,
+    Notice,
+    Recorded,
+    RecordStream,
+    Remap,
+    Stroke,
+)
+from recorder.sources.x11.scope import InputFilter, Scope
+from recorder.sources.x11.server import SYNC, Event, Server
+from recorder.sources.x11.stack import WindowStack
+from recorder.sources.x11.touch import TouchScreens
 from recorder.system.liveness import STOP_GRACE
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
-_KEY_PRESS, _BUTTON_PRESS, _BUTTON_RELEASE, _FOCUS_IN, _FOCUS_OUT = 2, 4, 5, 9, 10
-_CHANGE_KEYBOARD_MAPPING = 100
-_CREATE_CONTEXT, _ENABLE_CONTEXT, _ALL_CLIENTS = 1, 5, 3
-_FROM_SERVER, _FROM_CLIENT = 0, 1
-_RANGE = struct.Struct("=2B2x12x2B2B4x")  # of core requests, delivered events and device events
-_REPLY = struct.Struct("=xB7x?6xI")  # the category, whether its bytes are swapped, and the time
-_EVENT = struct.Struct("=BB2xI12xhh4xH2x")  # type, detail, time, position and state
-_FOCUS = struct.Struct("=xB2xIB")  # the detail, the window and the mode
 _WHEEL = {4: (0, -1), 5: (0, 1), 6: (-1, 0), 7: (1, 0)}
+_MAPPED_WHAT = 4  # the byte of a MappingNotify that says which map has changed
 _SAME_CLOCK = 0.1
 _WRAP = 2**32 / 1000  # X counts milliseconds in 32 bits.
 log = logging.getLogger(__name__)
-
-
-class _Stroke(NamedTuple):
-    type: int
-    detail: int
-    milliseconds: int
-    x: int
-    y: int
-    state: int
-
-
-class _Remap(NamedTuple):
-    keycode: int
-    keysyms: list[int]
-
-
-_Recorded = _Stroke | FocusChange | _Remap
-
-
-def _events_in(data: bytes) -> Iterator[_Recorded]:
-    for start in range(0, len(data) - _EVENT.size + 1, _EVENT.size):
-        if data[start] in (_FOCUS_IN, _FOCUS_OUT):
-            yield FocusChange(data[start] == _FOCUS_IN, *_FOCUS.unpack_from(data, start))
-        elif data[start] in (_KEY_PRESS, _BUTTON_PRESS, _BUTTON_RELEASE):
-            yield _Stroke(*_EVENT.unpack_from(data, start))
-
-
-def _remaps_in(data: bytes) -> Iterator[_Remap]:
-    while len(data) >= 8:
-        count, words, first, each = struct.unpack_from("=xBHBB", data)
-        keysyms = memoryview(data[8 : 4 * words]).cast("I").tolist()
-        for key in range(count):
-            yield _Remap(first + key, keysyms[key * each :][:each])
-        data = data[max(8, 4 * words) :]
 
 
 class InputListener:
@@ -79,59 +49,79 @@ class InputListener:
     ) -> None:
         self._level, self._scope, self._warnings = level, scope, warnings
         self._clock_offset: float | None = None
-        self._closing = False
         self._thread: threading.Thread | None = None
+        self._closing = False
+        self._progress = 0  # It counts what the thread has read and judged.
+        self._waiting: deque[threading.Event] = deque()  # for the thread to catch up
+        self._unread: list[Recorded] = []  # what came after the last bookmark
+        self._touch_events: deque[bytes] = deque()
+        self._held: dict[int, bool] = {}  # for each button that is down: whether that was kept
+        self._follows_a_key = False
         with ExitStack() as parts:
-            self._wakeup = parts.enter_context(contextlib.closing(Wakeup()))
-            self._control = parts.enter_context(contextlib.closing(Server(display)))
-            self._data = parts.enter_context(contextlib.closing(Server(display)))
-            with self._control.talking():
-                self._keyboard = Keyboard(self._control) if level != InputLevel.CLICKS else None
-                self._windows = Windows(self._control)
-                self._focus = Focus(self._control)
-                self._enable()
+            self._wakeup = parts.enter_context(closing(Wakeup()))
+            self._watcher = watcher = parts.enter_context(closing(Server(display)))
+            self._recorder = parts.enter_context(closing(Server(display)))
+            self._servers, self._keyboard = [watcher, self._recorder], None
+            with watcher.talking():
+                if level != InputLevel.CLICKS:
+                    # A client that uses XKB learns of a new layout in a way that is not recorded.
+                    self._servers.append(parts.enter_context(closing(Server(display))))
+                    self._keyboard = Keyboard(self._servers[-1])
+                self._stream = RecordStream(self._recorder, watcher, bool(self._keyboard))
+                self._note_time()
+                self._begin_watching()
             self._parts = parts.pop_all()
 
-    def _enable(self) -> None:
-        server = self._data
-        if not (extension := server.extension(xcffib.record, 1, 13)):
-            raise CaptureError(f"display {server.display} has no RECORD, which --input needs")
-        ranges = [_RANGE.pack(0, 0, 0, 0, _BUTTON_PRESS, _BUTTON_RELEASE)]
-        if self._keyboard:
-            remaps = _CHANGE_KEYBOARD_MAPPING, _CHANGE_KEYBOARD_MAPPING
-            ranges.append(_RANGE.pack(*remaps, _FOCUS_IN, _FOCUS_OUT, _KEY_PRESS, _KEY_PRESS))
-        context = server.connection.generate_id()
-        body = struct.pack("=I4xIII", context, 1, len(ranges), _ALL_CLIENTS) + b"".join(ranges)
-        server.wire.send(request(extension.opcode, _CREATE_CONTEXT, body), void=True)
-        enable = request(extension.opcode, _ENABLE_CONTEXT, struct.pack("=I", context))
-        self._sequence = server.wire.send(enable)
-        if not (first := server.wire.finish(server.wire.reply(self._sequence))):
-            raise CaptureError(f"display {server.display} refuses to let its input be recorded")
-        self._note_time(_REPLY.unpack_from(first)[-1])
+    def _begin_watching(self) -> None:
+        """The server is held, so that each change is either in what we find or in the record."""
+        watcher, core = self._watcher, self._watcher.core
+        core.GrabServer()
+        events = xproto.EventMask.FocusChange | xproto.EventMask.SubstructureNotify
+        core.ChangeWindowAttributes(watcher.root, xproto.CW.EventMask, [events])
+        self._stack, self._focus = WindowStack(watcher), Focus(watcher)
+        self._touches, self._filter = TouchScreens(watcher), InputFilter(watcher, self._stack)
+        self._read_button_map()
+        core.UngrabServer()
+        watcher.connection.flush()
+
+    def _read_button_map(self) -> None:
+        self._button_map = list(self._watcher.core.GetPointerMapping().reply().map)
 
     def start(self, deliver: Callable[[InputEvent], None]) -> None:
         self._deliver = deliver
         self._thread = threading.Thread(target=self._run, name="input", daemon=True)
         self._thread.start()
 
+    def catch_up(self) -> None:
+        """Returns once all input so far has been delivered, unless the server is frozen."""
+        self._waiting.append(done := threading.Event())
+        self._wakeup.set()
+        before = None
+        while self._thread and self._thread.is_alive() and before != self._progress:
+            before = self._progress
+            if done.wait(STOP_GRACE):
+                return
+
     def finish(self) -> None:
-        """Returns once all that has happened so far has been delivered."""
+        """Delivers all that has happened so far, and nothing more."""
+        if not self._closing:
+            self.catch_up()
         self._closing = True
         self._wakeup.set()
-        if self._thread:
-            self._thread.join(STOP_GRACE / 2)
 
     def close(self) -> None:
         self.finish()
-        if self._thread and self._thread.is_alive():  # It waits for a server that is frozen.
-            self._control.interrupt()
-            self._thread.join(STOP_GRACE / 2)
+        for server in self._servers:  # The thread may wait for a frozen one.
+            server.interrupt()
+        if self._thread:
+            self._thread.join(STOP_GRACE)
         if not (self._thread and self._thread.is_alive()):
             self._parts.close()
 
-    def _note_time(self, milliseconds: int) -> None:
+    def _note_time(self) -> None:
         """A server on this machine has our clock. Another's is known by the quickest message."""
-        offset = (time.monotonic() - milliseconds / 1000 + _SAME_CLOCK) % _WRAP - _SAME_CLOCK
+        theirs = self._stream.milliseconds / 1000
+        offset = (time.monotonic() - theirs + _SAME_CLOCK) % _WRAP - _SAME_CLOCK
         if self._clock_offset is None or offset < self._clock_offset:
             self._clock_offset = 0.0 if abs(offset) < _SAME_CLOCK else offset
 
@@ -140,83 +130,132 @@ class InputListener:
         age = (now - (self._clock_offset or 0) - milliseconds / 1000 + _SAME_CLOCK) % _WRAP
         return now - max(0.0, age - _SAME_CLOCK)
 
-    def _read(self) -> list[_Recorded]:
-        found: list[_Recorded] = []
-        while reply := self._data.wire.reply_if_there(self._sequence):
-            category, is_swapped, milliseconds = _REPLY.unpack_from(reply)
-            self._note_time(milliseconds)
-            data = bytes(reply[REPLY_HEADER_BYTES:])
-            if category == _FROM_SERVER:
-                found += _events_in(data)
-            elif category == _FROM_CLIENT and not is_swapped:
-                found += _remaps_in(data)
-        return found
-
     def _run(self) -> None:
         try:
-            with self._control.talking():
-                while True:
-                    is_last = self._closing
+            with self._watcher.talking():
+                while not self._closing:
+                    waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
                     self._take_batch()
-                    if is_last:
-                        return
-                    self._wakeup.wait(None, [self._data.socket.fileno()])
+                    for done in waiting:
+                        done.set()
+                    if not (self._unread or self._read(wait=False)):
+                        self._wakeup.wait(None, [self._recorder.socket.fileno()])
         except SourceEnded:
             pass  # The render thread reports that.
         except Exception as error:
             log.exception("the input thread has failed")
             self._warnings.add(f"input is no longer recorded: {error}")
 
+    def _read(self, wait: bool) -> bool:
+        """Adds the record's next message to what is unread. Returns whether there was one."""
+        found = self._stream.read(wait)
+        if found is None and wait:
+            raise display_lost(self._watcher.display)
+        self._note_time()
+        self._unread += found or ()
+        self._progress += 1
+        return found is not None
+
+    def _up_to_bookmark(self) -> list[Recorded]:
+        batch: list[Recorded] = []
+        while Bookmark() not in self._unread:
+            batch += self._unread
+            self._unread = []
+            self._read(wait=True)
+        at = self._unread.index(Bookmark())
+        batch, self._unread = batch + self._unread[:at], self._unread[at + 1 :]
+        return batch
+
     def _take_batch(self) -> None:
-        batch = self._read()
-        answer = self._focus.ask()
-        # The record has now come past that answer, so each earlier change of focus is in the batch.
-        batch += (late := self._read())
-        events = self._control.wire.events()
-        if self._keyboard and self._keyboard.event in events:
-            self._keyboard.reload()
+        """Asks about the keyboard between two bookmarks, and judges all that came before them."""
+        wire = self._watcher.wire
+        wire.send(BOOKMARK, void=True)
+        answer: Answer | None = self._focus.ask()
+        wire.send(BOOKMARK, void=True)
+        wire.finish(wire.reply(wire.send(SYNC)))  # A reply makes the server send its record too.
+        self._touch_events += wire.generic_events()
+        batch, during = self._up_to_bookmark(), self._up_to_bookmark()
+        if any(isinstance(one, FocusChange) for one in during):  # The answer may be outdated.
+            answer = None
+            self._wakeup.set()
+        batch += during
+        self._filter.take_scope(self._scope())
+        if self._keyboard:
+            self._keyboard.begin_batch({one.keycode for one in batch if isinstance(one, Remap)})
         changes = [place for place, one in enumerate(batch) if isinstance(one, FocusChange)]
         answer_holds_from = changes[-1] + 1 if changes else 0
-        if any(isinstance(one, FocusChange) for one in late):  # The answer may be older than that.
-            self._take(batch)
-            self._wakeup.set()
-        else:
-            self._take(batch[:answer_holds_from])
-            self._focus.window = answer
-            self._take(batch[answer_holds_from:])
+        self._take(batch[:answer_holds_from])
+        if answer:  # A grab that nobody was told of may have lasted for any part of the rest.
+            self._focus.window = answer.window
+            self._focus.note_grab(answer.is_grabbed or self._focus.is_grabbed)
+        self._take(batch[answer_holds_from:])
+        if answer:
+            self._focus.note_grab(answer.is_grabbed)
 
-    def _take(self, batch: list[_Recorded]) -> None:
+    def _take(self, batch: list[Recorded]) -> None:
         for one in batch:
+            self._progress += 1
             if isinstance(one, FocusChange):
-                self._focus.follow(one)
-            elif isinstance(one, _Remap):
-                assert self._keyboard
+                self._focus.follow(one, self._follows_a_key)
+            elif isinstance(one, Remap) and self._keyboard:
                 self._keyboard.remap(*one)
-            elif one.type == _KEY_PRESS:
-                self._on_key(one, self._focus.taker)
-            else:
-                self._on_button(one)
+            elif isinstance(one, Notice):
+                self._on_notice(one)
+            elif isinstance(one, Stroke):
+                (self._on_key if one.type == Event.KEY_PRESS else self._on_button)(one)
+            self._follows_a_key = isinstance(one, Stroke) and one.type == Event.KEY_PRESS
 
-    def _send(self, stroke: _Stroke, type: AnnotationType, scope: Scope, **fields: Any) -> None:
-        position = self._windows.position(stroke.x, stroke.y, scope)
-        if position or type == AnnotationType.KEY:
-            clock = self._clock_at(stroke.milliseconds)
-            self._deliver(InputEvent(type, clock, position, scope.area.size, fields))
+    def _on_notice(self, notice: Notice) -> None:
+        if notice.type == Event.MAPPING_NOTIFY:
+            if notice.data[_MAPPED_WHAT] == xproto.Mapping.Pointer:
+                self._read_button_map()
+            elif self._keyboard:
+                self._keyboard.note_new_layout()
+        elif notice.type == Event.GENERIC_EVENT:  # The record has only its first bytes.
+            if touch := self._touches.read(self._touch_events.popleft()):
+                self._press(1, touch.is_down, touch.milliseconds, touch.x, touch.y)
+        else:
+            self._stack.follow(notice)
 
-    def _on_button(self, stroke: _Stroke) -> None:
-        pressed = stroke.type == _BUTTON_PRESS
-        if stroke.detail not in _WHEEL:
-            button = BUTTONS.get(stroke.detail, str(stroke.detail))
-            self._send(stroke, AnnotationType.BUTTON, self._scope(), button=button, pressed=pressed)
-        elif pressed:
-            across, down = _WHEEL[stroke.detail]
-            self._send(stroke, AnnotationType.SCROLL, self._scope(), dx=across, dy=down)
+    def _send(
+        self,
+        type: AnnotationType,
+        milliseconds: int,
+        position: tuple[int, int] | None,
+        **fields: Any,
+    ) -> None:
+        if not self._closing:
+            clock, size = self._clock_at(milliseconds), self._filter.scope.area.size
+            self._deliver(InputEvent(type, clock, position, size, fields))
 
-    def _on_key(self, stroke: _Stroke, focus: int | None) -> None:
+    def _on_button(self, stroke: Stroke) -> None:
+        """The record has the device's button. Programs get the one that the pointer's map names."""
+        is_mapped = 0 < stroke.detail <= len(self._button_map)
+        if button := self._button_map[stroke.detail - 1] if is_mapped else stroke.detail:
+            is_down = stroke.type == Event.BUTTON_PRESS
+            self._press(button, is_down, stroke.milliseconds, stroke.x, stroke.y)
+
+    def _press(self, button: int, is_down: bool, milliseconds: int, x: int, y: int) -> None:
+        position = self._filter.position(x, y)
+        if is_down:
+            self._held[button] = position is not None
+        # A release goes to the program that got the press, wherever the pointer is by then.
+        if not (position and (is_down or self._held.pop(button, True))):
+            return
+        if button not in _WHEEL:
+            name = BUTTONS.get(button, str(button))
+            self._send(AnnotationType.BUTTON, milliseconds, position, button=name, pressed=is_down)
+        elif is_down:
+            across, down = _WHEEL[button]
+            self._send(AnnotationType.SCROLL, milliseconds, position, dx=across, dy=down)
+
+    def _on_key(self, stroke: Stroke) -> None:
         assert self._keyboard
-        key, scope = self._keyboard.press(stroke.detail, stroke.state), self._scope()
+        key = self._keyboard.press(stroke.detail, stroke.state)
         if not key or (key.text and self._level != InputLevel.KEYS):
             return
-        if scope.is_everything or self._windows.shows(focus, (stroke.x, stroke.y), scope):
+        is_hotkey = not {"alt", "super"}.isdisjoint(key.modifiers)
+        if self._filter.keeps_key(self._focus, (stroke.x, stroke.y), is_hotkey):
+            position = self._filter.position(stroke.x, stroke.y)
             fields = {"key": key.name, "modifiers": key.modifiers, "text": key.text}
-            self._send(stroke, AnnotationType.KEY, scope, **fields)
+            self._send(AnnotationType.KEY, stroke.milliseconds, position, **fields)

@@ -2,12 +2,11 @@
 
 import ctypes
 import os
-import struct
 from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any, NamedTuple
 
 from recorder.errors import CaptureError
-from recorder.sources.x11.server import Server, request
+from recorder.sources.x11.server import Server
 from recorder.system.loading import declare
 
 _SIGNATURES = {
@@ -21,6 +20,7 @@ _SIGNATURES = {
     "state_unref": (None, c_void_p),
     "state_update_mask": (c_int, c_void_p, *[c_uint32] * 6),
     "state_key_get_one_sym": (c_uint32, c_void_p, c_uint32),
+    "keysym_to_upper": (c_uint32, c_uint32),
     "keysym_to_utf32": (c_uint32, c_uint32),
     "keysym_get_name": (c_int, c_uint32, c_char_p, c_size_t),
     "compose_table_new_from_locale": (c_void_p, c_void_p, c_char_p, c_int),
@@ -31,9 +31,9 @@ _SIGNATURES = {
 }
 _LOG_CRITICAL = 10
 _COMPOSE_NOTHING, _COMPOSED = 0, 2
-_XKB_SELECT_EVENTS, _CORE_KEYBOARD, _NEW_KEYBOARD_OR_MAP, _ALL_MAP_PARTS = 1, 0x100, 3, 0xFF
 # The bits of a core event's state, as every common layout assigns them.
 _SHIFT, _LOCK, _ALT_GR, _GROUP_SHIFT = 1, 2, 0x80 | 0x20, 13
+_GROUPS, _LAST_ASCII, _LAST_LATIN = 4, 0x7E, 0x24F
 _MODIFIERS = {"ctrl": 4, "alt": 8, "super": 0x40}
 _LEFT_TAB, _TAB = 0xFE20, 0xFF09
 _NOT_COMMANDS = {0xFF20, 0xFF7E, 0xFF7F, *range(0xFFE1, 0xFFEF)}  # Compose, and the modifiers
@@ -66,11 +66,6 @@ class Keyboard:
         self._connection = server.wire.address
         if not library.x11_setup_xkb_extension(self._connection, 1, 0, 0, *[None] * 4):
             raise CaptureError(f"display {server.display} has no XKEYBOARD, so keys have no names")
-        extension = server.core.QueryExtension(len("XKEYBOARD"), "XKEYBOARD").reply()
-        self.event: int = extension.first_event  # After this one, call `reload`.
-        wanted = (_NEW_KEYBOARD_OR_MAP, 0, _NEW_KEYBOARD_OR_MAP, _ALL_MAP_PARTS, _ALL_MAP_PARTS)
-        body = struct.pack("=6H", _CORE_KEYBOARD, *wanted)
-        server.wire.send(request(extension.major_opcode, _XKB_SELECT_EVENTS, body), void=True)
         self._context = library.context_new(0)
         library.context_set_log_level(self._context, _LOG_CRITICAL)
         locale = os.fsencode(os.environ.get("LANG") or "C")
@@ -81,11 +76,22 @@ class Keyboard:
         table = next(filter(None, tables), None)
         self._compose = table and library.compose_state_new(table, 0)
         self._state: int | None = None
+        self._wire = server.wire
         self._borrowed: dict[int, list[int]] = {}
         self._buffer = ctypes.create_string_buffer(64)
-        self.reload()
+        self._is_fresh = False  # whether the layout was read after the last of this batch's events
+        self.note_new_layout()
 
-    def reload(self) -> None:
+    def begin_batch(self, remapped: set[int]) -> None:
+        """The layout that was read last has every earlier remap, unless this batch changes it."""
+        self._borrowed = {code: self._borrowed[code] for code in remapped & {*self._borrowed}}
+        self._is_fresh = False
+
+    def note_new_layout(self) -> None:
+        if self._is_fresh:
+            return
+        self._is_fresh = True
+        self._wire.events()  # Nothing else empties this connection's queue.
         library = self._library
         device = library.x11_get_core_keyboard_device_id(self._connection)
         keymap = library.x11_keymap_new_from_device(self._context, self._connection, device, 0)
@@ -97,7 +103,7 @@ class Keyboard:
             raise CaptureError("the X server's keyboard layout cannot be read")
 
     def remap(self, keycode: int, keysyms: list[int]) -> None:
-        """xdotool borrows a spare key for one stroke, too briefly for `reload` to see."""
+        """xdotool borrows a spare key for one stroke, too briefly to be seen in the layout."""
         distinct = [keysym for keysym in dict.fromkeys(keysyms) if keysym]
         if 0 < len(distinct) <= 2:
             self._borrowed[keycode] = distinct
@@ -106,10 +112,22 @@ class Keyboard:
 
     def _keysym(self, keycode: int, state: int) -> int:
         if borrowed := self._borrowed.get(keycode):
-            return borrowed[-1 if state & _SHIFT else 0]
+            plain, shifted = borrowed[0], borrowed[-1]
+            capital = self._library.keysym_to_upper(plain)
+            if capital != plain and shifted in (plain, capital) and state & _LOCK:
+                return plain if state & _SHIFT else capital
+            return shifted if state & _SHIFT else plain
         group = state >> _GROUP_SHIFT & 3
         self._library.state_update_mask(self._state, state & 0xFF, 0, 0, 0, 0, group)
         return int(self._library.state_key_get_one_sym(self._state, keycode))
+
+    def _shortcut_keysym(self, keycode: int, state: int) -> int:
+        """Under a layout that is not Latin, programs take the key's letter from one that is."""
+        own = self._keysym(keycode, state & ~(_SHIFT | _LOCK))
+        others = (self._keysym(keycode, group << _GROUP_SHIFT) for group in range(_GROUPS))
+        if self._library.keysym_to_utf32(own) <= _LAST_LATIN:
+            return own
+        return next((one for one in others if 0 < one <= _LAST_ASCII), own)
 
     def _character(self, keysym: int) -> str:
         character = chr(self._library.keysym_to_utf32(keysym))
@@ -142,7 +160,7 @@ class Keyboard:
                 return Key(self._name(keysym), shift, text)
         plain = _TAB if keysym == _LEFT_TAB else keysym
         if character:
-            plain = self._keysym(keycode, state & ~(_SHIFT | _LOCK))
+            plain = self._shortcut_keysym(keycode, state)
         if (_is_command(plain) and not character) or (held and character):
             return Key(self._name(plain), held + shift, None)
         return None

@@ -44,17 +44,28 @@ class Request(IntEnum):
     TRANSLATE_COORDINATES = 40
     GET_INPUT_FOCUS = 43
     GET_IMAGE = 73
+    CHANGE_KEYBOARD_MAPPING = 100
+    NO_OPERATION = 127
 
 
 class Event(IntEnum):
+    KEY_PRESS = 2
+    BUTTON_PRESS = 4
+    BUTTON_RELEASE = 5
+    FOCUS_IN = 9
+    FOCUS_OUT = 10
     VISIBILITY_NOTIFY = 15
+    CREATE_NOTIFY = 16
     DESTROY_NOTIFY = 17
     UNMAP_NOTIFY = 18
     MAP_NOTIFY = 19
     REPARENT_NOTIFY = 21
     CONFIGURE_NOTIFY = 22
+    CIRCULATE_NOTIFY = 26
     PROPERTY_NOTIFY = 28
+    MAPPING_NOTIFY = 34
     GENERIC_EVENT = 35
+    LAST = 127  # of those that extensions add
     OTHER_WINDOW = 256  # This is ours: see `Wire.events`.
 
 
@@ -125,11 +136,13 @@ class Wire:
         """Of libxcb's connection, for other C libraries."""
         return ctypes.c_void_p(int(_ffi.cast("uintptr_t", self._connection)))
 
-    def reply_if_there(self, sequence: int) -> bytearray | None:
+    @staticmethod
+    def if_there(exchange: Exchange[T]) -> T | None:
+        """Its result, or None if it would have to wait."""
         try:
-            next(self.reply(sequence))
+            next(exchange)
         except StopIteration as end:
-            return cast(bytearray | None, end.value)
+            return cast(T, end.value)
         return None
 
     def reply(self, sequence: int) -> Exchange[bytearray | None]:
@@ -168,6 +181,16 @@ class Wire:
         self._check()
         return types
 
+    def generic_events(self) -> list[bytes]:
+        """The whole of each event of XInput that has come. All others are thrown away."""
+        found = []
+        while event := _lib.xcb_poll_for_event(self._connection):
+            if event.response_type == Event.GENERIC_EVENT:
+                length = _ffi.sizeof(event[0]) + 4 * event.pad[0]
+                found.append(bytes(_ffi.buffer(event, length)))
+            xcffib.c_free(event)
+        return found
+
     def _check(self) -> None:
         if _lib.xcb_connection_has_error(self._connection):
             raise display_lost(self._display)
@@ -192,7 +215,7 @@ class Server:
             self.xfixes = self.extension(xcffib.xfixes, 2, 0)
             self.damage = self.extension(xcffib.damage, 1, 1)
             self.randr = self.extension(xcffib.randr, 1, 5)
-            self.xinput = self.extension(xcffib.xinput, 2, 1)
+            self.xinput = self.extension(xcffib.xinput, 2, 2)
             self.shm = self.extension(xcffib.shm, 1, 2)
             self.composite = self.extension(xcffib.composite, 0, 2)
             self.res = self.extension(xcffib.res, 1, 0)
@@ -220,6 +243,10 @@ class Server:
 
     def atom(self, name: str) -> int:
         return int(self.core.InternAtom(False, len(name), name).reply().atom)
+
+    def is_same_client(self, one: int, other: int) -> bool:
+        """Each connection to the server has a range of ids of its own."""
+        return not (one ^ other) & ~self.connection.setup.resource_id_mask
 
     @staticmethod
     def has_pixels(attributes: Any) -> bool:

@@ -13,10 +13,10 @@ from recorder.media.geometry import Rect, Size, clipped, simplified
 from recorder.sources.base import NOT_ANSWERING, NoWindow
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
-from recorder.sources.x11.focus import Scope
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
 from recorder.sources.x11.pointer import PointerTracker
 from recorder.sources.x11.popups import Popup, top_levels_in_place
+from recorder.sources.x11.scope import Scope
 from recorder.sources.x11.server import (
     GRAB_SERVER,
     SYNC,
@@ -40,6 +40,7 @@ _CHECK_INTERVAL = 0.9
 _POLL_AFTER_SURPRISE = 2.0
 _POLLING_WARNING = "polling: the screen changes without damage events"
 _PARTIAL_TRIES = 3
+_POPUPS_REMEMBERED = 32
 _ANIMATION_GAP = 0.1
 _USUAL_TIMEOUT = 0.1  # After this, the capture loop goes on while we wait for the server.
 
@@ -112,7 +113,7 @@ class X11Source:
         ends = struct.pack("=II4x", self._target.window, self._server.root)
         self._ask_origin = request(Request.TRANSLATE_COORDINATES, 0, ends)
         self._pointer: Pointer | None = None
-        self._popups: tuple[Popup, ...] = ()  # that the canvas shows
+        self._popups: tuple[Popup, ...] = ()  # that the canvas shows, and the last that it showed
         self._painted: tuple[Rect, Rect | None] | None = None  # the layout that the canvas has
         self._exchange: Exchange[_Grab | None] | None = None
         self._silent_since: float | None = None
@@ -377,8 +378,14 @@ class X11Source:
             if grab.announced is not None:
                 self._note_check(surprised=differs, now=now)
         if grab.view.visible and not grab.view.held_until:
-            self._popups = grab.view.popups
+            if grab.view.popups:
+                self._remember(grab.view.popups)
             self._take_pointer(always=self._pointer is None)
+
+    def _remember(self, shown: tuple[Popup, ...]) -> None:
+        """The click that closes a menu is judged after the menu has gone."""
+        latest = {popup.top_level: popup for popup in (*self._popups, *shown)}
+        self._popups = tuple(latest.values())[-_POPUPS_REMEMBERED:]
 
     def _take_pointer(self, always: bool = False) -> None:
         if self._tracker and (always or self._tracker.changed):
