@@ -5,8 +5,8 @@ While there are any, the server draws the window and them into a pixmap, and tha
 
 import contextlib
 import math
-import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import xcffib
@@ -16,10 +16,11 @@ from xcffib import composite, xproto
 
 from recorder.media.geometry import Rect, Size, without
 from recorder.sources.x11.redirect import redirect
+from recorder.sources.x11.repaint import Repaint
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.windows import top_level_of, visible_area, window_list
 
-_DRAWING_SECONDS = 0.08  # Until a new window has drawn, it may show what lay under it.
+_DRAWING_SECONDS = 0.08
 _LONGEST_CHAIN = 16
 _BOUNDING_SHAPE = 0
 
@@ -41,10 +42,12 @@ def top_levels_in_place(popups: Sequence[Popup]) -> tuple[int, ...]:
     return tuple(popup.top_level for popup in popups if not popup.is_moved)
 
 
-class _Held(NamedTuple):
+@dataclass
+class _Held:
     picture: int
     damage: int
-    shows_at: float
+    size: Size
+    repaint: Repaint | None = None  # while its pixmap may show what lay under it
 
 
 class Popups:
@@ -71,8 +74,7 @@ class Popups:
         server.core.ChangeWindowAttributes(server.root, xproto.CW.EventMask, [events])
 
     def _is_same_program(self, window: int) -> bool:
-        """Each connection to the server has a range of ids of its own."""
-        return not (window ^ self._window) & ~self._server.connection.setup.resource_id_mask
+        return self._server.is_same_client(window, self._window)
 
     def _belongs(self, window: int, is_managed: bool) -> bool:
         """A menu may name no owner. One that names another of the program's windows is not ours."""
@@ -104,7 +106,7 @@ class Popups:
                     found.append((window, top_level_of(server, window), is_dialog))
         return sorted(found, key=lambda one: stack.index(one[1]))
 
-    def _hold(self, window: int, now: float) -> _Held:
+    def _hold(self, window: int) -> _Held:
         server = self._server
         was_covered = redirect(server, window)
         picture, damage = server.connection.generate_id(), server.connection.generate_id()
@@ -112,8 +114,23 @@ class Popups:
         children = xcffib.render.CP.SubwindowMode, [xproto.SubwindowMode.IncludeInferiors]
         self._render.CreatePicture(picture, window, format, *children)
         server.damage.Create(damage, window, xcffib.damage.ReportLevel.NonEmpty)
-        has_drawn = self._is_first_look and not was_covered
-        return _Held(picture, damage, now if has_drawn else now + _DRAWING_SECONDS)
+        held = _Held(picture, damage, self._size_of(window))
+        if was_covered or not self._is_first_look:
+            held.repaint = Repaint(server, window, _DRAWING_SECONDS)
+        return held
+
+    def _size_of(self, window: int) -> Size:
+        geometry = self._server.core.GetGeometry(window).reply()
+        return Size(geometry.width, geometry.height)
+
+    def _has_drawn(self, window: int, held: _Held) -> bool:
+        has_new_pixmap = (size := self._size_of(window)) != held.size
+        if held.repaint and (has_new_pixmap or held.repaint.is_done()):
+            held.repaint.close()
+            held.repaint = None
+        if has_new_pixmap:
+            held.size, held.repaint = size, Repaint(self._server, window, _DRAWING_SECONDS)
+        return not held.repaint
 
     def _placed(self, window: int, top_level: int, is_dialog: bool, area: Rect) -> Popup:
         server = self._server
@@ -131,21 +148,23 @@ class Popups:
         return Popup(window, top_level, place, tuple(without(inner, masks)), is_moved)
 
     def update(self, area: Rect) -> None:
-        now, server, candidates = time.monotonic(), self._server, self._candidates()
+        server, candidates = self._server, self._candidates()
         for window in self._held.keys() - {one[0] for one in candidates}:
             held = self._held.pop(window)  # The errors about a window that has gone are ignored.
             self._render.FreePicture(held.picture)
             server.damage.Destroy(held.damage)
+            if held.repaint:
+                held.repaint.close()
             server.composite.UnredirectWindow(window, composite.Redirect.Automatic)
         shown = []
         for window, top_level, is_dialog in candidates:
             if window not in self._held:
-                self._held[window] = self._hold(window, now)
-            if self._held[window].shows_at <= now:
+                self._held[window] = self._hold(window)
+            if self._has_drawn(window, self._held[window]):
                 popup = self._placed(window, top_level, is_dialog, area)
                 shown += [popup] if popup.place.overlap(area) else []
         self.shown, self._is_first_look = tuple(shown), False
-        due = (held.shows_at for held in self._held.values() if held.shows_at > now)
+        due = (held.repaint.next_look for held in self._held.values() if held.repaint)
         self.next_due = min(due, default=math.inf)
 
     def pixmap(self, size: Size, visual: int) -> int:

@@ -23,6 +23,7 @@ from recorder.sources.base import (
 )
 from recorder.sources.x11.popups import Popup, Popups
 from recorder.sources.x11.redirect import redirect
+from recorder.sources.x11.repaint import Repaint
 from recorder.sources.x11.server import Event, Server
 from recorder.sources.x11.windows import find_window, top_level_of, visible_area
 
@@ -129,8 +130,10 @@ class WindowTarget:
     ) -> None:
         if desktop_masks and _is_rootless_xwayland(server):
             raise window_place_unknown("Xwayland")
-        if not (server.composite and server.xfixes):
-            raise CaptureError(f"display {server.display} lacks Composite or XFIXES for --window")
+        if not (server.composite and server.xfixes and server.damage):
+            raise CaptureError(
+                f"display {server.display} lacks Composite, XFIXES or DAMAGE, which --window needs"
+            )
         self._server = server
         self.window, title = find_window(server, wanted, owner)
         self.description = f"{server.display} window {self.window:#x}"
@@ -143,9 +146,9 @@ class WindowTarget:
         events = xproto.EventMask.StructureNotify | xproto.EventMask.VisibilityChange
         server.core.ChangeWindowAttributes(self.window, xproto.CW.EventMask, [events])
         self._outdated = False  # This is set when the server has given the window another pixmap.
-        self._painted_at = 0.0
+        self._repaint: Repaint | None = None  # while that pixmap may show other windows
         server.wire.subject = self.window
-        self._popups = Popups(server, self.window, desktop_masks) if server.damage else None
+        self._popups = Popups(server, self.window, desktop_masks)
         self.frame: int | None = None  # The pointer is on the window only while it is in this.
         with self._server_held():
             hidden = redirect(server, self.window)
@@ -194,15 +197,21 @@ class WindowTarget:
             if self._outdated or self._shape() != self._newest_shape:
                 core.FreePixmap(self._newest.drawable)
                 self._newest, self._outdated = self._name_pixmap(), False
-                self._painted_at = time.monotonic() + _REPAINT_SECONDS
-            if time.monotonic() < self._painted_at:
-                return self._shown._replace(held_until=self._painted_at)
+                self._end_repaint()
+                self._repaint = Repaint(self._server, self.window, _REPAINT_SECONDS)
+            if self._repaint and not self._repaint.is_done():
+                return self._shown._replace(held_until=self._repaint.next_look)
+            self._end_repaint()
             self._shown = self._newest
             return self._with_popups(self._shown)
 
+    def _end_repaint(self) -> None:
+        if self._repaint:
+            self._repaint.close()
+        self._repaint = None
+
     def _with_popups(self, view: View) -> View:
-        if not (popups := self._popups):
-            return view
+        popups = self._popups
         popups.update(view.area)
         if popups.shown:
             size = Size(view.area.right + view.border, view.area.bottom + view.border)
@@ -210,7 +219,6 @@ class WindowTarget:
         return view._replace(outdated_at=popups.next_due)
 
     def draw_popups(self) -> None:
-        assert self._popups
         self._popups.compose(self._shown.drawable, self._shown.border)
 
     def _measure(self) -> tuple[Rect, int]:

@@ -47,13 +47,15 @@ def test_it_follows_a_resize_holds_while_minimised_and_ends_with_the_window(x11,
     x11.run_for(1.2)
     window.core.MapWindow(window.window)
     until(window.is_shown)
-    window.draw_card(2)
-    until(lambda: 2 in numbers_so_far("a.mp4"), interval=0.1)
+    # A program draws whenever it is exposed, and the recorder exposes it once more.
+    until(lambda: window.draw_card(2) or 2 in numbers_so_far("a.mp4"), interval=0.1)
     screen.run("xdotool", "windowsize", "--sync", str(window.window), "800", "480")
     assert next(events)["size"] == "800x480"
     window.width, window.height = 800, 480
-    window.draw_card(3)
-    until(lambda: card.read_counter(Video("a.mp4").last.luma, scale=0.5) == 3, interval=0.2)
+    until(
+        lambda: window.draw_card(3) or card.read_counter(Video("a.mp4").last.luma, scale=0.5) == 3,
+        interval=0.2,
+    )
     window.core.DestroyWindow(window.window)
     window.connection.flush()
     ended, video = x11.ended(), Video("a.mp4")
@@ -198,3 +200,43 @@ def test_the_active_window(x11, open_window):
     first.draw_card(1)
     x11.user.run("start", "a.mp4", "--window", "active", "--delay", "0.3s")
     assert x11.stop().numbers == [1]
+
+
+@pytest.mark.parametrize("flags", ["", "--desktop-mask=250x150+150+160", "--capture=texture"])
+@pytest.mark.parametrize("how", ["grows", "is mapped again", "opens a menu"])
+def test_a_busy_window_with_no_background_brings_in_no_other_pixels(
+    x11, open_window, owned, flags, how
+):
+    cover(x11.desktop, owned)
+    window = open_window(rect=(20, 30, 300, 100) if how == "grows" else (20, 30, 400, 300))
+    x11.start("a.mp4", f"--window={window.window:#x}", *flags.split())
+    first = x11.status().last_change
+    with window.at_once():  # From here on, its program draws nothing.
+        if how == "grows":
+            window.core.ConfigureWindow(
+                window.window, ConfigWindow.Width | ConfigWindow.Height, [400, 300]
+            )
+        elif how == "is mapped again":
+            window.core.UnmapWindow(window.window)
+    if how == "is mapped again":
+        until(lambda: not window.is_shown())
+        window.core.MapWindow(window.window)
+        until(window.is_shown)
+    if how == "opens a menu":
+        cover(x11.desktop, owned)
+        menu, settings = window.connection.generate_id(), (CW.OverrideRedirect, [1])
+        with window.at_once():
+            window.core.CreateWindow(
+                0, menu, window.screen.root, 100, 200, 200, 100, 0, 1, 0, *settings
+            )
+            window.core.MapWindow(menu)
+    until(lambda: x11.status().last_change != first)
+    with window.at_once():
+        window.core.ConfigureWindow(window.window, ConfigWindow.Y, [-140])
+    x11.run_for(0.2)
+    assert not any(has_magenta_field(shot.rgb) for shot in x11.stop().shots)
+
+
+def has_magenta_field(rgb):
+    """The card's own magenta patch is smaller."""
+    return ((rgb[..., [0, 2]].min(axis=2) - rgb[..., 1]) > 150).sum() > card.PATCH_SIDE**2 + 200
