@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 # Without cached bytecode, each of the hundreds of commands that the tests run compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines soak gif screenshot
+.PHONY: demo test test-slow test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines bench-sizes soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -70,6 +70,9 @@ bench-service: packages-bench .venv/ready
 
 bench-deadlines: packages-test .venv/ready
 	$(BIN)/python -m benchmarks.deadlines $(ARGS)
+
+bench-sizes: packages-bench .venv/ready
+	$(BIN)/python -m benchmarks.sizes $(ARGS)
 
 soak: packages-test .venv/ready
 	$(BIN)/python -m benchmarks.soak $(ARGS)

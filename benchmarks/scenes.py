@@ -4,6 +4,7 @@ A scene is a list of timed steps, and a step copies rectangles from a few large 
 server plays them from pixmaps, and numpy replays them to know what each frame should show.
 """
 
+import itertools
 import time
 from functools import cache
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rig import card
+from rig.footage import film, photograph
 
 NAMES = (
     "idle",
@@ -69,25 +71,9 @@ def _page(width, height, line=LINE, coloured=0.1, inks=((20, 60, 180),)):
     return np.array(page)
 
 
-def _photograph(width, height):
-    """Noise whose strength falls with its frequency, as in natural pictures."""
-    chance, total = np.random.default_rng(2), np.full((height, width, 3), 128.0, np.float32)
-    for cell in (256, 128, 64, 32, 16, 8, 4):
-        shape = (height // cell + 2, width // cell + 2)
-        noise = chance.normal(size=(*shape, 1)) + 0.3 * chance.normal(size=(*shape, 3))
-        coarse = Image.fromarray((noise * 30 + 128).clip(0, 255).astype(np.uint8))
-        smooth = np.array(coarse.resize((width, height), Image.Resampling.BICUBIC), np.float32)
-        total += (smooth - 128) * (cell / 256) ** 0.55
-    return total.clip(0, 255).astype(np.uint8)
-
-
 def _film():
-    """The frames of a slow zoom, in a grid of six columns."""
-    still = Image.fromarray(_photograph(*FILM))
-    margins = (np.array(FILM) * 0.001 * number for number in range(FILM_FRAMES))
-    frames = [
-        still.resize(FILM, Image.Resampling.BICUBIC, (*one, *(FILM - one))) for one in margins
-    ]
+    """Its frames, in a grid of six columns."""
+    frames = list(itertools.islice(film(*FILM), FILM_FRAMES))
     return np.vstack([np.hstack(frames[first : first + 6]) for first in range(0, FILM_FRAMES, 6)])
 
 
@@ -103,7 +89,7 @@ def sheet(name, width, height):
     if name == "film":
         return _film()
     if name == "photograph":
-        return _photograph(width + PAN_ROOM, height + PAN_ROOM)
+        return photograph(width + PAN_ROOM, height + PAN_ROOM)
     return np.full((LINE, width, 3), {"ink": 0, "paper": 255}[name], np.uint8)
 
 

@@ -12,6 +12,7 @@ static PyObject *new_encoder(PyTypeObject *type, PyObject *args, PyObject *keywo
     static char *names[] = {"size",
                             "qp",
                             "keyframe_qp",
+                            "max_bytes",
                             "max_shift",
                             "log2_max_frame_num",
                             "pic_init_qp",
@@ -19,10 +20,10 @@ static PyObject *new_encoder(PyTypeObject *type, PyObject *args, PyObject *keywo
                             "transform_8x8_mode",
                             NULL};
     H264Settings to;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "(ii)iiiiiip", names, &to.width, &to.height,
-                                     &to.qp, &to.keyframe_qp, &to.max_shift, &to.log2_max_frame_num,
-                                     &to.pic_init_qp, &to.chroma_qp_index_offset,
-                                     &to.transform_8x8_mode))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "(ii)iiiiiiip", names, &to.width, &to.height,
+                                     &to.qp, &to.keyframe_qp, &to.max_bytes, &to.max_shift,
+                                     &to.log2_max_frame_num, &to.pic_init_qp,
+                                     &to.chroma_qp_index_offset, &to.transform_8x8_mode))
         return NULL;
     const char *fault = h264_check(&to);
     if (fault) return PyErr_Format(PyExc_ValueError, "%s", fault);
@@ -70,13 +71,13 @@ static Box *read_boxes(PyObject *tuple, int *count) {
     return boxes;
 }
 
-static PyObject *run(ScreenEncoder *self, PyObject *args, bool only_surveys) {
+static PyObject *encode(PyObject *object, PyObject *args) {
+    ScreenEncoder *self = (ScreenEncoder *)object;
     PyObject *array, *damage;
     H264Input input = {0};
     int keyframe = 0;
     View view;
-    const char *format = only_surveys ? "OO!" : "OO!dp";
-    if (!PyArg_ParseTuple(args, format, &array, &PyTuple_Type, &damage, &input.time, &keyframe))
+    if (!PyArg_ParseTuple(args, "OO!dp", &array, &PyTuple_Type, &damage, &input.time, &keyframe))
         return NULL;
     Box *boxes = read_boxes(damage, &input.damage_count);
     PyObject *result = NULL;
@@ -84,24 +85,15 @@ static PyObject *run(ScreenEncoder *self, PyObject *args, bool only_surveys) {
         input.nv12 = view.image, input.damage = boxes;
         /* With no damage it takes a microsecond, which is less than handing the GIL over. */
         PyThreadState *thread = input.damage_count || keyframe ? PyEval_SaveThread() : NULL;
-        H264Output output = only_surveys ? h264_survey(self->encoder, input)
-                                         : h264_encode(self->encoder, input, keyframe);
+        H264Output output = h264_encode(self->encoder, input, keyframe);
         if (thread) PyEval_RestoreThread(thread);
-        result = only_surveys ? Py_BuildValue("ii", output.changed, output.unexplained)
-                              : Py_BuildValue("y#Oii", output.data, (Py_ssize_t)output.size,
-                                              output.is_keyframe ? Py_True : Py_False,
-                                              output.changed, output.unexplained);
+        result = Py_BuildValue("y#Oii", output.data, (Py_ssize_t)output.size,
+                               output.is_keyframe ? Py_True : Py_False, output.changed,
+                               output.unexplained);
         release(self, &view);
     }
     PyMem_Free(boxes);
     return result;
-}
-
-static PyObject *encode(PyObject *self, PyObject *args) {
-    return run((ScreenEncoder *)self, args, false);
-}
-static PyObject *survey(PyObject *self, PyObject *args) {
-    return run((ScreenEncoder *)self, args, true);
 }
 
 static PyObject *reconstruct(PyObject *object, PyObject *array) {
@@ -116,7 +108,6 @@ static PyObject *reconstruct(PyObject *object, PyObject *array) {
 static PyMethodDef methods[] = {
     {"encode", encode, METH_VARARGS,
      "encode(nv12, damage, time, keyframe): a frame, and its counts."},
-    {"survey", survey, METH_VARARGS, "survey(nv12, damage): only the counts."},
     {"reconstruct", reconstruct, METH_O, "reconstruct(nv12): fill it with what a decoder shows."},
     {NULL, NULL, 0, NULL},
 };

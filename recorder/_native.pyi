@@ -22,6 +22,7 @@ class ScreenEncoder:
         size: tuple[int, int],
         qp: int,
         keyframe_qp: int,
+        max_bytes: int,
         max_shift: int,
         log2_max_frame_num: int,
         pic_init_qp: int,
@@ -31,5 +32,4 @@ class ScreenEncoder:
     def encode(
         self, nv12: NDArray[Any] | None, damage: _Rects, time: float, keyframe: bool, /
     ) -> tuple[bytes, bool, int, int]: ...
-    def survey(self, nv12: NDArray[Any], damage: _Rects, /) -> tuple[int, int]: ...
     def reconstruct(self, nv12: NDArray[Any], /) -> None: ...

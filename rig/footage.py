@@ -89,3 +89,25 @@ def clock(start, seconds, corner=(400, 10), form="%H:%M:%S", step=1):
     for second in range(step, seconds, step):
         shown = datetime.fromtimestamp(start + second, UTC).strftime(form)
         yield second, text(shown, (200, 44), 32), *corner
+
+
+def photograph(width, height):
+    """Noise whose strength falls with its frequency, as in natural pictures."""
+    chance, total = np.random.default_rng(2), np.full((height, width, 3), 128.0, np.float32)
+    for cell in (256, 128, 64, 32, 16, 8, 4):
+        shape = (height // cell + 2, width // cell + 2)
+        noise = chance.normal(size=(*shape, 1)) + 0.3 * chance.normal(size=(*shape, 3))
+        coarse = Image.fromarray((noise * 30 + 128).clip(0, 255).astype(np.uint8))
+        smooth = np.array(coarse.resize((width, height), Image.Resampling.BICUBIC), np.float32)
+        total += (smooth - 128) * (cell / 256) ** 0.55
+    return total.clip(0, 255).astype(np.uint8)
+
+
+def film(width, height):
+    """An endless slow zoom into a photograph and out again."""
+    still, size = Image.fromarray(photograph(width, height)), np.array([width, height])
+    for step in itertools.cycle([*range(60), *range(60, 0, -1)]):
+        margin = size * 0.001 * step
+        yield np.array(
+            still.resize((width, height), Image.Resampling.BICUBIC, (*margin, *(size - margin)))
+        )

@@ -67,6 +67,7 @@ class Video:
             context = container.streams.video[0].codec_context
             self.codec = context.codec.canonical_name
             self.colour_tags = (context.colorspace, context.color_primaries, context.color_range)
+            self.transfer = context.color_trc
             self.duration = container.duration and container.duration / 1e6
         assert all(a < b for a, b in itertools.pairwise(self.times)), "timestamps must rise"
 

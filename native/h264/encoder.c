@@ -3,7 +3,7 @@
 
 #include "encoder.h"
 
-enum { MOST_BYTES_A_MACROBLOCK = 416, SPARE_BYTES = 4096 };
+enum { MOST_BYTES_A_MACROBLOCK = 416, SPARE_BYTES = 4096, QP_STEP = 4 };
 static const double RESTED_SECONDS = 0.2;
 
 const char *h264_check(const H264Settings *settings) {
@@ -28,13 +28,10 @@ static void *allocate(size_t count, size_t size, bool *failed) {
 H264Encoder *h264_open(const H264Settings *settings) {
     H264Encoder *encoder = calloc(1, sizeof *encoder);
     if (!encoder) return NULL;
-    encoder->settings = *settings, encoder->needs_keyframe = true;
+    encoder->settings = *settings;
     encoder->columns = (settings->width + MB - 1) / MB,
     encoder->rows = (settings->height + MB - 1) / MB;
-    int offset = settings->chroma_qp_index_offset;
-    encoder->keyframe = quantisers_for(settings->keyframe_qp, offset, true);
-    encoder->intra = quantisers_for(settings->qp, offset, true);
-    encoder->inter = quantisers_for(settings->qp, offset, false);
+    encoder->qp = -1;
 
     bool failed = false;
     Reference *references = encoder->history.references;
@@ -166,15 +163,33 @@ static void keep_previous(H264Encoder *encoder, uint64_t frame) {
     memcpy(list->numbers, encoder->changed.numbers, (size_t)list->count * sizeof(int));
 }
 
+static void use_qp(H264Encoder *encoder, int qp) {
+    if (qp == encoder->qp) return;
+    int offset = encoder->settings.chroma_qp_index_offset;
+    encoder->qp = qp;
+    encoder->intra = quantisers_for(qp, offset, true);
+    encoder->inter = quantisers_for(qp, offset, false);
+}
+
+/* Only something like noise passes the level's limit. It is coded again until it fits. */
+static H264Output write_within_limit(H264Encoder *encoder, const Picture *picture, bool keyframe,
+                                     bool keeps_previous) {
+    const H264Settings *settings = &encoder->settings;
+    for (int qp = keyframe ? settings->keyframe_qp : settings->qp;; qp += QP_STEP) {
+        use_qp(encoder, clamp(qp, 0, H264_MAX_QP));
+        H264Output output = write_slice(encoder, picture, keyframe, keeps_previous);
+        if (output.size <= (size_t)settings->max_bytes || qp >= H264_MAX_QP) return output;
+    }
+}
+
 H264Output h264_encode(H264Encoder *encoder, H264Input input, bool keyframe) {
     History *history = &encoder->history;
     Reference *previous = &history->references[PREVIOUS];
     Picture picture = input.nv12.data ? picture_of(input.nv12) : previous->source;
     int differing = encoder->since_long_term.count;
     begin_frame(encoder);
-    if ((keyframe |= encoder->needs_keyframe)) {
-        encoder->keyframe_at = encoder->frame, encoder->keyframes++,
-        encoder->needs_keyframe = false;
+    if ((keyframe |= !encoder->keyframes)) {
+        encoder->keyframe_at = encoder->frame, encoder->keyframes++;
         for (int i = 0; i < encoder->columns * encoder->rows; i++) note_change(encoder, i);
     } else {
         find_changes(encoder, &picture, input);
@@ -186,7 +201,7 @@ H264Output h264_encode(H264Encoder *encoder, H264Input input, bool keyframe) {
     history->reference_count = encoder->frame - encoder->keyframe_at < 2 ? 1 : 2;
     bool keeps_previous = is_worth_keeping(encoder, input.time, differing);
 
-    H264Output output = write_slice(encoder, &picture, keyframe, keeps_previous);
+    H264Output output = write_within_limit(encoder, &picture, keyframe, keeps_previous);
 
     if (keeps_previous) keep_previous(encoder, encoder->frame - 1);
     if (input.nv12.data) copy_listed(encoder, &previous->source, &picture, encoder->changed);
@@ -196,28 +211,6 @@ H264Output h264_encode(H264Encoder *encoder, H264Input input, bool keyframe) {
     if (encoder->changed.count)
         encoder->last_change_time = input.time, encoder->last_change_count = encoder->changed.count;
     return output;
-}
-
-H264Output h264_survey(H264Encoder *encoder, H264Input input) {
-    History *history = &encoder->history;
-    Picture *before = &history->references[PREVIOUS].source;
-    Picture picture = input.nv12.data ? picture_of(input.nv12) : *before;
-    begin_frame(encoder);
-    encoder->needs_keyframe = true, history->reference_count = 1;
-    find_changes(encoder, &picture, input);
-    List changed = encoder->changed;
-    find_shifts(history, &picture, changed.numbers, changed.count, encoder->settings.max_shift);
-    Motion likely = history->shift_count ? history->shifts[0] : (Motion){0, 0, PREVIOUS};
-    int unexplained = 0;
-    for (int i = 0; i < changed.count; i++) {
-        Pixels spare;
-        int x = changed.numbers[i] % encoder->columns * MB,
-            y = changed.numbers[i] / encoder->columns * MB;
-        Match match = find_match(luma_at(&picture, x, y, &spare), x, y, history, likely, 1);
-        unexplained += is_unexplained(&match);
-    }
-    copy_listed(encoder, before, &picture, changed);
-    return (H264Output){.changed = changed.count, .unexplained = unexplained};
 }
 
 void h264_reconstruction(const H264Encoder *encoder, Image nv12) {

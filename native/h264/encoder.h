@@ -13,7 +13,8 @@ typedef struct {
 struct H264Encoder {
     H264Settings settings;
     int columns, rows;
-    Quantisers keyframe, intra, inter;
+    int qp; /* of the frame that is being coded, as are the quantisers */
+    Quantisers intra, inter;
     History history;
     Picture decoding; /* It is the frame before the previous one, until it has caught up. */
     List changed, changed_before;
@@ -26,7 +27,6 @@ struct H264Encoder {
     bool is_copy[H264_MAX_SIDE / MB];          /* by column, in the run that is being coded */
     uint64_t frame, keyframe_at, long_term_at; /* Frames count from 1. */
     int keyframes;
-    bool needs_keyframe;
     double last_change_time;
     int last_change_count;
     uint8_t *payload, *nal;
@@ -38,10 +38,6 @@ static inline int run_at(const H264Encoder *encoder, List list, int start) {
     while (run < most && start + run < list.count && list.numbers[start + run] == first + run)
         run++;
     return run;
-}
-
-static inline bool is_unexplained(const Match *match) {
-    return __builtin_popcount((unsigned)match->copied) < LUMA_BLOCKS / 2;
 }
 
 /* Codes the macroblocks that have changed, and leaves their results in `decoding`. */

@@ -17,6 +17,7 @@ enum { H264_MAX_SIDE = 16384, H264_MAX_QP = 51 };
 typedef struct {
     int width, height; /* even */
     int qp, keyframe_qp;
+    int max_bytes; /* of a frame, as the level allows; a larger one gets a coarser quantiser */
     int max_shift; /* in pixels, as the level allows */
     /* These must be as the header says. */
     int log2_max_frame_num, pic_init_qp, chroma_qp_index_offset, transform_8x8_mode;
@@ -47,8 +48,6 @@ void h264_close(H264Encoder *encoder);
 /* Whether the image is NV12 of the encoder's size. The functions below take no other. */
 bool h264_fits(const H264Encoder *encoder, Image nv12);
 H264Output h264_encode(H264Encoder *encoder, H264Input input, bool keyframe);
-/* Only counts the macroblocks. The next frame that is encoded is then a keyframe. */
-H264Output h264_survey(H264Encoder *encoder, H264Input input);
 /* Writes what a decoder shows for the last frame. */
 void h264_reconstruction(const H264Encoder *encoder, Image nv12);
 

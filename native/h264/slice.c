@@ -3,7 +3,8 @@
 
 #include "encoder.h"
 
-enum { NAL_SLICE = 0x41, NAL_IDR = 0x65, SLICE_P = 5, SLICE_I = 7, MAKE_LONG_TERM = 3 };
+enum { NAL_SLICE = 0x41, NAL_IDR = 0x65, SLICE_P = 5, SLICE_I = 7 };
+enum { FREE_LONG_TERM = 2, MAKE_LONG_TERM = 3 }; /* operations on the references */
 enum { SHORTEST_RUN = 4 };
 
 static const Neighbour unchanged = {
@@ -30,14 +31,16 @@ static void put_slice_header(Bits *bits, const H264Encoder *encoder, const Slice
         put_bits(bits, 1, 0);              /* ref_pic_list_modification_flag_l0 */
         put_bits(bits, 1, keeps_previous); /* adaptive_ref_pic_marking_mode_flag */
         if (keeps_previous) {
+            /* The standard frees the old one by itself, but some hardware decoders never do. */
+            put_unsigned(bits, FREE_LONG_TERM);
+            put_unsigned(bits, 0); /* long_term_pic_num */
             put_unsigned(bits, MAKE_LONG_TERM);
             put_unsigned(bits, 0); /* difference_of_pic_nums_minus1 */
             put_unsigned(bits, 0); /* long_term_frame_idx */
             put_unsigned(bits, 0); /* the end of the operations */
         }
     }
-    put_signed(bits,
-               (slice->is_keyframe ? settings->keyframe_qp : settings->qp) - settings->pic_init_qp);
+    put_signed(bits, encoder->qp - settings->pic_init_qp);
     put_unsigned(bits, 1); /* The deblocking filter is off, since it would blur what is copied. */
 }
 
@@ -66,7 +69,7 @@ static bool code_predicted(Macroblock *mb, const H264Encoder *encoder) {
     bool is_cheap = match.cost <= 32 * bit;
     if (is_cheap || !code_intra(mb, &encoder->decoding, &encoder->intra, match.cost))
         code_inter(mb, &encoder->history, &match, &encoder->inter);
-    return match.cost && is_unexplained(&match);
+    return match.cost && __builtin_popcount((unsigned)match.copied) < LUMA_BLOCKS / 2;
 }
 
 /* Most of a scroll is one shift. Such macroblocks are found and copied by whole rows of pixels,
@@ -118,7 +121,7 @@ static int put_macroblocks(Bits *bits, H264Encoder *encoder, Slice *slice, const
         } else {
             load_pixels(&mb.source, picture, mb.x, mb.y);
             if (slice->is_keyframe)
-                code_intra(&mb, &encoder->decoding, &encoder->keyframe, INT_MAX);
+                code_intra(&mb, &encoder->decoding, &encoder->intra, INT_MAX);
             else
                 unexplained += code_predicted(&mb, encoder);
             put_macroblock(bits, slice, &mb);

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from recorder.media.clock import Pacer
 from recorder.media.frame import Picture
 from recorder.media.geometry import Rect, Size
-from recorder.media.packet import Packet, VideoTrack
+from recorder.media.packet import SRGB, Packet, VideoTrack
 
 
 class EncoderSettings(NamedTuple):
@@ -19,6 +20,14 @@ class EncoderSettings(NamedTuple):
     frame_ticks: int = 1  # how long a frame lasts when none follows it
     constant_rate: bool = False
     max_bitrate: int | None = None  # bits a second
+    # These two are set for a clip, whose new frames must fit among those of its source.
+    transfer: int = SRGB
+    h264_level: int | None = None
+
+    @property
+    def peak_rate(self) -> Fraction:
+        """At a variable rate, `fps` limits the mean. Two frames may be one tick apart."""
+        return self.fps if self.constant_rate else 1 / Pacer(self.fps, False).time_base
 
 
 class Encoder(ABC):

@@ -57,7 +57,7 @@ class FFmpegEncoder(Encoder):
         codec, header = context.codec.canonical_name, context.extradata or b""
         track = VideoTrack(
             codec, header, settings.size, settings.time_base, settings.fps, self.pixel_format
-        )
+        )._replace(transfer=settings.transfer)
         super().__init__(name, track, settings)
 
     def _create(self, name: str) -> av.CodecContext:
@@ -84,7 +84,7 @@ class FFmpegEncoder(Encoder):
             context.width, context.height = settings.size
             context.framerate, context.time_base = settings.fps, settings.time_base
             context.pix_fmt = self._input_format(context)
-            context.color_primaries = context.color_trc = BT709
+            context.color_primaries, context.color_trc = BT709, settings.transfer
             context.colorspace, context.color_range = matrix_and_range(self.pixel_format)
             context.bit_rate = 0
             context.max_b_frames = 0
@@ -128,12 +128,14 @@ class X264Encoder(FFmpegEncoder):
 
     def __init__(self, name: str, settings: EncoderSettings, tuning: Tuning) -> None:
         self._threads = 1
+        self._is_after_keyframe = False
         self._hint = damage_hinter()
         super().__init__(name, settings, tuning, self._threads)
 
     def add_threads(self) -> None:
         """Uses more cores from the next frame on, which is then a keyframe."""
-        if self._threads >= _cores():
+        # A new x264 could give its keyframe the id of the last one, which is not allowed in a row.
+        if self._threads >= _cores() or self._is_after_keyframe:
             return
         self._threads = min(2 * self._threads, _cores())
         context = self._open(self.name, self.settings, self._threads)
@@ -147,7 +149,9 @@ class X264Encoder(FFmpegEncoder):
         frame = self._frame(picture, keyframe)
         if self._hint and not keyframe and picture.damage is not None:
             self._hint(frame, clipped(picture.damage, self.settings.size.rect))
-        return self._packets(frame)
+        packets = self._packets(frame)
+        self._is_after_keyframe = packets[-1].keyframe
+        return packets
 
     def close(self) -> list[Packet]:
         """The recording may go on with another encoder, so the memory goes back to the system."""

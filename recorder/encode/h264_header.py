@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from recorder.encode import nal
 from recorder.errors import OutputError
 
 _SLICE, _KEYFRAME, _SPS, _PPS = 1, 5, 7, 8
 _SLICE_P, _NO_DEBLOCKING = 5, 1
 _BASELINE, _MAIN, _HIGH = 66, 77, 100
+_SLICE_HEADER_BYTES = 16
 # Table A-1: the lowest level_idc that allows each vertical range, in pixels.
 _VERTICAL_RANGES = ((31, 511), (21, 255), (12, 127), (0, 63))
 
@@ -45,17 +47,22 @@ def _require(field: str, found: object, *wanted: object) -> None:
         raise OutputError(f"encoder screen cannot write under a header whose {field} is {found}")
 
 
-def read_header(header: bytes) -> SliceRules:
-    """Raises OutputError if the header asks for anything that `screen` does not write."""
-    sps, pps = _Reader(header, _SPS), _Reader(header, _PPS)
-    profile, _, level = sps.bits(8), sps.bits(8), sps.bits(8)
+def _read_frame_number_bits(sps: _Reader) -> int:
+    """Reads an SPS from its start up to `log2_max_frame_num`, and returns that."""
+    profile, _ = sps.bits(8), sps.bits(16)  # The constraints and the level follow.
     _require("profile", profile, _BASELINE, _MAIN, _HIGH)
     sps.unsigned()  # its id
     if profile == _HIGH:
         _require("chroma format", sps.unsigned(), 1)
         _require("extra depth", sps.unsigned() + sps.unsigned(), 0)
         _require("bypass or scaling matrix", sps.bits(2), 0)
-    log2_max_frame_num = sps.unsigned() + 4
+    return sps.unsigned() + 4
+
+
+def read_header(header: bytes) -> SliceRules:
+    """Raises OutputError if the header asks for anything that `screen` does not write."""
+    sps, pps = _Reader(header, _SPS), _Reader(header, _PPS)
+    log2_max_frame_num, level = _read_frame_number_bits(sps), level_of(header)
     _require("picture order type", sps.unsigned(), 2)
     _require("number of reference frames", sps.unsigned(), 2)
 
@@ -75,6 +82,11 @@ def read_header(header: bytes) -> SliceRules:
         _require("second chroma offset", pps.signed(), chroma_offset)
     reach = next(reach for lowest, reach in _VERTICAL_RANGES if level >= lowest)
     return SliceRules(reach, log2_max_frame_num, pic_init_qp, chroma_offset, has_8x8)
+
+
+def level_of(header: bytes) -> int:
+    """Ten times the level's name: 41 for level 4.1."""
+    return _Reader(header, _SPS).bits(24) & 0xFF
 
 
 def quantiser_of(header: bytes) -> int:
@@ -102,12 +114,27 @@ def is_repeat(unit: bytes, rules: SliceRules, macroblocks: int) -> bool:
         return False
 
 
+def _keyframe_fields(unit: bytes, log2_max_frame_num: int) -> tuple[int, bool]:
+    """The keyframe's `idr_pic_id`, and whether it is a long-term reference."""
+    bits = _Reader(unit, _KEYFRAME)
+    bits.unsigned(), bits.unsigned(), bits.unsigned(), bits.bits(log2_max_frame_num)
+    return bits.unsigned(), bool(bits.bits(2) & 1)
+
+
 def is_long_term_keyframe(unit: bytes, rules: SliceRules) -> bool:
     """`screen` marks its keyframes so, and x264 does not. The unit's start is enough."""
     try:
-        bits = _Reader(unit, _KEYFRAME)
-        bits.unsigned(), bits.unsigned(), bits.unsigned(), bits.bits(rules.log2_max_frame_num)
-        bits.unsigned(), bits.bits(1)
-        return bool(bits.bits(1))
+        return _keyframe_fields(unit, rules.log2_max_frame_num)[1]
     except (OutputError, ValueError):
         return False
+
+
+def keyframe_id(packet: bytes, header: bytes) -> int | None:
+    """The packet's `idr_pic_id`, in which two keyframes in a row must differ. None if unknown."""
+    units = nal.units(packet) if nal.has_start_codes(header) else nal.units_by_length(packet)
+    try:
+        unit = next(unit for unit in units if unit[0] & 31 == _KEYFRAME)
+        sps = _Reader(nal.h264_parameter_sets(header), _SPS)
+        return _keyframe_fields(unit[:_SLICE_HEADER_BYTES], _read_frame_number_bits(sps))[0]
+    except (StopIteration, OutputError, ValueError, IndexError):
+        return None

@@ -12,6 +12,15 @@ def units(data: bytes) -> list[bytes]:
     return [unit for part in data.split(START_CODE) if (unit := part.rstrip(b"\0"))]
 
 
+def units_by_length(data: bytes) -> list[bytes]:
+    """The units of a packet as a file holds it: each behind its length."""
+    found, at = [], 0
+    while at < len(data):
+        at, start = at + 4 + int.from_bytes(data[at : at + 4]), at + 4
+        found.append(data[start:at])
+    return found
+
+
 def parameter_sets_in(keyframe: bytes, codec: str) -> bytes:
     def is_one(unit: bytes) -> bool:
         return unit[0] & 31 in (7, 8) if codec == "h264" else unit[0] >> 1 in (32, 33, 34)

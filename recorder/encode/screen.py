@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from recorder import _native
 from recorder.encode.base import Encoder, EncoderSettings
-from recorder.encode.h264_header import read_header
+from recorder.encode.h264_header import level_of, read_header
+from recorder.encode.h264_levels import max_frame_bytes
 from recorder.media.frame import Bytes, Picture
 from recorder.media.geometry import Rect
 from recorder.media.packet import Packet, VideoTrack
@@ -20,6 +21,10 @@ class Activity(NamedTuple):
     changed: int = 0
     unexplained: int = 0
 
+    @property
+    def is_film_like(self) -> bool:
+        return 2 * self.unexplained >= self.changed
+
 
 class ScreenEncoder(Encoder):
     """It writes under another encoder's header, so that the two can take turns in one file."""
@@ -30,12 +35,18 @@ class ScreenEncoder(Encoder):
         super().__init__(name, track, settings)
         self.activity = Activity()  # in the last frame; a keyframe has none
         self._rules = read_header(track.header)
+        self.max_frame_bytes = max_frame_bytes(settings.size, level_of(track.header))
         self._tick_seconds = float(settings.time_base)
         self._lanes = [self._new_lane()]
 
     def _new_lane(self) -> _native.ScreenEncoder:
         size, qp = self.settings.size, self.settings.quantiser
-        return _native.ScreenEncoder(size, qp, max(0, qp - _KEYFRAME_BONUS), *self._rules)
+        keyframe_qp = max(0, qp - _KEYFRAME_BONUS)
+        return _native.ScreenEncoder(size, qp, keyframe_qp, self.max_frame_bytes, *self._rules)
+
+    def for_trial(self, settings: EncoderSettings) -> "ScreenEncoder":
+        """Another one, perhaps of another size, whose packets are only to be measured."""
+        return ScreenEncoder(self.name, self.track, settings)
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         return self.encode_lanes(picture, [keyframe])[0]
@@ -59,10 +70,6 @@ class ScreenEncoder(Encoder):
                 self.activity = Activity(changed, unexplained)
             packets.append([self._packet(data, tick, is_keyframe)])
         return packets
-
-    def survey(self, picture: Picture) -> Activity:
-        """Compares it with the last picture that was given. A keyframe must come next."""
-        return Activity(*self._lanes[0].survey(picture.array, (self.settings.size.rect,)))
 
     def reconstruct(self, nv12: Bytes) -> None:
         """Fills it with what a decoder shows for the last frame."""

@@ -17,6 +17,7 @@ from recorder.config.formats import CAPPED_ENCODERS, CODECS
 from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.failover import FailoverEncoder
 from recorder.encode.ffmpeg import FFmpegEncoder, RgbEncoder, Tuning, X264Encoder
+from recorder.encode.h264_levels import level_for, size_warning
 from recorder.encode.handover import HandoverEncoder
 from recorder.encode.hardware import HardwareEncoder, VaapiEncoder, may_have_vaapi
 from recorder.encode.proof import prove
@@ -52,6 +53,7 @@ def x264(settings: EncoderSettings) -> Options:
     # Text that stays still is never coded again, so the keyframe gets a finer quantiser.
     params = "keyint=infinite:scenecut=0:ipratio=1.8"
     params += ":me=umh:merange=64"  # A scroll moves text further than the presets look.
+    params += f":level={settings.h264_level or level_for(settings.size, settings.peak_rate)}"
     if settings.effort == "low":
         # The ultrafast preset leaves these out. They add a decibel on text at no measurable cost.
         params += ":partitions=i4x4:8x8dct=1"
@@ -236,6 +238,8 @@ def open_encoder(
             return FailoverEncoder(encoder, partial(open_software, codec, settings), on_change)
         return encoder
 
+    if codec == "h264" and (warning := size_warning(settings.size)):
+        warnings.add(warning)
     if named:
         return open_one(named, "it was named")
     for name in hardware_candidates(codec):
@@ -265,4 +269,4 @@ def open_software(
         if warnings:
             warnings.add(str(refusal))
         return encoder
-    return HandoverEncoder(screen, partial(X264Encoder, name, settings, x264))
+    return HandoverEncoder(screen, partial(X264Encoder, name, tuning=x264))

@@ -12,6 +12,7 @@ from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Size
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
+SRGB = 13  # A screen's transfer function. Tagged as BT.709, its pixels look too light in Safari.
 RGB_FORMAT = "bgr0"  # of lossless video
 _RGB, _FULL_RANGE = 0, 2
 START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
@@ -75,6 +76,7 @@ class VideoTrack(NamedTuple):
     fps: Fraction
     pixel_format: str = "yuv420p"
     header_may_change: bool = False
+    transfer: int = SRGB
 
 
 class AudioTrack(NamedTuple):

@@ -89,7 +89,7 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
     context = cast(av.VideoStream, stream).codec_context
     context.extradata, context.pix_fmt = track.header, track.pixel_format
     context.width, context.height = track.size
-    context.color_primaries = context.color_trc = BT709
+    context.color_primaries, context.color_trc = BT709, track.transfer
     context.colorspace, context.color_range = matrix_and_range(track.pixel_format)
     if (output.format.name, track.codec) == ("mp4", "hevc") and not track.header_may_change:
         # Apple's players refuse the default tag. This one allows no header among the frames.

@@ -1,6 +1,7 @@
 """Real recordings in which `screen` and x264 take turns, in real players."""
 
 import base64
+import itertools
 import json
 import os
 import signal
@@ -11,18 +12,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import recorder
 from rig import card
+from rig.footage import film
 from rig.receivers import free_port
 from rig.video import Video, probe
 from rig.waiting import paced, until
 
 
 def show_film(stage):
-    """Paints waves below the counter until x264 has taken over."""
-    rows, columns = np.mgrid[:160, :320]
-    for step in paced(range(1200), 60):
-        waves = 128 + 100 * np.sin(rows / (9 + step / 7)) * np.cos(columns / 7 + step / 3)
-        stage.desktop.draw(np.dstack([waves.astype(np.uint8)] * 3), 200, 160)
+    """Plays a film below the counter until x264 has taken over."""
+    for picture in paced(itertools.islice(film(320, 160), 1200), 60):
+        stage.desktop.draw(picture, 200, 160)
         if stage.status().encoder == "libx264":
             return
     raise AssertionError("x264 did not take over")
@@ -153,3 +154,16 @@ def test_a_replay_or_a_stream_adds_no_keyframe_to_the_file(x11):
     saved = Video(x11.client.save("b.mp4").output)
     assert sum(one.keyframe for one in saved.shots) >= 3
     assert sum(one.keyframe for one in x11.stop().shots) == 1
+
+
+@pytest.mark.parametrize(("size", "rate"), [((320, 160), 3), ((160, 90), 30)])
+def test_a_slow_or_small_film_is_not_much_larger_than_x264_makes_it(user, size, rate):
+    def size_with(encoder):
+        picture = card.picture(640, 360)
+        with recorder.FrameRecorder(f"{encoder}.mp4", encoder=encoder) as video:
+            for number, frame in enumerate(itertools.islice(film(*size), 300)):
+                picture[128:, 200:][: size[1], : size[0]] = frame
+                video.write(picture, number / rate)
+        return os.path.getsize(video.output)
+
+    assert size_with(None) < 1.5 * size_with("libx264") < size_with("screen")

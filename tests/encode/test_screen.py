@@ -1,6 +1,8 @@
 """Our own H.264 encoder, against two decoders, and its turns with x264."""
 
 import itertools
+import re
+import subprocess
 from fractions import Fraction
 
 import av
@@ -9,23 +11,26 @@ import pytest
 
 from recorder.encode.base import EncoderSettings
 from recorder.encode.h264_header import read_header
-from recorder.encode.handover import Referee
-from recorder.encode.screen import Activity
 from recorder.encode.table import ENCODERS, open_encoder
 from recorder.errors import OutputError
 from recorder.media.frame import Damage, Picture
 from recorder.media.geometry import Rect, Size
 from recorder.system.logs import Warnings
 from rig import openh264
+from rig.footage import film
 from rig.video import psnr
 
 
-def settings(size, qp=18):
-    return EncoderSettings(Size(*size), Fraction(60), Fraction(1, 60), qp, "low")
+def settings(size, qp=18, level=None):
+    return EncoderSettings(Size(*size), Fraction(60), Fraction(1, 60), qp, "low", h264_level=level)
 
 
-def open_screen(size, qp=18):
-    return ENCODERS["screen"].open("screen", settings(size, qp))
+def open_screen(size, qp=18, level=None):
+    return ENCODERS["screen"].open("screen", settings(size, qp, level))
+
+
+def level_in(header):
+    return header[header.index(b"\0\0\1") + 6]
 
 
 def with_ffmpeg(header, packets, **options):
@@ -86,8 +91,8 @@ class Desktop:
 class Run:
     """Encodes a desktop, and keeps each packet and each reconstruction."""
 
-    def __init__(self, size, qp=18, seed=0):
-        self.desktop, self.encoder = Desktop(size, seed), open_screen(size, qp)
+    def __init__(self, size, qp=18, seed=0, level=None):
+        self.desktop, self.encoder = Desktop(size, seed), open_screen(size, qp, level)
         self.packets, self.shown, self._tick = [], [], 0
         self.frame(self.desktop.size.rect)
 
@@ -155,13 +160,14 @@ def test_a_return_to_the_picture_before_is_nearly_free():
     run.check()
 
 
-@pytest.mark.parametrize("size", [(64, 400), (320, 600), (1280, 1200)])
-def test_vectors_keep_to_the_level(size):
-    run, height = Run(size), size[1]
+@pytest.mark.parametrize(("size", "level"), [((64, 400), 13), ((320, 600), 30), ((1280, 1200), 50)])
+def test_vectors_keep_to_the_level(size, level):
+    """A clip of an older recording is written under that one's level."""
+    run, height = Run(size, level=level), size[1]
     for down in (50, -100, 200, -300, 500, 550):
         run.frame(run.desktop.shift(Rect(0, 0, *size), 0, down % height))
     header = run.encoder.track.header
-    level = header[header.index(b"\0\0\1") + 6]
+    assert level == level_in(header)
     allowed = 64 if level < 11 else 128 if level < 21 else 256 if level < 31 else 512
     frames = list(with_ffmpeg(header, run.packets, flags2="+export_mvs"))[1:]
     vectors = [one.side_data.get("MOTION_VECTORS") for one in frames]
@@ -171,13 +177,60 @@ def test_vectors_keep_to_the_level(size):
 
 @pytest.mark.parametrize("qp", [1, 6, 12])
 def test_no_macroblock_has_more_than_3200_bits(qp):
-    run, chance = Run((16, 16), qp), np.random.default_rng(qp)
+    """Only one of the two changes, so the level's limit for the frame is not in the way."""
+    run, chance = Run((32, 16), qp), np.random.default_rng(qp)
     for _ in range(200):
-        run.desktop.yuv = chance.integers(0, chance.integers(2, 257), (16, 16, 3), np.uint8)
+        run.desktop.yuv[:, :16] = chance.integers(0, chance.integers(2, 257), (16, 16, 3), np.uint8)
         run.frame(Rect(0, 0, 16, 16))
-    sizes = [len(data.replace(b"\0\0\3", b"\0\0")) for data in run.packets]
+    sizes = [len(data.replace(b"\0\0\3", b"\0\0")) for data in run.packets[1:]]
     assert 384 < max(sizes) <= 400 + 10  # The rest is the start code and the slice's header.
     run.check()
+
+
+@pytest.mark.parametrize(
+    ("size", "fps", "constant", "level"),
+    [
+        ((640, 360), 60, False, 41),
+        ((1920, 1080), 30, True, 41),
+        ((1920, 1080), 30, False, 42),  # Two of its frames may be a sixtieth apart.
+        ((2560, 1440), 5, False, 51),
+        ((3840, 2160), 30, False, 52),
+    ],
+)
+def test_the_level_allows_the_shortest_step_between_frames(size, fps, constant, level):
+    chosen = settings(size)._replace(fps=Fraction(fps), constant_rate=constant)
+    assert level_in(open_encoder("h264", None, chosen, Warnings()).track.header) == level
+
+
+def test_no_frame_is_larger_than_the_level_allows():
+    """At level 4.2, a frame of 1080p may take half of its raw size."""
+    encoder = open_encoder("h264", None, settings((1920, 1080), qp=4), Warnings())
+    chance = np.random.default_rng(0)
+    pictures = [chance.integers(0, 256, (1620, 1920), np.uint8) for _ in range(3)]
+    packets = [
+        encoder.encode(Picture(one, tick), False)[0].data for tick, one in enumerate(pictures)
+    ]
+    assert 1_000_000 < min(map(len, packets)) <= max(map(len, packets)) <= 8160 * 384 / 2
+    *_, last = with_ffmpeg(encoder.track.header, packets)
+    assert psnr(last.to_ndarray(format="nv12"), pictures[-1]) > 25
+
+
+@pytest.mark.parametrize(("size", "is_told"), [((4096, 2160), False), ((5120, 1440), True)])
+def test_a_size_that_common_players_refuse_is_told_at_the_start(size, is_told):
+    open_encoder("h264", None, settings(size), warnings := Warnings()).close()
+    assert any("players" in note for note in warnings.current()) == is_told
+
+
+def test_the_old_long_term_reference_is_freed_explicitly(tmp_path):
+    run = Run((64, 64))
+    for _ in range(4):
+        run.desktop.yuv = run.desktop.text(64, 64)
+        run.frame(Rect(0, 0, 64, 64), ticks=30)
+    (path := tmp_path / "a.h264").write_bytes(run.encoder.track.header + b"".join(run.packets))
+    command = ["ffmpeg", "-i", path, "-c", "copy", "-bsf", "trace_headers", "-f", "null", "-"]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    operations = "".join(re.findall(r"memory_management_control_operation .* = (\d)", trace))
+    assert re.fullmatch("(230)+", operations)
 
 
 @pytest.mark.slow
@@ -202,20 +255,17 @@ def test_a_header_that_it_cannot_write_under_is_refused():
         read_header(other.track.header)
 
 
-def film(desktop, tick):
-    rows, columns = np.mgrid[: desktop.size.height, : desktop.size.width]
-    desktop.yuv[..., 0] = 128 + 90 * np.sin(rows / (9 + tick / 50)) * np.cos(columns / 7 + tick / 9)
-
-
 def test_x264_takes_the_film_and_hands_back():
     desktop, encoder = (
         Desktop((640, 360)),
         open_encoder("h264", None, settings((640, 360)), Warnings()),
     )
-    names, packets, sources = [], [], []
+    names, packets, sources, frames = [], [], [], film(640, 360)
     for tick in range(420):
+        if tick == 180:
+            desktop.yuv = desktop.text(640, 360)
         if 60 <= tick < 180:
-            film(desktop, tick)
+            desktop.yuv = next(frames) // 2 + 64
         else:
             desktop.shift(Rect(0, 0, 640, 360), 0, 4)
         sources.append(desktop.nv12())
@@ -225,25 +275,9 @@ def test_x264_takes_the_film_and_hands_back():
     assert names[0] == names[-1] == "screen" and turns == [
         one.pts for one in packets[1:] if one.keyframe
     ]
-    assert 60 < turns[0] < 70 and 180 < turns[1] < 330 and len(turns) == 2
+    assert 60 < turns[0] < 120 and 180 < turns[1] < 330 and len(turns) == 2
     data, header = [one.data for one in packets], encoder.track.header
     for frame, other, source in zip(
         with_ffmpeg(header, data), openh264.decode(header, data), sources, strict=True
     ):
         assert np.array_equal(frame.to_ndarray(format="nv12"), other) and psnr(other, source) > 38
-
-
-def turns_in(seconds, is_film_at, rate=30):
-    referee, turns = Referee(1920 * 1080), 0
-    for time in np.arange(0, seconds, 1 / rate):
-        was_film = referee.is_film
-        referee.end_film_if_over(time)
-        referee.note(time, Activity(8000, 8000 if is_film_at(time) else 100))
-        turns += referee.is_film != was_film
-    return turns
-
-
-def test_turning_pages_is_no_film_and_a_film_that_keeps_stopping_does_not_flap():
-    assert turns_in(60, lambda time: time % 0.4 < 0.03) == 0
-    assert turns_in(600, lambda time: time % 4 < 1) <= 3
-    assert turns_in(600, lambda time: time % 12 < 1) <= 7

@@ -41,7 +41,7 @@ static Box edit(Image nv12, uint8_t *before, size_t size) {
 }
 
 static void run(int width, int height, int qp, int frames) {
-    H264Settings settings = {width, height, qp, qp, 511, 4, 26, 0, 0};
+    H264Settings settings = {width, height, qp, qp, width * height / 2 + 64, 511, 4, 26, 0, 0};
     settings.chroma_qp_index_offset = below(25) - 12;
     settings.transform_8x8_mode = below(2);
     H264Encoder *encoder = h264_check(&settings) ? NULL : h264_open(&settings);
@@ -53,10 +53,6 @@ static void run(int width, int height, int qp, int frames) {
         Box damage[] = {
             edit(nv12, shown.data, size), {-9, INT_MAX, INT_MAX, INT_MAX}, {5, 5, -99, INT_MIN}};
         H264Input input = {nv12, damage, 3, frame * 0.15};
-        if (frame && !below(15)) {
-            hash += (uint32_t)h264_survey(encoder, input).unexplained;
-            continue;
-        }
         H264Output output = h264_encode(encoder, input, !below(20));
         absorb(output.data, output.size);
         h264_reconstruction(encoder, shown);

@@ -31,7 +31,7 @@ def test_every_change_is_there_in_order_and_untorn(stage, route):
     assert video.numbers == list(range(16))
     far_corner = card.counter_places(*video.size)[1]
     assert all(card.read_counter(shot.luma, *far_corner) == shot.number for shot in video.shots)
-    assert (video.codec, video.colour_tags) == ("h264", (1, 1, 1))
+    assert (video.codec, video.colour_tags, video.transfer) == ("h264", (1, 1, 1), 13)  # sRGB
     assert_shows_card(video.shots[0], video.size, 0)
     assert_shows_card(video.last, video.size, 15)
 

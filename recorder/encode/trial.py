@@ -1,0 +1,54 @@
+"""Measures what a change would cost `screen` and x264, with two small encoders made for that."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.h264_levels import MACROBLOCK
+from recorder.media.frame import Bytes, Damage, Picture
+from recorder.media.geometry import Rect, Size, bounds, clipped
+
+Opener = Callable[[EncoderSettings], Encoder]
+# Right after a keyframe, one step of a slow film is too faint to cost either encoder anything.
+_CHANGES = 4
+_MARGIN = 64  # pixels around the change, in which an encoder may find what has moved
+
+
+def _cropped(nv12: Bytes, rect: Rect) -> Bytes:
+    chroma = Rect(rect.x, len(nv12) * 2 // 3 + rect.y // 2, rect.width, rect.height // 2)
+    return np.vstack([nv12[rect.slices], nv12[chroma.slices]])
+
+
+def _whole_macroblocks(rect: Rect, size: Size) -> Rect:
+    one, block = Size(1, 1), Size(MACROBLOCK, MACROBLOCK)
+    (inside,) = clipped([rect.scaled(block, one).scaled(one, block)], size.rect)
+    return inside
+
+
+class Trial:
+    """It keeps one picture, and gathers the next few changes into one."""
+
+    def __init__(self, picture: Picture, settings: EncoderSettings) -> None:
+        self.spent = 0  # on those changes, by the encoder at work
+        self._before, self._settings = picture.array.copy(), settings
+        self._damage, self._changes = Damage(), 0
+
+    def add(self, damage: tuple[Rect, ...], spent: int) -> None:
+        self._damage = self._damage.plus(damage)
+        self._changes += 1
+        self.spent += spent
+
+    def is_ready(self, picture: Picture) -> bool:
+        """A short loop may just have come round to the picture that was kept."""
+        return self._changes >= _CHANGES and not np.array_equal(self._before, picture.array)
+
+    def cost(self, open_encoder: Opener, picture: Picture) -> int:
+        """The bytes of the step from the picture that was kept to this one."""
+        part = _whole_macroblocks(bounds(self._damage).grown(_MARGIN), self._settings.size)
+        with closing(open_encoder(self._settings._replace(size=part.size))) as encoder:
+            encoder.encode(Picture(_cropped(self._before, part), 0), keyframe=True)
+            changed = Damage(rect.within(part) for rect in self._damage)
+            (packet,) = encoder.encode(Picture(_cropped(picture.array, part), 1, changed), False)
+        return len(packet.data)
