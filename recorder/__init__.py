@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from recorder.errors import (
+    CancelledError,
     CaptureError,
     DeadlineError,
     NoDaemonError,
@@ -50,6 +51,7 @@ else:
 
 __all__ = [
     "Action",
+    "CancelledError",
     "CaptureError",
     "Client",
     "DeadlineError",

@@ -29,6 +29,12 @@ class CaptureError(RecorderError, RuntimeError):
     kind, code = "capture", -32002
 
 
+class CancelledError(CaptureError):
+    """The user was asked what to record, and cancelled. Nothing has gone wrong."""
+
+    kind, code, exit_status = "cancelled", -32007, 130
+
+
 class OutputError(RecorderError, OSError):
     """The recording cannot be encoded or written."""
 
@@ -59,6 +65,7 @@ _BY_KIND = {
         UsageError,
         StateError,
         CaptureError,
+        CancelledError,
         OutputError,
         OutputExistsError,
         DeadlineError,

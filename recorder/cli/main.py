@@ -10,7 +10,7 @@ import click
 from recorder.cli import footage, hotkey, tools, verbs  # noqa: F401
 from recorder.cli.group import recorder
 from recorder.cli.printing import warn
-from recorder.errors import RecorderError, UsageError, explain
+from recorder.errors import CancelledError, RecorderError, UsageError, explain
 from recorder.system.channel import to_json
 from recorder.system.signals import leave_process_1
 
@@ -32,7 +32,7 @@ def main() -> None:
     except Exception as failure:
         error = explain(failure)
         warn(error)
-    if context := reached.get("context"):
+    if (context := reached.get("context")) and not isinstance(error, CancelledError):
         hotkey.tell(f"recorder {context.invoked_subcommand} failed", str(error), context=context)
     ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in ours:

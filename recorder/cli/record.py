@@ -31,7 +31,7 @@ from recorder.config import layers, paths
 from recorder.config.options import Options
 from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
-from recorder.errors import RecorderError, StateError, UsageError
+from recorder.errors import CancelledError, RecorderError, StateError, UsageError
 from recorder.process.recording import RecordingProcess
 from recorder.process.supervisor import ForkServer
 from recorder.results import Reason
@@ -98,7 +98,8 @@ class Foreground:
             try:
                 self._start(parts)
             except RecorderError as error:
-                if not self._command or (isinstance(error, UsageError) and not self._child):
+                is_users_doing = isinstance(error, UsageError | CancelledError)
+                if not self._command or (is_users_doing and not self._child):
                     raise
                 self._recording = None
                 self._start_settled.set()

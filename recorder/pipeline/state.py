@@ -4,7 +4,7 @@ import errno
 import threading
 from typing import NamedTuple
 
-from recorder.errors import RecorderError, explain
+from recorder.errors import CancelledError, RecorderError, explain
 from recorder.outputs.base import SizeLimitReached
 from recorder.results import Reason, State
 from recorder.sources.base import NoDisplay, SourceEnded
@@ -29,6 +29,8 @@ class Phase(NamedTuple):
 def _reason(error: Exception) -> Reason:
     if isinstance(error, SourceEnded):
         return error.reason
+    if isinstance(error, CancelledError):
+        return Reason.REFUSED
     if isinstance(error, NoDisplay):
         return Reason.NO_DISPLAY
     if isinstance(error, Hung):

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from recorder.config import parsers
 from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError
+from recorder.errors import CancelledError, CaptureError
 from recorder.media.geometry import Rect
-from recorder.results import Reason
-from recorder.sources.base import CancelToken, SourceEnded
+from recorder.sources.base import CancelToken
 
 _CHECK_SECONDS = 1.0
 
@@ -39,7 +38,7 @@ def _ask(command: list[str], environment: dict[str, str], cancel: CancelToken) -
     if not picker.returncode:
         return answer
     if not complaint or "cancel" in complaint.lower():
-        raise SourceEnded(Reason.REFUSED, "the selection was cancelled")
+        raise CancelledError("the selection was cancelled")
     raise CaptureError(f"{tool} failed: {complaint}")
 
 

@@ -46,6 +46,18 @@ def test_a_hotkey_says_what_was_saved_and_what_failed(screen, user, notification
     assert until(lambda: notifications()[2:]) == [("Saved", f"{user.home}/b.mp4")]
 
 
+def test_escape_in_the_picker_is_no_failure(screen, user, notifications):
+    (picker := user.home / "slop").write_text(
+        "#!/bin/sh\necho Selection was cancelled >&2\nexit 1\n"
+    )
+    picker.chmod(0o700)
+    user.env["PATH"] = f"{user.home}:{user.env['PATH']}"
+    for verb in ("screenshot", "toggle", "record"):
+        assert hotkey(user, verb, "--select") == 130
+    assert hotkey(user, "save") == 1
+    assert until(notifications) == [("recorder save failed", ANY)]
+
+
 def test_the_button_of_a_real_notification_opens_the_file(screen, user, desktop_bus):
     def dunst(*words):
         return desktop_bus.run("dunstctl", *words, check=False).strip()

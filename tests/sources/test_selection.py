@@ -55,7 +55,7 @@ def test_select_takes_a_region_or_a_window_and_toggle_asks_only_to_start(x11, ow
     assert "'mine'" in x11.status().source and x11.stop().numbers == [5]
 
     cancelled = pick(x11, ["start", "c.mp4", "--select"], "mousedown 3", "mouseup 3")
-    assert cancelled.wait() == 1 and "cancelled" in cancelled.stderr.read()
+    assert cancelled.wait() == 130 and "cancelled" in cancelled.stderr.read()
     assert not Path("c.mp4").exists()
 
 
