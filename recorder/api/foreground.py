@@ -13,7 +13,7 @@ from recorder import events
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
-from recorder.config.resolve import resolve_recording
+from recorder.config.resolve import recording_options, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec
 from recorder.outputs.storage import remove_index
@@ -35,8 +35,12 @@ def warn_of_early_end(process: RecordingProcess, event: events.Event) -> None:
             log.warning("the recording has ended early: %s", reason.in_words)
 
 
-def resolve_foreground(output: str | os.PathLike[str] | None, options: Options) -> RecordingSpec:
-    return resolve_recording(paths.output(output, may_be_standard=True), options)
+def resolve_foreground(
+    output: str | os.PathLike[str] | None, given: dict[str, Any]
+) -> tuple[Options, RecordingSpec]:
+    path = paths.output(output, may_be_standard=True)
+    options = Options.parse(recording_options(path, given))
+    return options, resolve_recording(path, options)
 
 
 class Recording:
@@ -55,10 +59,9 @@ class Recording:
         owner: Owner | None = None,
     ) -> None:
         """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
-        options = Options.parse(layers.merged(given))
+        options, spec = resolve_foreground(output, given)
         if options.verbose:
             logs.be_verbose()
-        spec = resolve_foreground(output, options)
         self._keeps_only_failures = options.keep == "failed"
         with ExitStack() as parts:
             if fork_server is None:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from recorder.config import layers, parsers, paths
 from recorder.config.options import Options, parsed
-from recorder.config.resolve import resolve_recording
+from recorder.config.resolve import applicable, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.convert.base import Converter
 from recorder.encode.table import input_format
@@ -57,10 +57,11 @@ class HostedRecorder:
     _look_timeout: float | None = None
 
     def __init__(self, output: str | os.PathLike[str] | None, given: dict[str, Any]) -> None:
-        options = Options.parse(layers.for_own_frames(given))
+        path, settings = paths.output(output), layers.for_own_frames(given)
+        options = Options.parse(applicable(path, settings, layers.asked_for(given)))
         if options.verbose:
             logs.be_verbose()
-        spec = resolve_recording(paths.output(output), options)
+        spec = resolve_recording(path, options)
         # A repeat right after each change would take the tick of the caller's next frame.
         self._spec = replace(spec, timing=replace(spec.timing, repeat_changes=False))
         self._format = input_format(spec.video.codec)

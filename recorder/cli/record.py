@@ -27,8 +27,7 @@ from recorder.cli.printing import (
     wants_json,
     warn,
 )
-from recorder.config import layers, paths
-from recorder.config.options import Options
+from recorder.config import paths
 from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
 from recorder.errors import CancelledError, RecorderError, StateError, UsageError
@@ -59,7 +58,7 @@ def _ignore_stop_signals() -> None:
 class Foreground:
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
-        self._options = Options.parse(layers.merged(given))
+        self._options, _ = resolve_foreground(output, given)
         click.get_current_context().meta["is_virtual"] = bool(self._options.virtual)
         self._environment = without_desktop() if self._options.virtual else dict(os.environ)
         self._recording: Recording | None = None
@@ -79,7 +78,6 @@ class Foreground:
             raise UsageError("nobody can --select on a --virtual display")
         if given.get("keep") and options.keep == "failed" and not self._command:
             raise UsageError("--keep failed needs a COMMAND after --")
-        resolve_foreground(self._output, options)
         keep_stdout_for(self._output)
 
     def run(self) -> int:

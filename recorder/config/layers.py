@@ -208,6 +208,12 @@ def merged(
     return {key: value for key, value in values.items() if key in keys}
 
 
+def asked_for(given: Mapping[str, object], recording: str | None = None) -> set[str]:
+    """The keys that were set for this very recording, and not for recordings in general."""
+    table = read_config(paths.config_file()).recordings.get(recording or "", {})
+    return {key for key, value in (*table.items(), *given.items()) if value is not None}
+
+
 def _masks_beside_window(
     found: dict[str, Setting], given: Mapping[str, object], recording: object
 ) -> dict[str, list[object]]:

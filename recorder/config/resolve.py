@@ -1,9 +1,9 @@
 """Decides what OUT and the options mean together. Nothing is created or changed here."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recorder.config import layers, paths
 from recorder.config.destinations import (
@@ -20,7 +20,7 @@ from recorder.config.formats import (
     MEDIA_EXTENSIONS,
     STILL_FORMATS,
 )
-from recorder.config.options import START_KEYS, Options
+from recorder.config.options import OPTIONS, START_KEYS, Options
 from recorder.config.spec import (
     AudioSpec,
     Destination,
@@ -62,12 +62,19 @@ def _codec(options: Options, format: str) -> str:
     codec = options.codec or made or FORMATS[format].codecs[0]
     if made and made != codec:
         raise UsageError(f"encoder {options.encoder} makes {made}, not {codec}")
-    check_codec(format, codec, options.encoder)
+    try:
+        check_codec(format, codec, options.encoder)
+    except UsageError as error:
+        raise _DoesNotApply("encoder" if options.encoder else "codec", str(error)) from None
     return codec
 
 
-def _how_to_undo(key: str) -> str:
-    return f"--no-{key.replace('_', '-')} turns off what the config sets"
+class _DoesNotApply(UsageError):
+    """An option that does not go with this OUT."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 class _Request(NamedTuple):
@@ -88,9 +95,7 @@ class _Request(NamedTuple):
 
     def folder(self, key: str, default_name: str) -> Destination:
         if extension_of(self.output) in FORMATS:
-            raise UsageError(
-                f"with {key}, OUT is a folder, not {self.output} ({_how_to_undo(key)})"
-            )
+            raise _DoesNotApply(key, f"with {key}, OUT is a folder, not {self.output}")
         path = self.output or os.path.join(paths.recordings_folder(), default_name)
         return Destination(path, self.options.file_mode, self.if_exists)
 
@@ -178,7 +183,7 @@ def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
     options = request.options
     for key in kind.refused_options:
         if getattr(options, key):
-            raise UsageError(f"{key} does not apply to {kind.description} ({_how_to_undo(key)})")
+            raise _DoesNotApply(key, f"{key} does not apply to {kind.description}")
     outputs = [kind.build(request)] if kind.build else []
     if options.replay:
         format = request.format if FORMATS[request.format].is_video_file else "mp4"
@@ -222,9 +227,8 @@ def _video_bitrate(options: Options, codec: str) -> int | None:
     if not options.max_bitrate:
         return None
     if codec not in ("h264", "hevc") or options.encoder not in (None, *CAPPED_ENCODERS):
-        raise UsageError(
-            f"max_bitrate needs one of the encoders {', '.join(CAPPED_ENCODERS)} "
-            f"({_how_to_undo('max_bitrate')})"
+        raise _DoesNotApply(
+            "max_bitrate", f"max_bitrate needs one of the encoders {', '.join(CAPPED_ENCODERS)}"
         )
     tracks = len(options.audio) if options.separate_tracks else bool(options.audio)
     rate = round(options.max_bitrate * _PAYLOAD_SHARE) - tracks * _AUDIO_BITRATE
@@ -238,9 +242,8 @@ def _input(options: Options, outputs: list[OutputSpec]) -> InputSpec | None:
         return None
     is_kept = bool(options.input and any(getattr(output, "index", False) for output in outputs))
     if not (is_kept or options.show_input):
-        raise UsageError(
-            f"input needs an index, which this output cannot have; --show-input draws it "
-            f"({_how_to_undo('input')})"
+        raise _DoesNotApply(
+            "input", "input needs an index, which this output cannot have; --show-input draws it"
         )
     return InputSpec(options.input or InputLevel.CLICKS, is_kept, options.show_input)
 
@@ -279,7 +282,7 @@ def resolve_recording(
     kind = next(kind for kind in _KINDS if kind.applies(request))
     outputs = _outputs(kind, request)
     if options.keep == "failed" and not isinstance(outputs[0], FileSpec | GifSpec):
-        raise UsageError(f"keep failed needs one file as OUT ({_how_to_undo('keep')})")
+        raise _DoesNotApply("keep", "keep failed needs one file as OUT")
     codec = kind.codec or _codec(options, format)
     if options.stream and codec not in ("h264", "hevc"):
         raise UsageError(f"a stream carries h264 or hevc, not {codec}")
@@ -305,6 +308,34 @@ def resolve_recording(
     )
 
 
+def applicable(output: str | None, settings: dict[str, Any], asked_for: set[str]) -> dict[str, Any]:
+    """Turns off each of the settings that does not apply to OUT, unless it was asked for.
+
+    The others are for recordings in general: `audio` in the config must not forbid a GIF.
+    """
+    while True:
+        try:
+            resolve_recording(output, Options.parse(settings))
+            return settings
+        except _DoesNotApply as refusal:
+            if refusal.key in asked_for or settings.get(refusal.key) is False:
+                raise UsageError(str(refusal)) from None
+            if refusal.key == "max_size":  # Without that limit, a disk might fill.
+                hint = "--no-max-size turns off what the config sets"
+                raise UsageError(f"{refusal} ({hint})") from None
+            settings = settings | {refusal.key: False}
+
+
+def recording_options(
+    output: str | None,
+    given: Mapping[str, object],
+    keys: Iterable[str] = OPTIONS,
+    name: str | None = None,
+) -> dict[str, Any]:
+    """What is given, over the stored settings that apply to OUT."""
+    return applicable(output, layers.merged(given, keys, name), layers.asked_for(given, name))
+
+
 def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
     extension = extension_of(output)
     if extension in MEDIA_EXTENSIONS and extension not in STILL_FORMATS:
@@ -317,12 +348,12 @@ def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
 
 def resolve_autostart(name: str) -> RecordingSpec:
     """The recording that the config file's [recordings.NAME] describes."""
-    options = layers.merged({}, START_KEYS, name)
     outputs = layers.autostart_outputs()
     try:
         if name not in outputs:  # The defaults would record what its masks or its region hid.
             raise UsageError("is gone")
-        return resolve_recording(outputs[name], Options.parse(options), name, numbered=True)
+        options = Options.parse(recording_options(outputs[name], {}, START_KEYS, name))
+        return resolve_recording(outputs[name], options, name, numbered=True)
     except UsageError as error:
         raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None
 

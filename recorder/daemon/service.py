@@ -21,6 +21,7 @@ from recorder.config.options import (
     shown,
 )
 from recorder.config.resolve import (
+    recording_options,
     resolve_autostart,
     resolve_recording,
     resolve_screenshot,
@@ -103,12 +104,12 @@ class Service:
 
     def _recording_spec(self, request: Request) -> RecordingSpec:
         name, autostarts = request.name, layers.autostart_outputs()
-        if request.output is None and name in autostarts:
-            if not request.options.keys() - {"notify"}:  # The daemon's owner wrote all of it.
-                return resolve_autostart(name)
-            spec = resolve_recording(autostarts[name], _options(request, START_KEYS), name, True)
-        else:
-            spec = resolve_recording(request.output, _options(request, START_KEYS), name)
+        is_login = request.output is None and name in autostarts
+        if name and is_login and not request.options.keys() - {"notify"}:
+            return resolve_autostart(name)  # The daemon's owner wrote all of it.
+        output = autostarts[name] if name and is_login else request.output
+        options = Options.parse(recording_options(output, request.options, START_KEYS, name))
+        spec = resolve_recording(output, options, name, numbered=is_login)
         if request.remote:
             self._policy.check_recording(spec, name)
         return spec

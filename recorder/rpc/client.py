@@ -265,12 +265,26 @@ class Client:
         if self.is_remote:  # This machine's settings are about another screen.
             options = {key: layers.plain(value) for key, value in options.items()}
         else:
-            options = layers.merged(options, keys, params.get("name"))
-            Options.parse(options)
+            options = self._with_settings(options, keys, output, params.get("name"))
             params["session"] = layers.session()
             if "notify" in keys and layers.is_under_test():
                 options.setdefault("notify", False)
         return self._call_or_start(method, options | params | {"output": self._output(output)})
+
+    @staticmethod
+    def _with_settings(
+        given: dict[str, Any], keys: Sequence[str], output: PathLike | None, name: Any
+    ) -> dict[str, Any]:
+        """Adds the stored settings. Raises UsageError for a wrong one."""
+        options = layers.merged(given, keys, name)
+        if keys is START_KEYS and options.keys() - given.keys():
+            # A start with no stored settings is spared this import.
+            from recorder.config.resolve import recording_options
+
+            path = paths.output(output) or layers.autostart_outputs().get(name)
+            return recording_options(path, given, keys, name)
+        Options.parse(options)
+        return options
 
     def _call_or_start(self, method: str, params: dict[str, object]) -> Any:
         give_up = time.monotonic() + self._timeout
