@@ -7,6 +7,7 @@ from recorder.api.hosted import HostedRecorder
 from recorder.config import parsers
 from recorder.config.options import parsed
 from recorder.convert.cpu import CpuConverter
+from recorder.errors import UsageError
 from recorder.filters.fit import FitFilter
 from recorder.media.geometry import Size
 from recorder.pipeline.capture import Feed
@@ -23,10 +24,20 @@ class FrameRecorder(HostedRecorder):
         output: str | os.PathLike[str] | None = None,
         *,
         size: tuple[int, int] | str | None = None,
+        realtime: bool | None = None,
         **options: Any,
     ) -> None:
-        """With no `size`, the first picture gives it, and the file is opened then."""
+        """With no `size`, the first picture gives it, and the file is opened then.
+
+        Unless `realtime`, each picture is the next frame. Its default is False if `fps` is given
+        and there is no sound.
+        """
         super().__init__(output, options)
+        self._counts_frames = bool(options.get("fps")) and not self._spec.audio
+        if realtime is not None:
+            self._counts_frames = not parsed("realtime", realtime, parsers.switch)
+        self._is_realtime = realtime is not None and not self._counts_frames
+        self._count = 0  # of the pictures that were given their time by counting
         self._source = ArraySource()
         if size is not None:
             self._open_at(parsed("size", size, parsers.size))
@@ -41,14 +52,27 @@ class FrameRecorder(HostedRecorder):
         feed = Feed(self._source, [FitFilter(size, padded=self._format == "nv12")])
         self._open(size, feed, CpuConverter(size, self._format))
 
+    def _time_for(self, given: float | None) -> float | None:
+        """None means the clock."""
+        if given is not None and self._is_realtime:
+            raise UsageError("with realtime, the clock gives each frame its time")
+        if given is not None and self._count:
+            raise UsageError("give a time with every frame or with none")
+        self._counts_frames &= given is None
+        if not self._counts_frames:
+            return given
+        self._count += 1
+        return float((self._count - 1) / self._fps)
+
     def write(self, picture: Any, time: float | None = None) -> bool:
         """Takes grey, RGB or RGBA as uint8, or a Pillow image. Returns False once it has ended.
 
-        With `time`, in seconds, it waits for the encoder and drops nothing. Without, it goes by
-        the clock and never waits: of pictures that come too fast, the latest is recorded.
+        With `time`, in seconds, or as the next frame, it waits for the encoder and drops nothing.
+        By the clock it never waits: of pictures that come too fast, the latest is recorded.
         """
         array = checked_picture(picture)
         with self._callers_turn():
+            time = self._time_for(time)
             if not self._takes_frame_at(time):
                 return False
             if not self._pipeline:

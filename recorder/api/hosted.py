@@ -64,6 +64,7 @@ class HostedRecorder:
         spec = resolve_recording(path, options)
         # A repeat right after each change would take the tick of the caller's next frame.
         self._spec = replace(spec, timing=replace(spec.timing, repeat_changes=False))
+        self._fps = options.fps  # as it was asked for: a GIF's own rate may be lower
         self._format = input_format(spec.video.codec)
         self._pipeline: Pipeline | None = None
         self._replay: ReplayMemory | None = None

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
+from time import sleep
 
 import numpy as np
 import pytest
@@ -73,7 +75,7 @@ def test_a_wrong_picture_is_refused_and_the_rest_is_kept(user):
 
 
 def test_by_the_clock_the_last_of_a_burst_is_never_lost(user):
-    with recorder.FrameRecorder("a.mp4", fps=5) as video:
+    with recorder.FrameRecorder("a.mp4", fps=5, realtime=True) as video:
         for number in range(20):
             video.write(picture(number))
         until(lambda: video.frames and 19 in numbers_so_far("a.mp4"), interval=0.1)
@@ -193,3 +195,33 @@ def test_a_program_that_never_closes_it_leaves_all_its_pictures(user, killed):
         program.kill()
     assert program.wait() == (-9 if killed else 0)
     assert Video("a.mp4").last.rgb.mean() == pytest.approx(200, abs=2)
+
+
+@pytest.mark.parametrize(("name", "fps"), [("a.mp4", 30), ("a.mkv", "30000/1001"), ("a.gif", 25)])
+def test_with_fps_each_picture_is_the_next_frame(user, name, fps):
+    with recorder.FrameRecorder(name, fps=fps) as video:
+        assert all(video.write(card.picture(320, 180, number)) for number in range(120))
+        with pytest.raises(recorder.UsageError, match="every frame or with none"):
+            video.write(card.picture(320, 180), time=9)
+    made, step = Video(name), 1 / Fraction(fps)
+    assert made.numbers == list(range(120)) and video.dropped == 0
+    assert made.times == pytest.approx([float(number * step) for number in range(120)], abs=0.001)
+    assert made.duration == pytest.approx(float(120 * step), abs=0.002)
+
+
+@pytest.mark.parametrize("options", [{}, {"fps": 30, "realtime": True}])
+def test_without_fps_or_with_realtime_it_goes_by_the_clock(user, options):
+    user.write_config("fps = 30")  # That is about the screen.
+    with recorder.FrameRecorder("a.mp4", **options) as video:
+        video.write(card.picture(320, 180, 1))
+        sleep(0.5)
+        video.write(card.picture(320, 180, 2))
+    assert Video("a.mp4").time_of(2) > 0.45
+
+
+def test_without_realtime_the_stored_rate_counts(user):
+    user.write_config("fps = 10")
+    with recorder.FrameRecorder("a.mp4", realtime=False) as video:
+        for number in range(3):
+            video.write(card.picture(320, 180, number))
+    assert Video("a.mp4").times == pytest.approx([0, 0.1, 0.2])
