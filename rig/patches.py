@@ -42,12 +42,12 @@ _GATE = """
 import os, time
 from {module} import {owner}
 
-def gated(*arguments, original={owner}.{method}):
+def gated(*arguments, original={owner}.{method}, **keywords):
     if os.path.exists({closed!r}):
         open({reached!r}, "w").close()
     while os.path.exists({closed!r}):
         {waiting}
-    return original(*arguments)
+    return original(*arguments, **keywords)
 
 {owner}.{method} = gated
 """

@@ -1,9 +1,10 @@
-"""Keeps the number of connections below the limit on descriptors, at which libzmq would abort."""
+"""Notices when a client goes, and limits the connections: libzmq aborts with no descriptor left."""
 
 import contextlib
 import os
 import resource
 import socket
+import threading
 from collections import Counter
 from collections.abc import Iterable
 
@@ -29,8 +30,9 @@ class Connections:
         self._limit = min(MAX_CONNECTIONS, most // 4)
         self._sockets = list(sockets)
         self._busy: Counter[int] = Counter()
-        # The descriptors of each monitored socket's connections, the longest idle first.
-        self.monitors: dict[zmq.Socket[bytes], dict[int, None]] = {}
+        # Each monitored socket's connections by descriptor, the longest idle first. A
+        # connection's event is set once it has gone.
+        self.monitors: dict[zmq.Socket[bytes], dict[int, threading.Event]] = {}
         for number, one in enumerate(self._sockets):
             address = f"inproc://connections-{number}"
             one.monitor(address, zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
@@ -39,11 +41,16 @@ class Connections:
             monitor.connect(address)
             self.monitors[monitor] = {}
 
-    def begin_request(self, descriptor: int) -> None:
+    def begin_request(self, descriptor: int) -> threading.Event:
+        """Returns an event that is set once that connection has gone."""
         self._busy[descriptor] += 1
+        self.update()
         for known in self.monitors.values():
             if descriptor in known:
                 known[descriptor] = known.pop(descriptor)
+                return known[descriptor]
+        (gone := threading.Event()).set()
+        return gone
 
     def end_request(self, descriptor: int) -> None:
         self._busy -= Counter([descriptor])
@@ -54,13 +61,14 @@ class Connections:
                 if not monitor.poll(0):
                     break
                 event = recv_monitor_message(monitor)
-                known.pop(descriptor := int(event["value"]), None)
+                if gone := known.pop(descriptor := int(event["value"]), None):
+                    gone.set()
                 if event["event"] == zmq.EVENT_ACCEPTED:
-                    known[descriptor] = None
+                    known[descriptor] = threading.Event()
         while sum(map(len, self.monitors.values())) > self._limit:
             crowded = max(self.monitors.values(), key=len)
             idle = (one for one in crowded if one not in self._busy)
-            del crowded[descriptor := next(idle, next(iter(crowded)))]
+            crowded.pop(descriptor := next(idle, next(iter(crowded)))).set()
             _hang_up(descriptor)
 
     def close(self) -> None:

@@ -147,7 +147,7 @@ class Server:
             if len(frames) < _MAX_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
                 frames.append(frame.bytes)
                 descriptor = int(frame.get(zmq.SRCFD))
-        self._connections.begin_request(descriptor)
+        gone = self._connections.begin_request(descriptor)
         # REQ ends its envelope with an empty frame. DEALER need not.
         front = frames[: min(_MAX_ENVELOPE_FRAMES, len(frames) - 1)]
         split = front.index(b"") + 1 if b"" in front else 1
@@ -163,7 +163,8 @@ class Server:
             reply(request)
             return
         try:
-            work = partial(self._answer, request, reply, split > 1, socket is self._sockets.remote)
+            is_remote = socket is self._sockets.remote
+            work = partial(self._answer, request, reply, split > 1, is_remote, gone)
             self._dispatcher.submit((socket, envelope[0]), request.method, work)
         except StateError as error:
             reply(protocol.error_reply(request.id, error, (), request.asks_version))
@@ -174,13 +175,15 @@ class Server:
         reply: Callable[[bytes | None], None],
         must_reply: bool,
         remote: bool,
+        client_gone: threading.Event,
     ) -> None:
         # The log names the daemon's files and settings, so a remote client does not get it.
         with contextlib.ExitStack() as stack:
             lines = stack.enter_context(logs.capturing()) if request.verbose and not remote else []
             try:
                 result = self._service.handle(
-                    request.method, request.params, request.deadline, remote
+                    *(request.method, request.params, request.deadline, remote),
+                    client_gone if request.wants_reply else None,
                 )
                 if request.method == "quit":
                     self._call_soon(self._begin_exit)

@@ -57,6 +57,7 @@ from recorder.rpc.protocol import UnknownMethod
 from recorder.system import liveness, logs
 from recorder.version import __version__
 
+_CLIENT_CHECK_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
@@ -78,7 +79,12 @@ class Service:
         self._saves: set[threading.Event] = set()
 
     def handle(
-        self, method: str, params: Mapping[str, object], deadline: object, remote: bool
+        self,
+        method: str,
+        params: Mapping[str, object],
+        deadline: object,
+        remote: bool,
+        client_gone: threading.Event | None = None,
     ) -> object:
         if method not in VERBS:
             raise UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
@@ -95,6 +101,7 @@ class Service:
             request = self._policy.admit(method, request)
         else:
             request = request._replace(output=paths.output(request.output))
+        request = request._replace(client_gone=client_gone)
         handler = partial(VERBS[method].handler, self)
         if request.download:
             return self._downloads.offer(
@@ -125,7 +132,15 @@ class Service:
                     raise
                 taken.holder.ended.wait()
             else:
-                return recording.wait_until_started()
+                return self._await_start(recording, request)
+
+    def _await_start(self, recording: RecordingProcess, request: Request) -> RecordingStatus:
+        """A start that waits, as for a selection, must not happen after its command has gone."""
+        while request.client_gone and not recording.start_settled.wait(_CLIENT_CHECK_SECONDS):
+            if request.client_gone.is_set() and recording.status.waiting_for:
+                self._registry.stop(recording, Reason.STOP)
+                break
+        return recording.wait_until_started()
 
     @verb("output", "name", "session", options=START_KEYS)
     def toggle(self, request: Request) -> RecordingStatus:
@@ -253,7 +268,13 @@ class Service:
         return missed | {"pid": os.getpid(), "time": time.time()}
 
     def _run(self, task: messages.Call[R], request: Request) -> R:
-        return JobProcess(self._registry.fork_server, task, request.session).outcome()
+        """Does the task in a process of its own, for as long as its client waits."""
+        job = JobProcess(self._registry.fork_server, task, request.session)
+        while request.client_gone and not job.ended.wait(_CLIENT_CHECK_SECONDS):
+            if request.client_gone.is_set():
+                job.kill()
+                raise StateError("its client has gone, so it was cancelled")
+        return job.outcome()
 
     @verb("output", "session", "download", options=SCREENSHOT_KEYS)
     def screenshot(self, request: Request) -> Screenshot:

@@ -95,6 +95,9 @@ class Sockets:
         socket.linger = _LINGER_MS
         socket.maxmsgsize = MAX_REQUEST_BYTES
         socket.rcvhwm = 64
+        # Over TCP, this finds within a minute that a client's machine has gone.
+        socket.tcp_keepalive, socket.tcp_keepalive_cnt = 1, 5
+        socket.tcp_keepalive_idle = socket.tcp_keepalive_intvl = 10
         return socket
 
     def _bind(

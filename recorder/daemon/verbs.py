@@ -1,6 +1,7 @@
 """The table of the daemon's verbs, and the checks of their parameters."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -71,6 +72,7 @@ class Request(NamedTuple):
     token: str | None = None
     offset: float = 0
     max_still: float | None = None
+    client_gone: threading.Event | None = None  # None if the client waits for no reply
 
 
 class Verb(NamedTuple):

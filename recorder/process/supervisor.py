@@ -122,6 +122,7 @@ class JobProcess(Generic[R]):
         self._fork_server, self._task = fork_server, task
         self._job = messages.Job(cast(messages.Task, task), session, verbose or logs.is_verbose())
         self._pid: int | None = None
+        self._is_killed = False
         self._ids = itertools.count(1)
         self._lock = threading.Lock()  # guards the two fields below
         self._waiting: dict[int, tuple[Call[Any], Future[Any]]] = {}
@@ -190,7 +191,7 @@ class JobProcess(Generic[R]):
         try:
             lost = self._converse()
         except Exception as error:
-            self._kill()
+            self.kill()
             if isinstance(error, liveness.Hung):
                 lost = Reason.HUNG
             if isinstance(error, OSError):
@@ -210,6 +211,8 @@ class JobProcess(Generic[R]):
             match message := self._next_message():
                 case messages.Ready(pid):
                     self._pid = pid
+                    if self._is_killed:
+                        self.kill()
                     self._send(self._job)
                 case messages.Reply():
                     self._settle(message)
@@ -263,8 +266,9 @@ class JobProcess(Generic[R]):
             log.warning("process %d was stopped, and is told to continue", self._pid)
             self._signal(signal.SIGCONT)
 
-    def _kill(self) -> None:
+    def kill(self) -> None:
         """Waits for the process to die, so that it does nothing after its failure is reported."""
+        self._is_killed = True  # It may not have told its id yet.
         self._signal(signal.SIGKILL)
         give_up = time.monotonic() + liveness.EXIT_GRACE
         while self._pid and os.path.exists(f"/proc/{self._pid}") and time.monotonic() < give_up:

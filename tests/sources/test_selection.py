@@ -91,3 +91,9 @@ def test_through_the_portal_select_asks_each_time(log_in, user, client):
     for number in (1, 2):
         stage.start(f"{number}.mp4", "--select")
         assert stage.stop().numbers == [0] and gnome.dialog.times_asked == number
+
+
+def test_a_start_whose_command_is_interrupted_does_not_happen_later(x11):
+    pick(x11, ["start", "a.mp4", "--select"]).terminate()
+    until(lambda: x11.client.status().recordings == [])
+    assert not Path("a.mp4").exists()
