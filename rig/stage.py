@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -71,6 +72,18 @@ class Stage:
         """
         with self.change() if isinstance(self.desktop, Gnome) else contextlib.nullcontext():
             self.desktop.show(number)
+
+    @contextlib.contextmanager
+    def overlay_change(self):
+        """Like `change`, for the pointer and captions. The recording needs an index for that."""
+
+        def count():
+            lines = Path(f"{self.status().output}.jsonl").read_text().splitlines()
+            return sum('"changed":[[' in line for line in lines)
+
+        before = count()
+        yield
+        until(lambda: count() > before)
 
     def play(self, numbers, rate=12, name=None):
         """Shows each number, and waits until it is recorded. So it does not test speed."""

@@ -21,6 +21,9 @@ class Feed:
     def __init__(self, source: Source, filters: Sequence[Filter]) -> None:
         self.source = source
         self._filters = filters
+        # These two are the source's own. What the filters draw, such as the pointer, is left out.
+        self.source_size: Size | None = None
+        self.changed_at: float | None = None
 
     def poll(self, now: float) -> float:
         """Like the source's, but a filter can have news too."""
@@ -39,6 +42,8 @@ class Feed:
             for filter in self._filters:
                 filter.redo()
             raise
+        if frame.damage:
+            self.source_size, self.changed_at = frame.size, frame.clock
         for filter in self._filters:
             frame = filter.apply(frame)
         return frame
@@ -78,7 +83,9 @@ class CaptureLoop:
         """`while_waiting` is called during a wait for a slot, and raises if none will come."""
         self.scheduler = scheduler
         self.last_tick = -1
-        self.last_change: float | None = None  # Unix time
+        self.last_change: float | None = None  # of the source's own picture, as a Unix time
+        self._last_change_clock: float | None = None
+        self._last_pointer: tuple[int, int] | None = None
         self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
         self._frame: Frame | None = None  # the latest, with all damage since the last submit
@@ -188,9 +195,10 @@ class CaptureLoop:
         frame = self._frame
         assert frame
         self._sink.submit(frame, tick, info := self._info(frame, tick))
-        self.last_tick = tick
+        self.last_tick, self._last_pointer = tick, info.pointer
+        if (changed_at := self._feed.changed_at) not in (None, self._last_change_clock):
+            self._last_change_clock, self.last_change = changed_at, info.wall
         if frame.damage:
-            self.last_change = info.wall
             self._frame = frame._replace(damage=NO_DAMAGE)
 
     def _info(self, frame: Frame, tick: int) -> FrameInfo:

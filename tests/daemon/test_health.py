@@ -39,6 +39,17 @@ def test_last_change_follows_the_picture_and_not_the_frames(x11):
     assert x11.user.json("check", "--max-still=1m")[0]["ok"]
 
 
+@pytest.mark.parametrize("flags", ["--show-input", "--convert=gpu --size=50%", "--capture=texture"])
+def test_the_pointer_and_captions_do_not_make_a_hung_kiosk_ok(x11, do, flags):
+    first = x11.start("a.mp4", *flags.split()).last_change
+    x11.run_for(1.1)
+    do("mousemove 100 100 click 1")
+    x11.client.mark()
+    assert x11.status().last_change == first and not x11.client.check(max_still=1)[0].ok
+    video = x11.stop()
+    assert (video.last.luma != video.shots[0].luma).any()
+
+
 def test_oldest_footage_follows_retention(x11):
     asked = time.time()
     first = x11.start("out", "--segment=1", "--keep-size=20k", "--name=kiosk").oldest_footage

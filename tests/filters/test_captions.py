@@ -24,7 +24,7 @@ def drawn(rgb):
 def test_input_is_drawn_in_the_video_and_goes_again(x11, do, flags):
     x11.start("a.mp4", "--show-input", "--input=keys", "--no-cursor", *flags.split())
     # The keys come first, since their caption lasts longer than the click's ring.
-    with x11.change():
+    with x11.overlay_change():
         do("mousemove 400 180 key --delay 0 h e l l o click 1")
     assert drawn(recorder.grab(cursor=False)) == (False, False)
     x11.run_for(1.6)
@@ -53,7 +53,7 @@ def test_show_input_alone_keeps_nothing(x11, do):
     assert x11.start("a.mp4", "--show-input", "--index").input == "clicks"
     x11.desktop.move_pointer(400, 180)
     x11.client.mark()
-    with x11.change():
+    with x11.overlay_change():
         do("key --delay 0 h e l l o click 1")
     assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False), (True, False)}
     assert input_rows() == []

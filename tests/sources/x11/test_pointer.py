@@ -39,10 +39,10 @@ def test_the_pointer_is_followed_and_leaves_no_trail(x11, convert):
     screen = x11.desktop
     use_square_cursor(screen)
     screen.move_pointer(100, 200)
-    x11.start("a.mp4", "--convert", convert)
-    with x11.change():
+    x11.start("a.mp4", "--index", "--convert", convert)
+    with x11.overlay_change():
         screen.move_pointer(200, 200)  # a warp, which raises no event
-    with x11.change():
+    with x11.overlay_change():
         screen.run("xdotool", "mousemove_relative", "100", "0")
     shots = x11.stop().shots[:-1]  # not the last, which the stop itself grabs
     places = []
@@ -59,9 +59,9 @@ def test_a_pointer_that_a_program_has_hidden_is_not_drawn(x11):
     screen.move_pointer(200, 200)
     xfixes = painter.connection(xcffib.xfixes.key)
     xfixes.QueryVersion(4, 0).reply()
-    x11.start("a.mp4")
+    x11.start("a.mp4", "--index")
     for change in (xfixes.HideCursorChecked, xfixes.ShowCursorChecked, xfixes.HideCursorChecked):
-        with x11.change():
+        with x11.overlay_change():
             change(painter.window).check()
     assert (x11.screenshot() == CARD).all()
     drawn = (shot.rgb[198, 200, 1] < 30 for shot in x11.stop().shots)
