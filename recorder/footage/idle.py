@@ -16,6 +16,8 @@ _BEATS, _MINUTES = 3, 2  # how many repeats make it a habit
 _CLOCK_STEPS = ((1.0, 0.3), (60.0, 2.0))  # each with the error that it may have
 _DIGITS, _MINUTE = 10, 60
 _TWO_DIGITS = 2.0  # their width, in heights
+_STEP, _TRAIL = 0.25, 0.6  # A moving pointer leaves a change this often, and is followed this long.
+_ROAM = 32  # pixels
 
 
 class Change(NamedTuple):
@@ -73,6 +75,22 @@ class _Habits:
             change, _MINUTES, 60, 58, 62
         )
 
+    def roams(self, change: Change) -> bool:
+        """Whether it is one step of a small thing that moves both across and down, as a pointer."""
+        trail = [change.place]
+        at = bisect.bisect_left(self._times, change.time)
+        for numbers in (range(at, len(self._changes)), range(at - 1, -1, -1)):
+            last = change
+            for other in map(self._changes.__getitem__, numbers):
+                if abs(other.time - change.time) > _TRAIL or abs(other.time - last.time) > _STEP:
+                    break
+                if other.time != last.time and other.place.overlap(last.place):
+                    trail.append((last := other).place)
+        whole = bounds(trail)
+        return all(
+            whole.width > one.width + _ROAM and whole.height > one.height + _ROAM for one in trail
+        )
+
     def is_carry(self, change: Change) -> bool:
         """Whether it is a clock's tick that also turns the digits to the left."""
         time, place = change
@@ -113,6 +131,7 @@ def event_times(changes: list[Change], frame: Size, start: float, end: float) ->
     for change in changes:
         if times[-1:] == [change.time]:
             continue
-        if change.place.area > limit or not (habits.recurs(change) or habits.is_carry(change)):
+        is_habit = change.place.area <= limit and (habits.recurs(change) or habits.is_carry(change))
+        if not is_habit or habits.roams(change):
             times.append(change.time)
     return times
