@@ -65,6 +65,21 @@ class OnClock(NamedTuple):
 Moment = Offset | AtMark | Instant | OnClock
 
 
+def implied_zone(start: OnClock, start_wall: float, end: OnClock) -> tzinfo | None:
+    """The zone of an end that names none: the start's, unless that only spells the local one.
+
+    `CEST` in Berlin is such a spelling, and the local clock may leave it before the end.
+    """
+    local = datetime.fromtimestamp(start_wall).astimezone()
+    is_local = (
+        start.zone not in (None, UTC)
+        and start.zone
+        and start.zone.utcoffset(None) == local.utcoffset()
+    )
+    comes_twice = len(end.walls_on(end.day or local.date())) > 1 and end.time > start.time
+    return None if is_local and not comes_twice else start.zone
+
+
 def as_text(value: object) -> str:
     """Checks a moment, and gives it in the form that a request carries."""
     if isinstance(value, int | float) and not isinstance(value, bool):

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from recorder.config import parsers
-from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock
+from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock, implied_zone
 from recorder.errors import UsageError
 from recorder.footage.archive import SEAM, Archive, Place, local_time
 from recorder.footage.lookup import Cursor
@@ -205,11 +205,18 @@ class Locator:
                     return place._replace(time=max(place.time, shot.end))
         return place
 
-    def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
-        if isinstance(start, OnClock) and isinstance(end, OnClock):
-            end = end._replace(zone=end.zone or start.zone)
+    def ends(self, start: Moment | None, end: Moment | None) -> tuple[Place, Place]:
         first = self._past_a_pause(self.place(start or Offset(0)))
+        if isinstance(start, OnClock) and isinstance(end, OnClock) and not end.zone:
+            video = self._archive.video(first.number)
+            assert video and video.clock
+            wall = self._in_gap or video.clock.wall_at(first.time)
+            end = end._replace(zone=implied_zone(start, wall, end))
         last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
+        return first, last
+
+    def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
+        first, last = self.ends(start, end)
         spans = [
             Span(
                 video,

@@ -148,3 +148,20 @@ def test_only_the_files_near_the_stretch_are_opened(berlin, monkeypatch):
     monkeypatch.setattr(video, "read_trailer", lambda file: opened.append(file.name) or read(file))
     recorder.clip("kiosk", "a.mp4", start=1.7e9 + 30, end=1.7e9 + 90)
     assert Video("a.mp4").numbers == [1, 2] and len(set(opened)) <= 4
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "seconds"),
+    [
+        ("01:45:30 CEST", "03:15:30", 9000),  # The clocks go back in between.
+        ("01:45:30 +02:00", "03:15:30", 9000),
+        ("02:10 CEST", "02:20", 600),
+        ("02:50 CEST", "02:10", 1200),
+        ("00:10 UTC", "01:10", 3600),
+    ],
+)
+def test_an_end_with_no_zone_is_on_the_clock_that_the_start_was(berlin, start, end, seconds):
+    began = datetime.fromisoformat("2026-10-25T01:00+02:00").timestamp()
+    write_footage(segment_path("kiosk", began), counting([1], size=(320, 180)), 4 * 3600, began)
+    made = recorder.clip("kiosk", "a.mp4", start=f"2026-10-25 {start}", end=end, fps=0.1)
+    assert made.end - made.start == pytest.approx(seconds, abs=0.01)
