@@ -28,7 +28,8 @@ with recorder.record(folder / "run.mp4", virtual="640x360", input="keys") as vid
     subprocess.run(["xdotool", "search", "--sync", "--onlyvisible", "--class", "xterm"], check=True)
     picture, step = recorder.grab(), 0
     while action := decide(picture, step):
-        video.mark(f"step {step + 1}", data={"xdotool": action})
+        # Marks are shared with every clip and page, so they must not hold what is typed.
+        video.mark(f"step {step + 1}", data={"tool": action[0]})
         subprocess.run(["xdotool", *action], check=True)
         picture, step = recorder.wait_still("300ms", timeout=10), step + 1
 terminal.terminate()

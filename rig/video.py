@@ -12,6 +12,7 @@ import av
 import numpy as np
 
 from rig import card
+from rig.h264 import check_syntax
 
 
 def to_rgb(yuv420p):
@@ -59,6 +60,7 @@ def shots(path):
 
 class Video:
     def __init__(self, path):
+        check_syntax(path)
         self.shots = list(shots(path))
         self.times = [shot.time for shot in self.shots]
         self.last = self.shots[-1]
@@ -117,6 +119,7 @@ def index_rows(video, *types):
 
 def every_number(path):
     """The card's numbers, also in the frames that an edit list would hide."""
+    check_syntax(path)
     with av.open(str(path), container_options={"ignore_editlist": "1"}) as container:
         frames = container.decode(video=0)
         return {card.read_counter(frame.to_ndarray(format="gray")) for frame in frames}

@@ -1,6 +1,7 @@
 """What users have stored with a release opens whole. That release made the files in `data`."""
 
 import json
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +11,16 @@ import pytest
 import recorder
 from recorder.config import layers
 from recorder.config.options import Options
+from recorder.outputs.series import parse_name
 from rig import card
-from rig.video import Video
+from rig.footage import counting, segment_path, write_footage
+from rig.video import Video, index_rows, packets, videos_in
 from rig.waiting import until
 
+DATA = Path(__file__).with_name("data")
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("data").iterdir()), ids=lambda p: p.name)
+
+@pytest.fixture(params=sorted(DATA.iterdir()), ids=lambda path: path.name)
 def stored(request, user):
     shutil.copytree(request.param, user.home, dirs_exist_ok=True)
 
@@ -58,3 +63,36 @@ def test_a_clip_and_a_page_of_them(stored, source):
 def test_a_config_that_names_amf_still_opens(user):
     user.write_config('encoder = "hevc_amf"\n')
     assert Options.parse(layers.merged({})).encoder == "hevc_vaapi"
+
+
+def test_the_trailer_of_version_0_2_tells_the_pauses_and_its_frames_are_copied(user):
+    shutil.copy(DATA / "0.2.0/a.mp4", "a.mp4")  # without its index
+    for number, mark in enumerate(marks(DATA / "0.2.0/a.mp4.jsonl"), 1):
+        rgb = recorder.frame_at("a.mp4", datetime.fromtimestamp(mark["wall"] + 0.05))
+        assert card.read_counter(rgb[..., 1]) == number
+    assert len(recorder.clip("a.mp4", "b.mp4", end="-0.1s").gaps) == 1
+    assert packets("b.mp4")[:3] == packets("a.mp4")[:3]
+
+
+@pytest.mark.parametrize("lacks", [[], [0], [0, 1]], ids=["indexed", "mixed", "bare"])
+def test_segments_of_version_0_1_go_with_newer_ones_and_by_their_names(user, lacks):
+    shutil.copytree(DATA / "0.1.0/kiosk", "kiosk")
+    old = videos_in("kiosk")
+    began = parse_name(old[0].name).stamp
+    for number in lacks:
+        os.unlink(f"{old[number]}.jsonl")
+    newer = segment_path("kiosk", began + 60, "lobby")
+    write_footage(newer, counting([9], size=Video(old[0]).size), 1, began + 60, index=True)
+    made = recorder.clip("kiosk", "a.mp4", start=began + 1, end=began + 60.5)
+    assert Video("a.mp4").numbers[-2:] == [3, 9] and len(made.gaps) == 1
+    assert index_rows("a.mp4", "frame")[0]["wall"] == pytest.approx(began + 1, abs=0.1)
+    assert any("only its name" in note for note in made.notes) or 1 not in lacks
+
+
+def test_two_files_of_version_0_1_in_one_folder_are_put_in_order(user):
+    os.mkdir("both")
+    for source, name in zip(videos_in(DATA / "0.1.0/kiosk"), ("z.mp4", "a.mp4"), strict=True):
+        for ending in ("", ".jsonl"):
+            shutil.copy(f"{source}{ending}", f"both/{name}{ending}")
+    recorder.clip("both", "a.mp4")
+    assert Video("a.mp4").numbers[-3:] == [1, 2, 3]

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from recorder.config import layers, parsers, paths
-from recorder.config.options import FILE_KEYS, ClipOptions, Options, parsed
+from recorder.config.options import REVIEW_KEYS, ClipOptions, check_keys, parsed
 from recorder.config.resolve_footage import resolve_clip, resolve_review
 from recorder.footage.clip import make_clip
 from recorder.footage.fit import Progress
@@ -48,11 +48,12 @@ def review(
     from recorder.footage.review import entries_of, write_page  # Only this needs Pillow.
 
     given = [paths.absolute(parsed("source", os.fspath(one), parsers.text)) for one in sources]
-    chosen = Options.parse(layers.merged(options, FILE_KEYS))
+    check_keys(options, REVIEW_KEYS)
+    chosen = ClipOptions.parse(layers.for_clip(options))
     destination = resolve_review(given, paths.output(output), chosen)
     entries = list(dict.fromkeys(entry for source in given for entry in entries_of(source)))
     title = os.path.basename(os.path.abspath(given[0])) if len(given) == 1 else "Recordings"
-    page = write_page(entries, destination, title, progress)
+    page = write_page(entries, destination, title, chosen.input, progress)
     for problem in page.problems:
         log.warning("left out: %s", problem)
     return page.path

@@ -52,6 +52,7 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
     show(made, [made.output])
 
 
+@with_options(["input"], CLIP_OPTIONS)
 @with_options(FILE_KEYS)
 @command
 @click.argument(

@@ -88,6 +88,11 @@ def _input_level(value: object) -> InputLevel:
     return InputLevel(parsers.choice(*InputLevel)(value))
 
 
+def _shared_input(value: object) -> InputLevel | None:
+    word = parsers.choice("none", *InputLevel)(value)
+    return None if word == "none" else InputLevel(word)
+
+
 def _age(value: object) -> float:
     if re.search(r"\d\s*M\b", str(value)):  # A wrong guess would delete footage.
         raise ValueError("M could be minutes or months: write min, or count in days, as 30d")
@@ -329,6 +334,12 @@ class ClipOptions:
     )
     audio: bool = _switch("Keep the sound.", True)
     captions: bool = _switch("Draw each mark's label, and the input if it was recorded.")
+    input: InputLevel | None = _option(
+        _shared_input,
+        "|".join(("none", *InputLevel)),
+        "The most recorded input to pass on. Only `keys` shows what was typed.",
+        "shortcuts",
+    )
     mask: tuple[Rect, ...] = _option(
         parsers.rect, "WxH+X+Y", "Black this part of the source out. Repeatable.", repeats=True
     )
@@ -349,6 +360,8 @@ class ClipOptions:
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "ClipOptions":
         given = {key: value for key, value in given.items() if value is not None}
+        if given.get("input") is False:  # Elsewhere that restores the default, which is more.
+            given["input"] = "none"
         for key, flag in CLIP_FLAGS.items():
             if key in given:
                 parsed(flag, given[key], moments.as_text)
@@ -373,6 +386,7 @@ def _keys(*topics: str) -> list[str]:
 DISPLAY_KEYS = ["display", *_keys()]
 PICTURE_KEYS = _keys("picture")
 FILE_KEYS = _keys("file")
+REVIEW_KEYS = ["input", *FILE_KEYS]  # These are among a clip's options.
 SCREENSHOT_KEYS = _keys("picture", "beginning", "file")
 ENCODING_KEYS = _keys("encoding", "file")
 # Also for a program's own frames, but never from stored settings, which are about the screen.

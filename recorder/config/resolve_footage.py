@@ -15,7 +15,7 @@ from recorder.config.formats import (
     MEDIA_EXTENSIONS,
     STILL_FORMATS,
 )
-from recorder.config.options import CLIP_FLAGS, ClipOptions, Options
+from recorder.config.options import CLIP_FLAGS, ClipOptions
 from recorder.config.spec import (
     ClipSpec,
     Destination,
@@ -77,6 +77,7 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         fit=options.fit,
         audio=options.audio,
         captions=options.captions,
+        input=options.input,
         masks=options.mask,
         constant_rate=options.cfr,
         size=options.size,
@@ -87,7 +88,7 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
     )
 
 
-def resolve_review(sources: list[str], output: str | None, options: Options) -> Destination:
+def resolve_review(sources: list[str], output: str | None, options: ClipOptions) -> Destination:
     if not sources:
         raise UsageError("review needs a recording or a folder")
     if extension_of(output) in MEDIA_EXTENSIONS:

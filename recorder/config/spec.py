@@ -79,6 +79,10 @@ class InputSpec(Spec, frozen=True):
     is_kept: bool  # in the index
     is_shown: bool  # on the picture
 
+    @property
+    def drawn(self) -> InputLevel | None:
+        return self.level if self.is_shown else None
+
 
 class DiskSpec(Spec, frozen=True):
     destination: Destination
@@ -180,7 +184,7 @@ class SaveSpec(Spec, frozen=True):
     last: float
     is_exact: bool  # Otherwise it begins at the keyframe before, and nothing is encoded anew.
     video: VideoSpec
-    input: InputLevel | None = InputLevel.KEYS  # the most that it passes on
+    allowed_input: InputLevel | None = InputLevel.KEYS  # the most that its index or picture holds
 
 
 class ClipSpec(Spec, frozen=True):
@@ -189,7 +193,8 @@ class ClipSpec(Spec, frozen=True):
     format: str  # a container, or png or jpeg
     series: str | None = None
     root: str | None = None  # Nothing outside this folder may be read.
-    input: InputLevel | None = InputLevel.KEYS  # the most that it passes on
+    input: InputLevel | None = InputLevel.SHORTCUTS  # the most that it passes on
+    allowed_input: InputLevel | None = InputLevel.KEYS  # the most that the picture may show
     # These three are moments, as text.
     start: str | None = None
     end: str | None = None

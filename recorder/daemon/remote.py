@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from recorder.config import layers, paths, spec
 from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
 from recorder.config.paths import index_path
-from recorder.config.resolve import resolve_source
+from recorder.config.resolve import resolve_autostart, resolve_source
 from recorder.daemon.verbs import Request
 from recorder.errors import UsageError
+from recorder.media.levels import check_drawn
 
 _OPEN_VERBS = {
     *("start", "toggle", "stop", "pause", "resume", "mark", "save"),
@@ -33,6 +34,10 @@ def _refusal(what: str) -> UsageError:
     return UsageError(f"a remote client {what}")
 
 
+def _not_in_allow_footage(name: str) -> UsageError:
+    return UsageError(f"the footage of {name!r} is not in the daemon's allow_footage")
+
+
 def _check_inside(path: str) -> None:
     if not paths.is_inside(path, folder := paths.recordings_folder()):
         raise _refusal(f"can only write or delete inside the daemon's output folder, {folder}")
@@ -41,7 +46,6 @@ def _check_inside(path: str) -> None:
 class RemotePolicy:
     def __init__(self, options: DaemonOptions) -> None:
         self._options = options
-        self.input_level = options.allow_input
         self._output_rules: dict[type[spec.Spec], Callable[[Any], None]] = {
             spec.FileSpec: self.check_on_disk,
             spec.SegmentsSpec: self.check_on_disk,
@@ -71,7 +75,7 @@ class RemotePolicy:
 
     def check_recording(self, recording: spec.RecordingSpec, name: str | None) -> None:
         self.check_source(recording.source, name)
-        if recording.input and recording.input.level.exceeds(self.input_level):
+        if recording.input and recording.input.level.exceeds(self._options.allow_input):
             raise UsageError(
                 f"input {recording.input.level} is not within the daemon's allow_input "
                 "(--no-input and --no-show-input turn off what its config sets)"
@@ -98,12 +102,27 @@ class RemotePolicy:
         if not isinstance(output, spec.SegmentsSpec):  # Those keep their indexes in their folder.
             _check_inside(index_path(output.destination.path))
 
-    def confined(self, clip: spec.ClipSpec, source: str) -> spec.ClipSpec:
+    def confined_save(self, save: spec.SaveSpec, name: str, download: bool) -> spec.SaveSpec:
+        self.check_on_disk(save.file)
+        # Even a save that stays here could be fetched afterwards, with a clip.
+        if name in layers.autostart_outputs() and name not in self._options.allow_footage:
+            raise _not_in_allow_footage(name)
+        return replace(save, allowed_input=self._options.allow_input) if download else save
+
+    def confined_clip(self, clip: spec.ClipSpec, source: str, names_input: bool) -> spec.ClipSpec:
         """`source` is a path in the output folder, or the name of a login recording."""
         self.check_on_disk(clip)
-        clip = replace(clip, input=self.input_level)
+        allowed = self._options.allow_input
+        if clip.input and clip.input.exceeds(allowed):
+            if names_input:
+                raise UsageError(f"input {clip.input} is not within the daemon's allow_input")
+            clip = replace(clip, input=allowed)
+        clip = replace(clip, allowed_input=allowed)
         folder = str(paths.recordings_folder())
         logins = layers.autostart_outputs()
+        if source in logins and (input := resolve_autostart(source).input):
+            # Videos from before version 0.3 do not say what is drawn on them.
+            check_drawn(input.drawn, allowed, f"the footage of {source!r}")
         if source in logins and source in self._options.allow_footage:
             path = logins[source] or folder
             if os.path.isdir(path):  # Other recordings may share its folder.
@@ -112,7 +131,7 @@ class RemotePolicy:
         path = os.path.join(folder, source)
         if source in logins and not os.path.lexists(path):
             if not paths.is_inside(path := logins[source] or folder, folder):
-                raise UsageError(f"the footage of {source!r} is not in the daemon's allow_footage")
+                raise _not_in_allow_footage(source)
             clip = replace(clip, series=source)
         if not paths.is_inside(path, folder):
             raise _refusal(f"can only read inside the daemon's output folder, {folder}")

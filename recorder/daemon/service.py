@@ -8,8 +8,6 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
 from recorder.config import layers, paths
 from recorder.config.options import (
     CLIP_OPTIONS,
@@ -229,9 +227,7 @@ class Service:
             recording.name, recording.spec, request.output, request.last, request.overwrite
         )
         if request.remote:
-            self._policy.check_on_disk(spec.file)
-            if request.download:
-                spec = replace(spec, input=self._policy.input_level)
+            spec = self._policy.confined_save(spec, recording.name, request.download)
         self._saves.add(done := threading.Event())
         try:
             return recording.save(spec)
@@ -255,7 +251,7 @@ class Service:
         options = ClipOptions.parse(layers.for_clip(request.options))
         spec = resolve_clip(paths.absolute(request.source), request.output, options)
         if request.remote:
-            spec = self._policy.confined(spec, request.source)
+            spec = self._policy.confined_clip(spec, request.source, "input" in request.options)
         return self._run(messages.MakeClip(spec), request)
 
     @verb("token", "offset")

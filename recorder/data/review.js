@@ -9,6 +9,7 @@ const BEFORE_EVENT = 0.1, AFTER_EVENT = 0.5;
 
 let video = null; // the one in the player
 let pendingTime = null; // where to go once it has loaded
+let zero = 0; // the player's time at the video's start
 let isPlaying = false; // It stays so at the end of a segment.
 let selection = {}; // `from` and `to`, each a video and a time in it
 
@@ -19,7 +20,7 @@ function element(tag, text, className) {
 // Times
 
 const pad = (number, digits = 2) => String(number).padStart(digits, "0");
-const now = () => pendingTime ?? player.currentTime;
+const now = () => pendingTime ?? player.currentTime - zero;
 
 function inFile(seconds) {
   const tenths = Math.floor(seconds * 10 + 0.05), minutes = Math.floor(tenths / 600);
@@ -74,6 +75,7 @@ function show(one, time = 0) {
     if (!video || !one.day || one.source !== video.source) selection = {};
     video = one;
     pendingTime = time;
+    player.ondurationchange = scout.ondurationchange = null;
     byId("problem").hidden = true;
     player.src = scout.src = byId("file").href = one.url;
     player.poster = one.poster;
@@ -91,9 +93,15 @@ function show(one, time = 0) {
   showSelection();
 }
 
+// Chromium learns the end of a piece of a longer MP4 only as it reads on, and stops a seek short until then.
+function goTo(media, time) {
+  media.currentTime = zero + time;
+  media.ondurationchange = zero && media.duration < zero + time ? () => goTo(media, time) : null;
+}
+
 function seek(time) {
   time = Math.min(Math.max(time, 0), video.duration - 2 * INTO_FRAME);
-  if (pendingTime === null) player.currentTime = time + INTO_FRAME;
+  if (pendingTime === null) goTo(player, time + INTO_FRAME);
   else pendingTime = time;
   update();
 }
@@ -109,6 +117,8 @@ player.addEventListener("loadeddata", async () => {
     if (one === video) player.src = scout.src = URL.createObjectURL(blob);
     return;
   }
+  // In a piece of a longer video, Chromium counts on from the times that it had there. Others do not.
+  zero = Math.max(player.currentTime, player.duration - video.duration) > video.origin / 2 ? video.origin : 0;
   const time = pendingTime ?? 0;
   pendingTime = null;
   player.playbackRate = Number(byId("speed").value);
@@ -133,9 +143,9 @@ function skipIdle() {
   const time = now();
   if (video.busy.some(([start, end]) => start - 2 * BEFORE_EVENT <= time && time <= end + AFTER_EVENT)) return;
   const next = video.busy.find(([start]) => start > time);
-  if (next) player.currentTime = next[0] - BEFORE_EVENT;
+  if (next) goTo(player, next[0] - BEFORE_EVENT);
   else if (neighbour(1)) show(neighbour(1), neighbour(1).busy[1] ? 0 : AFTER_EVENT + BEFORE_EVENT);
-  else if (time < video.duration - AFTER_EVENT) player.currentTime = video.duration - BEFORE_EVENT;
+  else if (time < video.duration - AFTER_EVENT) goTo(player, video.duration - BEFORE_EVENT);
 }
 
 function step(direction, timesOf) {
@@ -270,7 +280,7 @@ strip.addEventListener("pointermove", (event) => {
   preview.lastChild.textContent = [inFile(time), wall && clockOf(wall), near?.text.slice(0, 80)].filter(Boolean).join(" · ");
   const left = shareAt(event) * strip.clientWidth - preview.offsetWidth / 2;
   preview.style.left = `${Math.min(Math.max(left, 0), strip.clientWidth - preview.offsetWidth)}px`;
-  scout.currentTime = time;
+  goTo(scout, time);
 });
 function drawThumbnail() {
   const width = 232 * devicePixelRatio, height = (width * video.size[1]) / video.size[0];

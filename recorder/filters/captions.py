@@ -13,7 +13,7 @@ from recorder.filters.overlay import Overlay, Sprite, overlay_for
 from recorder.media.frame import Frame, Pixels, size_of
 from recorder.media.geometry import Rect, Size, clipped
 from recorder.media.input import position_of, shortcut_name, typed_text
-from recorder.media.packet import Annotation, AnnotationType
+from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
 
 _RING_SECONDS, _KEY_SECONDS, _MARK_SECONDS = 0.6, 1.5, 3.0
 _MOST_RINGS, _MOST_LINES, _MOST_CHARACTERS = 8, 3, 400
@@ -122,12 +122,16 @@ class CaptionFilter(Filter):
             self._keys = self._keys and self._keys._replace(ends_in_typing=False)
         elif event.type == AnnotationType.MARK:
             self._mark = _Caption((event.label or "")[:_MOST_CHARACTERS], time + _MARK_SECONDS)
-        elif event.type == AnnotationType.KEY:
+        elif event.type in KEY_TYPES:
             before = self._keys if self._keys and self._keys.until > time else _Caption("", 0)
-            typed = typed_text(event)
-            space = "  " if before.text and not (typed and before.ends_in_typing) else ""
-            text = f"{before.text}{space}{typed or f'[{shortcut_name(event)}]'}"
-            self._keys = _Caption(text[-_MOST_CHARACTERS // 4 :], time + _KEY_SECONDS, bool(typed))
+            if event.type == AnnotationType.TYPING:
+                words, is_typing = "" if before.ends_in_typing else "[typing]", True
+            else:
+                words = typed_text(event) or f"[{shortcut_name(event)}]"
+                is_typing = bool(typed_text(event))
+            space = "  " if before.text and not (is_typing and before.ends_in_typing) else ""
+            text = f"{before.text}{space}{words}"[-_MOST_CHARACTERS // 4 :]
+            self._keys = _Caption(text, time + _KEY_SECONDS, is_typing)
 
     def _advance(self, now: float) -> None:
         while self._coming and self._coming[0][0] <= now:

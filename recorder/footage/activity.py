@@ -21,6 +21,7 @@ _CONTEXT = 4.0  # This much on each side is enough to know a caret or a clock wi
 _QUIET, _LOUD, _ABOVE_NOISE = -60.0, -38.0, 10.0  # dBFS, and dB
 _NEAR = 16  # The digits of a clock, or a letter and its caret, are this close.
 _BREATH = 0.3  # Speech keeps this much around it, or its soft sounds would be cut.
+LEAD_IN = 2 / 60  # An input's effect may share its tick. This keeps the picture before that.
 
 Reached = Callable[[float], None]  # is told the time in the video that the work has come to
 
@@ -46,12 +47,18 @@ def shots_with_info(video: Video, start: float) -> Iterator[Shot]:
         yield shot
 
 
-def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Damage]]:
-    """The index is quicker and exact. What it lacks, the pictures tell."""
+def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Damage, bool]]:
+    """Each frame's time, what changed in it, and whether the pointer is known to have moved.
+
+    The index is quicker and exact. What it lacks, the pictures tell.
+    """
     if video.index and video.has_frame_rows:
+        pointer = None
         for row in video.index.frames(start, end):
             if start <= row.time < end:
-                yield row.time, Damage(row.changed)
+                has_moved = bool(pointer and row.pointer and pointer != row.pointer)
+                yield row.time, Damage(row.changed), has_moved
+            pointer = row.pointer or pointer
             start = max(start, row.time + ROUNDING)
         if start >= min(end, video.duration) - 1 / video.track.fps - ROUNDING:
             return
@@ -61,7 +68,7 @@ def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Dam
             return
         if shot.end > start - 2 * ROUNDING:
             damage = finder.changes(shot)
-            yield shot.time, Damage() if is_first else damage
+            yield shot.time, Damage() if is_first else damage, video.is_pointing_at(shot.time)
             is_first = False
 
 
@@ -69,11 +76,14 @@ def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
     video = span.video
     start, end = max(0.0, span.start - _CONTEXT), min(video.duration, span.end + _CONTEXT)
     changes: list[Change] = []
-    for time, damage in _damage(video, start, end):
+    pointing: set[float] = set()
+    for time, damage, has_pointer_moved in _damage(video, start, end):
         if time > 0:  # The first frame has nothing to differ from.
             changes += (Change(time, place) for place in joined(damage, _NEAR))
+        if damage and has_pointer_moved:
+            pointing.add(time)
         reached(time)
-    times = event_times(changes, video.track.size, start, end)
+    times = sorted(pointing.union(event_times(changes, video.track.size, start, end)))
     return [time for time in times if span.start <= time < span.end]
 
 
@@ -108,8 +118,9 @@ def activity(span: Span, reached: Reached = lambda _: None) -> list[Interval]:
     """Each event, as an interval with no length, and each sound."""
     video, start, end = span
     times = screen_events(span, reached)
-    times += [one.time for one in (*video.marks, *video.inputs(start, end))]
-    found = [*(Interval(time, time) for time in times), *sounds(span)]
+    found = [Interval(time, time) for time in (*times, *(mark.time for mark in video.marks))]
+    found += [Interval(one.time - LEAD_IN, one.time) for one in video.inputs(start, end)]
+    found += sounds(span)
     return merged(
         Interval(max(one.start, start), min(one.end, end))
         for one in found

@@ -7,21 +7,30 @@ import bisect
 import itertools
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from recorder.config.formats import FORMATS
+from recorder.config.paths import index_path
+from recorder.config.spec import Destination
 from recorder.errors import OutputError, RecorderError, UsageError
 from recorder.footage.video import Video
 from recorder.media.wall_clock import Stretch
 from recorder.outputs.series import parse_name, prefix_of
+from recorder.outputs.storage import NewFile
 
 _EXTENSIONS = tuple(f".{name}" for name in FORMATS if name != "m3u8")
 SEAM = 0.1  # Neighbouring segments' clocks agree more closely than this.
+_NAME_SEAM = 1.1  # A name has whole seconds.
 _MOST_OPEN = 4
+_MOST_PINNED = (
+    200  # Each takes two descriptors. Retention deletes the oldest, which are read first.
+)
 
 
 class Place(NamedTuple):
@@ -34,11 +43,40 @@ def local_time(wall: float) -> str:
     return datetime.fromtimestamp(wall).astimezone().isoformat(" ", "milliseconds")
 
 
+def seam(*videos: Video) -> float:
+    """How far apart the clocks of those neighbours may be with no gap between them."""
+    return _NAME_SEAM if any(video.goes_by_its_name for video in videos) else SEAM
+
+
+def index_problems(videos: Iterable[Video]) -> Iterator[str]:
+    for video in videos:
+        try:
+            if not video.index:
+                video.checked_index()
+        except UsageError as problem:
+            yield str(problem)
+
+
+def check_destination(destination: Destination, sources: list[str]) -> None:
+    """Refuses it now, and not after the work. No link may lead it onto a source or its index."""
+    written = filter(os.path.exists, (destination.path, index_path(destination.path)))
+    for path in written:
+        read = filter(os.path.exists, (*sources, *map(index_path, sources)))
+        if any(os.path.samefile(one, path) for one in read):
+            raise UsageError(f"{path} is the source, which is never changed: choose another name")
+    NewFile(destination).close()
+
+
 def _last_written(path: str) -> float:
     try:
         return os.stat(path).st_mtime
     except OSError:
         return math.inf
+
+
+def _with_padded_numbers(name: str) -> str:
+    """So that part2 sorts before part10."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
 class Archive:
@@ -52,17 +90,23 @@ class Archive:
         self.problems: dict[str, RecorderError] = {}  # of the files that were needed, by path
         self._stamps, self._root = stamps, root
         self._videos: dict[str, Video] = {}
+        self._pins: ExitStack | None = None
 
     @property
     def is_series(self) -> bool:
         return self._stamps is not None
+
+    def pin(self) -> None:
+        """Until the close, the videos that are opened from now on can be read even if deleted."""
+        self._pins = ExitStack()
 
     def video(self, number: int) -> Video | None:
         """A file that cannot be used hides no other. It is noted among the problems."""
         path = self.paths[number]
         if path not in self._videos and path not in self.problems:
             try:
-                self._videos[path] = Video(path, self._root)
+                pins = self._pins if len(self._videos) < _MOST_PINNED else None
+                self._videos[path] = Video(path, self._root, pins)
             except RecorderError as problem:
                 self.problems[path] = problem
             if len(self._videos) > _MOST_OPEN and path in self._videos:
@@ -78,15 +122,11 @@ class Archive:
         return self.videos(reversed(range(len(self.paths))))
 
     def stretches(self, video: Video) -> list[Stretch]:
-        try:
-            return video.clock.stretches if video.clock else []
-        except RecorderError as problem:
-            self.problems[video.path] = problem
-            return []
+        return video.clock.stretches if video.clock else []
 
     def sort_by_start(self) -> None:
         starts = {video.path: video.start or 0 for _, video in self.videos()}
-        self.paths.sort(key=lambda path: starts.get(path, 0))
+        self.paths.sort(key=lambda path: (starts.get(path, 0), _with_padded_numbers(path)))
 
     def _numbers_near(self, wall: float) -> list[int]:
         if not (stamps := self._stamps):
@@ -124,8 +164,12 @@ class Archive:
         """Where it shows that moment: twice if the clock went back or two videos overlap."""
         near = self.stretches_near(wall)
         showing = [(number, one) for number, one in near if one.wall_start <= wall < one.wall_end]
-        if len(showing) == 2 and showing[0][1].wall_end - showing[1][1].wall_start < SEAM:
-            del showing[0]
+        if len(showing) == 2:
+            (first, one), (second, other) = showing
+            if one.wall_end - other.wall_start < seam(
+                *(video for _, video in self.videos([first, second]))
+            ):
+                del showing[0]
         if showing:
             return [Place(number, one.start + wall - one.wall_start) for number, one in showing]
         for number, one in near:
@@ -157,7 +201,8 @@ class Archive:
     def coverage(self, wall: float) -> str:
         """Says what it shows, for someone who asked for a moment that it does not."""
         if not (extent := self.extent()):
-            return "it does not say when it was recorded, so give seconds from its start"
+            words = "it does not say when it was recorded, so give seconds from its start"
+            return "; ".join([words, *index_problems(video for _, video in self.videos())][:2])
         words = "it covers {} to {}".format(*map(local_time, extent))
         near = [one for _, one in self.stretches_near(wall)]
         ends = [one.wall_end for one in near if one.wall_end <= wall]
@@ -171,6 +216,8 @@ class Archive:
         for video in self._videos.values():
             if video is not but:
                 video.close()
+        if self._pins:
+            self._pins.close()
 
 
 def open_archives(source: str, series: str | None = None, root: str | None = None) -> list[Archive]:

@@ -1,6 +1,5 @@
 """Makes a new file of a stretch of footage, or a picture of one moment."""
 
-import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -10,11 +9,13 @@ import numpy as np
 
 from recorder.config import moments
 from recorder.config.formats import STILL_FORMATS
-from recorder.config.spec import ClipSpec
+from recorder.config.spec import ClipSpec, Destination, IfExists
+from recorder.encode.h264_levels import size_warning
 from recorder.encode.still import encode_still
 from recorder.errors import UsageError
 from recorder.footage.activity import without_idle
-from recorder.footage.archive import Archive, open_archives
+from recorder.footage.archive import Archive, check_destination, open_archives
+from recorder.footage.clip_checks import check_masks_hold, check_stretch, notes_on
 from recorder.footage.fit import Progress, fitted
 from recorder.footage.lookup import Cursor, exact_time
 from recorder.footage.notes import annotations
@@ -24,7 +25,7 @@ from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps
 from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
 from recorder.media.geometry import sized
-from recorder.outputs.storage import NewFile, write_whole
+from recorder.outputs.storage import NewFile, remove_index, write_whole
 from recorder.results import Clip, Gap
 
 _WRITING_LAG = 2.0  # A frame is on disk at most this long after it was on screen.
@@ -37,6 +38,7 @@ def _archive(spec: ClipSpec, moment: moments.Moment | None) -> Iterator[Archive]
         archives = open_archives(spec.source, spec.series, spec.root)
         for archive in archives:
             parts.callback(archive.close)
+            archive.pin()  # Retention may delete a segment meanwhile.
         yield choose(archives, spec.source, moment)
 
 
@@ -56,8 +58,7 @@ def _wait_for_the_disk(spec: ClipSpec, first: moments.Moment | None, last: momen
                 newest = next(archive.backwards(), None)
                 if not newest or not newest[1].is_being_written:
                     return
-                locator = Locator(archive, spec.source)
-                place = locator.place(last, locator.place(first) if first else None, is_end=True)
+                _, place = Locator(archive, spec.source).ends(first, last)
                 if place < (newest[0], newest[1].duration):
                     return
         except NotCovered as refusal:
@@ -66,54 +67,14 @@ def _wait_for_the_disk(spec: ClipSpec, first: moments.Moment | None, last: momen
         time.sleep(0.1)
 
 
-def _check_destination(spec: ClipSpec, archive: Archive) -> None:
-    path = spec.destination.path
-    if os.path.exists(path):
-        name = os.path.basename(os.path.realpath(path))
-        alike = [one for one in archive.paths if one == spec.source or one.endswith(name)]
-        if any(os.path.exists(one) and os.path.samefile(one, path) for one in alike):
-            raise UsageError(f"{path} is the source, which is never changed: choose another name")
-    NewFile(spec.destination).close()  # It is refused now, and not after the work.
-
-
-def _unreadable(archive: Archive, spans: list[Span]) -> list[str]:
-    """The files in the stretch that could not be used, and those that it runs up against."""
-    paths, is_unreadable = archive.paths, archive.problems.__contains__
-    first, last = (paths.index(span.video.path) for span in (spans[0], spans[-1]))
-    before = paths[:first][::-1] if spans[0].start <= 0 else []
-    after = paths[last + 1 :] if spans[-1].end >= spans[-1].video.duration else []
-    return [
-        *itertools.takewhile(is_unreadable, before),
-        *filter(is_unreadable, paths[first:last]),
-        *itertools.takewhile(is_unreadable, after),
-    ]
-
-
-def _notes(spec: ClipSpec, archive: Archive, spans: list[Span]) -> list[str]:
-    videos = list(dict.fromkeys(span.video for span in spans))
-    notes = [f"left out: {archive.problems[path]}" for path in _unreadable(archive, spans)]
-    notes += [
-        f"{video.path} was cut short at {video.duration:.3f} s"
-        for video in videos
-        if video.is_cut_short
-    ]
-    for mask in spec.masks:
-        if not any(mask.overlap(video.track.size.rect) for video in videos):
-            raise UsageError(
-                f"mask {mask} lies outside the picture, which is {videos[0].track.size}"
-            )
-    if spec.index and not all(video.clock for video in videos):
-        raise UsageError(f"{spec.source} does not say when it was recorded, so it has no index")
-    if spec.masks and any(one.type == "key" for video in videos for one in video.inputs()):
-        notes.append("keys are left out, since they may have been typed under a mask")
-    moment = _parsed(spec, spec.at or spec.start or spec.end)
-    if isinstance(moment, moments.Instant | moments.OnClock):
-        notes += [
-            f"{video.path} does not list its pauses; if it had any, the times after them are wrong"
-            for video in videos
-            if video.may_hide_pauses
-        ][:1]
-    return notes
+def _copy_of(video: Video, destination: Destination) -> str:
+    with closing(NewFile(destination)) as file:
+        video.copy_to(file.draft_path)
+        file.sync()
+        file.publish()
+    if destination.if_exists == IfExists.REPLACE:
+        remove_index(file.path)
+    return file.path
 
 
 def _wall(span: Span, time: float) -> float | None:
@@ -127,7 +88,8 @@ def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
     if video.clock and isinstance(moment, moments.Instant | moments.OnClock):
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
-    notes, size = _notes(spec, archive, [span]), sized(spec.size, video.track.size)
+    check_stretch(spec, [span])
+    notes, size = notes_on(spec, archive, [span], moment), sized(spec.size, video.track.size)
     captions = captions_for(annotations([span], size, spec), size) if spec.captions else None
     painter = Painter(size, "bgra", spec.masks, captions)
     bgrx, _ = painter.paint(Cursor(video).shot_at(time), span.end - span.start)
@@ -146,7 +108,9 @@ def _video(
 ) -> Clip:
     locator = Locator(archive, spec.source)
     spans = locator.spans(start, end)
-    notes = _notes(spec, archive, spans)
+    check_stretch(spec, spans)
+    check_masks_hold(spec, spans)
+    notes = notes_on(spec, archive, spans, start or end)
     gaps = [
         Gap(round(jump.wall_before, 3), round(jump.wall_after, 3))
         for jump in jumps(spans)
@@ -157,12 +121,21 @@ def _video(
     if spec.skip_idle:
         spans = without_idle(spans, spec.skip_idle, lambda done: progress("looking", done))
     renderer = Renderer(spec, spans)
+    video = spans[0].video
+    if spec.fit and video.bytes <= spec.fit and renderer.would_only_encode_again:
+        notes = [
+            f"{video.path} fits already, so it is copied as it is, with all its tracks and tags"
+        ]
+        facts = round(video.duration, 3), video.count_frames(), video.bytes, *video.track.size
+        return Clip(_copy_of(video, spec.destination), *facts, first, last, gaps, notes)
     if spec.fit:
         made = fitted(renderer, spec.fit, progress)
     else:
-        made = renderer.render(None, lambda done: progress("writing", done))
+        made = renderer.render(progress=lambda done: progress("writing", done))
     with closing(made.file):
         path = made.file.publish()
+    if renderer.codec == "h264" and (warning := size_warning(made.size)):
+        notes.append(warning)
     duration = round(made.duration, 3)
     return Clip(path, duration, made.frames, made.file.bytes, *made.size, first, last, gaps, notes)
 
@@ -172,7 +145,7 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
     if isinstance(last := at or end, moments.Instant | moments.OnClock):
         _wait_for_the_disk(spec, start, last)
     with _archive(spec, at or start or end) as archive:
-        _check_destination(spec, archive)
+        check_destination(spec.destination, archive.paths)
         if spec.format in STILL_FORMATS.values():
             return _still(spec, archive, at or moments.Offset(0, from_end=True))
         return _video(spec, archive, start, end, progress)
@@ -183,4 +156,4 @@ def join(paths: list[str], spec: ClipSpec) -> None:
     with ExitStack() as parts:
         videos = [parts.enter_context(closing(Video(path))) for path in paths]
         renderer = Renderer(spec, [Span(video, 0.0, video.duration) for video in videos])
-        parts.enter_context(closing(renderer.render(None, lambda _: None).file)).publish()
+        parts.enter_context(closing(renderer.render().file)).publish()

@@ -1,7 +1,9 @@
 """Finds the best clip that is no larger than a size, by trying."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 from recorder.errors import UsageError
 from recorder.footage.render import Budget, Rendered, Renderer
@@ -9,10 +11,13 @@ from recorder.outputs.base import SizeLimitReached
 
 # Text survives a coarse quantiser better than scaling, so the size is the last thing to go.
 _COARSE, _COARSEST = 40, 51
-_STEPS = [(1, 30), (1, 20), (1, 15), (0.85, 15), (0.7, 15), (0.6, 12), (0.5, 10), (0.42, 10)]
-_STEPS += [(0.35, 8), (0.28, 6), (0.2, 5), (0.14, 3), (0.1, 2)]
+# Each step has a scale and a rate, and takes about a quarter less than the one before.
+_STEPS = [(1, 30), (1, 20), (1, 15), (0.85, 15), (0.7, 15), (0.6, 15), (0.6, 12), (0.5, 12)]
+_STEPS += [(0.5, 10), (0.42, 10), (0.35, 10), (0.35, 8), (0.28, 8), (0.28, 6), (0.24, 6)]
+_STEPS += [(0.2, 6), (0.2, 4), (0.17, 4), (0.14, 4), (0.14, 3), (0.1, 3), (0.1, 2)]
 _AUDIO_SHARE, _LEAST_AUDIO, _USUAL_AUDIO = 0.3, 16_000, 160_000
 _LOSSLESS = ("gif", "ffv1")
+_FULL_ENOUGH, _MOST_SOUND_TRIES = 0.95, 3
 
 Progress = Callable[[str, float], None]
 
@@ -20,7 +25,11 @@ Progress = Callable[[str, float], None]
 def _ladder(renderer: Renderer, size: int) -> list[Budget]:
     """From the best to the smallest."""
     allowed = _AUDIO_SHARE * 8 * size / renderer.duration / max(1, len(renderer.audio_titles))
-    audio = max(_LEAST_AUDIO, round(allowed)) if allowed < _USUAL_AUDIO else None
+    audio = (
+        max(_LEAST_AUDIO, round(allowed))
+        if renderer.audio_titles and allowed < _USUAL_AUDIO
+        else None
+    )
     first = renderer.quantiser
     coarse = max(first, _COARSE)
     finer = [] if renderer.codec in _LOSSLESS else range(first, coarse + 1)
@@ -29,36 +38,71 @@ def _ladder(renderer: Renderer, size: int) -> list[Budget]:
     return [*ladder, ladder[-1]._replace(quantiser=_COARSEST)]
 
 
-def fitted(renderer: Renderer, size: int, progress: Progress) -> Rendered:
-    tries = 0
+class _Search:
+    """It keeps the best try so far."""
 
-    def attempt(budget: Budget | None) -> Rendered | None:
-        nonlocal tries
-        tries += 1
+    def __init__(self, renderer: Renderer, progress: Progress) -> None:
+        self.best: Rendered | None = None
+        self._renderer, self._progress, self._tries = renderer, progress, 0
+
+    def fits(self, budget: Budget | None, size: int) -> bool:
+        self._tries += 1
         try:
-            return renderer.render(budget, lambda done: progress(f"fitting, try {tries}", done))
+            found = self._renderer.render(
+                budget, size, partial(self._progress, f"fitting, try {self._tries}")
+            )
         except SizeLimitReached:
-            return None
+            return False
+        self.discard()
+        self.best = found
+        return True
 
-    if best := attempt(None):
-        return best
-    ladder = _ladder(renderer, size)
-    low, high = 0, len(ladder)  # The best that fits is in this range, or there is none.
-    try:
-        while low < high:
-            if found := attempt(ladder[middle := (low + high) // 2]):
-                if best:
-                    best.file.close()
-                best, high = found, middle
+    def discard(self) -> None:
+        if self.best:
+            self.best.file.close()
+
+    def find_best(self, size: int) -> None:
+        """The picture comes first. The sound then gets the room that is left."""
+        if self.fits(None, size):
+            return
+        ladder = _ladder(self._renderer, size)
+        budget = Budget(None, audio_bit_rate=ladder[0].audio_bit_rate)
+        if not (budget.audio_bit_rate and self.fits(budget, size)):
+            low, high = 0, len(ladder)  # The best that fits is in this range, or there is none.
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (low, middle) if self.fits(ladder[middle], size) else (middle + 1, high)
+            if low == len(ladder):
+                return
+            budget = ladder[low]
+        self._raise_sound(budget, size)
+
+    def _raise_sound(self, budget: Budget, size: int) -> None:
+        seconds = self._renderer.duration * len(self._renderer.audio_titles)
+        rate, too_much = budget.audio_bit_rate, math.inf
+        for _ in range(_MOST_SOUND_TRIES):
+            assert self.best
+            used = self.best.file.bytes
+            if not rate or rate >= _USUAL_AUDIO or used >= _FULL_ENOUGH * size:
+                return
+            room = (1 + _FULL_ENOUGH) / 2 * size - used
+            wanted = round(min(rate + 8 * room / seconds, (rate + too_much) / 2, _USUAL_AUDIO))
+            if self.fits(budget._replace(audio_bit_rate=wanted), size):
+                rate = wanted
             else:
-                low = middle + 1
+                too_much = wanted
+
+
+def fitted(renderer: Renderer, size: int, progress: Progress) -> Rendered:
+    search = _Search(renderer, progress)
+    try:
+        search.find_best(size)
     except BaseException:
-        if best:
-            best.file.close()
+        search.discard()
         raise
-    if not best:
+    if not search.best:
         raise UsageError(
             f"{renderer.duration:.1f} s do not fit in {size} bytes, even at the lowest quality: "
             "take a shorter stretch, or add --skip-idle"
         )
-    return best
+    return search.best

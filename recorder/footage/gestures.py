@@ -15,7 +15,7 @@ _SHORTEST_PAUSE = 0.1
 
 @dataclass
 class Gesture:
-    type: str  # click, drag, scroll, shortcut, text or mark
+    type: str  # click, drag, scroll, shortcut, text, typing or mark
     first: Annotation
     last: Annotation
     text: str | None = None
@@ -33,6 +33,8 @@ class Gesture:
     def in_words(self) -> str:
         if self.text is not None:
             return self.text
+        if self.type == "typing":
+            return ""
         place = "{}, {}".format(*self.position or "??")
         if self.scroll:
             across, down = self.scroll
@@ -89,6 +91,11 @@ def gestures(events: Iterable[Annotation]) -> list[Gesture]:
                 last.last, last.scroll = event, (last.scroll[0] + across, last.scroll[1] + down)
             else:
                 found.append(Gesture("scroll", event, event, scroll=(across, down)))
+        elif event.type == AnnotationType.TYPING:
+            if last and last.type == "typing" and gap <= _TYPING_GAP:
+                last.last = event
+            else:
+                found.append(Gesture("typing", event, event))
         elif not (text := typed_text(event)):
             found.append(Gesture("shortcut", event, event, shortcut_name(event)))
         elif last and last.type == "text" and gap <= _TYPING_GAP:

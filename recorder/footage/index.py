@@ -13,10 +13,10 @@ from recorder.errors import UsageError
 from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import (
-    START_TAG,
     Annotation,
     AnnotationType,
 )
+from recorder.media.tags import START_TAG
 
 _MAX_LINE_BYTES = 1 << 20
 _DISORDER = 2.0  # Rows are in order of time, except that input may come this much later.
@@ -64,21 +64,31 @@ def _parse(line: bytes) -> Row | Annotation | None:
     return Annotation(type, row.time, row.wall, row.monotonic, row.label, fields=rest)
 
 
+class EmptyIndex(Exception):
+    """A kill or a power cut came before the first row was on the disk."""
+
+
 class Index:
     """It reads only the part that is asked for."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        if not os.path.isfile(path):
+    def __init__(self, path: str, pinned_path: str | None = None) -> None:
+        """With a `pinned_path`, it reads that and only speaks of `path`."""
+        self.path, self._readable = path, pinned_path or path
+        if not os.path.isfile(self._readable):
             raise UsageError(f"{path} is not an ordinary file")
         try:
-            with open(path, "rb") as file:
-                self._check_header(file.readline(_MAX_LINE_BYTES))
+            with open(self._readable, "rb") as file:
+                header = file.readline(_MAX_LINE_BYTES)
                 self._body = file.tell()
                 line = file.readline(_MAX_LINE_BYTES)
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        if not header.strip(b"\0"):
+            raise EmptyIndex
+        self._check_header(header)
         self.first = _parse(line)
+        if not self.first and not line.endswith(b"\n"):
+            raise EmptyIndex
         if not self.first:
             raise UsageError(f"{path} is damaged at its start")
 
@@ -88,7 +98,7 @@ class Index:
         except (ValueError, RecursionError):
             header = None
         if not header or header.format != INDEX_FORMAT:
-            raise UsageError(f"{self.path} is empty, damaged, or not the index of a recording")
+            raise UsageError(f"{self.path} is damaged, or not the index of a recording")
         if header.version > INDEX_VERSION:
             raise UsageError(f"{self.path} has index version {header.version}: upgrade recorderd")
 
@@ -99,7 +109,7 @@ class Index:
 
     def _mapped(self) -> mmap.mmap:
         try:
-            with open(self.path, "rb") as file:
+            with open(self._readable, "rb") as file:
                 return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         except (OSError, ValueError) as error:
             raise UsageError(f"cannot read {self.path}: {error}") from None

@@ -116,6 +116,8 @@ def _find(archives: list[Archive], path: str, wall: float) -> tuple[Video, float
         words += [str(problem) for one in archives for problem in one.problems.values()][:1]
         raise UsageError(f"{path} does not show {local_time(wall)}: {'; '.join(words)}")
     video, time = found[0]
+    if not video.lists_its_pauses:
+        video.checked_index()  # Only that could tell of them, so it must be sound.
     return video, exact_time(video, time, wall)
 
 

@@ -8,14 +8,14 @@ from recorder.config.spec import ClipSpec
 from recorder.footage.selection import Span, jumps
 from recorder.footage.shots import ROUNDING
 from recorder.media.geometry import Rect, Size
-from recorder.media.input import is_within, position_of
-from recorder.media.packet import Annotation, AnnotationType
+from recorder.media.input import at_level, position_of
+from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
 
 
 def _in_clip(
     event: Annotation, source: Size, size: Size, masks: Sequence[Rect]
 ) -> Annotation | None:
-    if event.type == AnnotationType.KEY:
+    if event.type in KEY_TYPES:
         return None if masks else event  # Nothing says whether it was typed under a mask.
     if event.type == AnnotationType.MARK or not (position := position_of(event)):
         return event
@@ -36,20 +36,17 @@ def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotatio
         for _, start, end in its:
             last = len(times) if end >= video.duration else bisect.bisect(times, end - ROUNDING)
             for event in events[bisect.bisect_left(times, start - ROUNDING) : last]:
-                moved = _in_clip(event, video.track.size, size, spec.masks)
-                if moved and is_within(moved, spec.input):
+                if moved := _in_clip(event, video.track.size, size, spec.masks):
                     yield moved._replace(time=offset + min(max(event.time, start), end) - start)
             offset += end - start
 
 
 def annotations(spans: list[Span], size: Size, spec: ClipSpec) -> list[Annotation]:
     """To a clip, each gap and each stretch that it leaves out is a pause."""
-    pauses = [
-        Annotation(type, jump.time, wall, None)
-        for jump in jumps(spans)
-        for type, wall in (
-            (AnnotationType.PAUSE, jump.wall_before),
-            (AnnotationType.RESUME, jump.wall_after),
-        )
-    ]
-    return sorted([*pauses, *_events(spans, size, spec)], key=lambda one: one.time)
+    pauses = []
+    for time, wall_before, wall_after, is_cut in jumps(spans):
+        fields = {"idle": round(wall_after - wall_before, 6)} if is_cut else {}
+        pauses.append(Annotation(AnnotationType.PAUSE, time, wall_before, None, fields=fields))
+        pauses.append(Annotation(AnnotationType.RESUME, time, wall_after, None))
+    events = at_level(_events(spans, size, spec), spec.input)
+    return sorted([*pauses, *events], key=lambda one: one.time)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import NamedTuple
 
+from recorder.config.destinations import extension_of
 from recorder.config.formats import FORMATS
 from recorder.config.spec import ClipSpec, FileSpec, GifSpec
 from recorder.encode.audio import AudioEncoder
@@ -24,14 +25,25 @@ from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encode
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import Rect, Size, sized, without
-from recorder.media.packet import Annotation, AudioTrack, Item, Packet, Tracks, VideoTrack, is_frame
+from recorder.media.levels import InputLevel
+from recorder.media.packet import (
+    INPUT_TYPES,
+    SRGB,
+    Annotation,
+    AudioTrack,
+    Item,
+    Packet,
+    Tracks,
+    VideoTrack,
+    is_frame,
+)
 from recorder.outputs.whole import WholeFile
 
 
 class Budget(NamedTuple):
     """How to make a clip smaller than it would be."""
 
-    quantiser: int
+    quantiser: int | None  # None leaves the picture as it would be.
     scale: float = 1.0
     fps: Fraction | None = None
     audio_bit_rate: int | None = None
@@ -79,7 +91,9 @@ def captions_for(events: Iterable[Annotation], size: Size) -> Filter:
 def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
     is_hidden = info.pointer and any(mask.has_point(*info.pointer) for mask in masks)
     damage = Damage(piece for rect in info.damage for piece in without(rect, masks))
-    return info._replace(damage=damage, pointer=None if is_hidden else info.pointer)
+    pointer = None if is_hidden else info.pointer
+    has_moved = info.has_pointer_moved and pointer is not None
+    return info._replace(damage=damage, pointer=pointer, has_pointer_moved=has_moved)
 
 
 class Renderer:
@@ -98,12 +112,29 @@ class Renderer:
         self.quantiser = spec.quantiser or quantiser(source)
         self._has_index = spec.index
         if spec.index is None:
-            self._has_index = any(span.video.has_frame_rows for span in spans)
+            is_dated = all(span.video.clock for span in spans)
+            self._has_index = is_dated and any(span.video.has_frame_rows for span in spans)
         has_audio = spec.audio and self._format.audio_encoder
         most = max((span.video.audio for span in spans), key=len)
         self.audio_titles = [title or "" for _, title in most] if has_audio else []
 
-    def render(self, budget: Budget | None, progress: Callable[[float], None]) -> Rendered:
+    @property
+    def would_only_encode_again(self) -> bool:
+        """Whether the clip is all of one video that we cannot copy by packets, and nothing more."""
+        spec, ((video, start, end), *others) = self._spec, self._spans
+        changes = spec.masks, spec.captions, spec.size, spec.fps, spec.constant_rate, spec.quantiser
+        is_whole = not others and start <= 0 and end >= video.duration
+        is_whole &= not (video.is_cut_short or video.hides_frames)
+        is_same = extension_of(video.path) == spec.format and self.codec == video.track.codec
+        is_same &= len(self.audio_titles) == len(video.audio) and not self._has_index
+        return is_whole and is_same and not any(changes) and not video.can_be_copied
+
+    def render(
+        self,
+        budget: Budget | None = None,
+        max_size: int | None = None,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Rendered:
         """Raises SizeLimitReached if it does not fit."""
         spec = self._spec
         size = sized(spec.size, self._main.track.size)
@@ -117,21 +148,30 @@ class Renderer:
             splicer = self._splicer(size, painter, budget, parts)
             audio = [self._audio(number, budget) for number in range(len(self.audio_titles))]
             file_spec = (
-                GifSpec(spec.destination, bool(self._has_index), spec.fit)
+                GifSpec(spec.destination, bool(self._has_index), max_size)
                 if spec.format == "gif"
-                else FileSpec(spec.destination, spec.format, bool(self._has_index), spec.fit)
+                else FileSpec(spec.destination, spec.format, bool(self._has_index), max_size)
             )
             return write_items(
                 file_spec,
-                Tracks(splicer.track, tuple(track for track, _ in audio)),
+                Tracks(
+                    splicer.track, tuple(track for track, _ in audio), self._drawn_input(events)
+                ),
                 [splicer.packets(self._shots(), self.duration), events, *(one for _, one in audio)],
                 lambda time: progress(time / self.duration),
             )
+
+    def _drawn_input(self, events: list[Annotation]) -> InputLevel | None:
+        levels = [span.video.tags.drawn_input for span in self._spans]
+        if self._spec.captions and any(event.type in INPUT_TYPES for event in events):
+            levels.append(self._spec.input)
+        return max(filter(None, levels), key=list(InputLevel).index, default=None)
 
     def _splicer(
         self, size: Size, painter: Painter, budget: Budget | None, parts: ExitStack
     ) -> Splicer:
         spec, source = self._spec, self._main.track
+        budget = budget if budget and budget.quantiser else None
         limits = (spec.fps, self._format.max_fps, budget.fps if budget else None)
         fps = min((Fraction(limit) for limit in limits if limit), default=None)
         if spec.constant_rate:
@@ -140,17 +180,22 @@ class Renderer:
             size,
             fps or source.fps,
             1 / fps if fps and spec.constant_rate else TIME_BASE,
-            budget.quantiser if budget else self.quantiser,
+            (budget and budget.quantiser) or self.quantiser,
             "high" if budget else "low",
             constant_rate=spec.constant_rate,
+            # Before version 0.3, our videos were tagged as BT.709 in error.
+            transfer=SRGB if self._main.tags.is_ours else source.transfer,
         )
         is_unchanged = not (budget or fps or spec.quantiser or painter.changes_pictures)
         if is_unchanged and (self.codec, size) == (source.codec, source.size):
             copies = source if self._main.can_be_copied else None
-            if copies and all(self._is_whole_copy(span, source) for span in self._spans):
-                return Splicer(None, painter, copies)
-            if copies and (encoder := matching_encoder(source, settings)):
+            are_whole = copies and all(self._is_whole_copy(one, source) for one in self._spans)
+            # Even where whole videos meet, two keyframes with the same id may need an encoder.
+            needs_encoder = copies and (not are_whole or self._spans[1:])
+            if needs_encoder and (encoder := matching_encoder(source, settings)):
                 return Splicer(parts.enter_context(closing(encoder)), painter, copies)
+            if are_whole:
+                return Splicer(None, painter, copies)
         encoder = parts.enter_context(closing(open_software(self.codec, settings)))
         return Splicer(encoder, painter, None, fps)
 
@@ -173,15 +218,21 @@ class Renderer:
             video.close()
 
     def _info(self, video: Video, shot: Shot, source_time: float) -> FrameInfo | None:
-        size, info = video.track.size, shot.info
-        if not info or shot.after_cut:
-            if not video.clock:
-                return info
-            wall = video.clock.wall_at(source_time)
-            info = info or FrameInfo(wall, None, size)
-            monotonic = info.monotonic and info.monotonic + wall - info.wall
-            damage = Damage([size.rect] if shot.after_cut else [])
-            info = info._replace(wall=wall, monotonic=monotonic, damage=damage)
+        if not video.clock:
+            return None
+        size, wall = video.track.size, video.clock.wall_at(source_time)
+        info = shot.info or FrameInfo(wall, None, size)
+        if shot.after_cut:
+            # A frame that begins at the cut was grabbed a little after it, and keeps its times.
+            later = max(0.0, wall - info.wall)
+            monotonic = info.monotonic and info.monotonic + later
+            info = info._replace(
+                wall=info.wall + later, monotonic=monotonic, damage=Damage([size.rect])
+            )
+        info = info._replace(
+            has_pointer_moved=video.is_pointing_at(source_time),
+            source_size=video.source_size_at(source_time) or size,
+        )
         return _masked(info, self._spec.masks) if self._spec.masks else info
 
     def _audio(self, number: int, budget: Budget | None) -> tuple[AudioTrack, Iterator[Packet]]:

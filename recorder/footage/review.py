@@ -19,14 +19,16 @@ from recorder.config import paths
 from recorder.config.spec import Destination
 from recorder.errors import RecorderError, UsageError
 from recorder.footage.activity import Interval, merged, screen_events, sounds
-from recorder.footage.archive import list_folder
+from recorder.footage.archive import check_destination, list_folder
 from recorder.footage.gestures import gestures, in_order
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
 from recorder.footage.video import Video
 from recorder.media.geometry import Size
+from recorder.media.input import at_level
+from recorder.media.levels import InputLevel
 from recorder.outputs.series import series_of
-from recorder.outputs.storage import NewFile, write_whole
+from recorder.outputs.storage import write_whole
 from recorder.results import FAILURE_MARK
 
 _POSTER = Size(288, 162)
@@ -91,12 +93,12 @@ def _argument(path: str) -> str:
     return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 
-def _describe(entry: Entry, folder: str) -> dict[str, Any]:
+def _describe(entry: Entry, folder: str, input: InputLevel | None) -> dict[str, Any]:
     relative = _relative(entry.path, folder)
     with closing(Video(entry.path)) as video:
         span = Span(video, 0.0, video.duration)
         changes = merged((Interval(time, time) for time in screen_events(span)), _BURST)
-        events = in_order([*video.marks, *video.inputs()])
+        events = in_order([*video.marks, *at_level(video.inputs(), input)])
         source = _argument(relative)
         if entry.series:
             source = _argument(os.path.dirname(relative) or ".")
@@ -110,6 +112,7 @@ def _describe(entry: Entry, folder: str) -> dict[str, Any]:
             "poster": _poster(video, bool(entry.series)),
             "size": video.track.size,
             "duration": round(video.duration, 3),
+            "origin": round(video.origin, 3),
             "stretches": _rounded(video.clock.stretches if video.clock else []),
             "changes": _rounded(changes),
             "sounds": _rounded(merged(sounds(span))),
@@ -133,14 +136,16 @@ def write_page(
     entries: Sequence[Entry],
     destination: Destination,
     title: str,
+    input: InputLevel | None = InputLevel.SHORTCUTS,
     progress: Callable[[str, float], None] = lambda *_: None,
 ) -> Page:
     """A video that cannot be read is left out, and named among the problems."""
-    NewFile(destination).close()  # It is refused now, and not after the work.
+    check_destination(destination, [entry.path for entry in entries])
     folder, videos, problems = os.path.dirname(destination.path), [], []
     pool = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))
     try:
-        for done, future in enumerate([pool.submit(_describe, one, folder) for one in entries]):
+        futures = [pool.submit(_describe, one, folder, input) for one in entries]
+        for done, future in enumerate(futures):
             progress("looking", done / len(entries))
             try:
                 videos.append(future.result())

@@ -1,5 +1,6 @@
 """Writes the end of a replay buffer to a file."""
 
+import itertools
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
@@ -14,7 +15,8 @@ from recorder.footage.shots import ROUNDING, Shot, shots_of
 from recorder.footage.sound import renumbered
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.media.frame import Damage
-from recorder.media.input import is_within
+from recorder.media.input import at_level
+from recorder.media.levels import check_drawn
 from recorder.media.packet import Annotation, Item, Packet, Tracks, VideoTrack, is_frame
 from recorder.media.ring import PacketRing, Trimmed
 from recorder.results import Saved
@@ -47,7 +49,9 @@ def _splicer(
 ) -> Splicer:
     painter = Painter(track.size, input_format(track.codec))
     has_one_header = len({frame.header for frame in frames}) == 1
-    if has_one_header and start <= frames[0].time:
+    # Two keyframes in a row may be of two processes, and so have the same id.
+    may_clash = any(one.keyframe and other.keyframe for one, other in itertools.pairwise(frames))
+    if has_one_header and start <= frames[0].time and not may_clash:
         return Splicer(None, painter, track)
     settings = EncoderSettings(
         track.size, track.fps, TIME_BASE, spec.video.quantiser, spec.video.effort
@@ -79,15 +83,15 @@ def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
             with suppress(Trimmed):
                 found = _last(ring, spec, until)
         tracks: Tracks = pickle.loads(ring.header)
+    check_drawn(tracks.drawn_input, spec.allowed_input, "the replay")
     items, start, end = found
     frames = [item for item in items if is_frame(item)]
     annotations = [
         item._replace(time=max(0.0, item.time - start))
         for item in items
-        if isinstance(item, Annotation)
-        and start - ROUNDING <= item.time < end
-        and is_within(item, spec.input)
+        if isinstance(item, Annotation) and start - ROUNDING <= item.time < end
     ]
+    annotations.sort(key=lambda one: one.time)
     packets = [item for item in items if isinstance(item, Packet)]
     audio = [
         renumbered(
@@ -102,9 +106,9 @@ def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
         splicer = _splicer(spec, track, frames, start, parts)
         shots = between(shots_of(frames, track, end), [(start, end)], 0.0)
         video = splicer.packets(_from_the_cut(shots, start), end - start)
-        annotations.sort(key=lambda one: one.time)
+        allowed = at_level(annotations, spec.allowed_input)
         made = write_items(
-            spec.file, tracks._replace(video=splicer.track), [video, annotations, *audio]
+            spec.file, tracks._replace(video=splicer.track), [video, allowed, *audio]
         )
     with closing(made.file):
         return Saved(made.file.publish(), round(made.duration, 3), made.frames, made.file.bytes)

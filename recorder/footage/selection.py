@@ -12,10 +12,11 @@ from typing import NamedTuple
 from recorder.config import parsers
 from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock, implied_zone
 from recorder.errors import UsageError
-from recorder.footage.archive import SEAM, Archive, Place, local_time
+from recorder.footage.archive import Archive, Place, local_time, seam
 from recorder.footage.lookup import Cursor
 from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
+from recorder.media.wall_clock import Stretch
 
 _SLACK = 1.0  # People type whole seconds, and a segment's name has no more.
 _SLIP = 1800.0
@@ -270,17 +271,40 @@ class Jump(NamedTuple):
     time: float  # from the start of the first span
     wall_before: float
     wall_after: float
+    is_cut: bool = False  # whether it only leaves out footage, and no pause or gap
 
 
 def jumps(spans: list[Span]) -> Iterator[Jump]:
-    offset, reached, before = 0.0, None, None
+    offset, reached = 0.0, None
+    before: tuple[Video, Stretch] | None = None
     for video, start, end in spans:
         for stretch in video.clock.stretches if video.clock else ():
             if stretch.start < end and stretch.end > start:
                 begin = max(start, stretch.start)
                 wall = stretch.wall_start + begin - stretch.start
-                is_seam = video is not before and abs(wall - (reached or 0)) < SEAM
-                if reached is not None and not is_seam:
-                    yield Jump(offset + begin - start, reached, wall)
-                reached, before = wall + min(end, stretch.end) - begin, video
+                if before and reached is not None:
+                    slack = seam(video, before[0]) if video is not before[0] else 0.0
+                    is_cut = (
+                        stretch is before[1] or abs(stretch.wall_start - before[1].wall_end) < slack
+                    )
+                    if abs(wall - reached) >= slack:
+                        yield Jump(offset + begin - start, reached, wall, is_cut)
+                reached, before = wall + min(end, stretch.end) - begin, (video, stretch)
+        if reached is not None and not video.clock:
+            reached += end - start
+        offset += end - start
+
+
+def resizes(spans: list[Span]) -> Iterator[float]:
+    """When the source's size changes, from the start of the first span."""
+    offset, before = 0.0, None
+    for video, start, end in spans:
+        sizes = video.track.size, video.source_size_at(start)
+        if before and any(
+            old and new and old != new for old, new in zip(before, sizes, strict=True)
+        ):
+            yield offset
+        inside = [at for at, _ in video.resizes if start + ROUNDING < at < end - ROUNDING]
+        yield from (offset + at - start for at in inside)
+        before = video.track.size, video.source_size_at(max([start, *inside]))
         offset += end - start

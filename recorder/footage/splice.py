@@ -12,6 +12,7 @@ from fractions import Fraction
 from recorder.config.formats import CODECS
 from recorder.encode import nal
 from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.h264_header import keyframe_id, level_of
 from recorder.encode.table import ENCODERS, hardware_candidates, open_software
 from recorder.errors import OutputError
 from recorder.footage.painter import Painter
@@ -62,6 +63,8 @@ def matching_encoder(track: VideoTrack, settings: EncoderSettings) -> Encoder | 
     """One whose packets can stand among those of that track."""
     if track.codec not in CODECS:
         return None
+    level = level_of(nal.h264_parameter_sets(track.header)) if track.codec == "h264" else None
+    settings = settings._replace(transfer=track.transfer, h264_level=level)
     for name in (None, *hardware_candidates(track.codec)):
         for effort in dict.fromkeys((settings.effort, "low", "medium", "high")):
             tried = settings._replace(effort=effort)
@@ -101,6 +104,7 @@ class Splicer:
         self._unpainted = True  # whether the painter has yet to see the present picture
         self._frames = self._changes = 0  # that were encoded since the last keyframe
         self._last_tick = -1
+        self._last_keyframe_id: int | None = None  # if the last frame was an H.264 keyframe
         self._damage: list[Damage | None] = []  # of the shots since the last frame
 
     def packets(self, shots: Iterable[Shot], duration: float) -> Iterator[Packet]:
@@ -111,6 +115,7 @@ class Splicer:
             for packet in (
                 self._copy(shot) if self._can_copy(shot) else self._encode(shot, duration)
             ):
+                self._last_keyframe_id = self._keyframe_id(packet)
                 if held:
                     yield held._replace(duration=packet.pts - held.pts)
                 held = packet
@@ -122,9 +127,24 @@ class Splicer:
         if not (copies and shot.packet) or track[:3] != copies[:3]:
             return False
         if shot.packet.keyframe:
-            # Two keyframes in a row must have different numbers, and another's are not known.
-            return self._is_copying or self._frames != 1
+            return not (self._encoder and self._repeats_id(shot.packet))
         return self._is_copying and not shot.after_cut
+
+    def _keyframe_id(self, packet: Packet) -> int | None:
+        is_h264_keyframe = packet.keyframe and self.track.codec == "h264"
+        return keyframe_id(packet.data, self.track.header) if is_h264_keyframe else None
+
+    def _repeats_id(self, packet: Packet) -> bool:
+        """H.264 tells two keyframes in a row apart only by their ids."""
+        last = self._last_keyframe_id
+        return last is not None and last == self._keyframe_id(packet)
+
+    def _encoded(self, picture: Picture, keyframe: bool) -> list[Packet]:
+        assert self._encoder
+        packets = self._encoder.encode(picture, keyframe)
+        if self._needs_lengths:
+            return [one._replace(data=nal.with_lengths(one.data)) for one in packets]
+        return packets
 
     def _tick(self, time: float) -> int:
         return round(time / self.track.time_base)
@@ -160,18 +180,18 @@ class Splicer:
             slot = max(slot + 1, math.ceil(wanted * fps))
 
     def _encode(self, shot: Shot, duration: float) -> Iterator[Packet]:
-        assert self._encoder
         self._damage.append(shot.info.damage if shot.info else None)
         for time in self._times(shot, duration):
             array, damage = self._painter.paint(shot if self._unpainted else None, time + ROUNDING)
             keyframe = not self._frames or self._frames >= _GOP_FRAMES
             keyframe |= self._changes >= _GOP_CHANGES
             picture = Picture(array, self._next_tick(time), damage if self._frames else None)
-            for packet in self._encoder.encode(picture, keyframe):
+            packets = self._encoded(picture, keyframe)
+            if any(map(self._repeats_id, packets)):  # The encoder's next keyframe has another.
+                packets = self._encoded(picture._replace(tick=self._next_tick(time)), True)
+            for packet in packets:
                 if packet.keyframe:
                     self._frames = self._changes = 0
-                if self._needs_lengths:
-                    packet = packet._replace(data=nal.with_lengths(packet.data))
                 yield packet._replace(info=self._info(shot, time))
             self._frames += 1
             self._changes += self._unpainted

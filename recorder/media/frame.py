@@ -84,6 +84,8 @@ class FrameInfo(NamedTuple):
     size: Size  # of the picture that the two fields below refer to
     damage: Damage = NO_DAMAGE
     pointer: tuple[int, int] | None = None
+    has_pointer_moved: bool = False  # since the frame before
+    source_size: Size | None = None  # before any scaling
 
 
 class Picture(NamedTuple):

@@ -1,12 +1,15 @@
 """Input as the index holds it, and in words."""
 
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from recorder.media.geometry import Size
 from recorder.media.levels import InputLevel
-from recorder.media.packet import INPUT_TYPES, Annotation, AnnotationType
+from recorder.media.packet import INPUT_TYPES, KEY_TYPES, Annotation, AnnotationType
 
 BUTTONS = {1: "left", 2: "middle", 3: "right", 8: "back", 9: "forward"}
+_TYPING_INTERVAL = 1.0
 
 
 class InputEvent(NamedTuple):
@@ -17,13 +20,23 @@ class InputEvent(NamedTuple):
     fields: dict[str, Any]
 
 
-def is_within(event: Annotation, level: InputLevel | None) -> bool:
-    """Whether a recording of that level would hold it."""
-    if event.type not in INPUT_TYPES:
-        return True
-    if event.type != AnnotationType.KEY:
-        return level is not None
-    return level == InputLevel.KEYS or (level == InputLevel.SHORTCUTS and not typed_text(event))
+def at_level(events: Iterable[Annotation], level: InputLevel | None) -> Iterator[Annotation]:
+    """Leaves out the input that is above that level. The events are in order of time.
+
+    At `shortcuts`, typed keys become `typing`. There is at most one of those a second, so they
+    tell neither the text's length nor its rhythm.
+    """
+    typing_at = -math.inf
+    for event in events:
+        needed = InputLevel.SHORTCUTS if event.type in KEY_TYPES else InputLevel.CLICKS
+        if event.type in INPUT_TYPES and needed.exceeds(level):
+            continue
+        if not typed_text(event) or level == InputLevel.KEYS:
+            typing_at = -math.inf
+            yield event
+        elif event.time >= typing_at + _TYPING_INTERVAL:
+            typing_at = event.time
+            yield event._replace(type=AnnotationType.TYPING, fields={})
 
 
 def position_of(event: Annotation) -> tuple[int, int] | None:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Size
+from recorder.media.levels import InputLevel
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours of all our YUV
 SRGB = 13  # A screen's transfer function. Tagged as BT.709, its pixels look too light in Safari.
 RGB_FORMAT = "bgr0"  # of lossless video
 _RGB, _FULL_RANGE = 0, 2
-START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
 SAMPLE_RATE = 48000
 AUDIO_TIME_BASE = Fraction(1, SAMPLE_RATE)
 
@@ -48,9 +48,12 @@ class AnnotationType(StrEnum):
     BUTTON = auto()
     SCROLL = auto()
     KEY = auto()
+    TYPING = auto()  # It stands for keys whose text was left out.
+    RESIZE = auto()
 
 
-INPUT_TYPES = (AnnotationType.BUTTON, AnnotationType.SCROLL, AnnotationType.KEY)
+KEY_TYPES = (AnnotationType.KEY, AnnotationType.TYPING)
+INPUT_TYPES = (AnnotationType.BUTTON, AnnotationType.SCROLL, *KEY_TYPES)
 
 
 class Annotation(NamedTuple):
@@ -93,6 +96,7 @@ class Tracks(NamedTuple):
 
     video: VideoTrack
     audio: tuple[AudioTrack, ...] = ()
+    drawn_input: InputLevel | None = None  # the most that the picture may show
 
     @property
     def total(self) -> int:

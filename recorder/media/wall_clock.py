@@ -1,17 +1,8 @@
-"""Ties time in a file to the wall clock, and keeps that tie in the file's last bytes."""
+"""Ties time in a file to the wall clock."""
 
 import bisect
-import struct
 from collections.abc import Sequence
-from typing import BinaryIO, NamedTuple
-
-import msgspec
-
-_MAGIC = b"recorderd-clock1"  # It also serves as the 16-byte type of an MP4's `uuid` box.
-_FOOT = struct.Struct(">I16s")  # the length of the JSON, and the magic
-_EBML_VOID, _EBML_LONG_SIZE = b"\xec", 1 << 56
-_MATROSKA_SEGMENT = bytes.fromhex("18538067")
-_MAX_BYTES = 1 << 26
+from typing import NamedTuple
 
 
 class Anchor(NamedTuple):
@@ -46,31 +37,3 @@ class WallClock:
         after = bisect.bisect(self.stretches, time, key=lambda stretch: stretch.start)
         stretch = self.stretches[max(0, after - 1)]
         return stretch.wall_start + time - stretch.start
-
-
-def trailer(anchors: Sequence[Anchor], muxer: str) -> bytes:
-    """An element that players skip: a `uuid` box in MP4, and a Void in Matroska."""
-    payload = msgspec.json.encode([(round(time, 6), round(wall, 6)) for time, wall in anchors])
-    payload += _FOOT.pack(len(payload), _MAGIC)
-    if muxer == "mp4":
-        return (24 + len(payload)).to_bytes(4) + b"uuid" + _MAGIC + payload
-    return _EBML_VOID + (_EBML_LONG_SIZE | len(payload)).to_bytes(8) + payload
-
-
-def segment_size_patch(head: bytes, file_size: int) -> tuple[int, bytes]:
-    """Where and what to write so that a Matroska file's Segment takes the trailer in."""
-    offset = head.index(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
-    return offset, (_EBML_LONG_SIZE | file_size - offset - 8).to_bytes(8)
-
-
-def read_trailer(file: BinaryIO) -> list[Anchor]:
-    """Empty if the file has none, as when it was killed or is still being written."""
-    try:
-        file.seek(-_FOOT.size, 2)
-        length, magic = _FOOT.unpack(file.read(_FOOT.size))
-        if magic != _MAGIC or length > _MAX_BYTES:
-            return []
-        file.seek(-_FOOT.size - length, 2)
-        return msgspec.json.decode(file.read(length), type=list[Anchor])
-    except (OSError, ValueError, struct.error):
-        return []

@@ -6,8 +6,8 @@ import math
 from recorder.config.formats import FORMATS
 from recorder.config.spec import FileSpec
 from recorder.errors import OutputError
-from recorder.media.clock import iso_time
 from recorder.media.packet import Item, Packet, Tracks
+from recorder.media.tags import Tags
 from recorder.outputs.base import SizeLimitReached, Writer
 from recorder.outputs.contents import Contents
 from recorder.outputs.index import IndexWriter
@@ -58,7 +58,8 @@ class FileWriter:
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
 
     def _write_packet(self, packet: Packet) -> None:
-        self._make_room(len(packet.data), _INDEX_BYTES_A_PACKET)
+        at_the_end = _INDEX_BYTES_A_PACKET + self._contents.bytes_for(packet)
+        self._make_room(len(packet.data), at_the_end)
         if self._muxer is None:
             self._muxer = self._begin(packet)
         if packet.track == 0:
@@ -72,16 +73,16 @@ class FileWriter:
         self._held_bytes += len(packet.data)
 
     def _begin(self, first: Packet) -> Muxer:
-        format, start = self._format, iso_time(first.info.wall) if first.info else None
-        muxer = Muxer(self._staging, format.muxer, format.muxer_options, self._tracks, start)
+        format, tags = self._format, Tags.of(self._tracks, first.info)
+        muxer = Muxer(self._staging, format.muxer, format.muxer_options, self._tracks, tags)
         self._header_bytes = len(self._staging.appended)
-        self._write_placeholder(first, start)
+        self._write_placeholder(first, tags)
         return muxer
 
-    def _write_placeholder(self, packet: Packet, start: str | None) -> None:
+    def _write_placeholder(self, packet: Packet, tags: Tags) -> None:
         """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
         placeholder = Staging()
-        muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video), start)
+        muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video), tags)
         muxer.mux(packet)
         muxer.close()
         self._file.write_at(0, placeholder.appended)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from recorder.config.spec import Destination, GifSpec, IfExists, SequenceSpec
 from recorder.errors import OutputExistsError
-from recorder.media.geometry import Size
 from recorder.media.packet import Item, Tracks, is_frame
+from recorder.media.tags import Tags
 from recorder.outputs.base import SizeLimitReached, Writer
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.storage import (
@@ -26,7 +26,7 @@ from recorder.outputs.storage import (
 
 _FRAME_NAME = re.compile(r"\d{6,}\.png")
 _LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
-_TRAILER = b";"
+_COMMENT, _TRAILER = b"!\xfe", b";"
 # One transparent pixel, to go on showing a picture for longer than one delay can say.
 _NOTHING_NEW = b"!\xf9\x04\x05\0\0\0\0,\0\0\0\0\x01\0\x01\0\x80\0\0\0\0\0\0\x02\x02\x44\x01\0"
 _DELAY_OFFSET = 4
@@ -37,11 +37,15 @@ _SHORTEST, _LONGEST = 2, 0xFFFF
 class GifWriter:
     """The GIF is whole after every frame. A frame's delay is patched as time goes by."""
 
-    def __init__(self, file: NewFile, size: Size, max_size: int | None, live: bool = True) -> None:
+    def __init__(
+        self, file: NewFile, tracks: Tracks, max_size: int | None, live: bool = True
+    ) -> None:
         """Unless it is `live`, it gets its name only at the close."""
         self.bytes = 0
         self._file, self._live = file, live
-        self._header = b"GIF89a" + struct.pack("<HHBxx", *size, 0x70) + _LOOP_FOR_EVER
+        self._header = b"GIF89a" + struct.pack("<HHBxx", *tracks.video.size, 0x70) + _LOOP_FOR_EVER
+        if comment := Tags.of(tracks, None).comment.encode():
+            self._header += _COMMENT + bytes([len(comment)]) + comment + b"\0"
         self._max_size = max_size or math.inf
         self._last_offset = 0
         self._last_start = 0
@@ -149,7 +153,7 @@ class SequenceWriter:
 
 
 def open_gif(spec: GifSpec, tracks: Tracks, hooks: Hooks) -> Writer:
-    writer = GifWriter(NewFile(spec.destination, hooks), tracks.video.size, spec.max_size)
+    writer = GifWriter(NewFile(spec.destination, hooks), tracks, spec.max_size)
     return IndexWriter(writer, spec, tracks, hooks)
 
 

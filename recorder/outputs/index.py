@@ -10,13 +10,14 @@ from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import (
     INPUT_TYPES,
-    START_TAG,
     Annotation,
+    AnnotationType,
     Item,
     Packet,
     Tracks,
     is_frame,
 )
+from recorder.media.tags import START_TAG
 from recorder.outputs.base import Writer, WriterWrapper
 from recorder.outputs.storage import Hooks, NewFile, remove_index
 from recorder.system.channel import to_json
@@ -46,8 +47,8 @@ def row_of(item: Item, frame: Size) -> dict[str, object] | None:
 class IndexWriter(WriterWrapper):
     """Keeps a video and its index in step: they get their names, move and go together.
 
-    A video gets its marks and pauses only at the close. So even if no index is asked for, they are
-    kept in one from the first of them, until the video holds them all.
+    A video gets its marks, pauses and resizes only at the close. So even if no index is asked
+    for, they are kept in one from the first of them, until the video holds them all.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class IndexWriter(WriterWrapper):
         self._hooks = Hooks(hooks.make_room)
         self._file: NewFile | None = None
         self._length = self._rows = 0
+        self._source_size: Size | None = None
         self._video_path: str | None = None  # once the video has its name
         if self._wanted:
             try:
@@ -87,6 +89,13 @@ class IndexWriter(WriterWrapper):
         self._length += len(line)
 
     def write(self, item: Item) -> None:
+        if is_frame(item) and (info := item.info) and info.source_size:
+            before, self._source_size = self._source_size, info.source_size
+            if before not in (None, info.source_size):
+                clocks = item.time, info.wall, info.monotonic
+                self.write(
+                    Annotation(AnnotationType.RESIZE, *clocks, fields={"size": info.source_size})
+                )
         self._inner.write(item)
         is_first = self._rows == 0
         if self._wanted and (row := row_of(item, self._frame)):
@@ -94,7 +103,7 @@ class IndexWriter(WriterWrapper):
                 row[START_TAG] = iso_time(item.info.wall)
             self._append(row)
             self._rows += 1
-        elif self._holds_annotations and _is_mark_or_pause(item):
+        elif self._holds_annotations and _belongs_in_the_video(item):
             self._keep(item)
         if self._live and is_frame(item):
             self._keep_in_step()
@@ -144,5 +153,5 @@ class IndexWriter(WriterWrapper):
         return bool(not self._wanted and self._holds_annotations and self._holds_annotations())
 
 
-def _is_mark_or_pause(item: Item) -> bool:
+def _belongs_in_the_video(item: Item) -> bool:
     return isinstance(item, Annotation) and item.type not in INPUT_TYPES

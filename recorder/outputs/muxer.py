@@ -18,13 +18,13 @@ from recorder.media.packet import (
     AUDIO_TIME_BASE,
     BT709,
     SAMPLE_RATE,
-    START_TAG,
     AudioTrack,
     Packet,
     Tracks,
     VideoTrack,
     matrix_and_range,
 )
+from recorder.media.tags import Tags
 
 _SKIP_SAMPLES = packet_sidedata_type_from_literal("skip_samples")
 _SKIP_AT_END = struct.Struct("<4xI2x")
@@ -104,9 +104,8 @@ class Muxer:
         muxer: str,
         options: Mapping[str, str],
         tracks: Tracks,
-        start: str | None = None,
+        tags: Tags | None = None,
     ) -> None:
-        """`start` says when the first frame was on screen."""
         # By default packets are written strictly in order of time. An MP4 fragment that ended
         # before the next frame was known would have to guess how long its last frame lasts.
         options = {"flush_packets": "1", "max_interleave_delta": "0", **options}
@@ -114,8 +113,8 @@ class Muxer:
         self._streams = [_add_stream(self._container, tracks.video)]
         self._streams += [_add_stream(self._container, track) for track in tracks.audio]
         self._packet_samples = [0, *(track.packet_samples for track in tracks.audio)]
-        if start:
-            self._container.metadata[START_TAG] = start
+        if tags:
+            self._container.metadata.update(tags.metadata())
         self._container.start_encoding()
 
     def mux(self, packet: Packet) -> None:

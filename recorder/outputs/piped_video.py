@@ -4,8 +4,8 @@ import os
 
 from recorder.config.formats import FORMATS
 from recorder.config.spec import PipeSpec
-from recorder.media.clock import iso_time
 from recorder.media.packet import Item, Packet, Tracks
+from recorder.media.tags import Tags
 from recorder.outputs.muxer import Muxer
 from recorder.outputs.pipe import open_pipe, send
 
@@ -37,8 +37,8 @@ class PipeWriter:
         if not self._muxer:
             muxer, options = self._format.muxer, dict(self._format.muxer_options)
             options |= _FRAGMENTS_ONLY if muxer == "mp4" else {}
-            start = iso_time(item.info.wall) if item.info else None
-            self._muxer = Muxer(self._collector, muxer, options, self._tracks, start)
+            tags = Tags.of(self._tracks, item.info)
+            self._muxer = Muxer(self._collector, muxer, options, self._tracks, tags)
         self._muxer.mux(item)
         self._send()
 

@@ -9,8 +9,8 @@ import av
 from recorder.config.formats import FORMATS
 from recorder.config.spec import FileSpec, GifSpec
 from recorder.errors import OutputError
-from recorder.media.clock import iso_time
 from recorder.media.packet import Annotation, Item, Tracks
+from recorder.media.tags import Tags
 from recorder.outputs.base import SizeLimitReached
 from recorder.outputs.contents import Contents
 from recorder.outputs.images import GifWriter
@@ -59,7 +59,7 @@ class _WholeVideo:
                     self._format.muxer,
                     options | {"flush_packets": "0"},
                     self._tracks,
-                    iso_time(item.info.wall) if item.info else None,
+                    Tags.of(self._tracks, item.info),
                 )
             self._muxer.mux(item)
             self.bytes += len(item.data)
@@ -97,8 +97,7 @@ class WholeFile:
     def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
         self._video = _WholeVideo(spec, tracks) if isinstance(spec, FileSpec) else None
         self._writer = IndexWriter(
-            self._video
-            or GifWriter(NewFile(spec.destination), tracks.video.size, spec.max_size, live=False),
+            self._video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False),
             *(spec, tracks, NO_HOOKS),
             live=False,
             holds_annotations=self._holds_annotations if self._video else None,

@@ -209,4 +209,8 @@ class CaptureLoop:
         pointer = frame.pointer.position if frame.pointer else None
         if pointer and not frame.shows(*pointer):
             pointer = None
-        return FrameInfo(wall_time(clock), clock, frame.size, frame.damage, pointer)
+        return FrameInfo(
+            *(wall_time(clock), clock, frame.size, frame.damage, pointer),
+            has_pointer_moved=self.last_tick >= 0 and pointer != self._last_pointer,
+            source_size=self._feed.source_size,
+        )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from recorder.encode.base import Encoder
 from recorder.media.frame import NO_DAMAGE, Bytes, FrameInfo, Picture
+from recorder.media.geometry import Size
 from recorder.media.packet import Annotation, Packet
 from recorder.outputs.table import Outputs
 from recorder.system.liveness import Progress, Watchdog
@@ -29,6 +30,7 @@ class EncodeLoop:
         self._pictures, self._encoder, self._outputs = pictures, encoder, outputs
         self._watchdog, self._fail = watchdog, fail
         self._tick_seconds = float(encoder.settings.time_base)
+        self._source_size: Size | None = None  # of the last picture
         self._previous: Bytes | None = None  # only for an encoder that cannot repeat without it
         self._window_start, self._window_cpu = time.monotonic(), 0.0
         self._lock = threading.Condition()  # guards the two fields below
@@ -85,6 +87,7 @@ class EncodeLoop:
         self._pass_on(packets, picture.tick, picture.info)
 
     def _pass_on(self, by_lane: list[list[Packet]], tick: int, info: FrameInfo | None) -> None:
+        self._source_size = info.source_size if info else None
         for lane, packets in zip(self._outputs.lanes, by_lane, strict=True):
             for packet in packets:
                 lane.write(packet if packet.info else packet._replace(info=info))
@@ -120,7 +123,8 @@ class EncodeLoop:
         if not info or info.monotonic is None:
             return None
         seconds = ticks * self._tick_seconds
-        return FrameInfo(info.wall - seconds, info.monotonic - seconds, info.size)
+        clocks = info.wall - seconds, info.monotonic - seconds
+        return FrameInfo(*clocks, info.size, source_size=self._source_size)
 
     def _watch_load(self) -> None:
         """Asks for more cores once this thread fills one by itself."""

@@ -101,7 +101,11 @@ class Pipeline:
             )
             if self.audio:
                 parts.callback(self.audio.close)
-            tracks = Tracks(self.encoder.track, self.audio.tracks if self.audio else ())
+            tracks = Tracks(
+                self.encoder.track,
+                self.audio.tracks if self.audio else (),
+                spec.input.drawn if spec.input else None,
+            )
             self.outputs = Outputs(
                 spec.outputs, OutputContext(tracks, *host), spec.unattended, stream_track
             )

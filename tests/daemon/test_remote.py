@@ -1,6 +1,8 @@
 """Control over TCP, and what a remote client may not do."""
 
+import contextlib
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,12 @@ from recorder.config.resolve import resolve_recording
 from recorder.config.spec import Spec
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import Request
-from rig.index import presses, typed
+from rig.footage import counting, write_footage
+from rig.index import input_rows, presses, typed
+from rig.patches import Gate
 from rig.receivers import free_port
 from rig.stage import Stage
-from rig.user import make_keys
+from rig.user import alive, family, make_keys
 from rig.video import Video
 from rig.waiting import until
 from rig.x11 import Painter
@@ -254,6 +258,61 @@ def test_a_remote_client_gets_only_the_input_that_is_allowed(screen, user, clien
         remote.save("saved.mp4", download=True)
         client.stop("ours")
         remote.clip("a.mp4", "clip.mp4", download=True)
+        with pytest.raises(recorder.UsageError, match="allow_input"):
+            remote.clip("a.mp4", "more.mp4", input="keys", download=True)
     assert [(typed(name), presses(name)) for name in ("a.mp4", "saved.mp4", "clip.mp4")] == [
         (keys, [(10, 10)]) for keys in ("a<c>", "", "")
     ]
+
+
+@pytest.mark.own_daemon
+def test_input_that_is_drawn_reaches_no_client_that_may_not_see_it(remote, client, do):
+    pid = client.start("out/a.mp4", input="keys", show_input=True, replay="1m").pid
+    client.start("out/clean.mp4", input="keys", name="clean")
+    do("key a")
+    client.stop("clean")
+    with recorder.Client(**remote) as stranger:
+        with pytest.raises(recorder.UsageError, match="drawn on its picture"):
+            stranger.save("got.mp4", download=True)
+        stranger.save("saved.mkv")
+        os.kill(pid, signal.SIGKILL)
+        assert "typed text is drawn" in recorder.clip("out/a.mp4", "out/clip.gif").notes[0]
+        recorder.clip("out/clean.mp4", "out/captioned.webm", captions=True)
+        for source in ("a.mp4", "saved.mkv", "clip.gif", "captioned.webm"):
+            for name in ("got.mp4", "got.png"):
+                with pytest.raises(recorder.UsageError, match="drawn on its picture"):
+                    stranger.clip(source, name, download=True)
+        stranger.clip("clean.mp4", "fine.mp4", captions=True, download=True)
+    assert not list(Path().glob("got*")) and input_rows("fine.mp4") == []
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_replay_of_a_login_recording_needs_allow_footage(screen, user, allowed):
+    server, key = make_keys()
+    user.write_config("[recordings.lobby]\nreplay = '1m'")
+    address, more = f"tcp://127.0.0.1:{free_port(2)}", ["--allow-footage=lobby"] * allowed
+    user.run("daemon", "--detach", f"--listen={address}", f"--allow={key}", *more)
+    with recorder.Client(connect=address, server_key=server, key_file="c") as client:
+        until(lambda: [one.state for one in client.status().recordings] == ["recording"])
+        for download in (True, False):
+            refusal = pytest.raises(recorder.UsageError, match="allow_footage")
+            with contextlib.nullcontext() if allowed else refusal:
+                assert Video(client.save("a.mp4", download=download).output).numbers == [0]
+
+
+@pytest.fixture
+def clip_gate(user):
+    return Gate(user, "footage.render.Renderer.render")
+
+
+def test_a_clip_ends_when_its_client_has_gone(clip_gate, remote, user):
+    write_footage("out/a.mp4", counting([1]), 1)
+    clip_gate.shut()
+    asking = user.spawn("clip", "a.mp4", "b.mp4", *flags(remote))
+    until(clip_gate.is_holding)
+    *_, job = family(user.json("status")["pid"])
+    asking.kill()
+    until(lambda: not alive(job))
+    clip_gate.open()
+    assert os.listdir("out") == ["a.mp4"]
+    user.run("clip", "a.mp4", "b.mp4", *flags(remote))

@@ -39,7 +39,7 @@ def test_a_clean_recording_gets_its_captions_afterwards(x11, do):
     do("mousemove 400 180 key --delay 0 h e l l o click 1")
     x11.run_for(0.3)
     assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False)}
-    recorder.clip("a.mp4", "b.mp4", start=0.2, captions=True, size="1280x720")
+    recorder.clip("a.mp4", "b.mp4", start=0.2, captions=True, size="1280x720", input="keys")
     seen = [(shot.time, drawn(shot.rgb)) for shot in Video("b.mp4").shots]
     last_key = max(row["time"] for row in input_rows("b.mp4") if row["type"] == "key")
     assert (True, True) in [what for _, what in seen]

@@ -1,6 +1,7 @@
 """`recorder.actions`."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,15 @@ from xcffib import xtest
 
 import recorder
 from rig import card
+from rig.footage import write_footage
 from rig.waiting import paced, until
 from rig.wayland import Sway
+
+
+def numbers(path):
+    """The card's number before and after each action."""
+    both = ((one.before, one.after) for one in recorder.actions(path))
+    return [tuple(card.read_counter(rgb[..., 1]) for rgb in pictures) for pictures in both]
 
 
 def test_each_kind_of_action_comes_back(x11, do):
@@ -68,10 +76,33 @@ def test_before_never_shows_the_effect_and_after_does(x11, flags):
         until(lambda number=number: is_taken(number), interval=0.03)
         x11.run_for(0.1)
     x11.client.stop()
-    assert [
-        (card.read_counter(one.before[..., 1]), card.read_counter(one.after[..., 1]))
-        for one in recorder.actions(path)
-    ] == [(number, number + 1) for number in range(8)]
+    recorder.clip(path, "b.mp4", skip_idle=0.05)
+    assert numbers(path) == numbers("b.mp4") == [(number, number + 1) for number in range(8)]
+
+
+def test_after_does_not_cross_a_pause(x11, do):
+    x11.start("a.mp4", "--input=clicks")
+    do("mousemove 500 200 click 1")
+    x11.desktop.show(1)
+    x11.client.pause()
+    x11.desktop.show(2)
+    time.sleep(0.2)
+    x11.client.resume()
+    x11.run_for(0.1)
+    do("click 1")
+    x11.desktop.show(3)
+    x11.client.stop()
+    recorder.clip("a.mp4", "b.mp4", skip_idle=0.05)
+    assert numbers("a.mp4") == numbers("b.mp4") == [(0, 1), (2, 3)]
+
+
+def test_what_a_clip_left_out_still_counts_as_time(user):
+    """The effect is late, and a change that comes long after it is none of the action's."""
+    pictures = [(time, card.picture(640, 360, number)) for number, time in enumerate((0, 5, 8))]
+    write_footage("a.mp4", pictures, 12, index=True, marks=[(2, "go")])
+    recorder.clip("a.mp4", "b.mp4", skip_idle=0.2)
+    assert numbers("a.mp4") == numbers("b.mp4") == [(0, 1)]
+    assert [one.time for one in recorder.actions("b.mp4")] == [pytest.approx(0.2, abs=0.02)]
 
 
 def test_wayland_says_that_it_has_none_and_takes_data(log_in, user):

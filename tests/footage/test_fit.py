@@ -1,6 +1,7 @@
 """`clip --fit`."""
 
 import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -35,3 +36,11 @@ def test_what_fits_is_not_encoded_anew_and_what_cannot_is_refused(user, counter)
     assert packets("b.mp4") == packets(counter)
     write_footage("long.mp4", counting([0]), 3600)
     assert "do not fit" in user.error("clip", "long.mp4", "c.mp4", "--fit=10k", status=2)
+
+
+def test_the_room_that_a_still_picture_leaves_goes_to_the_sound(counter):
+    mix = "-f lavfi -i anoisesrc=r=48000:d=20:c=pink -c:v copy -map_metadata 0 -b:a 200k b.mp4"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", counter, *mix.split()], check=True)
+    made = recorder.clip("b.mp4", "c.mp4", fit=300_000)
+    assert 270_000 < made.bytes <= 300_000 < os.path.getsize("b.mp4")
+    assert packets("c.mp4") == packets(counter)

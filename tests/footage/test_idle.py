@@ -1,6 +1,7 @@
 """`clip --skip-idle`: what only ticks is left out, and all that happens is kept."""
 
 import heapq
+import itertools
 import math
 import subprocess
 
@@ -13,7 +14,7 @@ from recorder.footage.video import Video as Footage
 from rig.footage import clock, segment_path, text, write_footage
 from rig.sound import Player, PulseAudio, Sound
 from rig.video import Video, probe
-from rig.waiting import until
+from rig.waiting import paced, until
 
 PAGE = np.vstack([text("The quick brown fox jumps over the lazy dog. " * 2, (640, 30))] * 12)
 PAGE[:130] = 255
@@ -171,3 +172,44 @@ def test_an_error_that_flashes_in_a_counter_is_kept(index):
     )
     wanted = recorder.frame_at("c.mp4", counter[60][0])[20:46, 250:310, 1].astype(int)
     assert min(np.abs(s.rgb[20:46, 250:310, 1] - wanted).max() for s in Video("d.mp4").shots) < 40
+
+
+def test_a_clip_of_a_recording_that_begins_idle_is_valid(index):
+    """Its first keyframe is copied, and the frame right after it is a new keyframe."""
+    write_footage("a.mp4", [(0, PAGE), (5, solid(300, 200, 0), 0, 0)], 8, START, index)
+    recorder.clip("a.mp4", "b.mp4", skip_idle=0.3)
+    assert [shot.keyframe for shot in Video("b.mp4").shots[:2]] == [True, True]
+
+
+def test_circling_is_kept_even_if_only_the_pictures_tell(index):
+    """As on wlroots, where the compositor draws the pointer."""
+
+    def circling():
+        for number in range(8 * 30):
+            picture, angle = solid(120, 120, 255), number * 2 * math.pi / 30
+            x, y = round(50 + 35 * math.cos(angle)), round(50 + 35 * math.sin(angle))
+            picture[y : y + 19, x : x + 12] = 0
+            yield 5 + number / 30, picture, 100, 5
+
+    write_footage("a.mp4", [(0, PAGE), *circling()], 18, START, index)
+    assert recorder.clip("a.mp4", "b.mp4", skip_idle=0.3).duration == pytest.approx(8.6, abs=0.1)
+
+
+def moves_in(path):
+    places = [shot.luma[190:230, 290:330].astype(int) for shot in Video(path).shots]
+    return sum(np.abs(one - other).max() > 60 for one, other in itertools.pairwise(places))
+
+
+@pytest.mark.parametrize("flags", ["", "--index"])
+def test_a_pointer_that_goes_to_and_fro_in_one_place_is_kept(x11, flags):
+    x11.desktop.move_pointer(300, 200)
+    x11.start("a.mp4", *flags.split())
+    x11.run_for(1)
+    steps = itertools.takewhile(lambda _: x11.status().duration < 6, itertools.count())
+    for step in paced(steps, 10):
+        x11.desktop.move_pointer(304 + step % 2 * 4, 200)
+    x11.client.stop()
+    recorder.clip("a.mp4", "cut.mp4", start=0.5)
+    for source in ("a.mp4", "cut.mp4"):
+        recorder.clip(source, "b.mp4", skip_idle=0.1, overwrite=True)
+        assert moves_in("b.mp4") == moves_in(source) > 4

@@ -193,3 +193,14 @@ def test_a_real_recording_shows_its_pause(x11, review):
     assert "pause" in page["aside button"].text
     page.press(Keys.END)
     assert page.shows(2)
+
+
+@pytest.mark.parametrize("name", ["piece.mp4", "piece.mkv"])
+def test_a_piece_of_a_longer_video_is_sought_from_its_own_start(review, run, name):
+    shift = "-vf", "fps=1", "-map_chapters", "-1", "-output_ts_offset", "500", name
+    subprocess.run(["ffmpeg", "-v", "error", "-i", f"./{run}", *shift], check=True)
+    page = review(name)
+    page.point_at("#strip", 0.5).click().perform()
+    assert page.shows(2)
+    page.press("n")
+    assert page.shows(3)

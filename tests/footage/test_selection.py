@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import recorder
-from recorder.footage import video
+from recorder.footage import video_file
 from rig import card
 from rig.footage import counting, segment_path, write_footage
 from rig.video import Video
@@ -144,8 +144,12 @@ def test_only_the_files_near_the_stretch_are_opened(berlin, monkeypatch):
         shutil.copy(real, segment_path("kiosk", 1.7e9 + 120 * number))
     for number in (-2, -1, 1, 2):
         segment(1.7e9 + 120 * number, [9, 9])
-    read = video.read_trailer
-    monkeypatch.setattr(video, "read_trailer", lambda file: opened.append(file.name) or read(file))
+    read = video_file.read_trailer
+    monkeypatch.setattr(
+        video_file,
+        "read_trailer",
+        lambda file: opened.append(os.path.realpath(file.name)) or read(file),
+    )
     recorder.clip("kiosk", "a.mp4", start=1.7e9 + 30, end=1.7e9 + 90)
     assert Video("a.mp4").numbers == [1, 2] and len(set(opened)) <= 4
 

@@ -12,6 +12,7 @@ from recorder.encode.base import EncoderSettings
 from recorder.encode.gif import GifEncoder
 from recorder.media.frame import Picture
 from recorder.media.geometry import Size
+from recorder.media.packet import Tracks
 from recorder.outputs.images import GifWriter
 from recorder.outputs.storage import NewFile
 from rig import card
@@ -68,7 +69,7 @@ def test_a_gif_of_a_photograph_that_stays_for_half_an_hour(tmp_path):
         "gif", EncoderSettings(Size(256, 200), Fraction(50), Fraction(1, 100), 0, "")
     )
     sink = GifWriter(
-        NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Size(256, 200), None
+        NewFile(Destination(str(tmp_path / "a.gif"), 0o600, "refuse")), Tracks(encoder.track), None
     )
     for picture in (Picture(bgrx, 0), Picture(bgrx, 179_999, ())):
         sink.write(*encoder.encode(picture, False))
