@@ -31,6 +31,7 @@ Section "InputDevice"
     Driver "inputtest"
     Option "DeviceType" "Touch"
     Option "SocketPath" "{socket}"
+    Option "TransformationMatrix" "{matrix}"
 EndSection
 Section "ServerLayout"
     Identifier "layout"
@@ -44,13 +45,15 @@ _AXIS_STEPS = 1 << 16
 
 
 class TouchScreen(Xvfb):
-    def __init__(self):
+    def __init__(self, matrix):
+        """The matrix is the screen's calibration, as nine numbers."""
+        self._matrix = matrix
         self._folder = tempfile.TemporaryDirectory()
         super().__init__((640, 480))
 
     def _command(self, depth):
         folder = Path(self._folder.name)
-        (folder / "conf").write_text(_CONFIG.format(socket=folder / "socket"))
+        (folder / "conf").write_text(_CONFIG.format(socket=folder / "socket", matrix=self._matrix))
         files = "-config", folder / "conf", "-configdir", folder, "-logfile", folder / "log"
         return ["/usr/lib/xorg/Xorg", *files, "-novtswitch", "-sharevts"]
 

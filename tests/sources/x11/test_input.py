@@ -339,13 +339,13 @@ def test_a_shortcut_has_its_latin_name_under_a_layout_that_is_not_latin(x11):
     ]
 
 
-def test_touches_are_clicks_and_drags_except_under_a_mask(user, client, log_in, root):
-    screen = log_in(touch.TouchScreen())
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_touches_are_clicks_and_drags_except_under_a_mask(user, client, log_in, root, is_mirrored):
+    screen = log_in(touch.TouchScreen("-1 0 1 0 1 0 0 0 1" if is_mirrored else "1 0 0 0 1 0 0 0 1"))
     client.start("a.mp4", input="clicks", mask="100x100+500+0")
     for start, end in ((100, 50), (100, 50)), ((550, 50), (550, 50)), ((200, 300), (400, 400)):
-        screen.touch(touch.BEGIN, *start)
-        screen.touch(touch.UPDATE, *end)
-        screen.touch(touch.END, *end)
+        for phase, (x, y) in (touch.BEGIN, start), (touch.UPDATE, end), (touch.END, end):
+            screen.touch(phase, 639 - x if is_mirrored else x, y)
     client.stop()
     assert [(one.type, one.position, one.end_position) for one in recorder.actions("a.mp4")] == [
         ("click", (100, 50), None),
