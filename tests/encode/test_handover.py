@@ -46,7 +46,12 @@ _PAGE = """<video muted src="data:video/mp4;base64,%s"></video>
 <script>
 const video = document.querySelector("video");
 const pen = document.querySelector("canvas").getContext("2d");
-const event = name => new Promise(done => video.addEventListener(name, done, {once: true}));
+// It asks again and again, since an event may have come before this script runs.
+async function until(condition) {
+  while (!condition()) await new Promise(done => setTimeout(done, 20));
+}
+// Unless a callback waits for frames, Chromium may never paint one that a seek brings in a pause.
+(function awaitFrames() { video.requestVideoFrameCallback(awaitFrames); })();
 function counter() {
   pen.drawImage(video, 0, 0);
   const isSet = bit => pen.getImageData(%d * (bit + 1.5), %d * 1.5, 1, 1).data[1] > 128;
@@ -54,17 +59,17 @@ function counter() {
 }
 const report = found => console.log("RESULT", document.title = JSON.stringify(found));
 video.onerror = () => report(video.error.message);
-event("loadeddata").then(async () => {
+until(() => video.readyState > 1).then(async () => {
   const found = [];
   for (const time of %s) {
+    const before = counter();
     video.currentTime = time;
     // A seek may be reported as done before its frame is on show.
-    const frame = () => new Promise(done => video.requestVideoFrameCallback((_, it) => done(it)));
-    while (Math.abs((await frame()).mediaTime - time + 0.1) > 0.11);
+    await until(() => !video.seeking && counter() != before);
     found.push(counter());
   }
   video.currentTime = 0, video.playbackRate = 4, video.play();
-  await event("ended");
+  await until(() => video.ended && counter() == found[0]);
   report([...found, counter()]);
 });
 </script>"""
