@@ -158,10 +158,10 @@ def test_only_the_files_near_the_stretch_are_opened(berlin, monkeypatch):
     ("start", "end", "seconds"),
     [
         ("01:45:30 CEST", "03:15:30", 9000),  # The clocks go back in between.
-        ("01:45:30 +02:00", "03:15:30", 9000),
-        ("02:10 CEST", "02:20", 600),
-        ("02:50 CEST", "02:10", 1200),
-        ("00:10 UTC", "01:10", 3600),
+        pytest.param("01:45:30 +02:00", "03:15:30", 9000, marks=pytest.mark.slow),
+        pytest.param("02:10 CEST", "02:20", 600, marks=pytest.mark.slow),
+        pytest.param("02:50 CEST", "02:10", 1200, marks=pytest.mark.slow),
+        pytest.param("00:10 UTC", "01:10", 3600, marks=pytest.mark.slow),
     ],
 )
 def test_an_end_with_no_zone_is_on_the_clock_that_the_start_was(berlin, start, end, seconds):

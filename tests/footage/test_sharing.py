@@ -55,7 +55,17 @@ def test_captions_look_the_same_for_any_password(x11, do):
     )
 
 
-@pytest.mark.parametrize("flags", ["a.mp4", "a.mkv --convert=gpu", "a --segment=1", "a.mp4 kill"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "a.mp4",
+        "a.mp4 kill",
+        *(
+            pytest.param(one, marks=pytest.mark.slow)
+            for one in ("a.mkv --convert=gpu", "a --segment=1")
+        ),
+    ],
+)
 def test_a_mask_is_refused_across_a_new_resolution(x11, flags):
     started = x11.start(*flags.removesuffix(" kill").split(), "--replay=1m")
     x11.play([1])

@@ -202,7 +202,13 @@ def test_the_active_window(x11, open_window):
     assert x11.stop().numbers == [1]
 
 
-@pytest.mark.parametrize("flags", ["", "--desktop-mask=250x150+150+160", "--capture=texture"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--desktop-mask=250x150+150+160",
+        *(pytest.param(one, marks=pytest.mark.slow) for one in ("", "--capture=texture")),
+    ],
+)
 @pytest.mark.parametrize("how", ["grows", "is mapped again", "opens a menu"])
 def test_a_busy_window_with_no_background_brings_in_no_other_pixels(
     x11, open_window, owned, flags, how
