@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import recorder
@@ -14,7 +15,7 @@ from recorder.footage.archive import SEAM
 from rig import card
 from rig.sound import TONE, Sound, pitch_of
 from rig.video import Video, chapters, every_number, probe
-from rig.waiting import paced
+from rig.waiting import paced, until
 
 
 def shown_between(stage, numbers):
@@ -26,6 +27,20 @@ def shown_between(stage, numbers):
         moments[number] = datetime.now()
         stage.run_for(0.05)
     return moments
+
+
+def kill_within_a_segment(pid):
+    """At a boundary two segments are open, and a kill there leaves a gap between them too."""
+
+    def is_stopped_within_one():
+        process.suspend()
+        until(lambda: process.status() == psutil.STATUS_STOPPED)
+        paths = {file.path for file in process.open_files()}
+        return sum(path.endswith((".mp4", ".mkv")) for path in paths) == 1 or process.resume()
+
+    process = psutil.Process(pid)
+    until(is_stopped_within_one)
+    process.kill()
 
 
 @pytest.mark.parametrize(
@@ -86,7 +101,7 @@ def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container)
     moments |= shown_between(x11, [8])
     x11.client.mark("before the crash")
     x11.wait_for_frames(2)
-    os.kill(pid, signal.SIGKILL)
+    kill_within_a_segment(pid)
     x11.ended()
     time.sleep(2 * SEAM)  # An outage that is shorter is no gap.
     x11.start(*flags, "--size=1280x720")
