@@ -21,7 +21,8 @@ def noisy(seconds, rate=10):
 
 
 @pytest.mark.parametrize(
-    ("name", "size"), [("b.mp4", 900_000), ("b.mp4", 60_000), ("b.gif", 500_000)]
+    ("name", "size"),
+    [("b.mp4", 900_000), ("b.mp4", 60_000), pytest.param("b.gif", 500_000, marks=pytest.mark.slow)],
 )
 def test_fit_comes_close_to_the_size(user, name, size):
     source = write_footage("a.mp4", noisy(3), 3)

@@ -200,7 +200,7 @@ def moves_in(path):
     return sum(np.abs(one - other).max() > 60 for one, other in itertools.pairwise(places))
 
 
-@pytest.mark.parametrize("flags", ["", "--index"])
+@pytest.mark.parametrize("flags", ["", pytest.param("--index", marks=pytest.mark.slow)])
 def test_a_pointer_that_goes_to_and_fro_in_one_place_is_kept(x11, flags):
     x11.desktop.move_pointer(300, 200)
     x11.start("a.mp4", *flags.split())

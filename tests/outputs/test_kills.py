@@ -99,6 +99,7 @@ def test_a_save_that_is_killed_leaves_nothing(x11, overwrite):
     assert [path.read_text() for path in Path("out").iterdir()] == ["precious"] * overwrite
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["linkat", "pwrite64", "fdatasync"])
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_a_kill_at_a_boundary_leaves_nothing_outside_the_ledger(x11, call, count):

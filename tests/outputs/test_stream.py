@@ -138,7 +138,16 @@ def test_a_stream_alone_that_is_never_accepted_fails(screen, user, nginx):
     assert KEY not in user.error("record", "--stream", url, "--duration=2")
 
 
-@pytest.mark.parametrize("arguments", ["a.mp4", "--replay=1m --audio=system", "--codec=hevc"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "a.mp4",
+        *(
+            pytest.param(one, marks=pytest.mark.slow)
+            for one in ("--replay=1m --audio=system", "--codec=hevc")
+        ),
+    ],
+)
 def test_max_bitrate_holds_the_stream_down_and_spares_the_file(x11, log_in, arguments):
     log_in(PulseAudio())
     chance, received = np.random.default_rng(0), []

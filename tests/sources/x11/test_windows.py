@@ -209,7 +209,13 @@ def test_the_active_window(x11, open_window):
         *(pytest.param(one, marks=pytest.mark.slow) for one in ("", "--capture=texture")),
     ],
 )
-@pytest.mark.parametrize("how", ["grows", "is mapped again", "opens a menu"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "grows",
+        *(pytest.param(one, marks=pytest.mark.slow) for one in ("is mapped again", "opens a menu")),
+    ],
+)
 def test_a_busy_window_with_no_background_brings_in_no_other_pixels(
     x11, open_window, owned, flags, how
 ):
