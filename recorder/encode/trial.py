@@ -14,6 +14,7 @@ Opener = Callable[[EncoderSettings], Encoder]
 # Right after a keyframe, one step of a slow film is too faint to cost either encoder anything.
 _CHANGES = 4
 _MARGIN = 64  # pixels around the change, in which an encoder may find what has moved
+_LARGEST = Size(512, 384)  # A trial holds the next frames up, so it takes only a sample.
 
 
 def _cropped(nv12: Bytes, rect: Rect) -> Bytes:
@@ -25,6 +26,15 @@ def _whole_macroblocks(rect: Rect, size: Size) -> Rect:
     one, block = Size(1, 1), Size(MACROBLOCK, MACROBLOCK)
     (inside,) = clipped([rect.scaled(block, one).scaled(one, block)], size.rect)
     return inside
+
+
+def _sample_of(damage: Damage) -> Rect:
+    """The change with its margin, or of a large one, the middle of its largest part."""
+    largest = max(damage, key=lambda rect: rect.area)
+    x = largest.x + (largest.width - _LARGEST.width) // 2
+    y = largest.y + (largest.height - _LARGEST.height) // 2
+    (sample,) = clipped([bounds(damage).grown(_MARGIN)], _LARGEST.rect.moved(x, y))
+    return sample
 
 
 class Trial:
@@ -46,9 +56,9 @@ class Trial:
 
     def cost(self, open_encoder: Opener, picture: Picture) -> int:
         """The bytes of the step from the picture that was kept to this one."""
-        part = _whole_macroblocks(bounds(self._damage).grown(_MARGIN), self._settings.size)
+        part = _whole_macroblocks(_sample_of(self._damage), self._settings.size)
         with closing(open_encoder(self._settings._replace(size=part.size))) as encoder:
             encoder.encode(Picture(_cropped(self._before, part), 0), keyframe=True)
-            changed = Damage(rect.within(part) for rect in self._damage)
+            changed = Damage(rect.within(part) for rect in clipped(self._damage, part))
             (packet,) = encoder.encode(Picture(_cropped(picture.array, part), 1, changed), False)
         return len(packet.data)
