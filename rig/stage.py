@@ -81,7 +81,7 @@ class Stage:
             lines = Path(f"{self.status().output}.jsonl").read_text().splitlines()
             return sum('"changed":[[' in line for line in lines)
 
-        before = count()
+        before = until(count)  # The first frame's row may come just after the start has returned.
         yield
         until(lambda: count() > before)
 
