@@ -9,6 +9,7 @@ import pytest
 import xcffib.xfixes
 
 from rig import card
+from rig.waiting import until
 
 CARD = card.picture(640, 360)
 
@@ -44,7 +45,9 @@ def test_the_pointer_is_followed_and_leaves_no_trail(x11, convert):
         screen.move_pointer(200, 200)  # a warp, which raises no event
     with x11.overlay_change():
         screen.run("xdotool", "mousemove_relative", "100", "0")
-    shots = x11.stop().shots[:-1]  # not the last, which the stop itself grabs
+    # The recording has found it by itself, and not through the stop's own grab.
+    until(lambda: '"pointer":[300,200]' in Path("a.mp4.jsonl").read_text())
+    shots = x11.stop().shots
     places = []
     for rgb in (shot.rgb[198] for shot in shots):
         (red,) = np.nonzero(rgb[:, 0] - rgb[:, 1] > 150)
