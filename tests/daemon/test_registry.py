@@ -1,5 +1,6 @@
 """Which recording a verb means when it comes late or with no name."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -77,8 +78,13 @@ def test_a_replay_can_be_saved_until_stop(x11, owned, ending):
     x11.user.run("stop", status=int(ending in ("display_lost", "crashed")))
     assert "nothing is being recorded" in x11.user.error("save")
     assert x11.ended().replay is None
-    assert not any("memfd" in os.readlink(one) for one in descriptors_of(x11.client.status().pid))
+    assert not any("memfd" in one for one in descriptors_of(x11.client.status().pid))
 
 
 def descriptors_of(pid):
-    return [one for one in Path(f"/proc/{pid}/fd").iterdir() if one.exists()]
+    """What each leads to. One may close while they are being read."""
+    targets = []
+    for one in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(one))
+    return targets
