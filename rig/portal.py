@@ -113,10 +113,11 @@ class Dialog:
             self.mutter(session.cast, f"{_MUTTER}.Session", "Stop")
         return None, ()
 
-    def end_sharing(self):
+    def end_sharing(self, stops_stream=True):
         for path in list(self.sessions):
             self._bus.send(new_signal(DBusAddress(path, interface=f"{_IMPL}.Session"), "Closed"))
-            self.Close(path)
+            if stops_stream:
+                self.Close(path)
 
     def close(self):
         self._calls.put(None)

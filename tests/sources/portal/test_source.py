@@ -62,11 +62,12 @@ def test_a_missing_portal_and_a_missing_library(log_in, user):
     assert "apt install pipewire" in found and "install xdg-desktop-portal" in found
 
 
-def test_the_desktop_ends_the_share(gnome, user, client):
+@pytest.mark.parametrize("stops_stream", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_desktop_ends_the_share(gnome, user, client, stops_stream):
     stage = Stage(gnome, user, client)
     stage.start("a.mp4")
     stage.play([1])
-    gnome.dialog.end_sharing()
+    gnome.dialog.end_sharing(stops_stream)
     assert (stage.ended().state, stage.ended().reason) == ("stopped", "share_ended")
     assert Video("a.mp4").numbers == [0, 1]
 

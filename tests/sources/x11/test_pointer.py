@@ -43,6 +43,7 @@ def test_the_pointer_is_followed_and_leaves_no_trail(x11, convert):
     x11.start("a.mp4", "--index", "--convert", convert)
     with x11.overlay_change():
         screen.move_pointer(200, 200)  # a warp, which raises no event
+    x11.run_for(0.4)  # Once the pointer rests, a mouse's next move comes as an event.
     with x11.overlay_change():
         screen.run("xdotool", "mousemove_relative", "100", "0")
     # The recording has found it by itself, and not through the stop's own grab.
