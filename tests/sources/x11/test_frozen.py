@@ -28,6 +28,7 @@ def test_stop_does_not_wait_for_a_frozen_server(x11):
 @pytest.fixture
 def freeze(screen):
     yield lambda: screen.process.send_signal(signal.SIGSTOP)
+    assert screen.process.poll() is None, "something has ended the X server"
     screen.process.send_signal(signal.SIGCONT)
 
 
