@@ -57,7 +57,7 @@ def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Dam
         for row in video.index.frames(start, end):
             if start <= row.time < end:
                 has_moved = bool(pointer and row.pointer and pointer != row.pointer)
-                yield row.time, Damage(row.changed), has_moved
+                yield row.time, Damage(row.changed), has_moved or video.is_pointing_at(row.time)
             pointer = row.pointer or pointer
             start = max(start, row.time + ROUNDING)
         if start >= min(end, video.duration) - 1 / video.track.fps - ROUNDING:

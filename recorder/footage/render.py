@@ -92,7 +92,7 @@ def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
     is_hidden = info.pointer and any(mask.has_point(*info.pointer) for mask in masks)
     damage = Damage(piece for rect in info.damage for piece in without(rect, masks))
     pointer = None if is_hidden else info.pointer
-    has_moved = info.has_pointer_moved and pointer is not None
+    has_moved = info.has_pointer_moved and not is_hidden
     return info._replace(damage=damage, pointer=pointer, has_pointer_moved=has_moved)
 
 

@@ -61,6 +61,7 @@ class Frame(NamedTuple):
     clock: float  # when it was captured, on the monotonic clock
     pointer: Pointer | None = None  # Sources leave it to a filter to draw this.
     masks: tuple[Rect, ...] = ()  # These parts are black, and must stay so.
+    is_pointer_move: bool = False  # The damage is that of a pointer which the compositor draws.
 
     def shows(self, x: int, y: int) -> bool:
         """Whether that point is in the picture, and under no mask."""

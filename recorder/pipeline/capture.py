@@ -24,6 +24,7 @@ class Feed:
         # These two are the source's own. What the filters draw, such as the pointer, is left out.
         self.source_size: Size | None = None
         self.changed_at: float | None = None
+        self.pointer_moves = 0  # of a pointer that is part of the source's picture
 
     def poll(self, now: float) -> float:
         """Like the source's, but a filter can have news too."""
@@ -42,7 +43,8 @@ class Feed:
             for filter in self._filters:
                 filter.redo()
             raise
-        if frame.damage:
+        self.pointer_moves += frame.is_pointer_move
+        if frame.damage and not frame.is_pointer_move:
             self.source_size, self.changed_at = frame.size, frame.clock
         for filter in self._filters:
             frame = filter.apply(frame)
@@ -85,7 +87,7 @@ class CaptureLoop:
         self.last_tick = -1
         self.last_change: float | None = None  # of the source's own picture, as a Unix time
         self._last_change_clock: float | None = None
-        self._last_pointer: tuple[int, int] | None = None
+        self._last_pointer: object = None
         self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
         self._frame: Frame | None = None  # the latest, with all damage since the last submit
@@ -195,7 +197,7 @@ class CaptureLoop:
         frame = self._frame
         assert frame
         self._sink.submit(frame, tick, info := self._info(frame, tick))
-        self.last_tick, self._last_pointer = tick, info.pointer
+        self.last_tick, self._last_pointer = tick, (info.pointer, self._feed.pointer_moves)
         if (changed_at := self._feed.changed_at) not in (None, self._last_change_clock):
             self._last_change_clock, self.last_change = changed_at, info.wall
         if frame.damage:
@@ -211,6 +213,6 @@ class CaptureLoop:
             pointer = None
         return FrameInfo(
             *(wall_time(clock), clock, frame.size, frame.damage, pointer),
-            has_pointer_moved=self.last_tick >= 0 and pointer != self._last_pointer,
+            has_pointer_moved=self._last_pointer not in (None, (pointer, self._feed.pointer_moves)),
             source_size=self._feed.source_size,
         )

@@ -5,11 +5,13 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from recorder.outputs.series import parse_name
 from rig.stage import Stage
 from rig.waiting import until
+from rig.wayland import Mouse, Sway
 
 
 def test_a_frozen_display_is_reported_and_so_is_its_return(desktop, user, client):
@@ -48,6 +50,24 @@ def test_the_pointer_and_captions_do_not_make_a_hung_kiosk_ok(x11, do, flags):
     assert x11.status().last_change == first and not x11.client.check(max_still=1)[0].ok
     video = x11.stop()
     assert (video.last.luma != video.shots[0].luma).any()
+
+
+def test_nor_does_a_pointer_that_the_compositor_draws(user, client, log_in, owned):
+    sway = Stage(log_in(Sway()), user, client)
+    mouse = owned(Mouse(sway.desktop.name, sway.desktop.size))
+    mouse.move(300, 200)
+    first = sway.start("a.mp4").last_change
+    sway.run_for(1.1)
+    mouse.move(400, 300)
+    client.mark()
+    assert sway.status().last_change == first and not client.check(max_still=1)[0].ok
+    # With nobody at the mouse, a change of the same size is the screen's own.
+    sway.run_for(1.1)
+    with sway.desktop.painter.at_once():
+        sway.desktop.painter.put(np.full((8, 8, 3), 200, np.uint8), 500, 100)
+    until(lambda: sway.status().last_change > first)
+    video = sway.stop()
+    assert (video.last.luma[300:320, 400:420] != video.shots[0].luma[300:320, 400:420]).any()
 
 
 def test_oldest_footage_follows_retention(x11):

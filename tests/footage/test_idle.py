@@ -13,8 +13,10 @@ import recorder
 from recorder.footage.video import Video as Footage
 from rig.footage import clock, segment_path, text, write_footage
 from rig.sound import Player, PulseAudio, Sound
+from rig.stage import Stage
 from rig.video import Video, probe
 from rig.waiting import paced, until
+from rig.wayland import Mouse, Sway
 
 PAGE = np.vstack([text("The quick brown fox jumps over the lazy dog. " * 2, (640, 30))] * 12)
 PAGE[:130] = 255
@@ -182,7 +184,7 @@ def test_a_clip_of_a_recording_that_begins_idle_is_valid(index):
 
 
 def test_circling_is_kept_even_if_only_the_pictures_tell(index):
-    """As on wlroots, where the compositor draws the pointer."""
+    """As in another program's video."""
 
     def circling():
         for number in range(8 * 30):
@@ -213,3 +215,18 @@ def test_a_pointer_that_goes_to_and_fro_in_one_place_is_kept(x11, flags):
     for source in ("a.mp4", "cut.mp4"):
         recorder.clip(source, "b.mp4", skip_idle=0.1, overwrite=True)
         assert moves_in("b.mp4") == moves_in(source) > 4
+
+
+@pytest.mark.slow
+def test_so_is_one_that_the_compositor_draws(user, client, log_in, owned):
+    sway = Stage(log_in(Sway()), user, client)
+    mouse = owned(Mouse(sway.desktop.name, sway.desktop.size))
+    mouse.move(300, 200)
+    sway.start("a.mp4", "--index")
+    sway.run_for(1)
+    steps = itertools.takewhile(lambda _: sway.status().duration < 6, itertools.count())
+    for step in paced(steps, 10):
+        mouse.move(304 + step % 2 * 4, 200)
+    client.stop()
+    recorder.clip("a.mp4", "b.mp4", skip_idle=0.1)
+    assert moves_in("b.mp4") == moves_in("a.mp4") > 4

@@ -17,6 +17,7 @@ WL_CALLBACK = Interface("wl_callback", events="done")
 WL_SHM = Interface("wl_shm", "create_pool")
 WL_SHM_POOL = Interface("wl_shm_pool", "create_buffer destroy")
 WL_BUFFER = Interface("wl_buffer", "destroy", "release")
+WL_SEAT = Interface("wl_seat")
 WL_OUTPUT = Interface("wl_output", events="geometry mode done scale name description")
 
 XDG_OUTPUT_MANAGER = Interface("zxdg_output_manager_v1", "destroy get_xdg_output")
@@ -42,6 +43,13 @@ EXT_FRAME = Interface(
     "destroy attach_buffer damage_buffer capture",
     "transform damage presentation_time ready failed",
 )
+
+IDLE_NOTIFIER = Interface(
+    "ext_idle_notifier_v1", "destroy get_idle_notification get_input_idle_notification"
+)
+IDLE_NOTIFICATION = Interface("ext_idle_notification_v1", events="idled resumed")
+KDE_IDLE = Interface("org_kde_kwin_idle", "get_idle_timeout")
+KDE_IDLE_TIMEOUT = Interface("org_kde_kwin_idle_timeout", events="idle resumed")
 
 WL_OUTPUT_MODE_CURRENT = 1
 WL_SHM_FORMAT_ARGB8888, WL_SHM_FORMAT_XRGB8888 = 0, 1  # The other formats have DRM's codes.

@@ -8,6 +8,7 @@ from recorder.errors import CaptureError
 from recorder.media.frame import Frame
 from recorder.sources.base import NOT_ANSWERING
 from recorder.sources.mosaic import Mosaic, MosaicSource
+from recorder.sources.wayland.activity import UserActivity
 from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.sources.wayland.ping import Ping
@@ -36,6 +37,7 @@ class WaylandSource(MosaicSource):
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
         self._ping = Ping(desktop.connection, warnings)
+        self._activity = UserActivity(desktop)
         self._bound = {one: desktop.bind(one, newest) for one, newest in kind.MANAGERS.items()}
         self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
@@ -71,7 +73,8 @@ class WaylandSource(MosaicSource):
             self._paint(ask_again=False)
             self._wait_for(stale, _PICTURE_SECONDS)
         self._paint()
-        return self._mosaic.canvas.frame(now)
+        frame = self._mosaic.canvas.frame(now)
+        return frame._replace(is_pointer_move=self._activity.is_pointer_move(frame.damage, now))
 
     def _wait_for(self, copiers: list[Copier], timeout: float) -> None:
         for copier in copiers:
