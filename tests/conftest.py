@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -19,6 +20,10 @@ collect_ignore = ["drivers", "gnome"]  # Each has a make target of its own.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Under nohup, our programs would inherit an ignored SIGHUP. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def runs_in_real_time(item):
