@@ -5,9 +5,6 @@ from enum import StrEnum, auto
 from msgspec import Struct
 
 FAILURE_MARK = "failure"  # A test's video has this where the test failed.
-# How two of a recording's notes begin.
-DISK_STALLED = "the disk takes nothing, so footage waits in memory"
-FILE_ENDED = "the file has ended early"
 
 
 class _Word(StrEnum):
@@ -98,6 +95,7 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
     oldest_footage: float | None = None  # Unix time, for segments
     waiting_for: str | None = None  # while it is starting
     notes: list[str] = []  # its warnings
+    problems: list[str] = []  # those of them that make `check` fail
     pid: int | None = None
     reason: Reason | None = None
     error: str | None = None

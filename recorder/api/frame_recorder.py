@@ -8,9 +8,8 @@ from recorder.config import parsers
 from recorder.config.options import parsed
 from recorder.convert.cpu import CpuConverter
 from recorder.errors import UsageError
-from recorder.filters.fit import FitFilter
 from recorder.media.geometry import Size
-from recorder.pipeline.capture import Feed
+from recorder.pipeline.feed import Feed
 from recorder.sources.arrays import ArraySource, checked_picture
 
 
@@ -49,8 +48,7 @@ class FrameRecorder(HostedRecorder):
 
     def _open_at(self, size: Size) -> None:
         size = self._encoded_size(size)
-        feed = Feed(self._source, [FitFilter(size, padded=self._format == "nv12")])
-        self._open(size, feed, CpuConverter(size, self._format))
+        self._open(size, Feed(self._source), CpuConverter(size, self._format))
 
     def _time_for(self, given: float | None) -> float | None:
         """None means the clock."""

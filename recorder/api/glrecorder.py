@@ -20,8 +20,9 @@ from recorder.gl.state import StateGuard, forget_errors
 from recorder.gl.windowing import current_context
 from recorder.media.frame import Damage, Frame, Texture
 from recorder.media.geometry import Size
-from recorder.pipeline.capture import Feed
+from recorder.pipeline.feed import Feed
 from recorder.pipeline.pipeline import Pipeline
+from recorder.sources.base import Source
 
 _SELDOM = 0.1  # A program that captures less often than this, in seconds, can wait for the GPU.
 _ROOM_WAIT = 0.05
@@ -29,18 +30,12 @@ _ROOM_WAIT = 0.05
 log = logging.getLogger(__name__)
 
 
-class _CallerSource:
+class _CallerSource(Source):
     """Its owner sets `read`, and then offers the frame to the capture loop."""
 
     read: Callable[[], Texture]
 
-    def fileno(self) -> int:
-        return -1
-
-    def poll(self, now: float) -> float:
-        return math.inf
-
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
+    def capture(self, now: float) -> Frame:
         texture = self.read()
         return Frame(texture, texture.size, Damage([texture.size.rect]), now)
 
@@ -78,7 +73,7 @@ class GLRecorder(HostedRecorder):
             self._inputs = Inputs(driver, frame)
             self._converter = HostedConverter(driver, encoded, self._format)
         try:
-            self._open(encoded, Feed(self._source, []), self._converter)
+            self._open(encoded, Feed(self._source), self._converter)
         except BaseException:
             self._release()
             raise

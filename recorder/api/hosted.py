@@ -23,7 +23,7 @@ from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError, UsageError
 from recorder.media.clock import Pacer
 from recorder.media.geometry import Size
-from recorder.pipeline.capture import Feed
+from recorder.pipeline.feed import Feed
 from recorder.pipeline.pipeline import MARK_TIMEOUT, Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler
 from recorder.pipeline.state import Lifecycle

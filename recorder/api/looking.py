@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -14,6 +14,7 @@ from recorder.config.resolve import resolve_source
 from recorder.media.frame import Bytes
 from recorder.sources.base import SourceEnded
 from recorder.system import logs
+from recorder.tools.viewer import Viewer, to_rgb
 from recorder.tools.watcher import Watcher
 
 Duration = float | str | timedelta
@@ -21,24 +22,24 @@ _KEPT_SECONDS, _MOST_KEPT = 30.0, 4
 
 
 class _Pool:
-    """Keeps watchers open between calls, so that the next look costs only what has changed."""
+    """Keeps viewers open between calls, so that the next look costs only what has changed."""
 
     def __init__(self) -> None:
         self.forget()
 
     def forget(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[tuple[object, Watcher, float]] = []  # each with its key, and its last use
+        self._idle: list[tuple[object, Viewer, float]] = []  # each with its key, and its last use
         self._sweeper: threading.Thread | None = None
 
-    def take(self, key: object) -> Watcher | None:
+    def take(self, key: object) -> Viewer | None:
         with self._lock:
             places = [place for place, (its, _, _) in enumerate(self._idle) if its == key]
             return self._idle.pop(places[-1])[1] if places else None
 
-    def give_back(self, key: object, watcher: Watcher) -> None:
+    def give_back(self, key: object, viewer: Viewer) -> None:
         with self._lock:
-            self._idle.append((key, watcher, time.monotonic()))
+            self._idle.append((key, viewer, time.monotonic()))
             if len(self._idle) > _MOST_KEPT:
                 self._idle.pop(0)[1].close()
             if not self._sweeper:
@@ -46,7 +47,7 @@ class _Pool:
                 self._sweeper.start()
 
     def _sweep(self) -> None:
-        """A desktop shows that its screen is shared for as long as a watcher is open."""
+        """A desktop shows that its screen is shared for as long as a viewer is open."""
         while True:
             time.sleep(_KEPT_SECONDS / 10)
             with self._lock:
@@ -61,29 +62,36 @@ _pool = _Pool()
 os.register_at_fork(after_in_child=_pool.forget)  # The parent's connections are not the child's.
 
 
+def _can_reuse(viewer: Viewer) -> bool:
+    """Takes a new picture, and returns whether a new viewer would have shown the same thing."""
+    try:
+        viewer.look()
+        return viewer.source.is_as_asked()
+    except SourceEnded:  # Another display or window may have that name by now.
+        return False
+
+
 @contextlib.contextmanager
-def _watcher(options: dict[str, Any], begin: Callable[[Watcher], None]) -> Iterator[Watcher]:
+def _viewer(options: dict[str, Any]) -> Iterator[Viewer]:
+    """Lends a viewer that has just taken a picture."""
     chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps"]))
     if chosen.verbose:
         logs.be_verbose()
     spec = resolve_source(chosen)
-    watcher = _pool.take(key := (spec, chosen.size, layers.session()))
+    viewer = _pool.take(key := (spec, chosen.size, layers.session()))
     try:
-        if watcher:
-            try:
-                begin(watcher)
-            except SourceEnded:  # Another display or window may have that name by now.
-                watcher.close()
-                watcher = None
-        if not watcher:
-            begin(watcher := Watcher(spec, chosen.size))
-        yield watcher
+        if viewer and not _can_reuse(viewer):
+            viewer.close()
+            viewer = None
+        if not viewer:
+            viewer = Viewer(spec, chosen.size)
+            viewer.look()
+        yield viewer
     except BaseException:
-        if watcher:
-            watcher.close()
+        if viewer:
+            viewer.close()
         raise
-    watcher.end_watching()
-    _pool.give_back(key, watcher)
+    _pool.give_back(key, viewer)
 
 
 def _seconds(key: str, value: Duration | None) -> float | None:
@@ -92,8 +100,8 @@ def _seconds(key: str, value: Duration | None) -> float | None:
 
 def grab(**options: Any) -> Bytes:
     """The screen now, as (height, width, 3) RGB. Takes the options that say what to record."""
-    with _watcher(options, Watcher.look) as watcher:
-        return watcher.rgb()
+    with _viewer(options) as viewer:
+        return viewer.read(to_rgb)[0]
 
 
 def wait_still(duration: Duration = 0.3, timeout: Duration | None = None, **options: Any) -> Bytes:
@@ -102,14 +110,14 @@ def wait_still(duration: Duration = 0.3, timeout: Duration | None = None, **opti
     Raises DeadlineError after `timeout`.
     """
     seconds, limit = _seconds("duration", duration), _seconds("timeout", timeout)
-    with _watcher(options, Watcher.begin_watching) as watcher:
-        watcher.wait_still(seconds or 0, limit)
-        return watcher.rgb()
+    with _viewer(options) as viewer:
+        Watcher(viewer).wait_still(seconds or 0, limit)
+        return viewer.read(to_rgb)[0]
 
 
 def wait_change(timeout: Duration | None = None, **options: Any) -> Bytes:
     """The screen, once it has changed after this call. A caret and the pointer do not count."""
     limit = _seconds("timeout", timeout)
-    with _watcher(options, Watcher.begin_watching) as watcher:
-        watcher.wait_change(limit)
-        return watcher.rgb()
+    with _viewer(options) as viewer:
+        Watcher(viewer).wait_change(limit)
+        return viewer.read(to_rgb)[0]

@@ -1,33 +1,29 @@
 """The screen as numpy frames, for live analysis."""
 
 import logging
-from collections import deque
+import math
+import time
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from recorder import _native
 from recorder.config import layers
 from recorder.config.options import PICTURE_KEYS, Options
 from recorder.config.resolve import resolve_source
-from recorder.config.spec import SourceSpec, TimingSpec
-from recorder.media.frame import Bytes, Frame, FrameInfo
+from recorder.config.spec import SourceSpec
+from recorder.media.clock import Pacer
+from recorder.media.frame import Bytes
 from recorder.media.geometry import Rect, Scale, Size, sized
-from recorder.pipeline.capture import CaptureLoop, Feed, screen_filters
-from recorder.pipeline.scheduler import Scheduler
 from recorder.sources.base import SourceEnded
-from recorder.sources.choice import open_source
 from recorder.system import logs
-from recorder.system.logs import Warnings
-from recorder.system.wakeup import Wakeup
+from recorder.tools.viewer import Viewer, to_rgb
 
-_FIRST_LOOK_TIMEOUT = 1.0
 log = logging.getLogger(__name__)
 
 
 class ScreenFrame(NamedTuple):
+    """One picture of the screen, as `frames` gives it."""
+
     rgb: Bytes  # (height, width, 3), and the caller's own
     time: float  # seconds since the first frame
     changed: list[Rect]  # since the frame before
@@ -42,41 +38,26 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"]))
     if chosen.verbose:
         logs.be_verbose()
-    timing = TimingSpec(chosen.fps, duration=chosen.duration)
-    return _frames(resolve_source(chosen), chosen.size, timing)
-
-
-class _RgbSink:
-    """Stands where a recording has its converter, and makes arrays for the caller."""
-
-    def __init__(self) -> None:
-        self.ready: deque[ScreenFrame] = deque()
-        self._start: float | None = None
-
-    def reserve(self, timeout: float = 0) -> bool:
-        return True
-
-    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
-        if self._start is None:
-            self._start = frame.clock
-        rgb = np.empty((frame.size.height, frame.size.width, 3), np.uint8)
-        _native.to_rgb(rgb.reshape(len(rgb), -1), frame.pixels)
-        self.ready.append(ScreenFrame(rgb, frame.clock - self._start, list(frame.damage)))
+    return _frames(resolve_source(chosen), chosen.size, chosen.duration or math.inf)
 
 
 def _frames(
-    spec: SourceSpec, size: Size | Scale | None, timing: TimingSpec
+    spec: SourceSpec, size: Size | Scale | None, duration: float
 ) -> Generator[ScreenFrame, None, None]:
-    with closing(open_source(spec, Warnings())) as source, closing(Wakeup()) as never_set:
-        sink = _RgbSink()
-        feed = Feed(source, screen_filters(sized(size, source.size)))
-        loop = CaptureLoop(feed, Scheduler(timing), sink)
+    with closing(Viewer(spec)) as viewer:
         try:
-            loop.begin(_FIRST_LOOK_TIMEOUT)
-            loop.resume(None)
-            while sink.ready or loop.step(never_set):
-                if sink.ready:
-                    yield sink.ready.popleft()
+            viewer.look()
+            viewer.size = sized(size, viewer.feed.frame.size)  # It stays so if the screen changes.
+            start, pacer = viewer.feed.frame.clock, Pacer(spec.fps, constant=False)
+            while True:
+                pacer.use_slot(seconds := viewer.feed.frame.clock - start)
+                if viewer.feed.frame.damage:
+                    rgb, changed = viewer.read(to_rgb)
+                    yield ScreenFrame(rgb, seconds, list(changed))
+                time.sleep(max(0.0, start + min(pacer.next_slot, duration) - time.monotonic()))
+                end = start + duration
+                if time.monotonic() >= end or not viewer.wait_for_news(end):
+                    return
         except SourceEnded as ending:
             if ending.fault:
                 raise

@@ -115,11 +115,12 @@ def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> 
     options = Options.parse(layers.merged(given(flags), PICTURE_KEYS))
     begin_work(options.verbose)
     from recorder.config.resolve import resolve_source
+    from recorder.tools.viewer import Viewer
     from recorder.tools.watcher import Watcher
 
-    with closing(Watcher(resolve_source(options), None)) as watcher:
-        watcher.begin_watching()
-        began = time.monotonic()
+    with closing(Viewer(resolve_source(options))) as viewer:
+        viewer.look()
+        watcher, began = Watcher(viewer), time.monotonic()
         if change:
             watcher.wait_change(limit)
         if seconds:

@@ -8,28 +8,21 @@ from recorder.media.frame import Frame, FrameInfo, Picture
 SLOTS = 3
 
 
-class PixelsNeeded(Exception):
-    """The frame was a texture, and the GPU has failed. The slot stays reserved."""
-
-
-class FrameSink(Protocol):
-    """The side of a converter that the render thread uses."""
-
-    def reserve(self, timeout: float = 0) -> bool:
-        """Makes sure of a slot for the next `submit`."""
-
-    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
-        """The frame's damage is all that differs from the last submit. It never blocks."""
-
-
-class Converter(FrameSink, Protocol):
+class Converter(Protocol):
     """Turns frames into pictures of one size, in a ring of slots."""
-
-    scales: bool  # whether it fits a frame of another size itself
 
     @property
     def kind(self) -> str:
         """Where it works now: gpu or cpu."""
+
+    def reserve(self, timeout: float = 0) -> bool:
+        """From the render thread: makes sure of a slot for the next `submit`."""
+
+    def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
+        """From the render thread: converts the frame's damage. It never blocks.
+
+        The frame's sprites must have been drawn. After PixelsNeeded, the slot stays reserved.
+        """
 
     def finish(self) -> None:
         """From the render thread: ends `pictures` after the last one."""

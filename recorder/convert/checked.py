@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from recorder import events
-from recorder.convert.base import Converter, PixelsNeeded
+from recorder.convert.base import Converter
 from recorder.convert.cpu import CpuConverter
 from recorder.convert.gpu import GpuConverter
 from recorder.convert.reference import Reference, reference_of, sample_of
 from recorder.errors import CaptureError
-from recorder.filters.fit import FitFilter
-from recorder.media.frame import Damage, Frame, FrameInfo, Picture
+from recorder.filters.overlay import sprites_drawn
+from recorder.media.frame import Damage, Frame, FrameInfo, Picture, PixelsNeeded
 from recorder.media.geometry import Size
 
 _SWEEP_INTERVAL, _SWEEP_STEP = 0.5, 16  # So often, one pair of rows in so many is checked.
@@ -24,13 +24,11 @@ _WRONG = "the GPU gave a wrong picture"
 class CheckedConverter:
     """The render thread converts a few rows natively, and the encode thread compares them."""
 
-    scales = True
-
     def __init__(
         self, size: Size, gpu: GpuConverter, report: Callable[[events.Event], None]
     ) -> None:
         self._size, self._gpu, self._report = size, gpu, report
-        self._cpu, self._fit = CpuConverter(size), FitFilter(size, padded=True)
+        self._cpu = CpuConverter(size)
         self._expected: deque[Reference | None] = deque()  # one for each picture on its way
         # The encode thread sets these two.
         self._needs_redraw = False
@@ -68,7 +66,7 @@ class CheckedConverter:
                 self._give_up(str(error))
         if frame.is_texture:
             raise PixelsNeeded
-        self._cpu.submit(self._fit.apply(frame), tick, info)
+        self._cpu.submit(frame, tick, info)
 
     def _submit_to_gpu(self, frame: Frame, tick: int, info: FrameInfo | None, whole: bool) -> None:
         now = time.monotonic()
@@ -111,7 +109,9 @@ class CheckedConverter:
         # The render thread has finished, so its last frame holds still.
         if self._last and self._last[1] > last_tick and not self._last[0].is_texture:
             frame, tick, info = self._last
-            yield Picture(reference_of(frame, self._size).nv12, tick, None, info)
+            with sprites_drawn(frame):
+                nv12 = reference_of(frame, self._size).nv12
+            yield Picture(nv12, tick, None, info)
 
     def _checked_pictures(self) -> Iterator[Picture]:
         """From a wrong picture until its redraw, it leaves them all out."""

@@ -3,22 +3,20 @@
 import queue
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from recorder import _native
 from recorder.convert.base import SLOTS
-from recorder.gl.frame import Layout, lend
-from recorder.media.frame import Bytes, Damage, Frame, FrameInfo, Picture, channels
+from recorder.filters.fit import Scaler
+from recorder.gl.frame import Layout
+from recorder.media.frame import Bytes, Damage, Frame, FrameInfo, Picture, Pixels, channels
 from recorder.media.geometry import MAX_RECTS, Rect, Size, clipped, simplified
 
 
 @dataclass(eq=False)
 class _Slot:
-    memory: Bytes
     array: Bytes
-    address: int
     # What has changed since this slot was filled. None is all of it. The render thread owns it.
     stale: list[Rect] | None = None
 
@@ -26,17 +24,23 @@ class _Slot:
 _Ready = tuple[_Slot, int, Damage, FrameInfo | None]
 
 
+def convert_part(picture: Bytes, pixels: Pixels, rect: Rect) -> None:
+    """Brings one rectangle of an NV12 or a BGRX picture up to date."""
+    if picture.ndim == 2:
+        _native.to_nv12(picture, pixels, rect)
+    else:
+        picture[rect.slices] = channels(pixels[rect.slices])
+
+
 class CpuConverter:
+    """Scales and converts what has changed, on the render thread."""
+
     kind = "cpu"
-    scales = False
 
     def __init__(self, size: Size, format: str = "nv12") -> None:
         """With the format bgra, the pixels are only copied."""
-        self._layout = Layout.of(format, size)
-        memories = [np.zeros(self._layout.bytes, np.uint8) for _ in range(SLOTS)]
-        self._slots = [
-            _Slot(memory, self._layout.array(memory), memory.ctypes.data) for memory in memories
-        ]
+        layout, self._scaler = Layout.of(format, size), Scaler(size, padded=format == "nv12")
+        self._slots = [_Slot(layout.array(np.zeros(layout.bytes, np.uint8))) for _ in range(SLOTS)]
         # Last in, first out: while the encoder keeps up, one slot does all, and stays in cache.
         self._free: list[_Slot] = []
         self._returned: queue.SimpleQueue[None] = queue.SimpleQueue()  # one for each free slot
@@ -61,6 +65,7 @@ class CpuConverter:
     def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
         slot, self._reserved = self._reserved, None
         assert slot is not None
+        frame = self._scaler.fit(frame)
         pixels, changed, whole = frame.pixels, list(frame.damage), frame.size.rect
         for other in self._slots:
             if other is not slot and other.stale is not None:
@@ -70,10 +75,7 @@ class CpuConverter:
         if slot.stale:
             due = simplified(slot.stale + changed)
         for rect in clipped(due, whole):
-            if self._layout.format == "nv12":
-                _native.to_nv12(slot.array, pixels, rect)
-            else:
-                slot.array[rect.slices] = channels(pixels[rect.slices])
+            convert_part(slot.array, pixels, rect)
         slot.stale = []
         self._ready.put((slot, tick, frame.damage, info))
 
@@ -82,11 +84,8 @@ class CpuConverter:
 
     def pictures(self) -> Iterator[Picture]:
         for slot, tick, damage, info in iter(self._ready.get, None):
-            yield Picture(self._lend(slot), tick, damage, info)
-
-    def _lend(self, slot: _Slot) -> Bytes:
-        memory, give_back = slot.memory, partial(self._give_back, slot)
-        return self._layout.array(lend(slot.address, memory.size, memory, give_back))
+            yield Picture(slot.array, tick, damage, info)
+            self._give_back(slot)
 
     def close(self) -> None:
         self._slots.clear()

@@ -30,7 +30,6 @@ class GpuConverter:
     """Works in the context that is current on the render thread. It makes NV12."""
 
     kind = "gpu"
-    scales = True
 
     def __init__(self, size: Size, encode_context: Context) -> None:
         """`encode_context` shares with the current one."""

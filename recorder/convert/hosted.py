@@ -33,7 +33,6 @@ class HostedConverter:
     """One thread at a time calls it. A frame with no damage needs no OpenGL, and no slot."""
 
     kind = "gpu"
-    scales = True
 
     def __init__(self, driver: Driver, size: Size, format: str) -> None:
         self._layout = layout = Layout.of(format, size)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from recorder.results import DISK_STALLED, FILE_ENDED, Health, RecordingStatus, State, StreamState
+from recorder.results import Health, RecordingStatus, State, StreamState
 
 
 def _problems(status: RecordingStatus, still: float, max_still: float | None) -> Iterator[str]:
@@ -15,7 +15,7 @@ def _problems(status: RecordingStatus, still: float, max_still: float | None) ->
         yield "the display does not answer"
     if max_still and still > max_still:
         yield f"the picture has not changed for {still:.0f} s"
-    yield from (note for note in status.notes if note.startswith((DISK_STALLED, FILE_ENDED)))
+    yield from status.problems
     if (stream := status.stream) and stream.state != StreamState.LIVE:
         yield f"the stream is {stream.state}" + (f": {stream.problem}" if stream.problem else "")
     yield from (f"sound {one.name} has no device" for one in status.audio if not one.device)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from recorder.filters.base import Filter
-from recorder.filters.overlay import Overlay, Sprite, overlay_for
-from recorder.media.frame import Frame, Pixels, size_of
-from recorder.media.geometry import Rect, Size, clipped
+from recorder.filters.overlay import Overlay
+from recorder.media.frame import Frame, Pixels, Sprite, size_of
+from recorder.media.geometry import Rect, Size
 from recorder.media.input import position_of, shortcut_name, typed_text
 from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
 
@@ -90,8 +89,8 @@ def _caption_image(text: str, pixels: int, most_width: int, keeps_end: bool) -> 
     return _premultiplied(image)
 
 
-class CaptionFilter(Filter):
-    """Any thread may `add`. Its times are on the frames' clock."""
+class CaptionOverlay(Overlay):
+    """Shows each event for a moment. Any thread may `add`. Its times are on the frames' clock."""
 
     def __init__(self, video_size: Size) -> None:
         """Positions and sizes are the video's, even where the frames are scaled to it later."""
@@ -101,9 +100,7 @@ class CaptionFilter(Filter):
         self._keys: _Caption | None = None
         self._mark: _Caption | None = None
         self._drawn_from: object = None
-        self._frame: Frame | None = None
         self._sprites: list[Sprite] = []
-        self._overlays: list[Overlay] = []
 
     def add(self, time: float, annotation: Annotation) -> None:
         """Add them in order of time."""
@@ -158,29 +155,8 @@ class CaptionFilter(Filter):
                 sprites.append(Sprite(Rect((size.width - width) // 2, top, width, height), image))
         return sprites
 
-    def apply(self, frame: Frame) -> Frame:
-        self._frame = frame
+    def sprites(self, frame: Frame) -> list[Sprite]:
         self._advance(frame.clock)
-        state = (tuple(self._rings), self._keys, self._mark, frame.size, frame.masks)
-        if state != self._drawn_from:
-            before, self._drawn_from = self._sprites, state
-            visible = (sprite.visible_in(frame) for sprite in self._layout(frame.size))
-            self._sprites = [sprite for sprite in visible if sprite]
-            moved = clipped((sprite.at for sprite in before + self._sprites), frame.size.rect)
-            frame = frame._replace(damage=frame.damage.plus(moved))
-        self.redo()
-        return frame
-
-    def undo(self) -> None:
-        for overlay in reversed(self._overlays[: len(self._sprites)]):
-            overlay.erase()
-
-    def redo(self) -> None:
-        for number, sprite in enumerate(self._sprites):
-            assert self._frame
-            if number == len(self._overlays):
-                self._overlays.append(overlay_for(self._frame))
-            self._overlays[number].draw(self._frame, *sprite)
-
-    def forget(self) -> None:
-        self._overlays, self._sprites, self._drawn_from = [], [], None
+        if (state := (tuple(self._rings), self._keys, self._mark, frame.size)) != self._drawn_from:
+            self._sprites, self._drawn_from = self._layout(frame.size), state
+        return self._sprites

@@ -1,54 +1,90 @@
-"""Small pictures that are blended onto a frame, and taken off again."""
+"""Small pictures that lie over a frame, such as the pointer.
 
-from typing import NamedTuple, Protocol
+They are drawn only for the moment in which the frame is converted, and are then taken off again.
+So the source keeps a single picture, and an overlay can move with no new grab.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from recorder import _native
-from recorder.media.frame import Frame, Pixels
-from recorder.media.geometry import Rect, clipped
+from recorder.media.frame import Frame, Sprite, Texture
+from recorder.media.geometry import clipped
 
 
-class Overlay(Protocol):
-    def draw(self, frame: Frame, at: Rect, image: Pixels) -> None: ...
+class Overlay(ABC):
+    """Says what to draw over each frame."""
 
-    def erase(self) -> None: ...
+    next_change = math.inf  # when its sprites would change even if the frame did not
 
-
-class MemoryOverlay:
-    def draw(self, frame: Frame, at: Rect, image: Pixels) -> None:
-        self._place = frame.pixels[at.slices]
-        self._covered = self._place.copy()
-        _native.blend(self._place, image)
-
-    def erase(self) -> None:
-        self._place[...] = self._covered
+    @abstractmethod
+    def sprites(self, frame: Frame) -> list[Sprite]:
+        """Returns the same `Sprite` objects for as long as nothing has changed."""
 
 
-def overlay_for(frame: Frame) -> Overlay:
-    if frame.is_texture:
-        from recorder.gl.overlay import TextureOverlay
+def _visible_part(sprite: Sprite, frame: Frame) -> Sprite | None:
+    """Returns the part that lies in the frame, and under none of its masks."""
+    if not frame.masks and frame.size.rect.contains(sprite.at):
+        return sprite if np.count_nonzero(sprite.image) else None
+    if not (at := sprite.at.overlap(frame.size.rect)):
+        return None
+    image = sprite.image[at.within(sprite.at).slices].copy()
+    for mask in clipped(frame.masks, at):
+        image[mask.within(at).slices] = 0
+    return Sprite(at, image) if image.any() else None
 
-        return TextureOverlay()
-    return MemoryOverlay()
+
+def _is_among(sprite: Sprite, others: list[Sprite]) -> bool:
+    for other in others:
+        if other.at == sprite.at and np.array_equal(other.image, sprite.image):
+            return True
+    return False
 
 
-class Sprite(NamedTuple):
-    at: Rect
-    image: Pixels  # The fourth byte is alpha, and the colours are premultiplied.
+class Overlays:
+    """Gives each frame the sprites of some overlays, and adds their changes to its damage."""
 
-    def looks_like(self, other: "Sprite | None") -> bool:
-        return other is not None and self.at == other.at and np.array_equal(self.image, other.image)
+    def __init__(self, overlays: Sequence[Overlay]) -> None:
+        self._overlays = overlays
+        self._made_from: object = None
+        self._visible: list[Sprite] = []
 
-    def visible_in(self, frame: Frame) -> "Sprite | None":
-        """The part that lies in the frame, and under none of its masks."""
-        if not frame.masks and frame.size.rect.contains(self.at):
-            return self if np.count_nonzero(self.image) else None
-        if not (at := self.at.overlap(frame.size.rect)):
-            return None
-        image = self.image[at.within(self.at).slices]
-        if masks := clipped(frame.masks, at):
-            image = image.copy()
-            for mask in masks:
-                image[mask.within(at).slices] = 0
-        return Sprite(at, image) if image.any() else None
+    @property
+    def next_change(self) -> float:
+        return min([overlay.next_change for overlay in self._overlays], default=math.inf)
+
+    def place(self, frame: Frame) -> None:
+        wanted = [sprite for overlay in self._overlays for sprite in overlay.sprites(frame)]
+        if (made_from := (wanted, frame.size, frame.masks)) != self._made_from:
+            before, self._made_from = self._visible, made_from
+            self._visible = [part for one in wanted if (part := _visible_part(one, frame))]
+            moved = [one.at for one in self._visible if not _is_among(one, before)]
+            moved += [one.at for one in before if not _is_among(one, self._visible)]
+            if moved:
+                frame.damage = frame.damage.plus(clipped(moved, frame.size.rect))
+        frame.sprites = self._visible
+
+
+@contextmanager
+def sprites_drawn(frame: Frame) -> Iterator[None]:
+    """Draws the frame's sprites onto its picture, and puts back what they covered at the end."""
+    if isinstance(frame.image, Texture):
+        from recorder.gl.overlay import drawn_on_texture  # It loads OpenGL.
+
+        with drawn_on_texture(frame.image, frame.sprites):
+            yield
+        return
+    covered = []
+    for sprite in frame.sprites:
+        place = frame.image[sprite.at.slices]
+        covered.append((place, place.copy()))
+        _native.blend(place, sprite.image)
+    try:
+        yield
+    finally:
+        for place, pixels in reversed(covered):
+            place[...] = pixels

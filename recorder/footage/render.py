@@ -14,7 +14,7 @@ from recorder.config.spec import ClipSpec, FileSpec, GifSpec
 from recorder.encode.audio import AudioEncoder
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
-from recorder.filters.base import Filter
+from recorder.filters.overlay import Overlay
 from recorder.footage import sound
 from recorder.footage.activity import shots_with_info
 from recorder.footage.notes import annotations
@@ -79,10 +79,10 @@ def write_items(
     return Rendered(file, count, end, tracks.video.size)
 
 
-def captions_for(events: Iterable[Annotation], size: Size) -> Filter:
-    from recorder.filters.captions import CaptionFilter  # Only captions need Pillow.
+def captions_for(events: Iterable[Annotation], size: Size) -> Overlay:
+    from recorder.filters.captions import CaptionOverlay  # Only captions need Pillow.
 
-    captions = CaptionFilter(size)
+    captions = CaptionOverlay(size)
     for event in events:
         captions.add(event.time, event)
     return captions

@@ -1,13 +1,17 @@
 """Blends a small picture onto a texture, and keeps the texels that it covers."""
 
 import ctypes
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
+from OpenGL.error import Error as OpenGLError
 
 from recorder.gl.driver import GL, Driver
 from recorder.gl.passes import draw_part, link
 from recorder.gl.surface import Surface, new_texture
-from recorder.media.frame import Frame, Pixels, Texture
+from recorder.media.frame import Pixels, PixelsNeeded, Sprite, Texture
 from recorder.media.geometry import Rect
 
 _SHADER = """
@@ -25,8 +29,8 @@ def _blit(source: int, from_rect: Rect, target: int, to_rect: Rect) -> None:
     GL.glBlitFramebuffer(*corners, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
 
 
-class TextureOverlay:
-    """For top-down textures, in a context of our own."""
+class _SpritePainter:
+    """Draws one sprite, and erases it. For top-down textures, in a context of our own."""
 
     def __init__(self) -> None:
         self._program = link(Driver.current(), _SHADER)
@@ -37,15 +41,14 @@ class TextureOverlay:
         self._covered: Surface | None = None
         self._at = Rect(0, 0, 0, 0)
 
-    def draw(self, frame: Frame, at: Rect, image: Pixels) -> None:
-        assert isinstance(frame.image, Texture)
+    def draw(self, texture: Texture, at: Rect, image: Pixels) -> None:
         if not self._covered or self._covered.size != at.size:
             if self._covered:
                 self._covered.close()
             self._covered = Surface(at.size)
         self._at = at
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._target)
-        GL.glFramebufferTexture(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, frame.image.name, 0)
+        GL.glFramebufferTexture(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, texture.name, 0)
         _blit(self._target, at, self._covered.framebuffer, at.size.rect)
 
         image = np.ascontiguousarray(image)
@@ -66,3 +69,26 @@ class TextureOverlay:
     def erase(self) -> None:
         assert self._covered
         _blit(self._covered.framebuffer, self._at.size.rect, self._target, self._at)
+
+
+@functools.cache
+def _painter(number: int) -> _SpritePainter:
+    """Each sprite of a frame needs a painter of its own. A process has only one such context."""
+    return _SpritePainter()
+
+
+@contextmanager
+def needing_pixels_on_error() -> Iterator[None]:
+    try:
+        yield
+    except OpenGLError:
+        raise PixelsNeeded from None
+
+
+@contextmanager
+def drawn_on_texture(texture: Texture, sprites: Sequence[Sprite]) -> Iterator[None]:
+    with needing_pixels_on_error(), ExitStack() as drawn:
+        for number, sprite in enumerate(sprites):
+            _painter(number).draw(texture, sprite.at, sprite.image)
+            drawn.callback(_painter(number).erase)
+        yield

@@ -100,10 +100,10 @@ class Timeline:
 
 
 class Pacer:
-    """Allows one look at the screen in each 1/fps of the file, and stamps the frames.
+    """Allows one grab of the screen in each 1/fps of the file, and stamps the frames.
 
     The slots are a fixed grid, not a least distance from the last frame: a program that draws at
-    just the limit, with some jitter, would otherwise push each look later until a frame is lost.
+    just the limit, with some jitter, would otherwise push each grab later until a frame is lost.
     Stamps are whole ticks, so that no two frames fall together in an editor or a transcoder.
     """
 
@@ -114,14 +114,14 @@ class Pacer:
         self.time_base = 1 / fps / self._ticks_a_slot
         self._tick = float(self.time_base)
         self._period = float(1 / fps)
-        self.next_look = 0.0
+        self.next_slot = 0.0
         self.last_tick = -1
 
-    def look(self, time: float) -> None:
-        self.next_look = (self.tick_at(time) // self._ticks_a_slot + 1) * self._period
+    def use_slot(self, time: float) -> None:
+        self.next_slot = (self.tick_at(time) // self._ticks_a_slot + 1) * self._period
 
     def slots_missed(self, since: float, time: float) -> int:
-        return max(0, int((time - max(since, self.next_look)) / self._period))
+        return max(0, int((time - max(since, self.next_slot)) / self._period))
 
     def tick_at(self, time: float) -> int:
         return int(time / self._tick + _ROUNDING)

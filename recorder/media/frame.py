@@ -1,9 +1,10 @@
-"""What goes from a source, through the filters and a converter, to an encoder."""
+"""What goes from a source, through a converter, to an encoder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from recorder.media.geometry import Rect, Size, simplified
@@ -52,20 +53,33 @@ class Pointer(NamedTuple):
         return Rect(x - left, y - top, *size_of(self.image))
 
 
-class Frame(NamedTuple):
+class Sprite(Struct, eq=False):
+    """A small picture to draw over a frame."""
+
+    at: Rect
+    image: Pixels  # The fourth byte is alpha, and the colours are premultiplied.
+
+
+class PixelsNeeded(Exception):
+    """A frame is a texture and the GPU has failed, so the source must give pixels instead."""
+
+
+class Frame(Struct, eq=False):
     """A source's picture, on loan until its next capture."""
 
     image: Pixels | Texture
     size: Size
     damage: Damage  # since the frame before
     clock: float  # when it was captured, on the monotonic clock
-    pointer: Pointer | None = None  # Sources leave it to a filter to draw this.
+    pointer: Pointer | None = None  # It is not part of the picture.
     masks: tuple[Rect, ...] = ()  # These parts are black, and must stay so.
     is_pointer_move: bool = False  # The damage is that of a pointer which the compositor draws.
+    sprites: Sequence[Sprite] = ()  # These belong on top of the picture.
 
     def shows(self, x: int, y: int) -> bool:
         """Whether that point is in the picture, and under no mask."""
-        return self.size.rect.has_point(x, y) and not any(one.has_point(x, y) for one in self.masks)
+        is_inside = 0 <= x < self.size.width and 0 <= y < self.size.height
+        return is_inside and not (self.masks and any(one.has_point(x, y) for one in self.masks))
 
     @property
     def is_texture(self) -> bool:
@@ -90,7 +104,7 @@ class FrameInfo(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A converted frame on loan. Its slot is free again once nothing refers to `array`."""
+    """A converted frame on loan. Its pixels are valid until the next one is asked for."""
 
     array: Bytes  # NV12 as (height * 3 / 2, width), or BGRX as (height, width, 4)
     tick: int

@@ -11,11 +11,12 @@ from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import OutputContext, OutputStatus, Writer
 from recorder.outputs.row import segment_at
 from recorder.outputs.series import Series
-from recorder.results import DISK_STALLED
 from recorder.system import liveness
+from recorder.system.logs import WarningKind
 
 # Past this, capture drops frames. Packets are never dropped, since later ones depend on them.
 MAX_BACKLOG_BYTES = 512 << 20
+_STALLED = "the disk takes nothing, so footage waits in memory"
 _FOLLOW_SECONDS, _BATCH_SECONDS = 1.0, 0.06
 _MAX_HIDDEN_SECONDS = 10
 _LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
@@ -92,10 +93,10 @@ class DiskOutput:
     def _report_stall(self) -> None:
         stalled = bool(self._progress and self._progress.stall.seconds >= liveness.DISK_WARNING)
         if stalled and not self._stalled:
-            self._context.warnings.add(DISK_STALLED)
-            self._context.emit(events.OutputStalled(DISK_STALLED))
+            self._context.warnings.add(_STALLED, WarningKind.PROBLEM)
+            self._context.emit(events.OutputStalled(_STALLED))
         elif self._stalled and not stalled:
-            self._context.warnings.remove(DISK_STALLED)
+            self._context.warnings.remove(_STALLED)
         self._stalled = stalled
 
     def wants_keyframe(self, time: float) -> bool:

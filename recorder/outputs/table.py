@@ -20,7 +20,7 @@ from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.sequel import FileWithSequel
 from recorder.outputs.stream import LiveStream
-from recorder.results import FILE_ENDED
+from recorder.system.logs import WarningKind
 
 # A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
 # Keyframes by the clock alone would be most of a still screen's bytes. A repeat decodes faster.
@@ -142,7 +142,9 @@ class Outputs:
     def _go_on_without(self, error: Exception) -> None:
         if self._failure is None:
             self._failure = explain(error)
-            self._context.warnings.add(f"{FILE_ENDED}: {self._failure}")
+            self._context.warnings.add(
+                f"the file has ended early: {self._failure}", WarningKind.PROBLEM
+            )
             self._context.emit(events.OutputFailed(str(self._failure)))
 
     def write(self, item: Item) -> None:

@@ -4,66 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from recorder.convert.base import FrameSink, PixelsNeeded
-from recorder.filters.base import Filter
-from recorder.filters.fit import FitFilter
-from recorder.filters.pointer import PointerFilter
+from recorder.convert.base import Converter
+from recorder.filters.overlay import sprites_drawn
 from recorder.media.clock import wall_time
-from recorder.media.frame import NO_DAMAGE, Frame, FrameInfo
-from recorder.media.geometry import Size
+from recorder.media.frame import Frame, FrameInfo, PixelsNeeded
+from recorder.pipeline.feed import Feed
 from recorder.pipeline.scheduler import End, Look, Scheduler, Sleep, Stage, Submit
-from recorder.sources.base import Source
-
-
-class Feed:
-    """A source and its filters, as one thing that gives frames."""
-
-    def __init__(self, source: Source, filters: Sequence[Filter]) -> None:
-        self.source = source
-        self._filters = filters
-        # These two are the source's own. What the filters draw, such as the pointer, is left out.
-        self.source_size: Size | None = None
-        self.changed_at: float | None = None
-        self.pointer_moves = 0  # of a pointer that is part of the source's picture
-
-    def poll(self, now: float) -> float:
-        """Like the source's, but a filter can have news too."""
-        news_at = self.source.poll(now)
-        for filter in self._filters:
-            news_at = min(news_at, filter.next_change)
-        return news_at
-
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
-        """Even if the source raises, the frame before stays as it was."""
-        for filter in reversed(self._filters):
-            filter.undo()
-        try:
-            frame = self.source.capture(now, timeout)
-        except Exception:
-            for filter in self._filters:
-                filter.redo()
-            raise
-        self.pointer_moves += frame.is_pointer_move
-        if frame.damage and not frame.is_pointer_move:
-            self.source_size, self.changed_at = frame.size, frame.clock
-        for filter in self._filters:
-            frame = filter.apply(frame)
-        return frame
-
-    def capture_pixels(self, now: float) -> Frame:
-        """Like `capture`, but no frame is a texture from now on."""
-        return self.capture(now)
-
-
-def screen_filters(
-    fit_into: Size | None = None, padded: bool = False, captions: Filter | None = None
-) -> list[Filter]:
-    """With `padded`, the converter makes an odd size even."""
-    filters: list[Filter] = [PointerFilter()]
-    if fit_into:
-        filters.append(FitFilter(fit_into, padded))
-    return [*filters, captions] if captions else filters
-
 
 _SLOT_WAIT = 0.002
 
@@ -77,7 +23,7 @@ class CaptureLoop:
         self,
         feed: Feed,
         scheduler: Scheduler,
-        sink: FrameSink,
+        sink: Converter,
         is_backed_up: Callable[[], bool] = lambda: False,
         while_waiting: Callable[[], None] = lambda: None,
         clock: Callable[[], float] = time.monotonic,
@@ -90,13 +36,11 @@ class CaptureLoop:
         self._last_pointer: object = None
         self._feed, self._sink, self._clock = feed, sink, clock
         self._is_backed_up, self._while_waiting = is_backed_up, while_waiting
-        self._frame: Frame | None = None  # the latest, with all damage since the last submit
 
     @property
     def frame(self) -> Frame:
         """The latest, on loan until the next step."""
-        assert self._frame
-        return self._frame
+        return self._feed.frame
 
     def begin(self, timeout: float | None) -> None:
         """Submits the first frame. The timeline stands at zero until `resume`."""
@@ -173,13 +117,9 @@ class CaptureLoop:
 
     def _capture(self, now: float, timeout: float | None = None) -> bool:
         """Returns whether the picture has changed."""
-        before, frame = self._frame, self._feed.capture(now, timeout)
-        self._frame = frame
-        if before and before.damage and not frame.damage:
-            self._frame = frame._replace(damage=before.damage, clock=before.clock)
-        elif before and before.damage and frame.size.rect not in frame.damage:
-            self._frame = frame._replace(damage=before.damage.plus(frame.damage))
-        return bool(frame.damage)
+        if timeout is not None:
+            self._feed.source.refresh(now, timeout)
+        return self._feed.capture(now)
 
     def _submit(self, ticks: list[int]) -> None:
         for tick in ticks:
@@ -190,18 +130,17 @@ class CaptureLoop:
             except PixelsNeeded:
                 # What the screen shows in a pause must not stand in for the picture that is lost.
                 if self.last_tick < 0 or not self.scheduler.timeline.paused:
-                    self._frame = self._feed.capture_pixels(self._clock())
+                    self._feed.source.move_to_memory()
+                    self._feed.capture(self._clock())
                     self._submit_at(tick)
 
     def _submit_at(self, tick: int) -> None:
-        frame = self._frame
-        assert frame
-        self._sink.submit(frame, tick, info := self._info(frame, tick))
+        with sprites_drawn(frame := self._feed.frame):
+            self._sink.submit(frame, tick, info := self._info(frame, tick))
         self.last_tick, self._last_pointer = tick, (info.pointer, self._feed.pointer_moves)
         if (changed_at := self._feed.changed_at) not in (None, self._last_change_clock):
             self._last_change_clock, self.last_change = changed_at, info.wall
-        if frame.damage:
-            self._frame = frame._replace(damage=NO_DAMAGE)
+        self._feed.clear_damage()
 
     def _info(self, frame: Frame, tick: int) -> FrameInfo:
         clock = frame.clock
@@ -214,5 +153,5 @@ class CaptureLoop:
         return FrameInfo(
             *(wall_time(clock), clock, frame.size, frame.damage, pointer),
             has_pointer_moved=self._last_pointer not in (None, (pointer, self._feed.pointer_moves)),
-            source_size=self._feed.source_size,
+            source_size=frame.size,
         )

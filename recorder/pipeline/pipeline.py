@@ -23,8 +23,9 @@ from recorder.media.packet import Annotation, AnnotationType, Tracks, VideoTrack
 from recorder.outputs.base import OutputContext
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.table import Outputs
-from recorder.pipeline.capture import CaptureLoop, Feed
+from recorder.pipeline.capture import CaptureLoop
 from recorder.pipeline.encode import EncodeLoop
+from recorder.pipeline.feed import Feed
 from recorder.pipeline.scheduler import Scheduler
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings

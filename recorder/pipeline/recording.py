@@ -17,23 +17,26 @@ from recorder.convert.choice import open_converter
 from recorder.encode.png import encode_png
 from recorder.encode.table import input_format
 from recorder.errors import RecorderError, StateError
+from recorder.filters.fit import Scaler
+from recorder.filters.overlay import sprites_drawn
+from recorder.media.frame import Pixels
 from recorder.media.geometry import sized
 from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
 from recorder.outputs.storage import write_whole
-from recorder.pipeline.capture import Feed, screen_filters
+from recorder.pipeline.feed import Feed, screen_overlays
 from recorder.pipeline.pipeline import MARK_TIMEOUT, Host, Pipeline
 from recorder.pipeline.scheduler import Scheduler, Stage
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
-from recorder.sources.base import NOT_ANSWERING, SUSPENDED, CancelToken, ScreenSource
+from recorder.sources.base import WARNINGS, CancelToken, Condition, ScreenSource
 from recorder.sources.choice import open_input, open_source, open_texture_source
 from recorder.system import liveness
-from recorder.system.logs import Warnings
+from recorder.system.logs import WarningKind, Warnings
 from recorder.system.wakeup import Wakeup
 
 if TYPE_CHECKING:
-    from recorder.filters.captions import CaptionFilter
+    from recorder.filters.captions import CaptionOverlay
     from recorder.sources.x11.input import InputListener
 
 T = TypeVar("T")
@@ -78,7 +81,7 @@ class Recording:
         self._source: ScreenSource | None = None
         self._pipeline: Pipeline | None = None
         self._input: InputListener | None = None
-        self._captions: CaptionFilter | None = None
+        self._captions: CaptionOverlay | None = None
 
     @property
     def error(self) -> RecorderError | None:
@@ -87,6 +90,10 @@ class Recording:
     @property
     def has_outputs(self) -> bool:
         return self._pipeline is not None
+
+    @property
+    def _is_frozen(self) -> bool:
+        return self._source is not None and self._source.condition is Condition.FROZEN
 
     def status(self) -> RecordingStatus:
         phase, source, pipeline = self._lifecycle.phase, self._source, self._pipeline
@@ -99,6 +106,7 @@ class Recording:
             error=str(phase.error) if phase.error else None,
             source=source.description if source else None,
             notes=self._host.warnings.current(),
+            problems=self._host.warnings.current(WarningKind.PROBLEM),
         )
         if not pipeline:
             return status
@@ -116,7 +124,7 @@ class Recording:
             replay=outputs.replay,
             stream=outputs.stream,
             last_change=(changed := pipeline.capture.last_change) and round(changed, 3),
-            display_responding=None if phase.reason else NOT_ANSWERING not in self._host.warnings,
+            display_responding=None if phase.reason else not self._is_frozen,
             oldest_footage=outputs.oldest,
             input=self._spec.input.level.value if self._spec.input and self._input else None,
             dropped=dropped,
@@ -187,7 +195,12 @@ class Recording:
 
     def save_picture(self, destination: Destination) -> Future[str]:
         """The latest frame, as a PNG."""
-        copied = self._on_render_thread(lambda pipeline: pipeline.capture.frame.pixels.copy())
+
+        def copy(pipeline: Pipeline) -> Pixels:
+            with sprites_drawn(frame := pipeline.capture.frame):
+                return Scaler(pipeline.size, padded=True).fit(frame).pixels.copy()
+
+        copied = self._on_render_thread(copy)
         return _on_new_thread(lambda: write_whole(destination, encode_png(copied.result())))
 
     def flush_replay(self) -> Future[float]:
@@ -269,28 +282,23 @@ class Recording:
         spec, warnings = self._spec, self._host.warnings
         format = input_format(spec.video.codec)
         padded = format == "nv12"
-        size = sized(spec.video.size, source.size)
+        size = sized(spec.video.size, source.canvas.size)
         size = size.even if padded else size
         converter = open_converter(
             spec.video.convert, format, size, source.x_display, warnings, self._host.emit
         )
         parts.callback(converter.close)
-        textured = None
         if spec.source.texture and converter.kind == "gpu":
-            textured = open_texture_source(source, spec.source, warnings)
-            self._source = source = textured or source
+            self._source = source = open_texture_source(source, spec.source, warnings) or source
+        overlays = screen_overlays(spec.source)
         if spec.input and (listener := open_input(source, spec.input.level, warnings)):
             self._input = parts.enter_context(closing(listener))
             if spec.input.is_shown:
-                from recorder.filters.captions import CaptionFilter  # Only this needs Pillow.
+                from recorder.filters.captions import CaptionOverlay  # Only this needs Pillow.
 
-                self._captions = CaptionFilter(size)
-        filters = screen_filters(None if converter.scales else size, padded, self._captions)
-        feed = Feed(source, filters)
-        if textured:
-            from recorder.pipeline.texture_feed import TextureFeed  # It loads OpenGL.
-
-            feed = TextureFeed(textured, filters)
+                self._captions = CaptionOverlay(size)
+                overlays.append(self._captions)
+        feed = Feed(source, overlays)
         self._token.check()  # This is the last moment at which a stop leaves OUT untouched.
         self._pipeline = Pipeline(spec, size, feed, converter, Scheduler(spec.timing), self._host)
         pipeline = self._pipeline
@@ -328,11 +336,11 @@ class Recording:
                 self.stop(Reason.DURATION)
             if source.layouts != layouts:
                 layouts = source.layouts
-                self._host.emit(events.Resized(str(source.size)))
-            if (NOT_ANSWERING in self._host.warnings) != is_frozen:
+                self._host.emit(events.Resized(str(source.canvas.size)))
+            if self._is_frozen != is_frozen:
                 is_frozen = not is_frozen
                 self._host.emit(events.DisplayFrozen() if is_frozen else events.DisplayBack())
-            if (SUSPENDED in self._host.warnings) != self._is_suspended:
+            if (source.condition is Condition.SUSPENDED) != self._is_suspended:
                 self._is_suspended = not self._is_suspended
                 self._run_or_hold(pipeline, self._lifecycle.phase.state)
                 self._host.emit(
@@ -383,8 +391,7 @@ class Recording:
     def _mark(self, label: str, data: object, on_disk: threading.Event, pipeline: Pipeline) -> Mark:
         at = round(pipeline.mark(label, data, _LOOK_TIMEOUT, on_disk.set), 6)
         self._host.emit(events.Mark(label, at, data))
-        frozen = NOT_ANSWERING in self._host.warnings
-        return Mark(self._name, label, at, [NOT_ANSWERING] if frozen else [])
+        return Mark(self._name, label, at, [WARNINGS[Condition.FROZEN]] if self._is_frozen else [])
 
     def _write_last_frame(self) -> None:
         pipeline = self._pipeline

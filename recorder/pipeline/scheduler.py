@@ -88,7 +88,7 @@ class Scheduler:
     def first_frame(self) -> list[int]:
         """The timeline stands at zero until it is resumed."""
         self._unsent = 0
-        self._pacer.look(0)
+        self._pacer.use_slot(0)
         return [self._stamp(0)]
 
     def next_action(self, now: float, news_at: float) -> Action:
@@ -101,7 +101,7 @@ class Scheduler:
             return Submit(ticks)
         has_news = news_at <= now
         wanted_at = 0.0 if has_news or self._unsent is not None else self._repeat_at
-        look_at = timeline.clock_at(max(wanted_at, pacer.next_look))
+        look_at = timeline.clock_at(max(wanted_at, pacer.next_slot))
         if look_at <= now:
             return Look(has_news)
         boundary = pacer.time_of(self._next_cut) if self._next_cut else math.inf
@@ -125,11 +125,11 @@ class Scheduler:
             tick = min(tick, self._next_cut - 1)
         if changed:
             missed = pacer.slots_missed(self._idle_until, time)
-            had_idled = self._idle_until > pacer.next_look + _ROUNDING
+            had_idled = self._idle_until > pacer.next_slot + _ROUNDING
             self.dropped[Stage.CAPTURE] += self._losses.note_change(time, missed, had_idled)
             self.was_held_up |= missed >= max(1, _LONG_DELAY * self._timing.fps)
             self._note_change(tick)
-        pacer.look(time)
+        pacer.use_slot(time)
         if self._unsent is None and time + _ROUNDING < self._repeat_at:
             return []
         if pacer.last_tick == self._final_tick:
@@ -170,7 +170,7 @@ class Scheduler:
             if self._unsent is None or not_before - now > _USUAL_GRAB:
                 return now, []
         ticks = self._reach(tick)
-        pacer.look(self.last_time)
+        pacer.use_slot(self.last_time)
         return not_before, ticks
 
     def exactly_at(self, time: float) -> list[int]:

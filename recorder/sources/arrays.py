@@ -9,6 +9,7 @@ from recorder import _native
 from recorder.errors import UsageError
 from recorder.media.frame import Bytes, Frame
 from recorder.media.geometry import MAX_SIDE, Rect, Size
+from recorder.sources.base import Source
 from recorder.sources.canvas import MemoryCanvas
 
 _BAND_ROWS = 64  # A band stays in the cache between its unpacking and its comparison.
@@ -33,7 +34,9 @@ def checked_picture(picture: Any) -> Bytes:
     return array
 
 
-class ArraySource:
+class ArraySource(Source):
+    """Gives the latest picture that was shown to it."""
+
     def __init__(self) -> None:
         self._canvas = MemoryCanvas()
         self._has_news = False
@@ -50,12 +53,9 @@ class ArraySource:
             _native.from_rgb(unpacked := band[: len(rows)], rows.reshape(len(rows), -1))
             self._has_news |= self._canvas.update(unpacked, Rect(0, top, width, len(rows)))
 
-    def fileno(self) -> int:
-        return -1
-
     def poll(self, now: float) -> float:
         return now if self._has_news else math.inf
 
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
+    def capture(self, now: float) -> Frame:
         self._has_news = False
         return self._canvas.frame(now)

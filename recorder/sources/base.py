@@ -1,13 +1,18 @@
 """What every source offers, and the choices that they all make the same way."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from enum import Enum, auto
+from typing import NamedTuple
 
 from recorder import results
 from recorder.errors import CaptureError, UsageError
 from recorder.media.frame import Frame
-from recorder.media.geometry import Rect, Size, bounds
+from recorder.media.geometry import Rect, bounds
 from recorder.results import Reason, Sources
+from recorder.sources.canvas import Canvas
+from recorder.system.logs import WarningKind, Warnings
 from recorder.system.wakeup import Wakeup
 
 
@@ -31,10 +36,20 @@ def window_place_unknown(who: str) -> UsageError:
     )
 
 
-NOT_ANSWERING = "the display does not answer, so its last picture is held"
+class Condition(Enum):
+    """Says whether a source's picture is what its display shows now."""
+
+    LIVE = auto()
+    FROZEN = auto()  # The display does not answer.
+    CLOSED = auto()  # A screen share has just closed. It may be suspended, or it may be over.
+    SUSPENDED = auto()  # The desktop has closed a screen share for a while, as at a lock.
 
 
-SUSPENDED = "the desktop has suspended the screen sharing, so nothing is recorded until it is back"
+WARNINGS = {
+    Condition.FROZEN: "the display does not answer, so its last picture is held",
+    Condition.SUSPENDED: "the desktop has suspended the screen sharing, so nothing is recorded "
+    "until it is back",
+}
 
 
 class NoDisplay(CaptureError):
@@ -78,43 +93,66 @@ class CancelToken:
         self._wakeup.close()
 
 
-class Source(Protocol):
-    """Lends frames. One thread owns it, and none of its calls waits long for a display."""
+class Source(ABC):
+    """Gives frames. One thread owns it, and none of its calls waits long for a display."""
 
     def fileno(self) -> int:
-        """A descriptor that is readable when `poll` has news."""
+        """Returns a descriptor that becomes readable when `poll` has news, or -1 for none."""
+        return -1
 
     def poll(self, now: float) -> float:
         """Returns when to poll again at the latest. A time up to `now` asks for a capture."""
+        return math.inf
 
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
-        """Returns the picture with the news that `poll` has heard of.
+    def refresh(self, now: float, timeout: float) -> None:  # noqa: B027
+        """Asks the display for its picture as it is now, which the next capture then has.
 
-        With a `timeout`, it asks the display for the picture as it is now. A display that does not
-        answer in time leaves the picture as it was.
+        If the display does not answer in time, the picture stays as it was.
         """
 
+    @abstractmethod
+    def capture(self, now: float) -> Frame:
+        """Returns the picture, with the news that `poll` or `refresh` has brought."""
 
-class ScreenSource(Source, Protocol):
-    """A desktop, a part of one, or a window. It has its first picture once it is open."""
+    def move_to_memory(self) -> None:  # noqa: B027
+        """Gives pixels from now on, if it gave textures. It is called when the GPU has failed."""
+
+
+class ScreenSource(Source):
+    """Gives a desktop, a part of one, or a window. It has its first picture once it is open."""
 
     description: str
-    x_display: str | None  # where GLFW may make its contexts
+    x_display: str | None = None  # where GLFW may make its contexts
+    condition = Condition.LIVE
+    layouts = 0  # how often the resolution or the monitors have changed
+
+    def __init__(self, warnings: Warnings) -> None:
+        self._warnings = warnings
 
     @property
-    def size(self) -> Size: ...
+    @abstractmethod
+    def canvas(self) -> Canvas: ...
 
-    @property
-    def masks(self) -> tuple[Rect, ...]:
-        """The masks that lie in the picture, in its coordinates."""
+    def _enter(self, condition: Condition) -> None:
+        self._warnings.remove(WARNINGS.get(self.condition, ""))
+        self.condition = condition
+        if warning := WARNINGS.get(condition):
+            # A frozen display fails `check` by its own field of the status.
+            is_problem = condition is Condition.SUSPENDED
+            self._warnings.add(warning, WarningKind.PROBLEM if is_problem else WarningKind.NOTE)
 
-    @property
-    def layouts(self) -> int:
-        """Counts the changes of resolution or of monitors."""
+    def _set_frozen(self, is_frozen: bool) -> None:
+        if self.condition is (Condition.LIVE if is_frozen else Condition.FROZEN):
+            self._enter(Condition.FROZEN if is_frozen else Condition.LIVE)
+
+    def is_as_asked(self) -> bool:
+        """Returns False if opening it again would choose another window or monitor."""
+        return True
 
     def interrupt(self) -> None:
-        """From any thread: makes a call that is blocked on a frozen display raise SourceEnded."""
+        """Makes a call that is blocked on a frozen display raise SourceEnded. For any thread."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 

@@ -133,10 +133,10 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
 def _open_portal(
     desktop: "Desktop | None", spec: SourceSpec, warnings: Warnings, cancel: CancelToken, why: str
 ) -> ScreenSource:
-    from recorder.sources.portal.resuming import ResumingSource
+    from recorder.sources.portal.source import PortalSource
 
     log.info("source: the ScreenCast portal, because %s", why)
-    return ResumingSource(desktop, spec, warnings, cancel)
+    return PortalSource(desktop, spec, warnings, cancel)
 
 
 def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
@@ -177,9 +177,9 @@ def open_source(
                 _count_down(spec.delay, cancel)
                 source.poll(time.monotonic())
                 undo.pop_all()
-    log.info("source: %s, %s", source.description, source.size)
+    log.info("source: %s, %s", source.description, source.canvas.size)
     wanted = spec.window_masks if spec.window else spec.masks
-    if len(source.masks) < len(wanted):
+    if len(source.canvas.masks) < len(wanted):
         warnings.add("a mask lies outside the picture; masks have --region's coordinates")
     return source
 

@@ -29,28 +29,6 @@ class _Place:
     scaled: Pixels | None = None
 
 
-class MosaicSource:
-    """What the sources that draw on a mosaic have in common."""
-
-    x_display: str | None = None
-    _mosaic: "Mosaic"
-
-    @property
-    def size(self) -> Size:
-        return self._mosaic.canvas.size
-
-    @property
-    def masks(self) -> tuple[Rect, ...]:
-        return self._mosaic.canvas.masks
-
-    @property
-    def layouts(self) -> int:
-        return self._mosaic.layouts
-
-    def interrupt(self) -> None:
-        """None of their calls blocks."""
-
-
 class Mosaic:
     """The canvas has the scale of the sharpest output, so none loses resolution."""
 

@@ -22,6 +22,7 @@ PROBE_INTERVAL = 2.0
 PROCESS_DEADLINE = 10.0  # to answer its supervisor
 THREAD_DEADLINE = 30.0  # for one step, such as encoding a frame
 DISPLAY_DEADLINE = 6.0  # for a display to give its first picture
+LOOK_DEADLINE = 2.0  # for a display to give a new picture to `grab` or a screenshot
 DISPLAY_WARNING = 0.4  # A display that is silent for longer is reported, and its picture holds.
 DISK_WARNING = 10.0  # A stalled disk is reported after this, and footage waits in memory.
 STOP_GRACE = 1.0  # After a stop, a display that does not answer is cut off this much later.

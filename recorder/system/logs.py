@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
+from enum import Enum, auto
 
 log = logging.getLogger("recorder")
 _DETAILED = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
@@ -73,33 +74,38 @@ def capturing() -> Iterator[list[str]]:
         _captured.reset(token)
 
 
-class Warnings:
-    """What users should know about a recording, such as a fallback. Any thread may use it.
+class WarningKind(Enum):
+    """How serious a warning is."""
 
-    Each is logged when it is first added, and stays in the status until it is removed.
+    NOTE = auto()  # The recording works, though perhaps not as it was asked to.
+    PROBLEM = auto()  # Footage is missing or at risk, so `recorder check` fails.
+
+
+class Warnings:
+    """Collects what users should know about a recording, such as a fallback.
+
+    A warning is logged when it is first added, and stays in the status until it is removed. Any
+    thread may use this.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._current: list[str] = []
+        self._current: dict[str, WarningKind] = {}
         self._logged: set[str] = set()
 
-    def add(self, warning: str) -> None:
+    def add(self, warning: str, kind: WarningKind = WarningKind.NOTE) -> None:
         with self._lock:
             if warning in self._current:
                 return
-            self._current.append(warning)
+            self._current[warning] = kind
             level = logging.DEBUG if warning in self._logged else logging.WARNING
             self._logged.add(warning)
         log.log(level, "%s", warning)
 
     def remove(self, warning: str) -> None:
         with self._lock:
-            self._current = [other for other in self._current if other != warning]
+            self._current.pop(warning, None)
 
-    def __contains__(self, warning: str) -> bool:
-        return warning in self._current
-
-    def current(self) -> list[str]:
+    def current(self, kind: WarningKind | None = None) -> list[str]:
         with self._lock:
-            return list(self._current)
+            return [warning for warning, its in self._current.items() if kind in (None, its)]

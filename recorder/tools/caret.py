@@ -31,16 +31,18 @@ def _extends_a_bar(old: Pixels, new: Pixels, rect: Rect) -> bool:
     return bool(((left == now) & (right == was)).all() or ((left == was) & (right == now)).all())
 
 
-def _look(pixels: Pixels, rect: Rect) -> bytes:
+def _appearance(pixels: Pixels, rect: Rect) -> bytes:
     return (pixels[rect.slices] & _COLOUR).tobytes()
 
 
-class CaretFilter:
+class CaretDetector:
+    """Keeps the last picture, and remembers where a caret has blinked."""
+
     def __init__(self, pixels: Pixels) -> None:
         self._before = pixels.copy()
         self._blinking: set[Rect] = set()
         self._suspect: Rect | None = None  # It looks like a caret, and has not blinked yet.
-        self._looks: list[bytes] = []  # that the suspect has had
+        self._appearances: list[bytes] = []  # that the suspect has had
         self.suspect_until = math.inf  # If it has not blinked by then, it was a change.
 
     def _looks_like_a_caret(self, pixels: Pixels, rect: Rect) -> bool:
@@ -57,8 +59,11 @@ class CaretFilter:
         changed = False
         for rect in places:
             if rect == self._suspect:
-                self._looks.append(_look(pixels, rect))
-                if self._looks[-1] == self._looks[0] or len(self._looks) > _FADE_STEPS:
+                self._appearances.append(_appearance(pixels, rect))
+                if (
+                    self._appearances[-1] == self._appearances[0]
+                    or len(self._appearances) > _FADE_STEPS
+                ):
                     self._blinking.add(rect)
                     self._suspect, self.suspect_until = None, math.inf
             elif not self._looks_like_a_caret(pixels, rect):
@@ -66,7 +71,7 @@ class CaretFilter:
             elif rect not in self._blinking:
                 changed |= self._suspect is not None
                 self._suspect, self.suspect_until = rect, now + _LONGEST_BLINK
-                self._looks = [_look(self._before, rect), _look(pixels, rect)]
+                self._appearances = [_appearance(self._before, rect), _appearance(pixels, rect)]
             self._before[rect.slices] = pixels[rect.slices]
         if changed:
             self._suspect, self.suspect_until = None, math.inf

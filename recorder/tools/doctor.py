@@ -65,7 +65,7 @@ class _Doctor:
         warnings = Warnings()
         with closing(open_source(self._source, warnings)) as source:
             self._x_display = source.x_display
-        yield Check("display", "ok", f"{source.description}, {source.size}")
+        yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
         yield from (Check("display", "note", warning) for warning in warnings.current())
 
     def _portal(self) -> Iterator[Check]:

@@ -15,12 +15,12 @@ import pytest
 import recorder
 from recorder.api import looking
 from recorder.sources.x11 import source as x11_source
-from recorder.tools import watcher
+from recorder.tools import viewer, watcher
 from rig import card
 from rig.footage import text
 from rig.timetable import Timetable
 from rig.waiting import paced, until
-from rig.x11 import Xvfb
+from rig.x11 import Painter, Xvfb
 
 
 def number(rgb):
@@ -31,9 +31,9 @@ def number(rgb):
 def clock(screen, monkeypatch):
     """The waits go by this clock, and not by the machine's."""
     clock = Timetable(screen)
-    monkeypatch.setattr(looking, "_pool", looking._Pool())  # Its watchers remember that clock.
-    monkeypatch.setattr(watcher, "wait_readable", clock.wait_readable)
-    for module in (watcher, x11_source):
+    monkeypatch.setattr(looking, "_pool", looking._Pool())  # Its viewers remember that clock.
+    monkeypatch.setattr(viewer, "wait_readable", clock.wait_readable)
+    for module in (viewer, watcher, x11_source):
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -59,7 +59,7 @@ def meanwhile(steps, rate):
 
 def test_grab_gives_the_screen_as_it_is_now(desktop, monkeypatch):
     # The portal's stream cannot be asked, and on a crowded machine its picture takes longer.
-    monkeypatch.setattr("recorder.sources.portal.source._IN_FLIGHT_SECONDS", 1.5)
+    monkeypatch.setattr("recorder.sources.portal.share._IN_FLIGHT_SECONDS", 1.5)
     screen = desktop()
     for shown in (1, 2, 3):
         screen.show(shown)
@@ -84,6 +84,30 @@ def test_grab_follows_the_settings_and_the_display(user, monkeypatch, owned):
     first.close()
     monkeypatch.setenv("DISPLAY", owned(Xvfb((320, 240))).name)
     assert recorder.grab().shape == (240, 320, 3)
+
+
+def test_grab_follows_the_focus_a_title_and_the_size(screen, owned):
+    def focus(window):
+        screen.run("xdotool", "windowfocus", "--sync", str(window.window))
+
+    def rename(window, title):
+        with window.at_once():
+            name, utf8 = window.atom("_NET_WM_NAME"), window.atom("UTF8_STRING")
+            window.core.ChangeProperty(0, window.window, name, utf8, 8, len(title), title.encode())
+
+    wide = owned(Painter(screen.name, (0, 0, 300, 100), True, "editor"))
+    tall = owned(Painter(screen.name, (320, 0, 100, 200), True, "shell"))
+    until(lambda: wide.is_shown() and tall.is_shown())
+    for window, shape in (wide, (100, 300)), (tall, (200, 100)):
+        focus(window)
+        assert recorder.grab(window="active").shape[:2] == shape
+    assert recorder.grab(window="editor").shape[:2] == (100, 300)
+    rename(wide, "closed")
+    rename(tall, "editor")
+    assert recorder.grab(window="editor").shape[:2] == (200, 100)
+    assert recorder.grab(size="50%").shape[:2] == (180, 320)
+    screen.resize(320, 240)
+    assert recorder.grab(size="50%").shape[:2] == (120, 160)
 
 
 def test_wait_still_returns_only_a_picture_that_has_stood_that_long(desktop):

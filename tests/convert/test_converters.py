@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from recorder.convert.choice import open_converter
-from recorder.filters.fit import FitFilter
 from recorder.media.frame import Damage, Frame, size_of
 from recorder.media.geometry import Rect, Size
 from recorder.system.logs import Warnings
@@ -26,7 +25,6 @@ def convert_a_story(kind, frame, sizes):
     """Random edits to sources of each size. Returns what came out, and the same from scratch."""
     chance = np.random.default_rng(5)
     converter, afresh = new_converter(kind, frame), []
-    fit = FitFilter(frame, padded=True)
     with ThreadPoolExecutor() as pool:
         worker = pool.submit(
             lambda: [p._replace(array=p.array.copy()) for p in converter.pictures()]
@@ -39,10 +37,10 @@ def convert_a_story(kind, frame, sizes):
                 pixels[edit.slices] = chance.integers(0, 2**32, edit.size[::-1], np.uint32)
                 assert converter.reserve(20)
                 edited = frame_of(pixels, edit)
-                converter.submit(edited if converter.scales else fit.apply(edited), len(afresh))
+                converter.submit(edited, len(afresh))
                 reference = new_converter("cpu", frame)
                 reference.reserve()
-                reference.submit(FitFilter(frame, padded=True).apply(edited), 0)
+                reference.submit(edited, 0)
                 afresh.append(next(reference.pictures()).array.copy())
         converter.finish()
     return worker.result(), afresh

@@ -51,8 +51,8 @@ def start_and_wedge(stage, target, spins=False):
 @pytest.mark.parametrize(
     ("target", "spins", "words"),
     [
-        ("pipeline.capture.Feed.poll", False, "the render thread"),
-        ("pipeline.capture.Feed.poll", True, "the render thread"),
+        ("pipeline.feed.Feed.poll", False, "the render thread"),
+        ("pipeline.feed.Feed.poll", True, "the render thread"),
         ("pipeline.encode.EncodeLoop._encode", False, "encoder"),
     ],
     ids=["render asleep", "render spinning", "encoder"],

@@ -1,152 +1,184 @@
-"""Keeps a canvas equal to what the user has agreed to share."""
+"""A share that goes on after the desktop has closed it for reasons of its own.
 
-import logging
+GNOME closes a share when the screen locks and when a shared monitor changes, in just the way that
+it does for the user's "stop sharing". Only what happens around that moment tells them apart.
+"""
+
 import math
-import select
+import threading
 import time
-from contextlib import ExitStack, closing
+from concurrent.futures import Future
+from contextlib import closing
 
 from msgspec.structs import replace
 
 from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError
-from recorder.media.frame import Frame, Pointer
-from recorder.media.geometry import Rect, Size
-from recorder.sources.base import CancelToken, Monitor, SourceEnded
-from recorder.sources.mosaic import Mosaic, MosaicSource, Tile
-from recorder.sources.portal.session import Choice, Portal, WrongChoice, share_ended
-from recorder.sources.portal.stream import PipeWire, Stream, load_libpipewire
+from recorder.errors import UsageError
+from recorder.media.frame import Frame
+from recorder.media.geometry import Rect
+from recorder.results import Reason
+from recorder.sources.base import (
+    CancelToken,
+    Condition,
+    NoDisplay,
+    ScreenSource,
+    SourceEnded,
+    pick_monitor,
+)
+from recorder.sources.canvas import Canvas
+from recorder.sources.portal.session import Choice, Portal, share_ended
+from recorder.sources.portal.share import Share
 from recorder.sources.wayland.desktop import Desktop
-from recorder.sources.wayland.ping import Ping
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
-_FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
-_IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
-
-log = logging.getLogger(__name__)
+_SAME_MOMENT = 1.5  # GNOME says that it is locked only after its animation.
+_STEP_SECONDS, _RETRY_SECONDS = 0.1, 0.5
 
 
-class PortalSource(MosaicSource):
+class PortalSource(ScreenSource):
+    """Gives what the user shares, and opens a new share when the desktop has closed one.
+
+    While no share is open, another thread owns the desktop and opens the next.
+    """
+
     def __init__(
-        self,
-        desktop: Desktop | None,
-        spec: SourceSpec,
-        choice: Choice,
-        warnings: Warnings,
-        cancel: CancelToken,
+        self, desktop: Desktop | None, spec: SourceSpec, warnings: Warnings, cancel: CancelToken
     ) -> None:
-        """`desktop` names the monitors, and tells when the compositor has gone."""
-        load_libpipewire()  # If it is missing, the user must not be asked first.
-        self._pointer: Pointer | None = None
-        self._desktop = desktop
-        self._ping = Ping(desktop.connection, warnings) if desktop else None
-        with ExitStack() as parts:
-            self._wakeup = parts.enter_context(closing(Wakeup()))
-            self._portal = parts.enter_context(closing(Portal(cancel)))
-            self._portal.wait_until_unlocked()  # Asking a locked desktop would use the consent up.
-            shared = self._portal.share(choice, spec.cursor)
-            try:
-                places = choice.places(shared)
-            except WrongChoice:
-                self._portal.forget_choice()
-                raise
-            self._pipewire = parts.enter_context(closing(PipeWire(self._portal.open_pipewire())))
-            self._streams = {
-                Stream(self._pipewire, one.node, spec.fps, self._wakeup.set): place
-                for one, place in zip(shared, places, strict=True)
-            }
-            self._news = parts.enter_context(select.epoll())
-            self._news.register(self._wakeup, select.EPOLLIN)
-            self._news.register(self._portal, select.EPOLLIN)
-            if desktop:
-                self._news.register(desktop.connection, select.EPOLLIN)
-            self._wait_for_pictures(cancel)
-            self._tiles: dict[Stream, Tile] = {}
-            with self._pipewire:
-                self._measure()
-            monitors = [Monitor(tile.name, tile.logical) for tile in self._tiles.values()]
-            self._mosaic = Mosaic(replace(spec, monitor=None), monitors)
-            self.description = f"portal {choice.name}{self._mosaic.description}"
-            self._paint()
-            self._parts = parts.pop_all()
+        super().__init__(warnings)
+        self._desktop, self._spec = desktop, spec
+        self._choice = Choice(desktop, spec)
+        self._share = Share(desktop, spec, self._choice, self._set_frozen, cancel)
+        self.description = self._share.description
+        self._first_place = self._monitor_place()
+        self._layout, self._rearranged_at = self._tiles(), -math.inf
+        self._earlier_layouts = 0
+        self._is_unseen = True  # whether the caller has had no frame of this share yet
+        self._is_just_back = False
+        self._next: Future[Share] | None = None
+        self._cancel, self._arrived = CancelToken(), Wakeup()
 
-    def _wait_for_pictures(self, cancel: CancelToken) -> None:
-        give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
-        nudge_at = time.monotonic() + _NUDGE_SECONDS
-        while missing := [stream for stream in self._streams if stream.picture is None]:
-            if time.monotonic() > nudge_at:
-                nudge_at += _NUDGE_SECONDS
-                log.info("PipeWire has sent no first picture, so the stream is restarted")
-                for stream in missing:
-                    self._pipewire.restart(stream)
-            self._raise_failures()
-            causes = [stream.ended for stream in self._streams if stream.ended]
-            if causes or time.monotonic() > give_up:
-                cause = causes[0] if causes else "is wireplumber running?"
-                raise CaptureError(f"PipeWire gives no picture of the screen: {cause}")
-            cancel.wait(0.1, [self._wakeup.fileno()])
-            self._wakeup.clear()
+    @property
+    def canvas(self) -> Canvas:
+        return self._share.mosaic.canvas
 
-    def _raise_failures(self) -> None:
-        for stream in self._streams:
-            if stream.failure:
-                raise stream.failure
+    def _tiles(self) -> list[object]:
+        return list(self._desktop.tiles().values()) if self._desktop else []
+
+    def _monitor_place(self) -> Rect | None:
+        if not (self._desktop and self._spec.monitor):
+            return None
+        return pick_monitor(self._desktop.monitors(), self._spec.monitor).rect
+
+    def _note_layout(self) -> None:
+        if self._desktop and self._desktop.changed:
+            self._desktop.changed = False
+            if (layout := self._tiles()) != self._layout:
+                self._layout, self._rearranged_at = layout, time.monotonic()
 
     def fileno(self) -> int:
-        return self._news.fileno()
+        return self._arrived.fileno() if self._next or self._is_just_back else self._share.fileno()
 
     def poll(self, now: float) -> float:
-        self._wakeup.clear()
-        self._raise_failures()
+        if self._next:
+            self._arrived.clear()
+            if self._next.done():
+                self._take_over(self._next.result())
+                self._arrived.set()  # The recording must wake to see that the share is back.
+            return math.inf
+        self._is_just_back = False
         try:
-            self._portal.check()
-            if all(stream.ended for stream in self._streams):
-                raise share_ended()
-        except SourceEnded:
-            if self._desktop:  # If the compositor has gone too, that is the reason.
-                self._desktop.connection.round_trip(0.5)
-            raise
-        if self._desktop and self._ping:
-            self._desktop.connection.dispatch()
-            self._ping.poll(now)
-        news = any(s.news or (s.ended and s in self._tiles) for s in self._streams)
-        return now if news else math.inf
+            news_at = self._share.poll(now)
+        except SourceEnded as ending:
+            if ending.reason != Reason.SHARE_ENDED:
+                raise
+            self._begin_reopening(is_ours=False)
+            return math.inf
+        self._note_layout()
+        if self._choice.pointer_apart and len(self._layout) > 1:
+            self._begin_reopening(is_ours=True)  # The cursor mode no longer suits.
+            return math.inf
+        return now if self._is_unseen else news_at
 
-    def _measure(self) -> None:
-        for stream, logical in self._streams.items():
-            if stream.ended:
-                self._tiles.pop(stream, None)
-            elif stream.picture is not None:
-                size, before = Size(*stream.picture.shape[::-1]), self._tiles.get(stream)
-                if before is None:
-                    right = max(
-                        (t.logical.x + t.logical.width for t in self._tiles.values()), default=0
-                    )
-                    self._tiles[stream] = Tile("", logical or Rect(right, 0, *size), size)
-                elif before.size != size:
-                    resized = size.rect.scaled(before.size, before.logical.size)
-                    self._tiles[stream] = Tile("", resized.moved(*before.logical[:2]), size)
+    def _begin_reopening(self, is_ours: bool) -> None:
+        def run() -> None:
+            try:
+                if not (is_ours or self._was_closed_by_the_desktop(closed_at)):
+                    raise share_ended()
+                self._enter(Condition.SUSPENDED)
+                self._arrived.set()
+                outcome.set_result(self._reopen())
+            except Exception as error:
+                outcome.set_exception(error)
+            self._arrived.set()
 
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
-        if timeout is not None:
-            self._wakeup.clear()
-            self._wakeup.wait(_IN_FLIGHT_SECONDS)
-        self._paint()
-        return self._mosaic.canvas.frame(now, self._pointer)
+        closed_at = time.monotonic()
+        self._enter(Condition.CLOSED)
+        self._share.close()
+        outcome: Future[Share] = Future()
+        self._next = outcome
+        threading.Thread(target=run, name="portal", daemon=True).start()
 
-    def _paint(self) -> None:
-        with self._pipewire:
-            self._measure()
-            if not self._tiles:
-                return
-            is_rearranged, self._pointer = self._mosaic.arrange(self._tiles), None
-            for stream in self._streams:
-                self._pointer = self._pointer or self._mosaic.place_pointer(stream, stream.pointer)
-                is_due, stream.news = stream.is_new or is_rearranged, False
-                if is_due and stream.picture is not None and self._mosaic.shows(stream):
-                    self._mosaic.paint(stream, stream.picture, stream.format, None)
-                    stream.is_new = False
+    def _was_closed_by_the_desktop(self, closed_at: float) -> bool:
+        with closing(Portal(self._cancel)) as portal:
+            while True:
+                if self._desktop:
+                    self._desktop.connection.round_trip(_RETRY_SECONDS)
+                self._note_layout()
+                is_locked = portal.is_locked()
+                if is_locked or self._rearranged_at > closed_at - _SAME_MOMENT:
+                    return True
+                waited = time.monotonic() - closed_at
+                if waited > (_STEP_SECONDS if is_locked is None else _SAME_MOMENT):
+                    return False
+                self._cancel.wait(_STEP_SECONDS)
+
+    def _reopen(self) -> Share:
+        while True:
+            try:
+                if self._desktop:
+                    self._desktop.connection.round_trip(_RETRY_SECONDS)
+                spec = self._with_masks_in_place()
+                self._choice = Choice(self._desktop, spec, is_resuming=True)
+                break
+            except (UsageError, NoDisplay):  # The monitor is gone, and may come back.
+                self._cancel.wait(_RETRY_SECONDS)
+        return Share(self._desktop, spec, self._choice, self._set_frozen, self._cancel)
+
+    def _with_masks_in_place(self) -> SourceSpec:
+        """They move with the monitor."""
+        first, place = self._first_place, self._monitor_place()
+        if not (first and place):
+            return self._spec
+        masks = tuple(mask.within(first).moved(place.x, place.y) for mask in self._spec.masks)
+        return replace(self._spec, masks=masks)
+
+    def _take_over(self, share: Share) -> None:
+        self._earlier_layouts = self.layouts + (share.mosaic.canvas.size != self.canvas.size)
+        self._share, self._next = share, None
+        self._is_unseen = self._is_just_back = True
+        self._layout, self._rearranged_at = self._tiles(), -math.inf
+        self._enter(Condition.LIVE)
+
+    def refresh(self, now: float, timeout: float) -> None:
+        if not self._next:
+            self._share.wait_for_news()
+
+    def capture(self, now: float) -> Frame:
+        if self._next:
+            return self.canvas.frame(now, self._share.pointer)
+        frame = self._share.capture(now)
+        self.layouts = self._earlier_layouts + self._share.mosaic.layouts
+        self._is_unseen = False
+        return frame
 
     def close(self) -> None:
-        self._parts.close()
+        self._cancel.cancel()
+        if not self._next:
+            self._share.close()
+        elif not self._next.exception():
+            self._next.result().close()
+        self._cancel.close()
+        self._arrived.close()
+        if self._desktop:
+            self._desktop.close()

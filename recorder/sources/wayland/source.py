@@ -6,8 +6,9 @@ import time
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.frame import Frame
-from recorder.sources.base import NOT_ANSWERING
-from recorder.sources.mosaic import Mosaic, MosaicSource
+from recorder.sources.base import ScreenSource
+from recorder.sources.canvas import Canvas
+from recorder.sources.mosaic import Mosaic
 from recorder.sources.wayland.activity import UserActivity
 from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
@@ -29,24 +30,29 @@ def can_copy(desktop: Desktop) -> type[Copier] | None:
     return None
 
 
-class WaylandSource(MosaicSource):
+class WaylandSource(ScreenSource):
+    """Copies the outputs of a wlroots compositor."""
+
     def __init__(
         self, desktop: Desktop, kind: type[Copier], spec: SourceSpec, warnings: Warnings
     ) -> None:
-        self._warnings = warnings
+        super().__init__(warnings)
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
         self._connection = desktop.connection
-        self._ping = Ping(desktop.connection, warnings)
+        self._ping = Ping(desktop.connection, self._set_frozen)
         self._activity = UserActivity(desktop)
         self._bound = {one: desktop.bind(one, newest) for one, newest in kind.MANAGERS.items()}
         self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
         self.description = self._connection.name + self._mosaic.description
-        self._follow_layout()
-        self._wait_for(list(self._copiers.values()), _FIRST_PICTURE_SECONDS)
+        self._follow_layout(_FIRST_PICTURE_SECONDS)
         if self._copiers and not any(copier.ready for copier in self._copiers.values()):
             raise CaptureError(f"{self._connection.name} gives no picture: is the screen off?")
         self._paint()
+
+    @property
+    def canvas(self) -> Canvas:
+        return self._mosaic.canvas
 
     def fileno(self) -> int:
         return self._connection.fileno()
@@ -59,41 +65,44 @@ class WaylandSource(MosaicSource):
             return now
         return min((copier.retry_at for copier in copiers if not copier.asked), default=math.inf)
 
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
-        afresh = timeout is not None
+    def refresh(self, now: float, timeout: float) -> None:
+        # A picture that is ready may be from a pause, so it is not used.
+        if not (self._desktop.changed and self._follow_layout()):
+            self._wait_for(list(self._copiers.values()), min(timeout, _PICTURE_SECONDS))
+
+    def capture(self, now: float) -> Frame:
         if self._desktop.changed:
-            self._connection.round_trip(_PICTURE_SECONDS)  # The rest of the news is on its way.
-            afresh |= self._follow_layout()
-        copiers = list(self._copiers.values())
+            self._follow_layout()
         # A picture that has waited for its turn is no longer what the screen shows.
-        stale = [one for one in copiers if one.ready and now - one.shown_at > _STALE_SECONDS]
-        if afresh:  # A picture that is ready may be from a pause, so it is not used.
-            self._wait_for(copiers, _PICTURE_SECONDS)
-        elif stale:
+        copiers = self._copiers.values()
+        if stale := [one for one in copiers if one.ready and now - one.shown_at > _STALE_SECONDS]:
             self._paint(ask_again=False)
             self._wait_for(stale, _PICTURE_SECONDS)
         self._paint()
-        frame = self._mosaic.canvas.frame(now)
-        return frame._replace(is_pointer_move=self._activity.is_pointer_move(frame.damage, now))
+        frame = self.canvas.frame(now)
+        frame.is_pointer_move = self._activity.is_pointer_move(frame.damage, now)
+        return frame
 
     def _wait_for(self, copiers: list[Copier], timeout: float) -> None:
         for copier in copiers:
             copier.ask(at_once=True)
         if not self._connection.wait_until(lambda: not any(one.asked for one in copiers), timeout):
-            self._warnings.add(NOT_ANSWERING)
+            self._set_frozen(True)
 
     def _paint(self, ask_again: bool = True) -> None:
         now = time.monotonic()
         for output, copier in self._copiers.items():
             # After a change to the outputs, a picture may belong to a layout that we lack yet.
             if copier.ready and not self._desktop.changed:
-                self._warnings.remove(NOT_ANSWERING)
+                self._set_frozen(False)
                 self._mosaic.paint(output, *copier.take())
             if ask_again and not (copier.asked or copier.ready) and now >= copier.retry_at:
                 copier.ask(at_once=False)
         self._connection.flush()
 
-    def _follow_layout(self) -> bool:
+    def _follow_layout(self, timeout: float = _PICTURE_SECONDS) -> bool:
+        """Returns whether the outputs have changed. If so, it has waited for their pictures."""
+        self._connection.round_trip(timeout)  # The rest of the news is on its way.
         self._desktop.changed = False
         if not self._mosaic.arrange(self._desktop.tiles()):
             return False
@@ -104,6 +113,8 @@ class WaylandSource(MosaicSource):
             for output in self._desktop.outputs.values()
             if self._mosaic.shows(output)
         }
+        self.layouts = self._mosaic.layouts
+        self._wait_for(list(self._copiers.values()), timeout)
         return True
 
     def close(self) -> None:

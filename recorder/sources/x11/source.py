@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import Frame, Pointer
-from recorder.media.geometry import Rect, Size, clipped, simplified
-from recorder.sources.base import NOT_ANSWERING, NoWindow
+from recorder.media.geometry import Rect, clipped, simplified
+from recorder.sources.base import NoWindow, ScreenSource
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
@@ -63,15 +63,18 @@ class _Grab(NamedTuple):
     announced: list[Rect] | None = None  # where damage said that it differs; None if unknown
 
 
-class X11Source:
-    """At most one exchange with the server is under way. Only `capture` touches the canvas."""
+class X11Source(ScreenSource):
+    """Grabs an X screen, or a part of it, wherever the server reports damage.
+
+    At most one exchange with the server is under way. Only `capture` changes the canvas.
+    """
 
     def __init__(
         self, display: str, spec: SourceSpec, warnings: Warnings, backend: Backend = _memory_backend
     ) -> None:
+        super().__init__(warnings)
         self.layouts = -1  # The first picture is no change.
-        self.x_display: str | None = display
-        self._warnings = warnings
+        self.x_display = display
         self._server = server = Server(display)
         self._wire = server.wire
         with ExitStack() as undo, server.talking():
@@ -117,7 +120,6 @@ class X11Source:
         self._painted: tuple[Rect, Rect | None] | None = None  # the layout that the canvas has
         self._exchange: Exchange[_Grab | None] | None = None
         self._silent_since: float | None = None
-        self._reported_silent = False
         self._grab: _Grab | None = None  # the result of an exchange, until it is painted
         self._outdated = False  # whether the exchange began before a fresh picture was asked for
         self._dirty = self._reconfigured = False
@@ -143,12 +145,12 @@ class X11Source:
         return self._fixed_masks + [mask.within(corner) for mask in self._desktop_masks]
 
     @property
-    def size(self) -> Size:
-        return self._canvas.size
+    def canvas(self) -> Canvas:
+        return self._canvas
 
-    @property
-    def masks(self) -> tuple[Rect, ...]:
-        return self._canvas.masks
+    def is_as_asked(self) -> bool:
+        with self._server.talking():
+            return self._target.is_as_asked()
 
     def scope(self) -> Scope:
         """Any thread may ask."""
@@ -181,22 +183,22 @@ class X11Source:
             return now
         return min(self._next_check, self._view.outdated_at, max(tracker.next_query, now + 1e-4))
 
-    def capture(self, now: float, timeout: float | None = None) -> Frame:
-        afresh = timeout is not None
-        if timeout is None:
-            timeout = _USUAL_TIMEOUT
-        elif self._grab or self._exchange:
+    def refresh(self, now: float, timeout: float) -> None:
+        if self._grab or self._exchange:
             self._outdated = True
-            if self._advance(timeout):
-                self._drop_outdated_grab()
-        if not self._exchange and not self._grab:
-            if afresh:
-                self._read_events()
-                if self._tracker:
-                    self._tracker.recheck()
-            if afresh or self._needs_grab(now):
-                self._exchange = self._take_grab(now)
-                self._advance(timeout)
+            if not self._advance(timeout):
+                return
+            self._drop_outdated_grab()
+        self._read_events()
+        if self._tracker:
+            self._tracker.recheck()
+        self._exchange = self._take_grab(now)
+        self._advance(timeout)
+
+    def capture(self, now: float) -> Frame:
+        if not self._exchange and not self._grab and self._needs_grab(now):
+            self._exchange = self._take_grab(now)
+            self._advance(_USUAL_TIMEOUT)
         if self._grab:
             self._paint(self._grab, now)
             # Input is told from its effect by this time, so it must not be before the grab.
@@ -231,22 +233,16 @@ class X11Source:
                 now = time.monotonic()
                 self._silent_since = self._silent_since or now
                 if not wait_readable([self.fileno()], self._silent_since + timeout - now):
-                    self._report_silence()
+                    if time.monotonic() - self._silent_since >= DISPLAY_WARNING:
+                        self._set_frozen(True)
                     return False
                 self._silent_since = None
         except StopIteration as end:
             self._exchange, self._grab, self._silent_since = None, end.value, None
-            if self._reported_silent:
-                self._warnings.remove(NOT_ANSWERING)
-                self._reported_silent = False
+            self._set_frozen(False)
             if self._outdated:
                 self._drop_outdated_grab()
         return True
-
-    def _report_silence(self) -> None:
-        if self._silent_since and time.monotonic() - self._silent_since >= DISPLAY_WARNING:
-            self._warnings.add(NOT_ANSWERING)
-            self._reported_silent = True
 
     def _drop_outdated_grab(self) -> None:
         """It may show the screen in a pause, so it is never painted."""

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import xcffib
@@ -77,6 +78,7 @@ class ScreenTarget:
         self.frame: int | None = None
         self.visual: int = server.screen.root_visual
         self.description = server.display
+        self._wanted_monitor = spec.monitor
         self._monitor: str | None = None
         self._area = spec.region
         # A new resolution and a new monitor both reach the root as ConfigureNotify.
@@ -89,6 +91,10 @@ class ScreenTarget:
         elif spec.region:
             check_region(spec.region, desktop_of(server))
             self.description += f" region {spec.region}"
+
+    def is_as_asked(self) -> bool:
+        wanted = self._wanted_monitor
+        return not wanted or pick_monitor(monitors_of(self._server), wanted).name == self._monitor
 
     def notice(self, event: int) -> None:
         """It keeps no state that an event could outdate."""
@@ -135,7 +141,8 @@ class WindowTarget:
                 f"display {server.display} lacks Composite, XFIXES or DAMAGE, which --window needs"
             )
         self._server = server
-        self.window, title = find_window(server, wanted, owner)
+        self._find = partial(find_window, server, wanted, owner)
+        self.window, title = self._find()
         self.description = f"{server.display} window {self.window:#x}"
         self.description += f" {title!r}" if title else ""
         attributes = server.core.GetWindowAttributes(self.window).reply()
@@ -156,6 +163,9 @@ class WindowTarget:
             unpainted = self._look_at(hidden)
         if hidden:
             self._wait_for_repaint(hidden, unpainted)
+
+    def is_as_asked(self) -> bool:
+        return self._find()[0] == self.window
 
     def _wait_for_repaint(self, parts: list[Rect], seen: list[bytearray]) -> None:
         """The program has only now been asked to draw what was covered, and may be slow at it."""

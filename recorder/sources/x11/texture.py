@@ -13,6 +13,7 @@ from recorder.errors import CaptureError
 from recorder.gl.buffers import Buffer
 from recorder.gl.driver import GL, Driver
 from recorder.gl.glx import BoundPixmap
+from recorder.gl.overlay import needing_pixels_on_error
 from recorder.gl.passes import draw_part, link
 from recorder.gl.surface import Surface, new_texture
 from recorder.media.frame import Pixels, Texture, channels
@@ -95,6 +96,7 @@ class TextureCanvas(Canvas):
         self._surfaces: list[Surface] = []
         super().__init__()
 
+    @needing_pixels_on_error()
     def _new_image(self, size: Size) -> Texture:
         for surface in self._surfaces:
             surface.close()
@@ -103,6 +105,7 @@ class TextureCanvas(Canvas):
         GL.glClear(GL.GL_COLOR_BUFFER_BIT)
         return Texture(self._canvas.texture, size, top_down=True)
 
+    @needing_pixels_on_error()
     def _copy_changes(self, grab: int, at: Rect, piece: Rect) -> list[Rect]:
         if self._pixmap is None or self._pixmap_id != grab:
             if self._pixmap:

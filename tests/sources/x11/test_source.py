@@ -99,7 +99,8 @@ def test_a_change_with_no_damage_event_is_seen_in_a_second_and_then_polled(show_
     def number_at(now):
         """Asks as the capture loop does, though at a time of the test's choosing."""
         assert source.poll(now) <= now
-        return card.read_counter(channels(source.capture(now, 20).pixels)[..., 1])
+        source.refresh(now, 20)
+        return card.read_counter(channels(source.capture(now).pixels)[..., 1])
 
     warnings = Warnings()
     source = owned(open_source(SourceSpec(cursor=False), warnings))
@@ -179,7 +180,8 @@ def test_the_canvas_equals_the_screen_after_any_drawing(screen, owned):
         drawing, finished = pool.submit(draw), False
         while not finished:
             finished = drawing.done()
-            frame = source.capture(0.1, 20)  # The clock stands still, so no check mends a miss.
+            source.refresh(0.1, 20)  # The clock stands still, so no check mends a miss.
+            frame = source.capture(0.1)
             for rect in frame.damage:
                 told[rect.slices] = frame.pixels[rect.slices]
     drawing.result()
