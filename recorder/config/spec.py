@@ -84,7 +84,11 @@ class InputSpec(Spec, frozen=True):
         return self.level if self.is_shown else None
 
 
-class DiskSpec(Spec, frozen=True):
+class _Output(Spec, frozen=True):
+    needs_many_keyframes: ClassVar[bool] = False
+
+
+class DiskSpec(_Output, frozen=True):
     destination: Destination
     # A series may run for weeks, so a discard that was meant for another recording would be dire.
     is_series: ClassVar[bool] = False
@@ -127,23 +131,25 @@ class SequenceSpec(DiskSpec, frozen=True):
     max_size: int | None
 
 
-class PipeSpec(Spec, frozen=True):
+class PipeSpec(_Output, frozen=True):
     path: str  # a FIFO, or STANDARD_OUTPUT
     format: str
 
 
-class ReplaySpec(Spec, frozen=True):
+class ReplaySpec(_Output, frozen=True):
     seconds: float
     max_bytes: int
     # These three apply to the files that are saved from it.
     format: str
     file_mode: int
     index: bool
+    needs_many_keyframes = True
 
 
-class StreamSpec(Spec, frozen=True):
+class StreamSpec(_Output, frozen=True):
     url: str
     is_alone: bool = False  # Then a stream that never gets through is a failure.
+    needs_many_keyframes = True
 
     def __repr__(self) -> str:
         return "StreamSpec(…)"  # The URL holds a key, and specs are logged.
@@ -173,6 +179,11 @@ class RecordingSpec(Spec, frozen=True):
     @property
     def replay(self) -> ReplaySpec | None:
         return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
+
+    def max_bitrate_for(self, output: OutputSpec) -> int | None:
+        """If there is a stream, the ceiling is for that alone, and spares the other outputs."""
+        streams = [one for one in self.outputs if isinstance(one, StreamSpec)]
+        return self.video.max_bitrate if output in (streams or self.outputs) else None
 
     def check_room_for_mark(self, made: int) -> None:
         if made == self.max_marks:

@@ -1,12 +1,11 @@
 """What the video encoders share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from recorder.media.clock import Pacer
-from recorder.media.frame import Picture
+from recorder.media.frame import FrameInfo, Picture
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import SRGB, Packet, VideoTrack
 
@@ -31,9 +30,12 @@ class EncoderSettings(NamedTuple):
 
 
 class Encoder(ABC):
-    """It keeps no reference to a picture's pixels. Only a GIF's may hold a packet back."""
+    """Turns pictures into packets.
 
-    repeats_alone = False  # whether it has `repeat`, which needs no picture and is nearly free
+    It keeps no reference to a picture's pixels. Only a GIF's encoder may hold a packet back.
+    """
+
+    is_cheap = False  # whether its cost follows the change. If so, it also takes SAME_PIXELS.
 
     def __init__(self, name: str, track: VideoTrack, settings: EncoderSettings) -> None:
         self.name = name
@@ -43,13 +45,9 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]: ...
 
-    def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        """A lane is a stream with keyframes of its own. Most encoders give them all the same."""
-        return [self.encode(picture, any(keyframes))] * len(keyframes)
-
-    def repeat(self, tick: int, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        """Encodes the last picture again."""
-        raise NotImplementedError
+    def twin(self) -> "Encoder | None":
+        """Returns a cheap encoder whose packets have the same header, if there is one."""
+        return None
 
     def add_threads(self) -> None:  # noqa: B027
         """Called when the encoder fills one core. Most encoders cannot act on that."""
@@ -60,8 +58,11 @@ class Encoder(ABC):
     def _damage_of(self, picture: Picture) -> tuple[Rect, ...]:
         return (self.settings.size.rect,) if picture.damage is None else picture.damage
 
-    def _packet(self, data: bytes, tick: int, keyframe: bool) -> Packet:
-        return Packet(0, data, tick, self.settings.frame_ticks, self.settings.time_base, keyframe)
+    def _packet(
+        self, data: bytes, tick: int, keyframe: bool, info: FrameInfo | None = None
+    ) -> Packet:
+        settings = self.settings
+        return Packet(0, data, tick, settings.frame_ticks, settings.time_base, keyframe, info)
 
 
 def image_track(codec: str, settings: EncoderSettings) -> VideoTrack:

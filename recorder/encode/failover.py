@@ -1,6 +1,6 @@
 """A hardware encoder, with software to take over if it fails in mid-recording."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from recorder.encode import nal
 from recorder.encode.base import Encoder
@@ -10,7 +10,10 @@ from recorder.media.packet import Packet
 
 
 class FailoverEncoder(Encoder):
-    """Each keyframe carries its header, so that a stream or a replay survives the change."""
+    """Encodes in hardware until that fails, and then in software.
+
+    Each keyframe carries its header, so that a stream or a replay survives the change.
+    """
 
     def __init__(
         self,
@@ -25,21 +28,15 @@ class FailoverEncoder(Encoder):
         self._at_work, self._has_failed = hardware, False
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        return self.encode_lanes(picture, [keyframe])[0]
-
-    def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        if not self._has_failed:
-            try:
-                return self._encode(picture, keyframes)
-            except OutputError as error:
-                self._hand_over(str(error))
-            picture, keyframes = picture._replace(damage=None), [True] * len(keyframes)
-        return self._encode(picture, keyframes)
-
-    def _encode(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        lanes = self._at_work.encode_lanes(picture, keyframes)
+        try:
+            packets = self._at_work.encode(picture, keyframe)
+        except OutputError as error:
+            if self._has_failed:
+                raise
+            self._hand_over(str(error))
+            return self.encode(picture._replace(damage=None), keyframe=True)
         self.name = self._at_work.name
-        return [[self._with_header(packet) for packet in lane] for lane in lanes]
+        return [self._with_header(packet) for packet in packets]
 
     def _hand_over(self, cause: str) -> None:
         self._at_work.close()

@@ -1,21 +1,23 @@
 """Lets `screen` and x264 take turns. `screen` needs less CPU, and x264 fewer bytes for a film."""
 
 import logging
-from collections.abc import Sequence
 
 from recorder.encode.base import Encoder
 from recorder.encode.screen import ScreenEncoder
 from recorder.encode.selector import EncoderSelector
 from recorder.encode.trial import Opener, Trial
 from recorder.errors import OutputError
-from recorder.media.frame import Picture
+from recorder.media.frame import SAME_PIXELS, Picture
 from recorder.media.packet import Packet
 
 log = logging.getLogger(__name__)
 
 
 class HandoverEncoder(Encoder):
-    """Each turn begins with a keyframe. x264 is open only during its own, since it is large."""
+    """Passes each picture to the encoder whose turn it is. A turn begins with a keyframe.
+
+    x264 is open only during its own turn, since it takes much memory.
+    """
 
     def __init__(self, screen: ScreenEncoder, open_x264: Opener) -> None:
         super().__init__(screen.name, screen.track, screen.settings)
@@ -24,36 +26,33 @@ class HandoverEncoder(Encoder):
         self._selector = EncoderSelector()
         self._tick_seconds = float(screen.settings.time_base)
         self._trial: Trial | None = None
-        self._may_hand_over = self.repeats_alone = True
+        self._may_hand_over = self.is_cheap = True
+
+    def twin(self) -> Encoder:
+        return self._screen.twin()
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
-        return self.encode_lanes(picture, [keyframe])[0]
-
-    def encode_lanes(self, picture: Picture, keyframes: Sequence[bool]) -> list[list[Packet]]:
         time = picture.tick * self._tick_seconds
-        if self._may_hand_over and self._selector.wants_x264(time) != bool(self._x264):
+        may_hand_over = self._may_hand_over and picture.array is not SAME_PIXELS
+        if may_hand_over and self._selector.wants_x264(time) != bool(self._x264):
             self._hand_over()
-            keyframes = [True] * len(keyframes)
-        lanes = (self._x264 or self._screen).encode_lanes(picture, keyframes)
-        if self._x264 and len(lanes[0][0].data) > self._screen.max_frame_bytes:
+            keyframe = True
+        (packet,) = packets = (self._x264 or self._screen).encode(picture, keyframe)
+        if self._x264 and len(packet.data) > self._screen.max_frame_bytes:
             # x264 cannot be held to the level's limit at a constant quantiser, and `screen` can.
             self._selector.give_turn_to_screen()
-            return self.encode_lanes(picture, keyframes)
+            return self.encode(picture, keyframe)
         if self._may_hand_over:
-            self._weigh(picture, [packet for (packet,) in lanes], time)
-        return lanes
+            self._weigh(picture, packet, time)
+        return packets
 
-    def repeat(self, tick: int, keyframes: Sequence[bool]) -> list[list[Packet]]:
-        return self._screen.repeat(tick, keyframes)
-
-    def _weigh(self, picture: Picture, packets: list[Packet], time: float) -> None:
+    def _weigh(self, picture: Picture, packet: Packet, time: float) -> None:
         """Tells the selector what the frame cost, and runs the trials that it asks for."""
-        cheapest = min(packets, key=lambda packet: packet.keyframe)
-        spent, damage = len(cheapest.data), self._damage_of(picture)
-        if cheapest.keyframe:
+        spent, damage = len(packet.data), self._damage_of(picture)
+        if packet.keyframe:
             self._selector.note_keyframe(spent)
         elif damage:
-            is_film_like = bool(self._x264) or self._screen.activity.is_film_like
+            is_film_like = bool(self._x264) or self._screen.is_film_like
             self._selector.note_change(time, spent, is_film_like)
         if damage and self._trial:
             self._trial.add(damage, spent)
@@ -67,7 +66,7 @@ class HandoverEncoder(Encoder):
         x264 = trial.cost(self._open_x264, picture)
         # At work, `screen` may know an earlier picture too. Then it needs no trial of its own.
         is_cheaper = not self._x264 and trial.spent <= x264
-        screen = trial.spent if is_cheaper else trial.cost(self._screen.for_trial, picture)
+        screen = trial.spent if is_cheaper else trial.cost(self._screen.twin, picture)
         self._selector.note_trial(time, screen, x264)
 
     def _hand_over(self) -> None:
@@ -85,7 +84,7 @@ class HandoverEncoder(Encoder):
                 log.warning("x264 cannot take over, so films will be large: %s", error)
                 self._may_hand_over = False
         at_work = self._x264 or self._screen
-        self.name, self.repeats_alone = at_work.name, at_work.repeats_alone
+        self.name, self.is_cheap = at_work.name, at_work.is_cheap
         log.info("encoder: %s takes over", self.name)
 
     def add_threads(self) -> None:

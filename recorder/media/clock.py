@@ -21,6 +21,11 @@ def iso_time(wall: float) -> str:
     return datetime.fromtimestamp(wall, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+def segment_at(time: float, length: float) -> int:
+    """Returns the number of the segment that holds that time, counted from 0."""
+    return int(time / length + 1e-9)
+
+
 class GapClock:
     """The monotonic clock, for threads that read it often. So a long silence means a freeze."""
 

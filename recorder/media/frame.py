@@ -40,6 +40,7 @@ class Damage(tuple[Rect, ...]):
 
 
 NO_DAMAGE = Damage()
+SAME_PIXELS: Bytes = np.zeros((0, 0), np.uint8)  # A cheap encoder takes this for its last picture.
 
 
 class Pointer(NamedTuple):

@@ -1,5 +1,6 @@
 """What every output offers, and what the writers of files offer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -44,24 +45,40 @@ class OutputStatus(NamedTuple):
     oldest: float | None = None
 
 
-class Output(Protocol):
-    """Any thread may call an output. Only `wait_for_start` and `close` ever block."""
+class Output(ABC):
+    """Takes a recording's packets. Any thread may call it.
 
+    Only `wait_for_start` and `close` ever block.
+    """
+
+    @abstractmethod
     def write(self, item: Item) -> None:
-        """The first frame is a keyframe."""
+        """Takes a packet or an annotation. The first frame is a keyframe."""
 
     def wants_keyframe(self, time: float) -> bool:
-        """Whether the frame at that time should be a keyframe."""
+        """Returns whether the frame at that time should be a keyframe."""
+        return False
 
     def is_backed_up(self) -> bool:
-        """Whether capture must drop frames, because too many wait for this output."""
+        """Returns whether capture must drop frames, because too many wait for this output."""
+        return False
 
+    @abstractmethod
     def wait_for_start(self, timeout: float) -> bool:
         """Returns True once the first frame has arrived, or never will."""
 
+    def catch_up(self, time: float, timeout: float) -> float | None:
+        """For an output that can be saved from: waits until it holds that time of the recording.
+
+        Returns the time as the output counts it.
+        """
+        return None
+
+    @abstractmethod
     def status(self) -> OutputStatus: ...
 
-    def close(self, discard: bool) -> None: ...
+    def close(self, discard: bool) -> None:  # noqa: B027
+        """Finishes what it has written, or deletes it."""
 
 
 class Writer(Protocol):

@@ -3,13 +3,10 @@
 import math
 import queue
 import threading
-from fractions import Fraction
 
 from recorder import events
-from recorder.config.formats import FORMATS
-from recorder.media.packet import Annotation, Item, Packet, is_frame
-from recorder.outputs.base import OutputContext, OutputStatus, Writer
-from recorder.outputs.row import segment_at
+from recorder.media.packet import Annotation, Item, is_frame
+from recorder.outputs.base import Output, OutputContext, OutputStatus, Writer
 from recorder.outputs.series import Series
 from recorder.system import liveness
 from recorder.system.logs import WarningKind
@@ -18,53 +15,15 @@ from recorder.system.logs import WarningKind
 MAX_BACKLOG_BYTES = 512 << 20
 _STALLED = "the disk takes nothing, so footage waits in memory"
 _FOLLOW_SECONDS, _BATCH_SECONDS = 1.0, 0.06
-_MAX_HIDDEN_SECONDS = 10
-_LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
 
 
-class KeyframeAtBoundary:
-    """For segments. They are an archive, so they need no other keyframes."""
+class DiskOutput(Output):
+    """Queues each item for a writer, which runs on a thread of its own."""
 
-    def __init__(self, length: float) -> None:
-        self._length = length
-        self._keyframe_at = 0.0
-
-    def note(self, frame: Packet) -> None:
-        if frame.keyframe:
-            self._keyframe_at = frame.time
-
-    def is_due(self, time: float) -> bool:
-        return segment_at(time, self._length) > segment_at(self._keyframe_at, self._length)
-
-
-class KeyframeAfterChange:
-    """A cut that copies packets carries all since the keyframe before it, hidden but readable."""
-
-    def __init__(self, fps: Fraction) -> None:
-        # The keyframe must be asked for at the last frame before the time is up.
-        self._delay = _MAX_HIDDEN_SECONDS - max(_LONGEST_HEARTBEAT, float(1 / fps)) - 0.1
-        self._due_at = math.inf
-
-    def note(self, frame: Packet) -> None:
-        if frame.keyframe:
-            self._due_at = math.inf
-        elif frame.info and frame.info.damage:
-            self._due_at = min(self._due_at, frame.time + self._delay)
-
-    def is_due(self, time: float) -> bool:
-        return time >= self._due_at
-
-
-class DiskOutput:
     def __init__(
-        self,
-        writer: Writer,
-        context: OutputContext,
-        keyframes: KeyframeAtBoundary | KeyframeAfterChange | None = None,
-        series: Series | None = None,
+        self, writer: Writer, context: OutputContext, series: Series | None = None
     ) -> None:
-        self._writer, self._context, self._keyframes = writer, context, keyframes
-        self._series = series
+        self._writer, self._context, self._series = writer, context, series
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._started = threading.Event()
         self._hurry = threading.Event()
@@ -83,8 +42,6 @@ class DiskOutput:
     def write(self, item: Item) -> None:
         if is_frame(item):
             self._queued_bytes += len(item.data)
-            if self._keyframes:
-                self._keyframes.note(item)
             self._report_stall()
         self._queue.put(item)
         if isinstance(item, Annotation):
@@ -98,9 +55,6 @@ class DiskOutput:
         elif self._stalled and not stalled:
             self._context.warnings.remove(_STALLED)
         self._stalled = stalled
-
-    def wants_keyframe(self, time: float) -> bool:
-        return self._keyframes is not None and self._keyframes.is_due(time)
 
     def is_backed_up(self) -> bool:
         return not self._ended and self._queued_bytes - self._written_bytes > MAX_BACKLOG_BYTES

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from recorder import events
 from recorder.config.formats import FORMATS
 from recorder.config.spec import Destination, HlsSpec, IfExists
+from recorder.media.clock import segment_at
 from recorder.media.packet import Item, Packet
 from recorder.outputs.base import OutputContext
 from recorder.outputs.muxer import Muxer, Staging
-from recorder.outputs.row import segment_at
 from recorder.outputs.series import Series
 from recorder.outputs.storage import Hooks, NewFile, read_start, replace_whole
 

@@ -24,7 +24,7 @@ class _Collector:
 
 
 class PipeWriter:
-    def __init__(self, spec: PipeSpec, tracks: Tracks) -> None:
+    def __init__(self, spec: PipeSpec, tracks: Tracks, _: object) -> None:
         self.path, self.bytes = spec.path, 0
         self._format, self._tracks = FORMATS[spec.format], tracks
         self._collector = _Collector()

@@ -10,7 +10,7 @@ from recorder.config.spec import ReplaySpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item
 from recorder.media.ring import NO_TRACK, Entry, PacketRing
-from recorder.outputs.base import OutputContext, OutputStatus, heard_at
+from recorder.outputs.base import Output, OutputContext, OutputStatus, heard_at
 
 _CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
 _BEGUN_ANEW = "the replay buffer begins anew, because the encoder or its settings have changed"
@@ -19,8 +19,8 @@ _AUDIO_SLACK = 0.05  # An audio encoder holds back up to two packets.
 _ROUNDING = 1e-9
 
 
-class ReplayBuffer:
-    """Any thread may call it. It goes on after what an earlier process has left in the memory."""
+class ReplayBuffer(Output):
+    """Writes packets into the ring, after any that an earlier process has left there."""
 
     def __init__(self, spec: ReplaySpec, context: OutputContext) -> None:
         assert context.replay_memory is not None
@@ -51,9 +51,6 @@ class ReplayBuffer:
             or self._ring.end - gop.offset > self._spec.max_bytes / _MIN_GOPS
         )
 
-    def is_backed_up(self) -> bool:
-        return False
-
     def wait_for_start(self, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: self._frames > 0, timeout)
@@ -64,9 +61,6 @@ class ReplayBuffer:
             duration = max(0.0, self._ends[0] - self._shift)
             size = self._ring.end - self._ring.start
             return OutputStatus(self._frames, duration, size, replay=round(held, 3))
-
-    def close(self, discard: bool) -> None:
-        """The supervisor decides how long the memory is kept."""
 
     def write(self, item: Item) -> None:
         with self._changed:

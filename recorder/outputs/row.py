@@ -6,12 +6,9 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from recorder.media.clock import segment_at
 from recorder.media.packet import Item, Packet, Tracks, is_frame
 from recorder.outputs.base import Excerpt, Writer, heard_at
-
-
-def segment_at(time: float, length: float) -> int:
-    return int(time / length + 1e-9)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from recorder.config.parsers import redacted, without_secrets
 from recorder.config.spec import StreamSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item, Packet, is_frame
-from recorder.outputs.base import OutputContext, OutputStatus
+from recorder.outputs.base import Output, OutputContext, OutputStatus
 from recorder.results import StreamState, StreamStatus
 from recorder.system import logs
 
@@ -27,8 +27,8 @@ _ACCEPTED_SECONDS = 1.5  # A server that refuses the key hangs up sooner.
 log = logging.getLogger(__name__)
 
 
-class LiveStream:
-    """The network is left to a relay process: FFmpeg's connections block, and hold the GIL."""
+class LiveStream(Output):
+    """Sends packets to a relay process, since FFmpeg's connections block and hold the GIL."""
 
     def __init__(self, spec: StreamSpec, context: OutputContext) -> None:
         self._address = without_secrets(spec.url)
@@ -54,9 +54,6 @@ class LiveStream:
     def wants_keyframe(self, time: float) -> bool:
         due = self._joined_at is None or time - self._keyframe_at >= _KEYFRAME_SECONDS
         return due and self._state == StreamState.LIVE
-
-    def is_backed_up(self) -> bool:
-        return False
 
     def wait_for_start(self, timeout: float) -> bool:
         """Raises if the first try to connect has failed."""

@@ -1,7 +1,7 @@
 """How each kind of output is opened, and the list of them that one recording writes to."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 from recorder import events
 from recorder.config import spec
 from recorder.errors import RecorderError, explain
-from recorder.media.packet import Item, Packet, VideoTrack
-from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached
-from recorder.outputs.disk import DiskOutput, KeyframeAfterChange, KeyframeAtBoundary
+from recorder.media.packet import Item, Tracks
+from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached, Writer
+from recorder.outputs.disk import DiskOutput
 from recorder.outputs.file import open_file
 from recorder.outputs.hls import HlsWriter
 from recorder.outputs.images import open_gif, open_sequence
@@ -19,121 +19,66 @@ from recorder.outputs.piped_video import PipeWriter
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.sequel import FileWithSequel
+from recorder.outputs.storage import Hooks
 from recorder.outputs.stream import LiveStream
 from recorder.system.logs import WarningKind
 
-# A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
-# Keyframes by the clock alone would be most of a still screen's bytes. A repeat decodes faster.
-_GOP_CHANGES, _GOP_REPEATS = 600, 3600
+_Opener = Callable[[Any, OutputContext], Output]
 log = logging.getLogger(__name__)
 
 
 def _file(one: spec.FileSpec, context: OutputContext) -> Output:
-    keyframes = KeyframeAfterChange(context.tracks.video.fps)
     if context.tracks.video.header_may_change:
-        return DiskOutput(FileWithSequel(one, context), context, keyframes)
-    return DiskOutput(open_file(one, context.tracks, context.hooks()), context, keyframes)
+        return DiskOutput(FileWithSequel(one, context), context)
+    return DiskOutput(open_file(one, context.tracks, context.hooks()), context)
 
 
-def _pipe(one: spec.PipeSpec, context: OutputContext) -> Output:
-    keyframes = KeyframeAfterChange(context.tracks.video.fps)
-    return DiskOutput(PipeWriter(one, context.tracks), context, keyframes)
+def _with_thread(open_writer: Callable[[Any, Tracks, Hooks], Writer]) -> _Opener:
+    return lambda one, its: DiskOutput(open_writer(one, its.tracks, its.hooks()), its)
 
 
-def _gif(one: spec.GifSpec, context: OutputContext) -> Output:
-    return DiskOutput(open_gif(one, context.tracks, context.hooks()), context)
+def _series(kind: type[SegmentWriter | HlsWriter]) -> _Opener:
+    return lambda one, context: DiskOutput(writer := kind(one, context), context, writer.series)
 
 
-def _sequence(one: spec.SequenceSpec, context: OutputContext) -> Output:
-    return DiskOutput(open_sequence(one, context.tracks, context.hooks()), context)
-
-
-def _segments(one: spec.SegmentsSpec, context: OutputContext) -> Output:
-    writer = SegmentWriter(one, context)
-    return DiskOutput(writer, context, KeyframeAtBoundary(one.length), writer.series)
-
-
-def _hls(one: spec.HlsSpec, context: OutputContext) -> Output:
-    writer = HlsWriter(one, context)
-    return DiskOutput(writer, context, KeyframeAtBoundary(one.length), writer.series)
-
-
-OUTPUTS: dict[type[spec.Spec], Callable[[Any, OutputContext], Output]] = {
+OUTPUTS: dict[type[spec.Spec], _Opener] = {
     spec.FileSpec: _file,
-    spec.PipeSpec: _pipe,
-    spec.GifSpec: _gif,
-    spec.SequenceSpec: _sequence,
-    spec.SegmentsSpec: _segments,
-    spec.HlsSpec: _hls,
+    spec.PipeSpec: _with_thread(PipeWriter),
+    spec.GifSpec: _with_thread(open_gif),
+    spec.SequenceSpec: _with_thread(open_sequence),
+    spec.SegmentsSpec: _series(SegmentWriter),
+    spec.HlsSpec: _series(HlsWriter),
     spec.ReplaySpec: ReplayBuffer,
     spec.StreamSpec: LiveStream,
 }
-
-
-class Lane:
-    """Outputs that get the same video packets."""
-
-    def __init__(self, members: list[Output]) -> None:
-        self._members = members
-        self._changes = _GOP_CHANGES  # since the keyframe
-        self._repeats = 0
-
-    def wants_keyframe(self, time: float) -> bool:
-        if self._changes >= _GOP_CHANGES or self._repeats >= _GOP_REPEATS:
-            return True
-        return any(output.wants_keyframe(time) for output in self._members)
-
-    def write(self, frame: Packet) -> None:
-        if frame.keyframe:
-            self._changes = self._repeats = 0
-        if frame.info and not frame.info.damage:
-            self._repeats += 1
-        else:
-            self._changes += 1
-        for output in self._members:
-            output.write(frame)
 
 
 class Outputs:
     """Passes each item to every output. If one fails, the others go on."""
 
     def __init__(
-        self,
-        specs: Sequence[spec.OutputSpec],
-        context: OutputContext,
-        unattended: bool = False,
-        stream_track: VideoTrack | None = None,
+        self, contexts: Mapping[spec.OutputSpec, OutputContext], unattended: bool = False
     ) -> None:
-        """With a `stream_track`, the stream, which comes last, has that and a lane of its own."""
-        self.members: list[Output] = []
-        self._context = context
-        self._has_spares, self._unattended = len(specs) > 1, unattended
+        self.members: dict[spec.OutputSpec, Output] = {}
+        self._context = next(iter(contexts.values()))
+        self._has_spares, self._unattended = len(contexts) > 1, unattended
         self._failure: RecorderError | None = None  # of an output that the others have outlived
         with ExitStack() as undo:
-            for one in specs:
+            for one, context in contexts.items():
                 log.info("output: %r", one)
-                own_context = context._replace(fail=partial(self._on_failure, len(self.members)))
-                if stream_track and isinstance(one, spec.StreamSpec):
-                    own_context = own_context._replace(
-                        tracks=context.tracks._replace(video=stream_track)
-                    )
+                context = context._replace(fail=partial(self._on_failure, one))
                 try:
-                    self.members.append(output := OUTPUTS[type(one)](one, own_context))
+                    self.members[one] = OUTPUTS[type(one)](one, context)
                 except (RecorderError, OSError) as error:
                     if not (unattended and self._has_spares and isinstance(one, spec.DiskSpec)):
                         raise
                     self._go_on_without(error)
                 else:
-                    undo.callback(output.close, discard=True)
+                    undo.callback(self.members[one].close, discard=True)
             undo.pop_all()
-        # A replay or a stream needs many keyframes, which would inflate the file beside it.
-        on_disk: list[Output] = [one for one in self.members if isinstance(one, DiskOutput)]
-        others = [one for one in self.members if one not in on_disk]
-        groups = (on_disk, others[:-1], others[-1:]) if stream_track else (on_disk, others)
-        self.lanes = [Lane(members) for members in groups if members]
 
-    def _on_failure(self, number: int, error: Exception) -> None:
-        may_go_on = self._unattended or self.members[number].status().frames > 0
+    def _on_failure(self, one: spec.OutputSpec, error: Exception) -> None:
+        may_go_on = self._unattended or self.members[one].status().frames > 0
         if self._has_spares and may_go_on and not isinstance(error, SizeLimitReached):
             self._go_on_without(error)
         else:
@@ -148,26 +93,31 @@ class Outputs:
             self._context.emit(events.OutputFailed(str(self._failure)))
 
     def write(self, item: Item) -> None:
-        for output in self.members:
+        for output in self.members.values():
             output.write(item)
 
     def is_backed_up(self) -> bool:
-        return any(output.is_backed_up() for output in self.members)
+        return any(output.is_backed_up() for output in self.members.values())
 
     def wait_for_start(self, timeout: float) -> bool:
         """Only the first output counts: a stream beside a file may connect at any time."""
-        return self.members[0].wait_for_start(timeout)
+        return next(iter(self.members.values())).wait_for_start(timeout)
+
+    def catch_up(self, time: float, timeout: float) -> float:
+        """Waits until the replay buffer holds that time, and returns it as the buffer counts it."""
+        times = (output.catch_up(time, timeout) for output in self.members.values())
+        return next(one for one in times if one is not None)
 
     def status(self) -> OutputStatus:
         """The first output's status, with the fields that it lacks taken from the others."""
-        fields = zip(*(output.status() for output in self.members), strict=True)
+        fields = zip(*(output.status() for output in self.members.values()), strict=True)
         return OutputStatus._make(
             next((value for value in values if value is not None), None) for values in fields
         )
 
     def close(self, discard: bool) -> None:
         with ExitStack() as steps:  # Each is closed, whatever the others raise.
-            for output in reversed(self.members):
+            for output in reversed(self.members.values()):
                 steps.callback(output.close, discard)
         if self._failure:
             self._context.fail(self._failure)

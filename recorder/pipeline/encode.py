@@ -5,11 +5,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from recorder.encode.base import Encoder
-from recorder.media.frame import NO_DAMAGE, Bytes, FrameInfo, Picture
-from recorder.media.geometry import Size
-from recorder.media.packet import Annotation, Packet
+from recorder.media.frame import NO_DAMAGE, SAME_PIXELS, FrameInfo, Picture
+from recorder.media.packet import Annotation
 from recorder.outputs.table import Outputs
+from recorder.pipeline.lanes import Lane
 from recorder.system.liveness import Progress, Watchdog
 
 _FILL_SECONDS = 1.0  # the most that repeating frames may take at one gap
@@ -18,20 +17,23 @@ _OVERLOADED = 0.9  # of a core
 
 
 class EncodeLoop:
+    """Runs the encode thread, and keeps annotations in order with the frames."""
+
     def __init__(
         self,
         pictures: Iterator[Picture],
-        encoder: Encoder,
+        lanes: list[Lane],
         outputs: Outputs,
         watchdog: Watchdog,
         fail: Callable[[Exception], None],
     ) -> None:
         self.unfilled = 0  # repeats that a constant rate needed and the encoder had no time for
-        self._pictures, self._encoder, self._outputs = pictures, encoder, outputs
+        self._pictures, self._lanes, self._outputs = pictures, lanes, outputs
+        self._encoder = encoder = lanes[0].encoder
         self._watchdog, self._fail = watchdog, fail
         self._tick_seconds = float(encoder.settings.time_base)
-        self._source_size: Size | None = None  # of the last picture
-        self._previous: Bytes | None = None  # only for an encoder that cannot repeat without it
+        self._last_info: FrameInfo | None = None
+        self._previous = SAME_PIXELS  # Only a costly encoder needs a copy of the last picture.
         self._window_start, self._window_cpu = time.monotonic(), 0.0
         self._lock = threading.Condition()  # guards the two fields below
         self._annotations: deque[tuple[int, Annotation]] = deque()
@@ -74,34 +76,25 @@ class EncodeLoop:
                         del picture  # This frees the slot now, not when the next picture comes.
                         self._watch_load()
                 with progress:
-                    for packet in self._encoder.close():
-                        self._outputs.write(packet)
+                    for lane in self._lanes:
+                        lane.close()
         except Exception as error:
             self._fail(error)
 
-    def _wanted_keyframes(self, tick: int) -> list[bool]:
-        return [lane.wants_keyframe(tick * self._tick_seconds) for lane in self._outputs.lanes]
-
     def _encode(self, picture: Picture) -> None:
-        packets = self._encoder.encode_lanes(picture, self._wanted_keyframes(picture.tick))
-        self._pass_on(packets, picture.tick, picture.info)
-
-    def _pass_on(self, by_lane: list[list[Packet]], tick: int, info: FrameInfo | None) -> None:
-        self._source_size = info.source_size if info else None
-        for lane, packets in zip(self._outputs.lanes, by_lane, strict=True):
-            for packet in packets:
-                lane.write(packet if packet.info else packet._replace(info=info))
+        for lane in self._lanes:
+            lane.encode(picture)
         with self._lock:
-            self._last_tick = tick
+            self._last_tick, self._last_info = picture.tick, picture.info
             self._write_annotations()
             self._lock.notify_all()
 
     def _encode_at_constant_rate(self, picture: Picture, progress: Progress) -> None:
         self._fill_before(picture, progress)
         self._encode(picture)
-        if self._encoder.repeats_alone:
-            self._previous = None
-        elif self._previous is None or picture.damage != NO_DAMAGE:
+        if all(lane.encoder.is_cheap for lane in self._lanes):
+            self._previous = SAME_PIXELS
+        elif self._previous is SAME_PIXELS or picture.damage != NO_DAMAGE:
             self._previous = picture.array.copy()
 
     def _fill_before(self, picture: Picture, progress: Progress) -> None:
@@ -112,19 +105,15 @@ class EncodeLoop:
                 self.unfilled += picture.tick - tick
                 break
             info = self._earlier(picture.info, picture.tick - tick)
-            if self._encoder.repeats_alone:
-                self._pass_on(self._encoder.repeat(tick, self._wanted_keyframes(tick)), tick, info)
-            else:
-                assert self._previous is not None
-                self._encode(Picture(self._previous, tick, NO_DAMAGE, info))
+            self._encode(Picture(self._previous, tick, NO_DAMAGE, info))
             progress.beat()
 
     def _earlier(self, info: FrameInfo | None, ticks: int) -> FrameInfo | None:
         if not info or info.monotonic is None:
             return None
         seconds = ticks * self._tick_seconds
-        clocks = info.wall - seconds, info.monotonic - seconds
-        return FrameInfo(*clocks, info.size, source_size=self._source_size)
+        clocks, last = (info.wall - seconds, info.monotonic - seconds), self._last_info
+        return FrameInfo(*clocks, info.size, source_size=last.source_size if last else None)
 
     def _watch_load(self) -> None:
         """Asks for more cores once this thread fills one by itself."""
@@ -132,5 +121,6 @@ class EncodeLoop:
         if now - self._window_start >= _LOAD_WINDOW:
             cpu = time.thread_time()
             if cpu - self._window_cpu > _OVERLOADED * (now - self._window_start):
-                self._encoder.add_threads()
+                for lane in self._lanes:
+                    lane.encoder.add_threads()
             self._window_start, self._window_cpu = now, cpu

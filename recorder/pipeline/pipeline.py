@@ -4,28 +4,27 @@ import logging
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cache
 from typing import NamedTuple
 
 from recorder.audio.loop import AudioLoop
-from recorder.config.spec import RecordingSpec, StreamSpec
+from recorder.config.spec import OutputSpec, RecordingSpec
 from recorder.convert.base import Converter
 from recorder.encode.audio import AudioEncoder
 from recorder.encode.base import Encoder, EncoderSettings
-from recorder.encode.split import SplitEncoder
 from recorder.encode.table import open_encoder
 from recorder.errors import OutputError
 from recorder.events import Emit
 from recorder.media.clock import GapClock, wall_time
 from recorder.media.geometry import Rect, Size
 from recorder.media.input import InputEvent
-from recorder.media.packet import Annotation, AnnotationType, Tracks, VideoTrack
+from recorder.media.packet import Annotation, AnnotationType, Tracks
 from recorder.outputs.base import OutputContext
-from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.table import Outputs
 from recorder.pipeline.capture import CaptureLoop
 from recorder.pipeline.encode import EncodeLoop
 from recorder.pipeline.feed import Feed
+from recorder.pipeline.lanes import open_lanes
 from recorder.pipeline.scheduler import Scheduler
 from recorder.system.liveness import Watchdog
 from recorder.system.logs import Warnings
@@ -51,16 +50,15 @@ class Host(NamedTuple):
 
 def _open_encoders(
     spec: RecordingSpec, settings: EncoderSettings, host: Host
-) -> tuple[Encoder, VideoTrack | None]:
-    """Also returns the stream's track, if that has an encoder of its own."""
-    open_one = partial(
-        open_encoder, spec.video.codec, spec.video.encoder, warnings=host.warnings, emit=host.emit
-    )
-    capped = settings._replace(max_bitrate=spec.video.max_bitrate)
-    if not (capped.max_bitrate and isinstance(spec.outputs[-1], StreamSpec) and spec.outputs[1:]):
-        return open_one(capped), None
-    for_stream = open_one(capped)
-    return SplitEncoder(open_one(settings), for_stream), for_stream.track
+) -> dict[OutputSpec, Encoder]:
+    """Outputs share an encoder unless they differ in their ceiling on the bit rate."""
+
+    @cache
+    def encoder_for(max_bitrate: int | None) -> Encoder:
+        capped = settings._replace(max_bitrate=max_bitrate)
+        return open_encoder(spec.video.codec, spec.video.encoder, capped, host.warnings, host.emit)
+
+    return {output: encoder_for(spec.max_bitrate_for(output)) for output in spec.outputs}
 
 
 class Pipeline:
@@ -90,8 +88,9 @@ class Pipeline:
             frame_ticks=scheduler.frame_ticks,
             constant_rate=timing.constant_rate,
         )
-        self.encoder, stream_track = _open_encoders(spec, settings, host)
-        if timing.constant_rate and self.encoder.repeats_alone and not timing.repeat_changes:
+        encoders = _open_encoders(spec, settings, host)
+        self.encoder = encoders[spec.outputs[0]]
+        if timing.constant_rate and self.encoder.is_cheap and not timing.repeat_changes:
             scheduler.leave_repeats_to_the_encoder()
         # These close in reverse, so that each part has drained into the next before that closes.
         with ExitStack() as parts:
@@ -107,15 +106,18 @@ class Pipeline:
                 self.audio.tracks if self.audio else (),
                 spec.input.drawn if spec.input else None,
             )
-            self.outputs = Outputs(
-                spec.outputs, OutputContext(tracks, *host), spec.unattended, stream_track
-            )
+            contexts = {
+                output: OutputContext(tracks._replace(video=encoder.track), *host)
+                for output, encoder in encoders.items()
+            }
+            self.outputs = Outputs(contexts, spec.unattended)
             parts.callback(lambda: self.outputs.close(self._discard))
             if self.audio:
                 self.audio.start(self.outputs.write, timing.duration, host.watchdog, host.fail)
                 parts.callback(self.audio.finish)
+            lanes = open_lanes(encoders, self.outputs.members, timing)
             self.encode = EncodeLoop(
-                converter.pictures(), self.encoder, self.outputs, host.watchdog, host.fail
+                converter.pictures(), lanes, self.outputs, host.watchdog, host.fail
             )
             parts.callback(self.encode.join)
             parts.callback(converter.finish)
@@ -191,9 +193,8 @@ class Pipeline:
 
     def wait_for_replay(self, time: float) -> float:
         """From any thread. Returns that time as the buffer counts it, once it has come so far."""
-        (buffer,) = (one for one in self.outputs.members if isinstance(one, ReplayBuffer))
         self.encode.wait_for(round(time / self.scheduler.time_base), _CATCH_UP_TIMEOUT / 2)
-        return buffer.catch_up(time, _CATCH_UP_TIMEOUT)
+        return self.outputs.catch_up(time, _CATCH_UP_TIMEOUT)
 
     def annotation_for(self, event: InputEvent) -> Annotation | None:
         """From any thread. None if it came in a pause, or after the end."""

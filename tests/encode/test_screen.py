@@ -140,7 +140,7 @@ def test_4k_and_8k():
 def test_a_shift_is_found_and_keeps_the_luma_as_it_was(shift):
     run = Run((1280, 720))
     size = run.frame(run.desktop.shift(Rect(0, 0, 1280, 720), *shift))
-    changed, unexplained = run.encoder.activity
+    changed, unexplained = run.encoder.changed, run.encoder.unexplained
     assert unexplained < 0.3 * changed and size < 0.4 * len(run.packets[0])
     moved = np.roll(run.shown[0][:720], shift[::-1], (0, 1))
     assert (moved == run.shown[1][:720])[224:-112, 80:-80].mean() > 0.99
