@@ -7,16 +7,15 @@ from recorder.api.hosted import HostedRecorder
 from recorder.config import parsers
 from recorder.config.options import parsed
 from recorder.convert.cpu import CpuConverter
+from recorder.encode.table import encoded_size
 from recorder.errors import UsageError
 from recorder.media.geometry import Size
-from recorder.pipeline.feed import Feed
+from recorder.pipeline.pipeline import Pipeline
 from recorder.sources.arrays import ArraySource, checked_picture
 
 
 class FrameRecorder(HostedRecorder):
-    """It compares each picture with the one before, and converts and encodes only the change."""
-
-    _look_timeout = 0.0
+    """Records arrays or Pillow images. It converts and encodes only what differs from the last."""
 
     def __init__(
         self,
@@ -41,14 +40,9 @@ class FrameRecorder(HostedRecorder):
         if size is not None:
             self._open_at(parsed("size", size, parsers.size))
 
-    @property
-    def dropped(self) -> int:
-        """How many changes the encoder or the disk was too slow for."""
-        return sum(self._pipeline.scheduler.dropped.values()) if self._pipeline else 0
-
-    def _open_at(self, size: Size) -> None:
-        size = self._encoded_size(size)
-        self._open(size, Feed(self._source), CpuConverter(size, self._format))
+    def _open_at(self, size: Size) -> Pipeline:
+        size = encoded_size(self._spec.video.codec, size)
+        return self._open(size, self._source, CpuConverter(size, self._format))
 
     def _time_for(self, given: float | None) -> float | None:
         """None means the clock."""
@@ -73,15 +67,13 @@ class FrameRecorder(HostedRecorder):
             time = self._time_for(time)
             if not self._takes_frame_at(time):
                 return False
-            if not self._pipeline:
-                self._open_at(Size(array.shape[1], array.shape[0]))
-            pipeline = self._pipeline
-            assert pipeline
-            if time is not None:
-                self._offer_at(pipeline, float(time), lambda: self._source.show(array))
-                return True
-            self._source.show(array)
+            pipeline = self._pipeline or self._open_at(Size(array.shape[1], array.shape[0]))
             if self._by_clock is None:
-                self._begin_by_clock(pipeline)
-            self._turn.notify()
+                self._source.show(array)
+                self._start(pipeline, time)
+            elif time is None:
+                self._source.show(array)
+                self._news.notify()
+            else:
+                self._add_frame(pipeline, time, lambda: self._source.show(array))
         return True

@@ -24,6 +24,10 @@ class Converter(Protocol):
         The frame's sprites must have been drawn. After PixelsNeeded, the slot stays reserved.
         """
 
+    def drain(self) -> None:
+        """From the render thread: passes on any pictures that only this thread can fetch."""
+        return
+
     def finish(self) -> None:
         """From the render thread: ends `pictures` after the last one."""
 

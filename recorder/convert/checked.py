@@ -21,7 +21,7 @@ _TRUSTED_AFTER = 60.0  # A GPU that goes wrong again within this many seconds is
 _WRONG = "the GPU gave a wrong picture"
 
 
-class CheckedConverter:
+class CheckedConverter(Converter):
     """The render thread converts a few rows natively, and the encode thread compares them."""
 
     def __init__(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recorder import _native
-from recorder.convert.base import SLOTS
+from recorder.convert.base import SLOTS, Converter
 from recorder.filters.fit import Scaler
 from recorder.gl.frame import Layout
 from recorder.media.frame import Bytes, Damage, Frame, FrameInfo, Picture, Pixels, channels
@@ -32,7 +32,7 @@ def convert_part(picture: Bytes, pixels: Pixels, rect: Rect) -> None:
         picture[rect.slices] = channels(pixels[rect.slices])
 
 
-class CpuConverter:
+class CpuConverter(Converter):
     """Scales and converts what has changed, on the render thread."""
 
     kind = "cpu"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from OpenGL.error import Error as OpenGLError
 from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
-from recorder.convert.base import SLOTS
+from recorder.convert.base import SLOTS, Converter
 from recorder.errors import CaptureError
 from recorder.gl.buffers import pixel_buffers
 from recorder.gl.driver import GL, Driver
@@ -26,7 +26,7 @@ def _failure(error: OpenGLError) -> CaptureError:
     return CaptureError(f"OpenGL fails: {' '.join(str(error).split())}")
 
 
-class GpuConverter:
+class GpuConverter(Converter):
     """Works in the context that is current on the render thread. It makes NV12."""
 
     kind = "gpu"

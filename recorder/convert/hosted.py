@@ -4,16 +4,17 @@ Its owner may destroy the context at any moment between two calls. So only the o
 touches OpenGL or its memory, and the encoder gets a copy.
 """
 
+import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from recorder import _native
-from recorder.convert.base import SLOTS
+from recorder.convert.base import SLOTS, Converter
 from recorder.gl.buffers import pixel_buffers
 from recorder.gl.driver import Driver
 from recorder.gl.frame import Layout
@@ -29,12 +30,15 @@ class _Entry(NamedTuple):
     is_repeat: bool
 
 
-class HostedConverter:
+class HostedConverter(Converter):
     """One thread at a time calls it. A frame with no damage needs no OpenGL, and no slot."""
 
     kind = "gpu"
 
-    def __init__(self, driver: Driver, size: Size, format: str) -> None:
+    def __init__(
+        self, driver: Driver, size: Size, format: str, is_current: Callable[[], bool]
+    ) -> None:
+        self._is_current = is_current  # whether the caller's context is
         self._layout = layout = Layout.of(format, size)
         persistent = driver.persistent_mapping
         self._ring = Ring(layout, pixel_buffers(driver, layout.bytes, SLOTS, persistent, False))
@@ -75,6 +79,10 @@ class HostedConverter:
                 _native.copy(copy := np.empty(self._layout.bytes, np.uint8), frame.memory)
             self._ready.put((self._waiting.popleft(), self._layout.array(copy)))
             self._pass_on_repeats()
+
+    def drain(self) -> None:
+        if self._is_current():
+            self.collect(math.inf)
 
     def abandon(self) -> int:
         """For a context that is out of reach. Returns how many frames were still in it."""

@@ -24,6 +24,7 @@ from recorder.encode.proof import prove
 from recorder.encode.screen import ScreenEncoder
 from recorder.encode.still import PngEncoder
 from recorder.errors import OutputError
+from recorder.media.geometry import Size
 from recorder.system.gpus import INTEL, NVIDIA, Gpu, usable_gpus
 from recorder.system.logs import Warnings
 
@@ -196,6 +197,11 @@ ENCODERS = {
 
 def input_format(codec: str) -> str:
     return ENCODERS[CODECS[codec][0]].input
+
+
+def encoded_size(codec: str, size: Size) -> Size:
+    """NV12 has no odd sizes, so those are padded."""
+    return size.even if input_format(codec) == "nv12" else size
 
 
 def hardware_candidates(codec: str) -> list[str]:

@@ -72,7 +72,7 @@ class Overlays:
 @contextmanager
 def sprites_drawn(frame: Frame) -> Iterator[None]:
     """Draws the frame's sprites onto its picture, and puts back what they covered at the end."""
-    if isinstance(frame.image, Texture):
+    if frame.sprites and isinstance(frame.image, Texture):
         from recorder.gl.overlay import drawn_on_texture  # It loads OpenGL.
 
         with drawn_on_texture(frame.image, frame.sprites):
@@ -80,7 +80,7 @@ def sprites_drawn(frame: Frame) -> Iterator[None]:
         return
     covered = []
     for sprite in frame.sprites:
-        place = frame.image[sprite.at.slices]
+        place = frame.pixels[sprite.at.slices]
         covered.append((place, place.copy()))
         _native.blend(place, sprite.image)
     try:

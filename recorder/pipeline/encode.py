@@ -3,13 +3,14 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from recorder.media.frame import NO_DAMAGE, SAME_PIXELS, FrameInfo, Picture
 from recorder.media.packet import Annotation
 from recorder.outputs.table import Outputs
 from recorder.pipeline.lanes import Lane
-from recorder.system.liveness import Progress, Watchdog
+from recorder.pipeline.state import Lifecycle
+from recorder.system.liveness import Progress
 
 _FILL_SECONDS = 1.0  # the most that repeating frames may take at one gap
 _LOAD_WINDOW = 1.0
@@ -20,17 +21,12 @@ class EncodeLoop:
     """Runs the encode thread, and keeps annotations in order with the frames."""
 
     def __init__(
-        self,
-        pictures: Iterator[Picture],
-        lanes: list[Lane],
-        outputs: Outputs,
-        watchdog: Watchdog,
-        fail: Callable[[Exception], None],
+        self, pictures: Iterator[Picture], lanes: list[Lane], outputs: Outputs, lifecycle: Lifecycle
     ) -> None:
         self.unfilled = 0  # repeats that a constant rate needed and the encoder had no time for
         self._pictures, self._lanes, self._outputs = pictures, lanes, outputs
         self._encoder = encoder = lanes[0].encoder
-        self._watchdog, self._fail = watchdog, fail
+        self._lifecycle = lifecycle
         self._tick_seconds = float(encoder.settings.time_base)
         self._last_info: FrameInfo | None = None
         self._previous = SAME_PIXELS  # Only a costly encoder needs a copy of the last picture.
@@ -47,7 +43,7 @@ class EncodeLoop:
 
     def join(self) -> None:
         """Call it once the converter has been told to finish."""
-        self._watchdog.join(self._thread)
+        self._lifecycle.watchdog.join(self._thread)
 
     def annotate(self, annotation: Annotation, after_tick: int) -> None:
         """From any thread. The outputs get it once they have the frame at that tick."""
@@ -65,21 +61,19 @@ class EncodeLoop:
             self._outputs.write(self._annotations.popleft()[1])
 
     def _run(self) -> None:
-        try:
-            with self._watchdog.watching(f"encoder {self._encoder.name}") as progress:
-                for picture in self._pictures:
-                    with progress:
-                        if self._encoder.settings.constant_rate:
-                            self._encode_at_constant_rate(picture, progress)
-                        else:
-                            self._encode(picture)
-                        del picture  # This frees the slot now, not when the next picture comes.
-                        self._watch_load()
+        watching = self._lifecycle.watchdog.watching(f"encoder {self._encoder.name}")
+        with self._lifecycle.ending_on_error(), watching as progress:
+            for picture in self._pictures:
                 with progress:
-                    for lane in self._lanes:
-                        lane.close()
-        except Exception as error:
-            self._fail(error)
+                    if self._encoder.settings.constant_rate:
+                        self._encode_at_constant_rate(picture, progress)
+                    else:
+                        self._encode(picture)
+                    del picture  # The GPU's slot is free once nothing refers to it.
+                    self._watch_load()
+            with progress:
+                for lane in self._lanes:
+                    lane.close()
 
     def _encode(self, picture: Picture) -> None:
         for lane in self._lanes:

@@ -15,16 +15,15 @@ def screen_overlays(spec: SourceSpec) -> list[Overlay]:
 
 
 class Feed:
-    """Keeps the latest frame of a source. Its damage adds up until `clear_damage` is called."""
+    """Keeps the latest frame of a source. Its damage adds up until `mark_used` is called."""
 
     frame: Frame
 
     def __init__(self, source: Source, overlays: Sequence[Overlay] = ()) -> None:
         self.source, self._overlays = source, Overlays(overlays)
-        self._unused_damage, self._damaged_at = NO_DAMAGE, 0.0
+        self._unused: Frame | None = None  # the latest frame, if it has damage
         self.source_damage = NO_DAMAGE  # of the last capture, without that of the overlays
-        self.changed_at: float | None = None  # when something other than the pointer last changed
-        self.pointer_moves = 0  # of a pointer that the compositor draws
+        self.has_own_change = False  # whether more than the pointer and overlays have changed
 
     def poll(self, now: float) -> float:
         """Returns when to poll again at the latest. A time up to `now` asks for a capture."""
@@ -40,19 +39,24 @@ class Feed:
         except PixelsNeeded:
             self.source.move_to_memory()
             frame = self.source.capture(now)
-        self.pointer_moves += frame.is_pointer_move
         self.source_damage = frame.damage
-        if frame.damage and not frame.is_pointer_move:
-            self.changed_at = frame.clock
+        self.has_own_change |= bool(frame.damage) and not frame.is_pointer_move
         self._overlays.place(frame)
         has_changed = bool(frame.damage)
-        if self._unused_damage and not has_changed:
-            frame.damage, frame.clock = self._unused_damage, self._damaged_at
-        elif self._unused_damage and frame.size.rect not in frame.damage:
-            frame.damage = self._unused_damage.plus(frame.damage)
-        self.frame, self._unused_damage, self._damaged_at = frame, frame.damage, frame.clock
+        if before := self._unused:
+            frame.is_pointer_move |= before.is_pointer_move
+            if not has_changed:
+                frame.damage, frame.clock = before.damage, before.clock
+            elif frame.size.rect not in frame.damage:
+                frame.damage = before.damage.plus(frame.damage)
+        self.frame, self._unused = frame, frame if frame.damage else None
         return has_changed
 
-    def clear_damage(self) -> None:
-        """Call it once the frame has been used."""
-        self.frame.damage = self._unused_damage = NO_DAMAGE
+    def capture_afresh(self, now: float, timeout: float) -> bool:
+        """Like `capture`, but it first asks the display for its picture as it is now."""
+        self.source.refresh(now, timeout)
+        return self.capture(now)
+
+    def mark_used(self) -> None:
+        frame, self._unused, self.has_own_change = self.frame, None, False
+        frame.damage, frame.is_pointer_move = NO_DAMAGE, False

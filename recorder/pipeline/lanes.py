@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 
 from recorder.config.formats import FORMATS
-from recorder.config.spec import OutputSpec, TimingSpec
-from recorder.encode.base import Encoder
-from recorder.media.clock import segment_at
+from recorder.config.spec import OutputSpec, RecordingSpec, TimingSpec
+from recorder.encode.base import Encoder, EncoderSettings
+from recorder.encode.table import open_encoder
+from recorder.media.clock import Pacer, segment_at
 from recorder.media.frame import FrameInfo, Picture
+from recorder.media.geometry import Size
 from recorder.media.packet import Packet
 from recorder.outputs.base import Output
+from recorder.pipeline.state import Lifecycle
 
 # A seek decodes every frame since the keyframe before it, so the GOP is counted in frames.
 # Keyframes by the clock alone would be most of a still screen's bytes. A repeat decodes faster.
@@ -17,6 +21,7 @@ _GOP_CHANGES, _GOP_REPEATS = 600, 3600
 # A cut that copies packets carries all since the keyframe before it, hidden but readable.
 _MOST_HIDDEN_SECONDS = 10
 _LONGEST_HEARTBEAT = max(format.heartbeat for format in FORMATS.values())
+_FINE_TICKS_A_SECOND = 90_000
 
 
 class KeyframePolicy:
@@ -94,6 +99,32 @@ class Lane:
     def close(self) -> None:
         """Passes on the packets that the encoder has held back."""
         self._write(self.encoder.close(), None)
+
+
+def open_encoders(
+    spec: RecordingSpec, size: Size, has_fine_ticks: bool, lifecycle: Lifecycle
+) -> dict[OutputSpec, Encoder]:
+    """Returns each output's encoder. They share one unless their ceilings on the bit rate differ.
+
+    Fine ticks are for a program that gives its frames' times.
+    """
+    video, timing = spec.video, spec.timing
+    time_base, frame_ticks = Pacer(timing.fps, timing.constant_rate).time_base, 1
+    if has_fine_ticks:
+        time_base /= math.ceil(_FINE_TICKS_A_SECOND * time_base)
+        frame_ticks = round(1 / timing.fps / time_base)
+
+    @cache
+    def encoder_for(max_bitrate: int | None) -> Encoder:
+        settings = EncoderSettings(
+            *(size, timing.fps, time_base, video.quantiser, video.effort),
+            *(frame_ticks, timing.constant_rate, max_bitrate),
+        )
+        return open_encoder(
+            video.codec, video.encoder, settings, lifecycle.warnings, lifecycle.emit
+        )
+
+    return {output: encoder_for(spec.max_bitrate_for(output)) for output in spec.outputs}
 
 
 def open_lanes(

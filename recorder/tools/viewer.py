@@ -65,8 +65,7 @@ class Viewer:
             if not wait_readable([self.source.fileno()], give_up - time.monotonic()):
                 break
             self.feed.poll(time.monotonic())
-        self.source.refresh(time.monotonic(), liveness.LOOK_DEADLINE)
-        self.feed.capture(time.monotonic())
+        self.feed.capture_afresh(time.monotonic(), liveness.LOOK_DEADLINE)
         if self.obstacle:
             raise CaptureError(self.obstacle)
 
@@ -89,5 +88,5 @@ class Viewer:
         with sprites_drawn(frame):
             fitted = self._scaler.fit(frame)
             result = convert(fitted.pixels)
-        self.feed.clear_damage()
+        self.feed.mark_used()
         return result, fitted.damage

@@ -12,8 +12,10 @@ import pytest
 from PIL import Image
 
 import recorder
+from recorder.encode.screen import ScreenEncoder
 from recorder.sources.arrays import ArraySource
 from rig import card
+from rig.opengl import draw_card
 from rig.sound import Player, PulseAudio
 from rig.video import Video, numbers_so_far, probe
 from rig.waiting import until
@@ -162,6 +164,24 @@ def test_sound_goes_on_beside_a_still_picture(user, log_in):
         video.write(picture(1))
         until(lambda: video.frames >= 3)
     seen, heard = probe("a.mp4")["streams"]
+    assert float(heard["duration"]) == pytest.approx(float(seen["duration"]), abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["FrameRecorder", "GLRecorder"])
+@pytest.mark.parametrize("context", ["core"], indirect=True)
+def test_sound_waits_for_a_first_picture_that_is_slow_to_encode(player, context, monkeypatch, kind):
+    def slowly(encoder, picture, keyframe, encode=ScreenEncoder.encode):
+        sleep(0.6 if picture.tick == 0 else 0)  # as a large picture takes
+        return encode(encoder, picture, keyframe)
+
+    monkeypatch.setattr(ScreenEncoder, "encode", slowly)
+    with getattr(recorder, kind)("a.mp4", size=(320, 180), audio="system") as video:
+        if kind == "GLRecorder":
+            draw_card(1)
+        assert video.capture() if kind == "GLRecorder" else video.write(picture(1))
+        assert video.frames >= 1
+    seen, heard = probe("a.mp4")["streams"]
+    assert Video("a.mp4").numbers == [1] and float(seen["duration"]) > 0.6
     assert float(heard["duration"]) == pytest.approx(float(seen["duration"]), abs=0.1)
 
 

@@ -47,9 +47,10 @@ def test_a_refused_input_leaves_its_time_free(context, user):
 
 def test_on_the_wall_clock_a_stuck_encoder_blocks_nothing(context, user, monkeypatch):
     encode, go = ScreenEncoder.encode, threading.Event()
-    monkeypatch.setattr(ScreenEncoder, "encode", lambda *a: go.wait(30) and encode(*a))
     draw_card(1)
     with recorder.GLRecorder("a.mp4", size=(320, 180), fps=200) as video:
+        video.capture()  # Only the first frame is waited for.
+        monkeypatch.setattr(ScreenEncoder, "encode", lambda *a: go.wait(30) and encode(*a))
         taken = 0
         while video.dropped < 5:
             taken += video.capture()

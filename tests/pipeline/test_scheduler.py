@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.config.spec import TimingSpec
-from recorder.pipeline.scheduler import End, Look, Scheduler, Sleep, Stage, Submit
+from recorder.pipeline.scheduler import Bottleneck, Scheduler
 
 START = 1000.0  # The clock and the file must not be confused.
 
@@ -22,7 +22,7 @@ class Run:
         self._changes, self._seen, self._busy = [START + at for at in sorted(changes)], 0, busy
         self.frames, self.ticks, self.ended = [], [], False
         self._submit(self.scheduler.first_frame())
-        self.scheduler.timeline.resume(self.now)
+        self.scheduler.resume(self.now)
 
     def _submit(self, ticks):
         self.ticks += ticks
@@ -36,34 +36,28 @@ class Run:
         scheduler = self.scheduler
         while self.now < START + seconds and not self.ended:
             news_at = self._changes[self._seen] if self._seen < len(self._changes) else math.inf
-            match action := scheduler.next_action(self.now, news_at):
-                case Sleep(until):
-                    assert until > self.now - 1e-6
-                    self.now = min(max(until, self.now) + 1e-7, START + seconds)
-                    self.wakeups += 1
-                    scheduler.woke(action, self.now)
-                case Look(has_news):
-                    changed = has_news and self._capture()
-                    blocked_by = Stage.ENCODER if self._busy(self.now - START) else None
-                    self._submit(scheduler.looked(self.now, self.now, changed, blocked_by))
-                case Submit(ticks):
-                    self._submit(ticks)
-                case End():
-                    self.ended = True
+            if (wake_at := scheduler.wake_at(self.now, news_at)) > self.now:
+                self.now = min(wake_at + 1e-7, START + seconds)
+                self.wakeups += 1
+            self._submit(scheduler.overdue(self.now))
+            if scheduler.is_due(self.now, has_news := news_at <= self.now):
+                has_changed = has_news and self._capture()
+                bottleneck = Bottleneck.ENCODER if self._busy(self.now - START) else None
+                self._submit(scheduler.grabbed(self.now, self.now, has_changed, bottleneck))
+            self.ended = scheduler.is_over(self.now)
         return self
 
     def flush(self, final=False):
-        self._submit(self.scheduler.catch_up(self.now))
-        if self.scheduler.may_look(self.now) and self._capture():
-            self.scheduler.changed_out_of_turn(self.now)
-        self.now, ticks = self.scheduler.flush(self.now, final)
+        self._submit(self.scheduler.overdue(self.now))
+        has_changed = self.scheduler.may_grab(self.now) and self._capture()
+        self.now, ticks = self.scheduler.flush(self.now, has_changed, may_wait=not final)
         self._submit(ticks)
         return self
 
     def pause(self, seconds):
         self.flush().scheduler.timeline.pause(self.now)
         self.until(self.now - START + seconds)
-        self.scheduler.timeline.resume(self.now)
+        self.scheduler.resume(self.now)
         return self
 
     @property
@@ -91,7 +85,7 @@ def test_a_change_that_waits_for_a_slot_keeps_its_time():
 
 def test_a_change_that_a_later_one_replaces_is_dropped():
     run = Run(timing(heartbeat=None), [1.0, 1.2, 1.5], busy=lambda time: time < 2).until(3)
-    assert run.frames == [(0, 0), (1.5, 3)] and run.scheduler.dropped[Stage.ENCODER] == 2
+    assert run.frames == [(0, 0), (1.5, 3)] and run.scheduler.dropped[Bottleneck.ENCODER] == 2
 
 
 def test_a_stream_repeats_each_change_at_once():
@@ -107,6 +101,15 @@ def test_a_constant_rate_has_every_tick():
 def test_paused_time_makes_no_frames():
     run = Run(timing(), [0.2]).until(1.1).pause(100).until(102.1).flush(final=True)
     assert run.times[-1] == pytest.approx(2.1, abs=0.02) and len(run.frames) < 9
+
+
+@pytest.mark.parametrize("segment", [None, 4000, 4 * 3600])
+def test_no_frame_lasts_for_hours_however_long_nothing_is_asked(segment):
+    run = Run(timing(segment=segment))
+    run.now += 30 * 3600
+    gaps = [b - a for a, b in itertools.pairwise(run.flush().times)]
+    assert min(gaps) > 0 and max(gaps) <= 1.5 * 3600 and run.times[-1] == 30 * 3600
+    assert not segment or set(range(0, 30 * 3600 * 60, segment * 60)) <= set(run.ticks)
 
 
 def test_frames_out_of_turn_never_run_ahead_of_the_clock():
@@ -166,8 +169,8 @@ def stalled(changes):
 @pytest.mark.parametrize("changes", [[3], [1, 3, 5], [0.1, 2.5, 4.9], [1.7, 1.8, 1.9, 3]])
 def test_a_delay_that_loses_no_change_drops_nothing(changes):
     scheduler = stalled(changes)
-    assert scheduler.dropped[Stage.CAPTURE] == 0 and scheduler.was_held_up
+    assert scheduler.dropped[Bottleneck.CAPTURE] == 0 and scheduler.was_held_up
 
 
 def test_a_delay_in_an_animation_drops_its_changes_and_not_the_slots():
-    assert stalled([0.05 + n / 10 for n in range(60)]).dropped[Stage.CAPTURE] in (18, 19, 20)
+    assert stalled([0.05 + n / 10 for n in range(60)]).dropped[Bottleneck.CAPTURE] in (18, 19, 20)
