@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from recorder import _native
-from recorder.config.spec import Destination, FileSpec, IfExists
+from recorder.config.destinations import Destination, IfExists
+from recorder.config.outputs import FileSpec
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import open_software
 from recorder.media.frame import FrameInfo, Picture

@@ -10,37 +10,48 @@ import zmq
 
 from recorder.api.foreground import Recording
 from recorder.config import paths
-from recorder.daemon.verbs import Request, Verb, check_deadline
+from recorder.daemon.verbs import Data, Label, Switch, Verbs
 from recorder.errors import StateError, explain
 from recorder.results import State, Status
 from recorder.rpc import protocol
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
 
-
-def _status(recording: Recording, _: Request) -> Status:
-    status, has_ended = recording.status(), recording.wait(0)
-    running, ended = ([], [status]) if has_ended else ([status], [])
-    return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
+_VERBS = Verbs()
 
 
-def _pause(recording: Recording, asked: Request) -> object:
-    is_paused = asked.toggle and recording.status().state == State.PAUSED
+@_VERBS.add()
+def mark(recording: Recording, label: Label = None, data: Data = None) -> object:
+    return recording.mark(label, data=data)
+
+
+@_VERBS.add()
+def pause(recording: Recording, toggle: Switch = False) -> object:
+    is_paused = toggle and recording.status().state == State.PAUSED
     return recording.resume() if is_paused else recording.pause()
 
 
-_VERBS = {
-    "mark": Verb(lambda it, asked: it.mark(asked.label, data=asked.data), ("label", "data"), ()),
-    "pause": Verb(_pause, ("toggle",), ()),
-    "resume": Verb(lambda it, _: it.resume(), (), ()),
-    "status": Verb(_status, (), ()),
-    "events": Verb(
-        lambda *_: {}, (), ()
-    ),  # A client that waits long asks this, to see that we live.
-}
+@_VERBS.add()
+def resume(recording: Recording) -> object:
+    return recording.resume()
+
+
+@_VERBS.add()
+def status(recording: Recording) -> Status:
+    latest, has_ended = recording.status(), recording.wait(0)
+    running, ended = ([], [latest]) if has_ended else ([latest], [])
+    return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
+
+
+@_VERBS.add()
+def events(_: Recording) -> object:
+    """A client that waits long asks this, to see that we live."""
+    return {}
 
 
 class ControlSocket:
+    """Answers requests for one recording, on a thread of its own."""
+
     def __init__(self, recording: Callable[[], Recording | None]) -> None:
         self.path = Path(paths.runtime_folder(), f"r{os.getpid()}")
         self._recording, self._closing = recording, Wakeup()
@@ -60,13 +71,10 @@ class ControlSocket:
         if isinstance(request := protocol.parse_request(frames), bytes):
             return request
         try:
-            check_deadline(request.deadline)
-            if request.method not in _VERBS:
-                raise protocol.UnknownMethod(f"no such method; there are: {', '.join(_VERBS)}")
+            verb = _VERBS.find(request.method, request.deadline)
             if not (recording := self._recording()):
                 raise StateError("the recording of this command could not start")
-            verb = _VERBS[request.method]
-            result = verb.handler(recording, verb.parse(request.params))
+            result = verb.handler(recording, **verb.parse(request.params))
             return protocol.result_reply(request.id, result, with_version=True)
         except Exception as error:
             return protocol.error_reply(request.id, explain(error), with_version=True)

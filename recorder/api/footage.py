@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 from recorder.config import layers, parsers, paths
-from recorder.config.options import REVIEW_KEYS, ClipOptions, check_keys, parsed
+from recorder.config.option import check_keys, parsed
+from recorder.config.options import REVIEW_OPTIONS, ClipOptions
 from recorder.config.resolve_footage import resolve_clip, resolve_review
 from recorder.footage.clip import make_clip
 from recorder.footage.fit import Progress
@@ -48,7 +49,7 @@ def review(
     from recorder.footage.review import entries_of, write_page  # Only this needs Pillow.
 
     given = [paths.absolute(parsed("source", os.fspath(one), parsers.text)) for one in sources]
-    check_keys(options, REVIEW_KEYS)
+    check_keys(options, REVIEW_OPTIONS)
     chosen = ClipOptions.parse(layers.for_clip(options))
     destination = resolve_review(given, paths.output(output), chosen)
     entries = list(dict.fromkeys(entry for source in given for entry in entries_of(source)))

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from recorder import events
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers, parsers, paths
-from recorder.config.options import Options, parsed
+from recorder.config.option import parsed
+from recorder.config.options import Options
 from recorder.config.resolve import recording_options, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec

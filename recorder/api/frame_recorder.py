@@ -5,7 +5,7 @@ from typing import Any
 
 from recorder.api.hosted import HostedRecorder
 from recorder.config import parsers
-from recorder.config.options import parsed
+from recorder.config.option import parsed
 from recorder.convert.cpu import CpuConverter
 from recorder.encode.table import encoded_size
 from recorder.errors import UsageError

@@ -10,7 +10,7 @@ from typing import Any
 
 from recorder.api.hosted import HostedRecorder
 from recorder.config import parsers
-from recorder.config.options import parsed
+from recorder.config.option import parsed
 from recorder.convert.hosted import HostedConverter
 from recorder.encode.table import encoded_size
 from recorder.errors import StateError, UsageError

@@ -14,7 +14,8 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from recorder.config import layers, parsers, paths
-from recorder.config.options import Options, parsed
+from recorder.config.option import parsed
+from recorder.config.options import Options
 from recorder.config.resolve import applicable, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.convert.base import Converter

@@ -9,7 +9,8 @@ from datetime import timedelta
 from typing import Any
 
 from recorder.config import layers, parsers
-from recorder.config.options import PICTURE_KEYS, Options, parsed
+from recorder.config.option import parsed
+from recorder.config.options import PICTURE_OPTIONS, Options
 from recorder.config.resolve import resolve_source
 from recorder.media.frame import Bytes
 from recorder.sources.base import SourceEnded
@@ -74,7 +75,7 @@ def _can_reuse(viewer: Viewer) -> bool:
 @contextlib.contextmanager
 def _viewer(options: dict[str, Any]) -> Iterator[Viewer]:
     """Lends a viewer that has just taken a picture."""
-    chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps"]))
+    chosen = Options.parse(layers.merged(options, [*PICTURE_OPTIONS, "fps"]))
     if chosen.verbose:
         logs.be_verbose()
     spec = resolve_source(chosen)

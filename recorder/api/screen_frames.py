@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from recorder.config import layers
-from recorder.config.options import PICTURE_KEYS, Options
+from recorder.config.options import PICTURE_OPTIONS, Options
 from recorder.config.resolve import resolve_source
 from recorder.config.spec import SourceSpec
 from recorder.media.clock import Pacer
@@ -35,7 +35,7 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     Takes `fps`, `duration`, and the options that say what to record. Nothing is grabbed while the
     caller is busy, so a slow one always gets the newest picture.
     """
-    chosen = Options.parse(layers.merged(options, [*PICTURE_KEYS, "fps", "duration"]))
+    chosen = Options.parse(layers.merged(options, [*PICTURE_OPTIONS, "fps", "duration"]))
     if chosen.verbose:
         logs.be_verbose()
     return _frames(resolve_source(chosen), chosen.size, chosen.duration or math.inf)

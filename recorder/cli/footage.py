@@ -17,13 +17,14 @@ from recorder.cli.group import (
     output_argument,
     with_options,
 )
+from recorder.cli.help import Purpose
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.cli.progress import ProgressLine
-from recorder.config.options import CLIP_OPTIONS, FILE_KEYS
+from recorder.config.options import CLIP_OPTIONS, FILE_OPTIONS
 
 
-@with_options(CLIP_OPTIONS, CLIP_OPTIONS)
-@client_command
+@with_options(CLIP_OPTIONS, are_stored=False)
+@client_command(Purpose.FOOTAGE)
 @click.argument("source", type=click.Path(readable=False))
 @output_argument
 @download_flag
@@ -52,9 +53,9 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
     show(made, [made.output])
 
 
-@with_options(["input"], CLIP_OPTIONS)
-@with_options(FILE_KEYS)
-@command
+@with_options({"input": CLIP_OPTIONS["input"]}, are_stored=False)
+@with_options(FILE_OPTIONS)
+@command(Purpose.FOOTAGE)
 @click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
 )

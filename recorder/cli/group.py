@@ -1,22 +1,23 @@
 """The `recorder` command, and the flags that its verbs share."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from recorder.cli.help import Verbs
+from recorder.cli.help import Flag, Purpose, Verbs
 from recorder.config import layers
-from recorder.config.options import CLIP_FLAGS, DAEMON_OPTIONS, OPTIONS, Option
+from recorder.config.option import Group, Option
+from recorder.config.options import CLIP_FLAGS, OPTIONS
 from recorder.version import __version__
 
 if TYPE_CHECKING:
     from recorder.rpc.client import Client
 
 Decorator = Callable[[Any], Any]
-_ALL = OPTIONS | DAEMON_OPTIONS
 
 
 def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
@@ -24,28 +25,29 @@ def _completer(metavar: str) -> Callable[[object, object, str], list[str]]:
     return lambda _, __, typed: [word for word in words if word.startswith(typed)]
 
 
-def with_options(keys: Iterable[str], table: Mapping[str, Option] = _ALL) -> Decorator:
-    """Adds a flag for each key, and a --no- form that turns off what the config turns on."""
+def with_options(options: Mapping[str, Option], are_stored: bool = True) -> Decorator:
+    """Adds a flag for each option. If they `are_stored`, a --no- form turns off the config's."""
 
     def decorate(command: click.Command) -> click.Command:
-        for key in keys:
-            option, flag = table[key], CLIP_FLAGS.get(key, key.replace("_", "-"))
+        for key, option in options.items():
+            flag = CLIP_FLAGS.get(key, key.replace("_", "-"))
             if key in ("verbose", "notify"):  # Every command has these flags already.
                 continue
             if option.metavar is None:
-                command.params.append(click.Option([f"--{flag}/--no-{flag}"], help=option.help))
+                names = [f"--{flag}/--no-{flag}"]
+                command.params.append(Flag(names, group=option.group, help=option.help))
                 continue
-            help = option.help + (f" Default: {option.default}." if option.default else "")
             command.params.append(
-                click.Option(
+                Flag(
                     [f"--{flag}", key],
+                    group=option.group,
                     metavar=option.metavar,
                     multiple=option.repeats,
-                    help=help,
+                    help=option.help + (f" Default: {option.default}." if option.default else ""),
                     shell_complete=_completer(option.metavar),
                 )
             )
-            if table is _ALL:  # No other table's options come from the config.
+            if are_stored:
                 command.params.append(
                     click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True)
                 )
@@ -76,10 +78,11 @@ def _anywhere(flag: str, **settings: Any) -> Decorator:
 
 
 def connect_flags(function: Any) -> Any:
+    tcp = partial(_anywhere, cls=Flag, group=Group.TCP)
     for flag in (
-        _anywhere("--key-file", metavar="FILE", help="Our secret key. Default: keygen's."),
-        _anywhere("--server-key", metavar="KEY", help="That daemon's public key."),
-        _anywhere("--connect", metavar="tcp://HOST:PORT", help="Ask a daemon over TCP."),
+        tcp("--key-file", metavar="FILE", help="Our secret key. Default: keygen's."),
+        tcp("--server-key", metavar="KEY", help="That daemon's public key."),
+        tcp("--connect", metavar="tcp://HOST:PORT", help="Ask a daemon over TCP."),
     ):
         function = flag(function)
     return function
@@ -95,7 +98,11 @@ def common_flags(function: Any) -> Any:
 
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
 download_flag = click.option(
-    "--download", is_flag=True, help="With --connect: OUT is a path on this machine."
+    "--download",
+    cls=Flag,
+    group=Group.TCP,
+    is_flag=True,
+    help="With --connect: OUT is a path on this machine.",
 )
 output_argument = click.argument(
     "output", metavar="[OUT]", required=False, type=click.Path(readable=False)
@@ -123,13 +130,14 @@ def recorder(context: click.Context) -> None:
     context.ensure_object(dict)["context"] = context  # `main` needs it after a failure.
 
 
-def command(function: Any, **settings: Any) -> click.Command:
-    made: click.Command = recorder.command(**settings)(common_flags(function))
-    return made
+def command(purpose: Purpose, **settings: Any) -> Decorator:
+    """Makes a function into a verb of `recorder`."""
+    return lambda function: recorder.command(purpose=purpose, **settings)(common_flags(function))
 
 
-def client_command(function: Any) -> click.Command:
-    return command(connect_flags(function))
+def client_command(purpose: Purpose, **settings: Any) -> Decorator:
+    """Like `command`, for a verb that can ask a daemon over TCP."""
+    return lambda function: command(purpose, **settings)(connect_flags(function))
 
 
 def wants_verbose() -> bool:

@@ -1,49 +1,58 @@
 """How the help is laid out."""
 
+from enum import StrEnum
+from typing import Any
+
 import click
 
-VERB_GROUPS = {
-    "Record": ("record", "start", "stop", "toggle", "pause", "resume", "mark", "save", "status"),
-    "Look": ("screenshot", "wait", "sources"),
-    "Use the footage": ("clip", "review"),
-    "Set up": ("doctor", "config", "service", "completions"),
-}
-_OPTION_GROUPS = {
-    "What to record": (
-        *("select", "monitor", "region", "window", "display", "virtual", "wm", "mask"),
-        *("desktop_mask", "cursor", "audio", "separate_tracks", "input", "show_input"),
-    ),
-    "When": ("start", "end", "at", "skip_idle", "delay", "wait", "duration", "max_size"),
-    "Where to": (
-        *("overwrite", "container", "index", "replay", "replay_size", "segment", "keep_size"),
-        *("keep_for", "sequence", "stream", "keep", "file_mode"),
-    ),
-    "Quality": (
-        *("size", "fps", "cfr", "fit", "quality", "effort", "codec", "encoder", "max_bitrate"),
-        *("convert", "capture"),
-    ),
-    "Over TCP": ("connect", "server_key", "key_file", "download"),
-}
+from recorder.config.option import Group
+
 _FEW_OPTIONS = 12
+
+
+class Purpose(StrEnum):
+    """The headings of the list of commands, in their order."""
+
+    RECORD = "Record"
+    LOOK = "Look"
+    FOOTAGE = "Use the footage"
+    SET_UP = "Set up"
+    MORE = "The daemon, and more"
+
+
+class Flag(click.Option):
+    """An option that knows its heading in the help."""
+
+    def __init__(self, *arguments: Any, group: Group, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.group = group
 
 
 def grouped_options(
     command: click.Command, context: click.Context
 ) -> dict[str, list[tuple[str, str]]]:
-    rows = {
-        parameter.name: row
-        for parameter in command.get_params(context)
-        if isinstance(parameter, click.Option) and (row := parameter.get_help_record(context))
-    }
-    groups = {}
-    if len(rows) > _FEW_OPTIONS and command.name != "daemon":
-        for title, names in _OPTION_GROUPS.items():
-            groups[title] = [rows.pop(name) for name in names if name in rows]
-    groups["Other options" if groups else "Options"] = list(rows.values())
-    return {title: found for title, found in groups.items() if found}
+    groups: dict[str, list[tuple[str, str]]] = {title: [] for title in Group}
+    for parameter in command.get_params(context):
+        if isinstance(parameter, click.Option) and (row := parameter.get_help_record(context)):
+            groups[getattr(parameter, "group", Group.OTHER)].append(row)
+    groups = {title: rows for title, rows in groups.items() if rows}
+    if len(groups) > 1 and sum(map(len, groups.values())) > _FEW_OPTIONS:
+        return groups
+    return {"Options": [row for rows in groups.values() for row in rows]}
 
 
 class Verb(click.Command):
+    """A command, with its options under headings.
+
+    Only one that is `for_hotkeys` notifies the desktop. A script reports its own failures.
+    """
+
+    def __init__(
+        self, *arguments: Any, purpose: Purpose, for_hotkeys: bool = False, **settings: Any
+    ) -> None:
+        super().__init__(*arguments, **settings)
+        self.purpose, self.for_hotkeys = purpose, for_hotkeys
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, rows in grouped_options(self, ctx).items():
             with formatter.section(title):
@@ -51,12 +60,13 @@ class Verb(click.Command):
 
 
 class Verbs(click.Group):
+    """The `recorder` command, which lists its verbs under headings."""
+
     command_class = Verb
 
-    def grouped(self) -> dict[str, list[click.Command]]:
-        rest = dict(sorted(self.commands.items()))
-        groups = {title: [rest.pop(name) for name in names] for title, names in VERB_GROUPS.items()}
-        return groups | {"The daemon, and more": list(rest.values())}
+    def grouped(self) -> dict[str, list[Verb]]:
+        verbs = [one for one in self.commands.values() if isinstance(one, Verb)]
+        return {title: [one for one in verbs if one.purpose == title] for title in Purpose}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in self.grouped().items():

@@ -5,13 +5,11 @@ from contextlib import suppress
 
 import click
 
+from recorder.cli.group import recorder
 from recorder.config import layers
 from recorder.config.options import OPTIONS
 from recorder.config.paths import CONTROL_VARIABLE
 from recorder.errors import UsageError
-
-# What people bind to a key. The others are for scripts, whose failures are the script's affair.
-_VERBS = ("record", "start", "stop", "toggle", "pause", "resume", "mark", "save", "screenshot")
 
 
 def _has_terminal() -> bool:
@@ -29,7 +27,8 @@ def wish(context: click.Context) -> bool | None:
     with suppress(UsageError):  # A wrong config file is just what a hotkey must be able to report.
         if (stored := layers.merged({}, ["notify"]).get("notify")) is not None:
             return bool(OPTIONS["notify"].read("notify", stored))
-    if context.find_root().invoked_subcommand not in _VERBS or os.environ.get(CONTROL_VARIABLE):
+    verb = recorder.commands.get(context.find_root().invoked_subcommand or "")
+    if not getattr(verb, "for_hotkeys", False) or os.environ.get(CONTROL_VARIABLE):
         return False
     return None if _has_terminal() else True
 

@@ -23,17 +23,18 @@ from recorder.cli.group import (
 )
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers, paths
+from recorder.config.option import parsed
 from recorder.config.options import (
     DAEMON_OPTIONS,
-    DISPLAY_KEYS,
-    PICTURE_KEYS,
-    SCREENSHOT_KEYS,
+    DISPLAY_OPTIONS,
+    PICTURE_OPTIONS,
+    SCREENSHOT_OPTIONS,
     Options,
-    parsed,
 )
 
 if TYPE_CHECKING:
     from recorder.config.spec import SourceSpec
+from recorder.cli.help import Purpose
 from recorder.errors import NoDaemonError, UsageError
 
 
@@ -46,7 +47,7 @@ def _source(options: dict[str, Any]) -> "SourceSpec":
 
 
 @with_options(DAEMON_OPTIONS)
-@command
+@command(Purpose.MORE)
 @click.option("--detach", is_flag=True, help="Run in the background; return once it answers.")
 def daemon(detach: bool, **flags: Any) -> None:
     """Run the service."""
@@ -67,8 +68,8 @@ def daemon(detach: bool, **flags: Any) -> None:
         Server(given(flags)).run()
 
 
-@with_options(SCREENSHOT_KEYS)
-@client_command
+@with_options(SCREENSHOT_OPTIONS)
+@client_command(Purpose.LOOK, for_hotkeys=True)
 @output_argument
 @download_flag
 def screenshot(output: str | None, download: bool, **flags: Any) -> None:
@@ -82,7 +83,7 @@ def screenshot(output: str | None, download: bool, **flags: Any) -> None:
         saved = client().screenshot(output, download=download, **given(flags))
         show_warnings(saved)
     else:
-        options = Options.parse(layers.merged(given(flags), SCREENSHOT_KEYS))
+        options = Options.parse(layers.merged(given(flags), SCREENSHOT_OPTIONS))
         begin_work(options.verbose)
         gc.disable()  # Collecting during the imports and at the exit is a fifth of its cost.
         from recorder.config.resolve import resolve_screenshot
@@ -96,8 +97,8 @@ def screenshot(output: str | None, download: bool, **flags: Any) -> None:
     hotkey.tell_saved(saved.output)
 
 
-@with_options(PICTURE_KEYS)
-@command
+@with_options(PICTURE_OPTIONS)
+@command(Purpose.LOOK)
 @click.option("--still", metavar="DURATION", help="Until nothing has changed for this long.")
 @click.option("--change", is_flag=True, help="Until something changes.")
 @click.option("--timeout", metavar="DURATION", help="Give up after this, with exit status 1.")
@@ -112,7 +113,7 @@ def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> 
         None if text is None else parsed(key, text, parsers.duration)
         for key, text in (("still", still), ("timeout", timeout))
     )
-    options = Options.parse(layers.merged(given(flags), PICTURE_KEYS))
+    options = Options.parse(layers.merged(given(flags), PICTURE_OPTIONS))
     begin_work(options.verbose)
     from recorder.config.resolve import resolve_source
     from recorder.tools.viewer import Viewer
@@ -128,8 +129,8 @@ def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> 
     show({"waited": round(time.monotonic() - began, 3)}, [])
 
 
-@with_options(DISPLAY_KEYS)
-@client_command
+@with_options(DISPLAY_OPTIONS)
+@client_command(Purpose.LOOK)
 def sources(**flags: Any) -> None:
     """List what can be recorded."""
     if is_remote():
@@ -137,18 +138,18 @@ def sources(**flags: Any) -> None:
     else:
         from recorder.tools.sources import list_sources
 
-        found = list_sources(_source(layers.merged(given(flags), DISPLAY_KEYS)))
+        found = list_sources(_source(layers.merged(given(flags), DISPLAY_OPTIONS)))
     show(found, printing.source_lines(found))
 
 
-@with_options(DISPLAY_KEYS)
-@client_command
+@with_options(DISPLAY_OPTIONS)
+@client_command(Purpose.SET_UP)
 def doctor(**flags: Any) -> int:
     """Say what works here, and how to mend the rest."""
     from recorder.tools.doctor import examine
 
     try:
-        options = layers.merged(given(flags), DISPLAY_KEYS)
+        options = layers.merged(given(flags), DISPLAY_OPTIONS)
     except UsageError:  # A wrong config file is one of the findings.
         options = given(flags)
     checks = client().doctor(**given(flags)) if is_remote() else examine(_source(options))
@@ -156,7 +157,7 @@ def doctor(**flags: Any) -> int:
     return int(any(check.verdict == "fail" for check in checks))
 
 
-@command
+@command(Purpose.MORE)
 @click.option("--size", "sizes", metavar="WxH", multiple=True, help="Default: 720p, 1080p and 4K.")
 @click.option("--duration", metavar="DURATION", default="0.5s", help="For each row. Default: 0.5s.")
 def bench(sizes: tuple[str, ...], duration: str) -> None:
@@ -182,7 +183,7 @@ def bench(sizes: tuple[str, ...], duration: str) -> None:
     show(report, printing.bench_lines(report))
 
 
-@command
+@command(Purpose.SET_UP)
 @click.option("--example", is_flag=True, help="Print a commented config file to start from.")
 def config(example: bool) -> None:
     """Show the settings in force, and where each came from."""
@@ -194,7 +195,7 @@ def config(example: bool) -> None:
         show(report, printing.config_lines(report))
 
 
-@command
+@command(Purpose.SET_UP)
 @click.argument("action", type=click.Choice(["install", "uninstall"]))
 def service(action: str) -> None:
     """Install or remove the systemd user unit that starts the daemon at login."""
@@ -219,7 +220,7 @@ def service(action: str) -> None:
         warn(f"the service starts at the next login, not now: {obstacle}")
 
 
-@command
+@command(Purpose.MORE)
 @click.option(
     "--key-file",
     metavar="FILE",
@@ -237,7 +238,7 @@ def keygen(key_file: str | None) -> None:
     show({"public_key": public, "key_file": str(path)}, [public])
 
 
-@command
+@command(Purpose.SET_UP)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completions(shell: str) -> None:
     """Print a shell's completion script."""

@@ -14,19 +14,19 @@ from recorder.cli import hotkey, printing
 from recorder.cli.group import (
     client,
     client_command,
-    common_flags,
+    command,
     download_flag,
     given,
     is_remote,
     name_flag,
     output_argument,
-    recorder,
     with_options,
 )
-from recorder.cli.help import Verb
+from recorder.cli.help import Purpose, Verb
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import parsers
-from recorder.config.options import OPTIONS, START_KEYS, parsed
+from recorder.config.option import parsed
+from recorder.config.options import OPTIONS, START_OPTIONS
 from recorder.errors import RecorderError, UsageError
 from recorder.results import Reason, RecordingStatus, State
 from recorder.system.channel import to_json
@@ -52,8 +52,7 @@ class _TakesCommand(Verb):
 
 
 @with_options(OPTIONS)
-@recorder.command(cls=_TakesCommand)
-@common_flags
+@command(Purpose.RECORD, for_hotkeys=True, cls=_TakesCommand)
 @output_argument
 def record(output: str | None, **flags: Any) -> int:
     """Record in the foreground, with no daemon.
@@ -105,8 +104,8 @@ def _tell_warnings(status: RecordingStatus) -> None:
         hotkey.tell("Recording, with a warning", "\n".join(status.notes))
 
 
-@with_options(START_KEYS)
-@client_command
+@with_options(START_OPTIONS)
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
 @click.option("--name", metavar="NAME", help="A name for the other commands to pick it by.")
 def start(output: str | None, name: str | None, **flags: Any) -> None:
@@ -129,7 +128,7 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
     show(status, [status.output])
 
 
-@client_command
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @name_flag
 @click.option("--discard", is_flag=True, help="Delete the file.")
 def stop(name: str | None, discard: bool) -> None:
@@ -142,7 +141,7 @@ def stop(name: str | None, discard: bool) -> None:
     hotkey.tell_saved(status.output)
 
 
-@client_command
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @name_flag
 @click.option("--toggle", is_flag=True, help="For a hotkey: resume it if it is paused.")
 def pause(name: str | None, toggle: bool) -> None:
@@ -150,15 +149,15 @@ def pause(name: str | None, toggle: bool) -> None:
     show(client().pause(name, toggle=toggle), [])
 
 
-@client_command
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @name_flag
 def resume(name: str | None) -> None:
     """Go on after a pause."""
     show(client().resume(name), [])
 
 
-@with_options(START_KEYS)
-@client_command
+@with_options(START_OPTIONS)
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
 @click.option("--name", metavar="NAME", help="The recording's name. Default: toggle.")
 def toggle(output: str | None, name: str | None, **flags: Any) -> None:
@@ -175,7 +174,7 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
         hotkey.tell_saved(status.output)
 
 
-@client_command
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @click.argument("label", required=False)
 @name_flag
 @click.option("--data", metavar="JSON", help="Goes into the index, beside the label.")
@@ -187,7 +186,7 @@ def mark(label: str | None, name: str | None, data: str | None) -> None:
     show(made, [])
 
 
-@client_command
+@client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
 @name_flag
 @click.option("--last", metavar="DURATION", help="Only this much. Default: all of it.")
@@ -221,7 +220,7 @@ def _follow(name: str | None) -> None:
             return
 
 
-@client_command
+@client_command(Purpose.RECORD)
 @name_flag
 @click.option("--follow", is_flag=True, help="A line at each change; with --json, for Waybar.")
 def status(name: str | None, follow: bool) -> int:
@@ -240,7 +239,7 @@ def status(name: str | None, follow: bool) -> int:
     return int(bool(name and (not known or known[0].error)))
 
 
-@client_command
+@client_command(Purpose.MORE)
 @name_flag
 @click.option("--max-still", metavar="DURATION", help="Fail if the picture is still for longer.")
 def check(name: str | None, max_still: str | None) -> int:
@@ -257,7 +256,7 @@ def check(name: str | None, max_still: str | None) -> int:
     return int(not found or not all(one.ok for one in found))
 
 
-@client_command
+@client_command(Purpose.MORE)
 def events() -> None:
     """Follow the daemon's events, one JSON object a line."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -265,7 +264,7 @@ def events() -> None:
         print(to_json(event).decode(), flush=True)
 
 
-@client_command
+@client_command(Purpose.MORE)
 def quit() -> int:
     """Close every recording and end the daemon."""
     closed = client().quit()

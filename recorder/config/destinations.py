@@ -1,17 +1,36 @@
 """What OUT says of the file: its place, its name and its format."""
 
 import os
+from enum import StrEnum, auto
+from typing import Any, Self
+
+from msgspec import Struct
 
 from recorder.config import paths
-from recorder.config.formats import (
-    FORMATS,
-    MEDIA_EXTENSIONS,
-)
-from recorder.config.spec import (
-    Destination,
-    IfExists,
-)
+from recorder.config.formats import FORMATS, MEDIA_EXTENSIONS
 from recorder.errors import UsageError
+
+
+class Spec(Struct, frozen=True, tag=True):
+    """The base of all specs. The tag lets one cross to another process as its own type."""
+
+    @classmethod
+    def of(cls, options: object, **others: Any) -> Self:
+        """Fills each field that is not among `others` from the option of its name, if any."""
+        named = {key: one for key, one in vars(options).items() if key in cls.__struct_fields__}
+        return cls(**named | others)
+
+
+class IfExists(StrEnum):
+    REFUSE = auto()
+    REPLACE = auto()
+    NUMBER = auto()  # NAME_2, NAME_3 and so on
+
+
+class Destination(Spec, frozen=True):
+    path: str
+    mode: int
+    if_exists: IfExists
 
 
 def is_folder(output: str) -> bool:

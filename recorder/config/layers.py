@@ -9,20 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recorder.config import parsers, paths
+from recorder.config.option import Group, Option, Taker, check_keys, parsed, shown
 from recorder.config.options import (
     CLIP_OPTIONS,
     DAEMON_OPTIONS,
-    ENCODING_KEYS,
-    FILE_KEYS,
-    HOSTED_KEYS,
+    FILE_OPTIONS,
     MASKS,
     OPTIONS,
-    START_KEYS,
+    START_OPTIONS,
     TARGETS,
-    Option,
-    check_keys,
-    parsed,
-    shown,
+    taken_by,
 )
 from recorder.errors import UsageError
 
@@ -100,8 +96,7 @@ def _checked(table: dict[str, Any], known: Mapping[str, Option], origin: str) ->
 
 def _recording(name: str, table: object, origin: str) -> dict[str, Any]:
     parsed("name", name, parsers.recording_name, origin)
-    known = {key: OPTIONS[key] for key in START_KEYS}
-    known["output"] = Option(parsers.text, "OUT", "", None, "file", False)
+    known = START_OPTIONS | {"output": Option(Group.WHERE, Taker.NONE, parsers.text, "OUT", "")}
     return _checked(_table(table, origin), known, origin)
 
 
@@ -229,16 +224,15 @@ def _masks_beside_window(
 
 
 def for_own_frames(given: Mapping[str, object]) -> dict[str, Any]:
-    check_keys(given, [*ENCODING_KEYS, *HOSTED_KEYS])
-    encoding = {key: value for key, value in given.items() if key in ENCODING_KEYS}
-    rest = {key: plain(given[key]) for key in HOSTED_KEYS if given.get(key) is not None}
-    return merged(encoding, ENCODING_KEYS) | rest
+    check_keys(given, taken_by(Taker.HOSTED))
+    stored = merged({}, taken_by(Taker.STORED))
+    return stored | {key: plain(value) for key, value in given.items() if value is not None}
 
 
 def for_clip(given: Mapping[str, object]) -> dict[str, Any]:
     """Stored settings are about the screen, so only those about the file apply to a clip."""
     check_keys(given, CLIP_OPTIONS)
-    return merged({}, FILE_KEYS) | {
+    return merged({}, FILE_OPTIONS) | {
         key: plain(one) for key, one in given.items() if one is not None
     }
 

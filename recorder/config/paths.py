@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from recorder.config import parsers
-from recorder.config.options import parsed
+from recorder.config.option import parsed
 from recorder.errors import RecorderError, UsageError
 
 OUTPUT_FOLDER_VARIABLE = "RECORDER_OUTPUT_FOLDER"

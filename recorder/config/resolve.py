@@ -1,12 +1,12 @@
 """Decides what OUT and the options mean together. Nothing is created or changed here."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 from recorder.config import layers, paths
 from recorder.config.destinations import (
+    IfExists,
     check_codec,
     extension_of,
     file_destination,
@@ -20,41 +20,33 @@ from recorder.config.formats import (
     MEDIA_EXTENSIONS,
     STILL_FORMATS,
 )
-from recorder.config.options import OPTIONS, START_KEYS, Options
-from recorder.config.spec import (
-    AudioSpec,
-    Destination,
+from recorder.config.options import OPTIONS, START_OPTIONS, Options
+from recorder.config.outputs import (
+    DoesNotApply,
     FileSpec,
     GifSpec,
     HlsSpec,
-    IfExists,
-    InputSpec,
+    OutputRequest,
     OutputSpec,
-    PipeSpec,
-    RecordingSpec,
-    ReplaySpec,
-    Retention,
-    ScreenshotSpec,
     SegmentsSpec,
-    SequenceSpec,
+    outputs_for,
+)
+from recorder.config.spec import (
+    AudioSpec,
+    InputSpec,
+    RecordingSpec,
+    ScreenshotSpec,
     SourceSpec,
-    StreamSpec,
     TimingSpec,
     VideoSpec,
 )
 from recorder.errors import UsageError
-from recorder.media.clock import Pacer
 from recorder.media.levels import InputLevel
 
-# Chromium joins three segments from the end and buffers 10 s. If that takes the last segment before
-# playing has begun, it fails. So two segments must last longer than that.
-_HLS_SEGMENT = 6.0
 # Decoders hold a few frames back, so a still picture must not leave a segment nearly empty.
 _HLS_MIN_FRAMES = 12
 _STREAM_HEARTBEAT = 0.1  # Players and servers take a longer silence for a stall.
 _PAYLOAD_SHARE, _AUDIO_BITRATE = 0.92, 180_000
-_NEED_VIDEO = ("audio", "replay", "segment", "stream", "codec", "encoder")
-_RETENTION = ("keep_size", "keep_for")
 
 
 def _codec(options: Options, format: str) -> str:
@@ -65,136 +57,8 @@ def _codec(options: Options, format: str) -> str:
     try:
         check_codec(format, codec, options.encoder)
     except UsageError as error:
-        raise _DoesNotApply("encoder" if options.encoder else "codec", str(error)) from None
+        raise DoesNotApply("encoder" if options.encoder else "codec", str(error)) from None
     return codec
-
-
-class _DoesNotApply(UsageError):
-    """An option that does not go with this OUT."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
-class _Request(NamedTuple):
-    output: str | None
-    options: Options
-    format: str
-    if_exists: IfExists
-    series: str
-
-    @property
-    def has_index(self) -> bool:
-        return self.options.index or self.options.input is not None
-
-    def file(self) -> Destination:
-        return file_destination(
-            self.output, self.options.file_mode, self.if_exists, "recording", self.format
-        )
-
-    def folder(self, key: str, default_name: str) -> Destination:
-        if extension_of(self.output) in FORMATS:
-            raise _DoesNotApply(key, f"with {key}, OUT is a folder, not {self.output}")
-        path = self.output or os.path.join(paths.recordings_folder(), default_name)
-        return Destination(path, self.options.file_mode, self.if_exists)
-
-    def segments(self, default_length: float = 0) -> tuple[float, Retention]:
-        """The length is rounded to whole ticks, so that a frame can lie on each boundary."""
-        options = self.options
-        length = options.segment or default_length
-        if options.keep_for and options.keep_for < length:
-            raise UsageError(f"keep_for is {options.keep_for:g} s, which is less than one segment")
-        tick = Pacer(options.fps, options.cfr).time_base
-        length = float(max(1, round(length / tick)) * tick)
-        return length, Retention(options.keep_size, options.keep_for)
-
-
-def _plain_file(request: _Request) -> OutputSpec:
-    return FileSpec(request.file(), request.format, request.has_index, request.options.max_size)
-
-
-def _pipe(request: _Request) -> OutputSpec:
-    assert request.output
-    if not FORMATS[request.format].is_video_file:
-        raise UsageError(
-            f"{request.format} cannot go into a pipe: use --container mp4, mkv or webm"
-        )
-    return PipeSpec(request.output, request.format)
-
-
-def _gif(request: _Request) -> OutputSpec:
-    return GifSpec(request.file(), request.has_index, request.options.max_size)
-
-
-def _sequence(request: _Request) -> OutputSpec:
-    folder = request.folder("sequence", paths.dated_name("sequence"))
-    return SequenceSpec(folder, request.has_index, request.options.max_size)
-
-
-def _segments(request: _Request) -> OutputSpec:
-    folder, index = request.folder("segment", ""), request.has_index
-    return SegmentsSpec(folder, request.format, index, request.series, *request.segments())
-
-
-def _hls(request: _Request) -> OutputSpec:
-    if resumes := request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
-        request = request._replace(if_exists=IfExists.REPLACE)
-    return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT), resumes)
-
-
-class _Kind(NamedTuple):
-    """One thing that OUT can be."""
-
-    description: str
-    applies: Callable[[_Request], object]
-    refused_options: tuple[str, ...]
-    build: Callable[[_Request], OutputSpec] | None
-    codec: str | None = None  # if the options do not choose it
-
-
-# The first that applies is the one.
-_KINDS = (
-    _Kind(
-        "a pipe",
-        lambda r: paths.is_pipe(r.output),
-        ("sequence", "segment", "max_size", "index", *_RETENTION),
-        _pipe,
-    ),
-    _Kind(
-        "a sequence", lambda r: r.options.sequence, (*_NEED_VIDEO, *_RETENTION), _sequence, "png"
-    ),
-    _Kind("a GIF", lambda r: r.format == "gif", (*_NEED_VIDEO, *_RETENTION), _gif),
-    _Kind("an HLS playlist", lambda r: r.format == "m3u8", ("max_size", "index"), _hls),
-    _Kind(
-        "segments; --keep-size limits those", lambda r: r.options.segment, ("max_size",), _segments
-    ),
-    _Kind(
-        "a recording with no OUT",
-        lambda r: r.output is None and (r.options.replay or r.options.stream),
-        (*_RETENTION, "max_size"),
-        None,
-    ),
-    _Kind("one file; add --segment", lambda _: True, _RETENTION, _plain_file),
-)
-
-
-def _outputs(kind: _Kind, request: _Request) -> list[OutputSpec]:
-    options = request.options
-    for key in kind.refused_options:
-        if getattr(options, key):
-            raise _DoesNotApply(key, f"{key} does not apply to {kind.description}")
-    outputs = [kind.build(request)] if kind.build else []
-    if options.replay:
-        format = request.format if FORMATS[request.format].is_video_file else "mp4"
-        outputs.append(
-            ReplaySpec(
-                options.replay, options.replay_size, format, options.file_mode, request.has_index
-            )
-        )
-    if options.stream:
-        outputs.append(StreamSpec(options.stream, is_alone=not outputs))
-    return outputs
 
 
 def _timing(options: Options, format: str, first_output: OutputSpec) -> TimingSpec:
@@ -227,7 +91,7 @@ def _video_bitrate(options: Options, codec: str) -> int | None:
     if not options.max_bitrate:
         return None
     if codec not in ("h264", "hevc") or options.encoder not in (None, *CAPPED_ENCODERS):
-        raise _DoesNotApply(
+        raise DoesNotApply(
             "max_bitrate", f"max_bitrate needs one of the encoders {', '.join(CAPPED_ENCODERS)}"
         )
     tracks = len(options.audio) if options.separate_tracks else bool(options.audio)
@@ -242,7 +106,7 @@ def _input(options: Options, outputs: list[OutputSpec]) -> InputSpec | None:
         return None
     is_kept = bool(options.input and any(getattr(output, "index", False) for output in outputs))
     if not (is_kept or options.show_input):
-        raise _DoesNotApply(
+        raise DoesNotApply(
             "input", "input needs an index, which this output cannot have; --show-input draws it"
         )
     return InputSpec(options.input or InputLevel.CLICKS, is_kept, options.show_input)
@@ -256,19 +120,11 @@ def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
 
 
 def resolve_source(options: Options) -> SourceSpec:
-    return SourceSpec(
-        display=options.display,
-        monitor=options.monitor,
-        region=options.region,
-        window=options.window,
+    return SourceSpec.of(
+        options,
         masks=options.desktop_mask + (() if options.window else options.mask),
         window_masks=options.mask if options.window else (),
-        wait=options.wait,
-        cursor=options.cursor,
-        fps=options.fps,
         texture=options.capture == "texture",
-        select=options.select,
-        delay=options.delay,
     )
 
 
@@ -278,26 +134,18 @@ def resolve_recording(
     """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
     format = format_of(output, options.container, options.usual_container)
     if_exists = IfExists.NUMBER if numbered else if_exists_for(options.overwrite)
-    request = _Request(output, options, format, if_exists, series or "segment")
-    kind = next(kind for kind in _KINDS if kind.applies(request))
-    outputs = _outputs(kind, request)
+    request = OutputRequest(output, options, format, if_exists, series or "segment")
+    outputs, codec = outputs_for(request)
     if options.keep == "failed" and not isinstance(outputs[0], FileSpec | GifSpec):
-        raise _DoesNotApply("keep", "keep failed needs one file as OUT")
-    codec = kind.codec or _codec(options, format)
+        raise DoesNotApply("keep", "keep failed needs one file as OUT")
+    codec = codec or _codec(options, format)
     if options.stream and codec not in ("h264", "hevc"):
         raise UsageError(f"a stream carries h264 or hevc, not {codec}")
     convert = "gpu" if options.capture == "texture" else options.convert
+    max_bitrate = _video_bitrate(options, codec)
     return RecordingSpec(
         resolve_source(options),
-        VideoSpec(
-            options.size,
-            convert,
-            codec,
-            options.encoder,
-            options.quality,
-            options.effort,
-            _video_bitrate(options, codec),
-        ),
+        VideoSpec.of(options, convert=convert, codec=codec, max_bitrate=max_bitrate),
         _timing(options, format, outputs[0]),
         _audio(options, format),
         tuple(outputs),
@@ -317,7 +165,7 @@ def applicable(output: str | None, settings: dict[str, Any], asked_for: set[str]
         try:
             resolve_recording(output, Options.parse(settings))
             return settings
-        except _DoesNotApply as refusal:
+        except DoesNotApply as refusal:
             if refusal.key in asked_for or settings.get(refusal.key) is False:
                 raise UsageError(str(refusal)) from None
             if refusal.key == "max_size":  # Without that limit, a disk might fill.
@@ -352,7 +200,7 @@ def resolve_autostart(name: str) -> RecordingSpec:
     try:
         if name not in outputs:  # The defaults would record what its masks or its region hid.
             raise UsageError("is gone")
-        options = Options.parse(recording_options(outputs[name], {}, START_KEYS, name))
+        options = Options.parse(recording_options(outputs[name], {}, START_OPTIONS, name))
         return resolve_recording(outputs[name], options, name, numbered=True)
     except UsageError as error:
         raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None

@@ -3,6 +3,8 @@
 import os
 
 from recorder.config.destinations import (
+    Destination,
+    IfExists,
     check_codec,
     extension_of,
     file_destination,
@@ -10,20 +12,10 @@ from recorder.config.destinations import (
     if_exists_for,
     is_folder,
 )
-from recorder.config.formats import (
-    FORMATS,
-    MEDIA_EXTENSIONS,
-    STILL_FORMATS,
-)
+from recorder.config.formats import FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
 from recorder.config.options import CLIP_FLAGS, ClipOptions
-from recorder.config.spec import (
-    ClipSpec,
-    Destination,
-    FileSpec,
-    IfExists,
-    RecordingSpec,
-    SaveSpec,
-)
+from recorder.config.outputs import FileSpec
+from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec
 from recorder.errors import StateError, UsageError
 
 
@@ -63,28 +55,15 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         format = format_of(output, None, "mkv" if options.codec == "ffv1" else "mp4")
         if options.codec:
             check_codec(format, options.codec)
-    return ClipSpec(
-        source,
-        file_destination(
-            output, options.file_mode, if_exists_for(options.overwrite), "clip", format
-        ),
-        format,
+    if_exists = if_exists_for(options.overwrite)
+    return ClipSpec.of(
+        options,
+        source=source,
+        destination=file_destination(output, options.file_mode, if_exists, "clip", format),
+        format=format,
         series=options.name,
-        start=options.start,
-        end=options.end,
-        at=options.at,
-        skip_idle=options.skip_idle,
-        fit=options.fit,
-        audio=options.audio,
-        captions=options.captions,
-        input=options.input,
         masks=options.mask,
         constant_rate=options.cfr,
-        size=options.size,
-        fps=options.fps,
-        quantiser=options.quality,
-        codec=options.codec,
-        index=options.index,
     )
 
 

@@ -1,30 +1,12 @@
 """What a job will do, with nothing left to decide. Every rule looks at this, not at the request."""
 
-from enum import StrEnum, auto
 from fractions import Fraction
-from typing import ClassVar
 
-from msgspec import Struct
-
+from recorder.config.destinations import Destination, Spec
+from recorder.config.outputs import DiskSpec, FileSpec, OutputSpec, ReplaySpec, StreamSpec
 from recorder.errors import StateError
 from recorder.media.geometry import Rect, Scale, Size
 from recorder.media.levels import InputLevel
-
-
-class Spec(Struct, frozen=True, tag=True):
-    """The base of them all. The tag lets a spec cross to another process as its own type."""
-
-
-class IfExists(StrEnum):
-    REFUSE = auto()
-    REPLACE = auto()
-    NUMBER = auto()  # NAME_2, NAME_3 and so on
-
-
-class Destination(Spec, frozen=True):
-    path: str
-    mode: int
-    if_exists: IfExists
 
 
 class Owner(Spec, frozen=True):
@@ -54,7 +36,7 @@ class VideoSpec(Spec, frozen=True):
     convert: str
     codec: str
     encoder: str | None
-    quantiser: int
+    quality: int  # a quantiser
     effort: str
     max_bitrate: int | None = None  # of the video alone, in bits a second
 
@@ -82,82 +64,6 @@ class InputSpec(Spec, frozen=True):
     @property
     def drawn(self) -> InputLevel | None:
         return self.level if self.is_shown else None
-
-
-class _Output(Spec, frozen=True):
-    needs_many_keyframes: ClassVar[bool] = False
-
-
-class DiskSpec(_Output, frozen=True):
-    destination: Destination
-    # A series may run for weeks, so a discard that was meant for another recording would be dire.
-    is_series: ClassVar[bool] = False
-
-
-class FileSpec(DiskSpec, frozen=True):
-    format: str
-    index: bool
-    max_size: int | None = None
-
-
-class Retention(Spec, frozen=True):
-    keep_size: int | None = None
-    keep_for: float | None = None
-
-
-class SegmentsSpec(DiskSpec, frozen=True):
-    format: str
-    index: bool
-    series: str
-    length: float
-    retention: Retention
-    is_series = True
-
-
-class HlsSpec(DiskSpec, frozen=True):
-    length: float
-    retention: Retention
-    resumes: bool  # whether it goes on in the same playlist after a fault
-    is_series = True
-
-
-class GifSpec(DiskSpec, frozen=True):
-    index: bool
-    max_size: int | None
-
-
-class SequenceSpec(DiskSpec, frozen=True):
-    index: bool
-    max_size: int | None
-
-
-class PipeSpec(_Output, frozen=True):
-    path: str  # a FIFO, or STANDARD_OUTPUT
-    format: str
-
-
-class ReplaySpec(_Output, frozen=True):
-    seconds: float
-    max_bytes: int
-    # These three apply to the files that are saved from it.
-    format: str
-    file_mode: int
-    index: bool
-    needs_many_keyframes = True
-
-
-class StreamSpec(_Output, frozen=True):
-    url: str
-    is_alone: bool = False  # Then a stream that never gets through is a failure.
-    needs_many_keyframes = True
-
-    def __repr__(self) -> str:
-        return "StreamSpec(…)"  # The URL holds a key, and specs are logged.
-
-
-OutputSpec = (
-    PipeSpec | FileSpec | SegmentsSpec | HlsSpec | GifSpec | SequenceSpec | ReplaySpec | StreamSpec
-)
 
 
 class RecordingSpec(Spec, frozen=True):
@@ -219,7 +125,7 @@ class ClipSpec(Spec, frozen=True):
     # Each of the rest is as the source has it, unless it is set.
     size: Size | Scale | None = None
     fps: Fraction | None = None
-    quantiser: int | None = None
+    quality: int | None = None
     codec: str | None = None
     index: bool | None = None
 

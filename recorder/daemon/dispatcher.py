@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable
 from recorder.errors import StateError
 
 MAX_WAITING = 256
-# However busy others keep the daemon, a recording can be found, paused and stopped.
-_ALWAYS_ADMITTED = {"stop", "quit", "toggle", "pause", "status", "events"}
 
 
 class Dispatcher:
+    """Keeps a queue of requests, and a thread, for each client that has any."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._queues: dict[Hashable, deque[Callable[[], None]]] = {}
@@ -20,13 +20,13 @@ class Dispatcher:
     def idle(self) -> bool:
         return not self._queues
 
-    def submit(self, client: Hashable, method: str, work: Callable[[], None]) -> None:
+    def submit(self, client: Hashable, is_urgent: bool, work: Callable[[], None]) -> None:
         with self._lock:
             own = len(self._queues.get(client, ()))
             if own >= MAX_WAITING:
                 raise StateError(f"the daemon is busy with {own} of your requests; try again")
             total = sum(map(len, self._queues.values()))
-            if total >= 4 * MAX_WAITING and (own or method not in _ALWAYS_ADMITTED):
+            if total >= 4 * MAX_WAITING and (own or not is_urgent):
                 raise StateError(f"the daemon is busy with {total} requests; try again")
             self._queues.setdefault(client, deque()).append(work)
             if not own:

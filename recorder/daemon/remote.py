@@ -7,27 +7,14 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from recorder.config import layers, paths, spec
-from recorder.config.options import START_KEYS, DaemonOptions, Options, shown
+from recorder.config import layers, outputs, paths, spec
+from recorder.config.option import Taker, shown
+from recorder.config.options import START_OPTIONS, DaemonOptions, Options
 from recorder.config.paths import index_path
 from recorder.config.resolve import resolve_autostart, resolve_source
-from recorder.daemon.verbs import Request
+from recorder.daemon.verbs import Verb
 from recorder.errors import UsageError
 from recorder.media.levels import check_drawn
-
-_OPEN_VERBS = {
-    *("start", "toggle", "stop", "pause", "resume", "mark", "save"),
-    *("status", "events", "screenshot", "sources", "doctor", "quit"),
-    *("check", "clip", "fetch"),
-}
-_OPEN_OPTIONS = {
-    *("display", "monitor", "region", "window", "mask", "wait", "size", "cursor"),
-    *("fps", "cfr", "convert", "capture", "container", "codec", "encoder", "quality", "effort"),
-    *("audio", "separate_tracks", "duration", "max_size", "replay", "replay_size"),
-    *("segment", "keep_size", "keep_for", "sequence", "stream", "index", "overwrite", "file_mode"),
-    *("max_bitrate", "start", "end", "at", "name", "skip_idle", "fit", "captions"),
-    *("input", "show_input", "delay"),
-}
 
 
 def _refusal(what: str) -> UsageError:
@@ -44,34 +31,37 @@ def _check_inside(path: str) -> None:
 
 
 class RemotePolicy:
+    """Checks a remote client's requests, and the specs that they resolve to."""
+
     def __init__(self, options: DaemonOptions) -> None:
         self._options = options
-        self._output_rules: dict[type[spec.Spec], Callable[[Any], None]] = {
-            spec.FileSpec: self.check_on_disk,
-            spec.SegmentsSpec: self.check_on_disk,
-            spec.HlsSpec: self.check_on_disk,
-            spec.GifSpec: self.check_on_disk,
-            spec.SequenceSpec: self.check_on_disk,
-            spec.ReplaySpec: lambda _: None,  # It writes nothing. Each save is checked.
-            spec.StreamSpec: self._check_stream,
+        self._output_rules: dict[type[outputs.OutputSpec], Callable[[Any], None]] = {
+            outputs.FileSpec: self.check_on_disk,
+            outputs.SegmentsSpec: self.check_on_disk,
+            outputs.HlsSpec: self.check_on_disk,
+            outputs.GifSpec: self.check_on_disk,
+            outputs.SequenceSpec: self.check_on_disk,
+            outputs.ReplaySpec: lambda _: None,  # It writes nothing. Each save is checked.
+            outputs.StreamSpec: self._check_stream,
         }
 
-    def admit(self, method: str, request: Request) -> Request:
-        """Returns the request with its OUT in the output folder."""
-        if method not in _OPEN_VERBS:
+    def admit(self, method: str, verb: Verb, params: dict[str, Any]) -> str | None:
+        """Returns the request's OUT, in the output folder."""
+        if not verb.is_remote:
             raise _refusal(f"cannot ask for {method}")
-        if request.session is not None:
+        if "session" in params:
             raise _refusal("cannot name a session")
-        if closed := sorted(request.options.keys() - _OPEN_OPTIONS):
-            raise _refusal(f"cannot set {', '.join(closed)}")
-        if request.options.get("mask") is False:
+        closed = (key for key, option in verb.options.items() if Taker.REMOTE not in option.takers)
+        if refused := sorted(params.keys() & closed):
+            raise _refusal(f"cannot set {', '.join(refused)}")
+        if params.get("mask") is False:
             raise _refusal("cannot lift the daemon's masks")
-        if request.output is None:
-            return request
-        if ".." in request.output.split("/"):  # Making its missing folders could reach outside.
+        if (output := params.get("output")) is None:
+            return None
+        if ".." in output.split("/"):  # Making its missing folders could reach outside.
             raise _refusal("cannot have '..' in its output")
-        _check_inside(path := os.path.join(paths.recordings_folder(), request.output))
-        return request._replace(output=path)
+        _check_inside(path := os.path.join(paths.recordings_folder(), str(output)))
+        return path
 
     def check_recording(self, recording: spec.RecordingSpec, name: str | None) -> None:
         self.check_source(recording.source, name)
@@ -81,7 +71,7 @@ class RemotePolicy:
                 "(--no-input and --no-show-input turn off what its config sets)"
             )
         for output in recording.outputs:
-            if isinstance(output, spec.StreamSpec) and output.url == _own_options(name).stream:
+            if isinstance(output, outputs.StreamSpec) and output.url == _own_options(name).stream:
                 continue
             if not (rule := self._output_rules.get(type(output))):
                 raise _refusal("cannot use this kind of output")
@@ -97,9 +87,11 @@ class RemotePolicy:
         if not set(source.masks) >= set(own.masks):
             raise _refusal("cannot lift the daemon's masks")
 
-    def check_on_disk(self, output: spec.DiskSpec | spec.ScreenshotSpec | spec.ClipSpec) -> None:
+    def check_on_disk(self, output: outputs.DiskSpec | spec.ScreenshotSpec | spec.ClipSpec) -> None:
         _check_inside(output.destination.path)
-        if not isinstance(output, spec.SegmentsSpec):  # Those keep their indexes in their folder.
+        if not isinstance(
+            output, outputs.SegmentsSpec
+        ):  # Those keep their indexes in their folder.
             _check_inside(index_path(output.destination.path))
 
     def confined_save(self, save: spec.SaveSpec, name: str, download: bool) -> spec.SaveSpec:
@@ -137,7 +129,7 @@ class RemotePolicy:
             raise _refusal(f"can only read inside the daemon's output folder, {folder}")
         return replace(clip, source=path, root=folder)
 
-    def _check_stream(self, stream: spec.StreamSpec) -> None:
+    def _check_stream(self, stream: outputs.StreamSpec) -> None:
         if ".." in unquote(stream.url).replace("\\", "/").split("/"):
             raise _refusal("cannot have '..' in its stream")
         # URLs are compared as text, so that no two parsers can disagree about the host.
@@ -152,4 +144,4 @@ class RemotePolicy:
 
 def _own_options(name: str | None) -> Options:
     """What the daemon's settings say with no word from the client."""
-    return Options.parse(layers.merged({}, START_KEYS, name))
+    return Options.parse(layers.merged({}, START_OPTIONS, name))

@@ -19,9 +19,10 @@ from recorder.config.options import DaemonOptions
 from recorder.daemon.connections import Connections
 from recorder.daemon.dispatcher import Dispatcher
 from recorder.daemon.remote import RemotePolicy
-from recorder.daemon.service import Service
+from recorder.daemon.service import VERBS, Service
 from recorder.daemon.sockets import Sockets
 from recorder.daemon.systemd import Notifier
+from recorder.daemon.verbs import Caller
 from recorder.errors import RecorderError, StateError, explain
 from recorder.results import Reason
 from recorder.rpc import protocol
@@ -165,7 +166,8 @@ class Server:
         try:
             is_remote = socket is self._sockets.remote
             work = partial(self._answer, request, reply, split > 1, is_remote, gone)
-            self._dispatcher.submit((socket, envelope[0]), request.method, work)
+            is_urgent = request.method in VERBS and VERBS[request.method].is_urgent
+            self._dispatcher.submit((socket, envelope[0]), is_urgent, work)
         except StateError as error:
             reply(protocol.error_reply(request.id, error, (), request.asks_version))
 
@@ -181,9 +183,9 @@ class Server:
         with contextlib.ExitStack() as stack:
             lines = stack.enter_context(logs.capturing()) if request.verbose and not remote else []
             try:
+                caller = Caller(remote, client_gone if request.wants_reply else None)
                 result = self._service.handle(
-                    *(request.method, request.params, request.deadline, remote),
-                    client_gone if request.wants_reply else None,
+                    caller, request.method, request.params, request.deadline
                 )
                 if request.method == "quit":
                     self._call_soon(self._begin_exit)

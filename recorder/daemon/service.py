@@ -5,18 +5,19 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from recorder.config import layers, paths
+from recorder.config.option import shown
 from recorder.config.options import (
     CLIP_OPTIONS,
-    DISPLAY_KEYS,
-    SCREENSHOT_KEYS,
-    START_KEYS,
+    DISPLAY_OPTIONS,
+    SCREENSHOT_OPTIONS,
+    START_OPTIONS,
     ClipOptions,
     Options,
-    shown,
 )
 from recorder.config.resolve import (
     recording_options,
@@ -33,7 +34,18 @@ from recorder.daemon.event_log import Publish
 from recorder.daemon.indicator import Indicator
 from recorder.daemon.registry import TOGGLE_NAME, NameTaken, Registry
 from recorder.daemon.remote import RemotePolicy
-from recorder.daemon.verbs import VERBS, Request, check_deadline, verb
+from recorder.daemon.verbs import (
+    Caller,
+    Data,
+    Duration,
+    Label,
+    Name,
+    Number,
+    Session,
+    Switch,
+    Text,
+    Verbs,
+)
 from recorder.errors import RecorderError, StateError, UsageError
 from recorder.process import messages
 from recorder.process.recording import RecordingProcess
@@ -51,16 +63,22 @@ from recorder.results import (
     State,
     Status,
 )
-from recorder.rpc.protocol import UnknownMethod
 from recorder.system import liveness, logs
 from recorder.version import __version__
 
+VERBS = Verbs()
 _CLIENT_CHECK_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
-def _options(request: Request, keys: Sequence[str]) -> Options:
-    return Options.parse(layers.merged(request.options, keys, request.name))
+def _leaves_before(
+    caller: Caller, done: threading.Event, may_cancel: Callable[[], object] = lambda: True
+) -> bool:
+    """Waits for `done`. Returns True if the client goes first, at a time when we may cancel."""
+    while caller.gone and not done.wait(_CLIENT_CHECK_SECONDS):
+        if caller.gone.is_set() and may_cancel():
+            return True
+    return False
 
 
 def _is_paused(recording: RecordingProcess) -> bool:
@@ -68,132 +86,123 @@ def _is_paused(recording: RecordingProcess) -> bool:
 
 
 class Service:
+    """Carries out requests. Each method that is added to `VERBS` is one that a client can call."""
+
     def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
         self._policy = policy
-        self._registry = Registry(
-            publish, Indicator(partial(self.handle, deadline=None, remote=False)).note
-        )
+        self._registry = Registry(publish, Indicator(partial(self.handle, Caller())).note)
         self._downloads = Downloads()
         self._saves: set[threading.Event] = set()
 
     def handle(
-        self,
-        method: str,
-        params: Mapping[str, object],
-        deadline: object,
-        remote: bool,
-        client_gone: threading.Event | None = None,
+        self, caller: Caller, method: str, given: Mapping[str, object], deadline: object = None
     ) -> object:
-        if method not in VERBS:
-            raise UnknownMethod(f"no such method; there are: {', '.join(VERBS)}")
-        check_deadline(deadline)
-        request = VERBS[method].parse(params, remote)
-        options = {key: shown(key, value) for key, value in request.options.items()}
-        log.log(
-            logging.INFO if logs.is_verbose() else logging.DEBUG,
-            "%s: %s",
-            method,
-            request._replace(options=options, data=None),
-        )
-        if remote:
-            request = self._policy.admit(method, request)
+        verb = VERBS.find(method, deadline)
+        params = verb.parse(given)
+        logged = {key: shown(key, value) for key, value in params.items() if key != "data"}
+        log.log(logging.INFO if logs.is_verbose() else logging.DEBUG, "%s: %s", method, logged)
+        if caller.is_remote:
+            output = self._policy.admit(method, verb, params)
         else:
-            request = request._replace(output=paths.output(request.output))
-        request = request._replace(client_gone=client_gone)
-        handler = partial(VERBS[method].handler, self)
-        if request.download:
-            return self._downloads.offer(
-                request.output, lambda ours: handler(request._replace(output=ours))
-            )
-        return handler(request)
+            output = paths.output(params.get("output"))
+        caller = caller._replace(downloads=params.pop("download", False))
+        handler = partial(verb.handler, self, caller, **params)
+        if caller.downloads:
+            return self._downloads.offer(output, lambda ours: handler(output=ours))
+        return handler(output=output) if "output" in params else handler()
 
-    def _recording_spec(self, request: Request) -> RecordingSpec:
-        name, autostarts = request.name, layers.autostart_outputs()
-        is_login = request.output is None and name in autostarts
-        if name and is_login and not request.options.keys() - {"notify"}:
+    def _recording_spec(
+        self, caller: Caller, output: str | None, name: str | None, given: dict[str, Any]
+    ) -> RecordingSpec:
+        autostarts = layers.autostart_outputs()
+        is_login = output is None and name in autostarts
+        if name and is_login and not given.keys() - {"notify"}:
             return resolve_autostart(name)  # The daemon's owner wrote all of it.
-        output = autostarts[name] if name and is_login else request.output
-        options = Options.parse(recording_options(output, request.options, START_KEYS, name))
+        output = autostarts[name] if name and is_login else output
+        options = Options.parse(recording_options(output, given, START_OPTIONS, name))
         spec = resolve_recording(output, options, name, numbered=is_login)
-        if request.remote:
+        if caller.is_remote:
             self._policy.check_recording(spec, name)
         return spec
 
-    @verb("output", "name", "session", options=START_KEYS)
-    def start(self, request: Request) -> RecordingStatus:
-        spec = self._recording_spec(request)
+    @VERBS.add(START_OPTIONS, remote=True)
+    def start(
+        self,
+        caller: Caller,
+        output: Text = None,
+        name: Name = None,
+        session: Session = None,
+        **options: Any,
+    ) -> RecordingStatus:
+        spec = self._recording_spec(caller, output, name, options)
         while True:
             try:
-                recording = self._registry.launch(request.name, spec, request.session)
+                recording = self._registry.launch(name, spec, session)
+                break
             except NameTaken as taken:
                 if not taken.holder.stopping:
                     raise
                 taken.holder.ended.wait()
-            else:
-                return self._await_start(recording, request)
-
-    def _await_start(self, recording: RecordingProcess, request: Request) -> RecordingStatus:
-        """A start that waits, as for a selection, must not happen after its command has gone."""
-        while request.client_gone and not recording.start_settled.wait(_CLIENT_CHECK_SECONDS):
-            if request.client_gone.is_set() and recording.status.waiting_for:
-                self._registry.stop(recording, Reason.STOP)
-                break
+        # A start that waits, as for a selection, must not happen after its command has gone.
+        if _leaves_before(caller, recording.start_settled, lambda: recording.status.waiting_for):
+            self._registry.stop(recording, Reason.STOP)
         return recording.wait_until_started()
 
-    @verb("output", "name", "session", options=START_KEYS)
-    def toggle(self, request: Request) -> RecordingStatus:
-        name = request.name or TOGGLE_NAME
-        request = request._replace(name=name)
-        if request.output is None:  # A buffer alone would be gone at the second press.
-            request = request._replace(options={**request.options, "replay": False})
-        running = self._registry.find(name)
+    @VERBS.add(START_OPTIONS, remote=True, urgent=True)
+    def toggle(
+        self,
+        caller: Caller,
+        output: Text = None,
+        name: Name = None,
+        session: Session = None,
+        **options: Any,
+    ) -> RecordingStatus:
+        if output is None:  # A buffer alone would be gone at the second press.
+            options["replay"] = False
+        running = self._registry.find(name := name or TOGGLE_NAME)
         if running is None or running.stopping:
             try:
-                return self.start(request)
+                return self.start(caller, output, name, session, **options)
             except NameTaken as taken:  # Another press came first.
                 running = taken.holder
         self._registry.stop(running, Reason.STOP)
         return running.wait_until_stopped()
 
-    @verb("name", "discard")
-    def stop(self, request: Request) -> RecordingStatus:
-        if cancelled := self._registry.cancel_waiting(request.name):
+    @VERBS.add(remote=True, urgent=True)
+    def stop(self, caller: Caller, name: Name = None, discard: Switch = False) -> RecordingStatus:
+        if cancelled := self._registry.cancel_waiting(name):
             return cancelled
-        recording = self._registry.pick_to_stop(request.name)
-        if request.discard:
-            self._check_discard(recording, request)
-        self._registry.stop(recording, Reason.STOP, request.discard)
-        status = recording.wait_until_stopped()
-        if request.discard and status.output and status.reason != Reason.STOP:
-            raise StateError(f"{how_it_ended(status)}; it was too late to discard it")
-        return status
-
-    def _check_discard(self, recording: RecordingProcess, request: Request) -> None:
-        for output in recording.spec.on_disk:
-            if output.is_series and not request.name:
+        recording = self._registry.pick_to_stop(name)
+        for output in recording.spec.on_disk if discard else ():
+            if output.is_series and not name:
                 raise StateError(
                     f"to discard all that {recording.name!r} has recorded, give its --name"
                 )
-            if request.remote:
+            if caller.is_remote:
                 self._policy.check_on_disk(output)
+        self._registry.stop(recording, Reason.STOP, discard)
+        status = recording.wait_until_stopped()
+        if discard and status.output and status.reason != Reason.STOP:
+            raise StateError(f"{how_it_ended(status)}; it was too late to discard it")
+        return status
 
-    @verb("name", "toggle")
-    def pause(self, request: Request) -> RecordingStatus:
-        if request.toggle:
-            login = self._registry.logins.get(request.name or "")
+    @VERBS.add(remote=True, urgent=True)
+    def pause(self, caller: Caller, name: Name = None, toggle: Switch = False) -> RecordingStatus:
+        if toggle:
+            login = self._registry.logins.get(name or "")
             if login and login.paused:
-                return self.resume(request)
+                return self.resume(caller, name)
             if not login:
-                picked = self._registry.pick(request.name, lambda one: not one.replay)
-                request = request._replace(name=picked.name)
+                picked = self._registry.pick(name, lambda one: not one.replay)
+                name = picked.name
                 if _is_paused(picked):
-                    return self.resume(request)
-        self._registry.hold(request.name)
+                    return self.resume(caller, name)
+        self._registry.hold(name)
         try:
-            recording = self._registry.pick(request.name, lambda one: not _is_paused(one))
+            recording = self._registry.pick(name, lambda one: not _is_paused(one))
             return recording.ask(messages.Pause()).result()
         except RecorderError:
-            login = self._registry.logins.get(request.name or "")
+            login = self._registry.logins.get(name or "")
             if not (login and login.paused):
                 raise
         # It is between two tries, or its process is starting or ending. None may run until resumed.
@@ -202,32 +211,35 @@ class Service:
             unready.ended.wait()
         return login.status
 
-    @verb("name")
-    def resume(self, request: Request) -> RecordingStatus:
-        if request.name in self._registry.logins:
-            self._registry.logins[request.name].paused = False
-        if login := self._registry.waiting(request.name):
+    @VERBS.add(remote=True)
+    def resume(self, _: Caller, name: Name = None) -> RecordingStatus:
+        if name in self._registry.logins:
+            self._registry.logins[name].paused = False
+        if login := self._registry.waiting(name):
             with contextlib.suppress(RecorderError):  # It goes on trying, and its status says why.
                 return self._registry.restart(login.status.name).wait_until_started()
             return login.status
-        return self._registry.pick(request.name, _is_paused).ask(messages.Resume()).result()
+        return self._registry.pick(name, _is_paused).ask(messages.Resume()).result()
 
-    @verb("name", "label", "data")
-    def mark(self, request: Request) -> Mark:
+    @VERBS.add(remote=True)
+    def mark(self, _: Caller, name: Name = None, label: Label = None, data: Data = None) -> Mark:
         logins = self._registry.logins
-        recording = self._registry.pick(
-            request.name, lambda one: one.name not in logins, logins=True
-        )
-        return recording.ask(messages.AddMark(request.label, request.data)).result()
+        recording = self._registry.pick(name, lambda one: one.name not in logins, logins=True)
+        return recording.ask(messages.AddMark(label, data)).result()
 
-    @verb("name", "output", "last", "overwrite", "download")
-    def save(self, request: Request) -> Saved:
-        recording = self._registry.pick_to_save(request.name)
-        spec = resolve_save(
-            recording.name, recording.spec, request.output, request.last, request.overwrite
-        )
-        if request.remote:
-            spec = self._policy.confined_save(spec, recording.name, request.download)
+    @VERBS.add(remote=True, download=True)
+    def save(
+        self,
+        caller: Caller,
+        name: Name = None,
+        output: Text = None,
+        last: Duration = None,
+        overwrite: Switch = False,
+    ) -> Saved:
+        recording = self._registry.pick_to_save(name)
+        spec = resolve_save(recording.name, recording.spec, output, last, overwrite)
+        if caller.is_remote:
+            spec = self._policy.confined_save(spec, recording.name, caller.downloads)
         self._saves.add(done := threading.Event())
         try:
             return recording.save(spec)
@@ -235,71 +247,71 @@ class Service:
             self._saves.discard(done)
             done.set()
 
-    @verb("name")
-    def status(self, request: Request) -> Status:
-        running, ended = self._registry.statuses(request.name)
+    @VERBS.add(remote=True, urgent=True)
+    def status(self, _: Caller, name: Name = None) -> Status:
+        running, ended = self._registry.statuses(name)
         return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
-    @verb("name", "max_still")
-    def check(self, request: Request) -> list[Health]:
-        return self._registry.health(request.name, request.max_still)
+    @VERBS.add(remote=True)
+    def check(self, _: Caller, name: Name = None, max_still: Duration = None) -> list[Health]:
+        return self._registry.health(name, max_still)
 
-    @verb("source", "output", "download", options=list(CLIP_OPTIONS))
-    def clip(self, request: Request) -> Clip:
-        if request.source is None:
+    @VERBS.add(CLIP_OPTIONS, remote=True, download=True)
+    def clip(self, caller: Caller, source: Text = None, output: Text = None, **given: Any) -> Clip:
+        if source is None:
             raise UsageError("clip needs a source")
-        options = ClipOptions.parse(layers.for_clip(request.options))
-        spec = resolve_clip(paths.absolute(request.source), request.output, options)
-        if request.remote:
-            spec = self._policy.confined_clip(spec, request.source, "input" in request.options)
-        return self._run(messages.MakeClip(spec), request)
+        options = ClipOptions.parse(layers.for_clip(given))
+        spec = resolve_clip(paths.absolute(source), output, options)
+        if caller.is_remote:
+            spec = self._policy.confined_clip(spec, source, "input" in given)
+        return self._run(messages.MakeClip(spec), caller, None)
 
-    @verb("token", "offset")
-    def fetch(self, request: Request) -> dict[str, str]:
-        return self._downloads.fetch(request.token, int(request.offset))
+    @VERBS.add(remote=True)
+    def fetch(self, _: Caller, token: Text = None, offset: Number = None) -> dict[str, str]:
+        return self._downloads.fetch(token, int(offset or 0))
 
-    @verb("after")
-    def events(self, request: Request) -> object:
-        missed = self._registry.events.after(request.after)
-        return missed | {"pid": os.getpid(), "time": time.time()}
+    @VERBS.add(remote=True, urgent=True)
+    def events(self, _: Caller, after: Number = None) -> object:
+        return self._registry.events.after(after) | {"pid": os.getpid(), "time": time.time()}
 
-    def _run(self, task: messages.Call[R], request: Request) -> R:
+    def _run(self, task: messages.Call[R], caller: Caller, session: Session) -> R:
         """Does the task in a process of its own, for as long as its client waits."""
-        job = JobProcess(self._registry.fork_server, task, request.session)
-        while request.client_gone and not job.ended.wait(_CLIENT_CHECK_SECONDS):
-            if request.client_gone.is_set():
-                job.kill()
-                raise StateError("its client has gone, so it was cancelled")
+        job = JobProcess(self._registry.fork_server, task, session)
+        if _leaves_before(caller, job.ended):
+            job.kill()
+            raise StateError("its client has gone, so it was cancelled")
         return job.outcome()
 
-    @verb("output", "session", "download", options=SCREENSHOT_KEYS)
-    def screenshot(self, request: Request) -> Screenshot:
-        spec = resolve_screenshot(request.output, _options(request, SCREENSHOT_KEYS))
-        if request.remote:
+    @VERBS.add(SCREENSHOT_OPTIONS, remote=True, download=True)
+    def screenshot(
+        self, caller: Caller, output: Text = None, session: Session = None, **given: Any
+    ) -> Screenshot:
+        spec = resolve_screenshot(output, Options.parse(layers.merged(given, SCREENSHOT_OPTIONS)))
+        if caller.is_remote:
             self._policy.check_source(spec.source)
             self._policy.check_on_disk(spec)
-        return self._run(messages.TakeScreenshot(spec), request)
+        return self._run(messages.TakeScreenshot(spec), caller, session)
 
-    def _display(self, request: Request) -> SourceSpec:
-        source = resolve_source(_options(request, DISPLAY_KEYS))
-        if request.remote:
+    def _display(self, caller: Caller, given: dict[str, Any]) -> SourceSpec:
+        source = resolve_source(Options.parse(layers.merged(given, DISPLAY_OPTIONS)))
+        if caller.is_remote:
             self._policy.check_display(source)
         return source
 
-    @verb("session", options=DISPLAY_KEYS)
-    def sources(self, request: Request) -> Sources:
-        return self._run(messages.ListSources(self._display(request)), request)
+    @VERBS.add(DISPLAY_OPTIONS, remote=True)
+    def sources(self, caller: Caller, session: Session = None, **given: Any) -> Sources:
+        return self._run(messages.ListSources(self._display(caller, given)), caller, session)
 
-    @verb("session", options=DISPLAY_KEYS)
-    def doctor(self, request: Request) -> list[Check]:
-        return self._run(messages.Examine(self._display(request)), request)
+    @VERBS.add(DISPLAY_OPTIONS, remote=True)
+    def doctor(self, caller: Caller, session: Session = None, **given: Any) -> list[Check]:
+        return self._run(messages.Examine(self._display(caller, given)), caller, session)
 
-    @verb()
-    def config(self, _: Request) -> object:
+    @VERBS.add()
+    def config(self, _: Caller) -> object:
         return layers.report()
 
-    @verb()
-    def quit(self, _: Request) -> Status:
+    @VERBS.add(remote=True, urgent=True)
+    def quit(self, _: Caller) -> Status:
         return self.stop_all(Reason.QUIT)
 
     @property

@@ -1,16 +1,17 @@
-"""The table of the daemon's verbs, and the checks of their parameters."""
+"""Offers methods to clients as verbs. A method's signature declares the verb's parameters."""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from recorder.config import layers, parsers
-from recorder.config.options import check_keys, parsed
+from recorder.config.option import Option, check_keys, parsed
 from recorder.errors import DeadlineError, UsageError
+from recorder.rpc.protocol import UnknownMethod
 
-Handler = TypeVar("Handler", bound=Callable[[Any, "Request"], object])
+Handler = TypeVar("Handler", bound=Callable[..., object])
 
 
 def _session(value: object) -> dict[str, str]:
@@ -28,85 +29,79 @@ def _number(value: object) -> float:
     return value
 
 
-_PARSERS: dict[str, Callable[[object], Any]] = {
-    "name": parsers.recording_name,
-    "label": parsers.label,
-    "data": parsers.data,
-    "last": parsers.duration,
-    "overwrite": parsers.switch,
-    "output": parsers.text,
-    "session": _session,
-    "discard": parsers.switch,
-    "toggle": parsers.switch,
-    "after": _number,
-    "source": parsers.text,
-    "download": parsers.switch,
-    "token": parsers.text,
-    "offset": _number,
-    "max_still": parsers.duration,
-}
+# A parameter's annotation holds its parser.
+Name = Annotated[str | None, parsers.recording_name]
+Label = Annotated[str | None, parsers.label]
+Data = Annotated[object, parsers.data]
+Duration = Annotated[float | None, parsers.duration]
+Number = Annotated[float | None, _number]
+Session = Annotated[dict[str, str] | None, _session]
+Switch = Annotated[bool, parsers.switch]
+Text = Annotated[str | None, parsers.text]
 
 
-def check_deadline(deadline: object) -> None:
-    if deadline is not None and time.time() > parsed("deadline", deadline, _number):
-        raise DeadlineError("the request's deadline had passed, so it was not begun")
+class Caller(NamedTuple):
+    """The client that has sent a request."""
 
-
-class Request(NamedTuple):
-    """A request's parameters, checked."""
-
-    remote: bool = False
-    options: Mapping[str, object] = {}  # as the client gave them
-    name: str | None = None
-    output: str | None = None
-    session: dict[str, str] | None = None
-    label: str | None = None
-    data: object = None
-    last: float | None = None
-    overwrite: bool = False
-    discard: bool = False
-    toggle: bool = False
-    after: float | None = None
-    source: str | None = None
-    download: bool = False
-    token: str | None = None
-    offset: float = 0
-    max_still: float | None = None
-    client_gone: threading.Event | None = None  # None if the client waits for no reply
+    is_remote: bool = False
+    gone: threading.Event | None = None  # None if the client waits for no reply
+    downloads: bool = False  # whether it will fetch the file that it asks for
 
 
 class Verb(NamedTuple):
-    handler: Callable[[Any, Request], object]
-    params: tuple[str, ...]
-    options: Sequence[str]
+    """One thing that a client can ask for."""
 
-    def parse(self, given: Mapping[str, object], remote: bool = False) -> Request:
+    handler: Callable[..., object]
+    params: Mapping[str, Callable[[object], Any]]  # each with its parser
+    options: Mapping[str, Option]
+    is_remote: bool  # whether a client over TCP may use it
+    is_urgent: bool  # whether it is admitted however busy other clients keep the daemon
+
+    def parse(self, given: Mapping[str, object]) -> dict[str, Any]:
+        """Returns the handler's keywords. Options stay as the client gave them."""
         check_keys(given, [*self.params, *self.options])
         given = {key: value for key, value in given.items() if value is not None}
-        options = {key: value for key, value in given.items() if key in self.options}
-        if any(map(_nested, options.values())):
+        if any(_is_nested(value) for key, value in given.items() if key in self.options):
             raise UsageError("an option is text, a number, true, false, or a flat list of them")
-        params = {
-            key: parsed(key, value, _PARSERS[key])
+        return {
+            key: parsed(key, value, self.params[key]) if key in self.params else value
             for key, value in given.items()
-            if key in self.params
         }
-        return Request(remote, options, **params)
 
 
-def _nested(value: object) -> bool:
+def _is_nested(value: object) -> bool:
     items = value if isinstance(value, list) else [value]
     return any(isinstance(item, list | dict) for item in items)
 
 
-VERBS: dict[str, Verb] = {}
+class Verbs(dict[str, Verb]):
+    """A table of verbs, by name."""
 
+    def add(
+        self,
+        options: Mapping[str, Option] = {},
+        remote: bool = False,
+        urgent: bool = False,
+        download: bool = False,
+    ) -> Callable[[Handler], Handler]:
+        """Decorates a handler. With `download`, a client may fetch the file that it makes."""
 
-def verb(*params: str, options: Sequence[str] = ()) -> Callable[[Handler], Handler]:
-    """Offers a method of the service to clients, under its own name and with these parameters."""
+        def register(handler: Handler) -> Handler:
+            annotations = handler.__annotations__ | ({"download": Switch} if download else {})
+            params = {
+                name: annotation.__metadata__[0]
+                for name, annotation in annotations.items()
+                if hasattr(annotation, "__metadata__")
+            }
+            self[handler.__name__] = Verb(handler, params, options, remote, urgent)
+            return handler
 
-    def register(handler: Handler) -> Handler:
-        VERBS[handler.__name__] = Verb(handler, params, options)
-        return handler
+        return register
 
-    return register
+    def find(self, method: str, deadline: object) -> Verb:
+        """Raises if there is no such verb, or if it is too late to begin."""
+        if method not in self:
+            raise UnknownMethod(f"no such method; there are: {', '.join(self)}")
+        if deadline is not None and time.time() > parsed("deadline", deadline, _number):
+            raise DeadlineError("the request's deadline had passed, so it was not begun")
+        return self[method]

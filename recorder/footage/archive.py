@@ -15,9 +15,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from recorder.config.destinations import Destination
 from recorder.config.formats import FORMATS
 from recorder.config.paths import index_path
-from recorder.config.spec import Destination
 from recorder.errors import OutputError, RecorderError, UsageError
 from recorder.footage.video import Video
 from recorder.media.wall_clock import Stretch

@@ -8,8 +8,9 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 from recorder.config import moments
+from recorder.config.destinations import Destination, IfExists
 from recorder.config.formats import STILL_FORMATS
-from recorder.config.spec import ClipSpec, Destination, IfExists
+from recorder.config.spec import ClipSpec
 from recorder.encode.h264_levels import size_warning
 from recorder.encode.still import encode_still
 from recorder.errors import UsageError

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from recorder.config.destinations import extension_of
 from recorder.config.formats import FORMATS
-from recorder.config.spec import ClipSpec, FileSpec, GifSpec
+from recorder.config.outputs import FileSpec, GifSpec
+from recorder.config.spec import ClipSpec
 from recorder.encode.audio import AudioEncoder
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
@@ -109,7 +110,7 @@ class Renderer:
         source = self._main.track
         usual = source.codec if source.codec in self._format.codecs else self._format.codecs[0]
         self.codec = spec.codec or usual
-        self.quantiser = spec.quantiser or quantiser(source)
+        self.quantiser = spec.quality or quantiser(source)
         self._has_index = spec.index
         if spec.index is None:
             is_dated = all(span.video.clock for span in spans)
@@ -122,7 +123,7 @@ class Renderer:
     def would_only_encode_again(self) -> bool:
         """Whether the clip is all of one video that we cannot copy by packets, and nothing more."""
         spec, ((video, start, end), *others) = self._spec, self._spans
-        changes = spec.masks, spec.captions, spec.size, spec.fps, spec.constant_rate, spec.quantiser
+        changes = spec.masks, spec.captions, spec.size, spec.fps, spec.constant_rate, spec.quality
         is_whole = not others and start <= 0 and end >= video.duration
         is_whole &= not (video.is_cut_short or video.hides_frames)
         is_same = extension_of(video.path) == spec.format and self.codec == video.track.codec
@@ -186,7 +187,7 @@ class Renderer:
             # Before version 0.3, our videos were tagged as BT.709 in error.
             transfer=SRGB if self._main.tags.is_ours else source.transfer,
         )
-        is_unchanged = not (budget or fps or spec.quantiser or painter.changes_pictures)
+        is_unchanged = not (budget or fps or spec.quality or painter.changes_pictures)
         if is_unchanged and (self.codec, size) == (source.codec, source.size):
             copies = source if self._main.can_be_copied else None
             are_whole = copies and all(self._is_whole_copy(one, source) for one in self._spans)

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from PIL import Image
 
 from recorder.config import paths
-from recorder.config.spec import Destination
+from recorder.config.destinations import Destination
 from recorder.errors import RecorderError, UsageError
 from recorder.footage.activity import Interval, merged, screen_events, sounds
 from recorder.footage.archive import check_destination, list_folder

@@ -54,7 +54,7 @@ def _splicer(
     if has_one_header and start <= frames[0].time and not may_clash:
         return Splicer(None, painter, track)
     settings = EncoderSettings(
-        track.size, track.fps, TIME_BASE, spec.video.quantiser, spec.video.effort
+        track.size, track.fps, TIME_BASE, spec.video.quality, spec.video.effort
     )
     matching = matching_encoder(track, settings) if has_one_header else None
     encoder = parts.enter_context(closing(matching or open_software(track.codec, settings)))

@@ -9,7 +9,7 @@ import numpy as np
 from OpenGL.error import GLError
 
 from recorder.config import parsers
-from recorder.config.options import parsed
+from recorder.config.option import parsed
 from recorder.errors import CaptureError, StateError, UsageError
 from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer, pixel_buffers
 from recorder.gl.driver import Driver

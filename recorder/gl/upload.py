@@ -8,7 +8,7 @@ from OpenGL.error import GLError
 from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 
 from recorder.config import parsers
-from recorder.config.options import parsed
+from recorder.config.option import parsed
 from recorder.gl.buffers import new_fence, pin, wait_for_fence
 from recorder.gl.driver import GL, Driver
 from recorder.gl.frame import SharedMemory, whole_pages

@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from recorder.config.formats import FORMATS
-from recorder.config.spec import FileSpec
+from recorder.config.outputs import FileSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Item, Packet, Tracks
 from recorder.media.tags import Tags

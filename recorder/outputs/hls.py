@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder import events
+from recorder.config.destinations import Destination, IfExists
 from recorder.config.formats import FORMATS
-from recorder.config.spec import Destination, HlsSpec, IfExists
+from recorder.config.outputs import HlsSpec
 from recorder.media.clock import segment_at
 from recorder.media.packet import Item, Packet
 from recorder.outputs.base import OutputContext

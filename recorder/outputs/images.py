@@ -8,7 +8,8 @@ import re
 import struct
 from pathlib import Path
 
-from recorder.config.spec import Destination, GifSpec, IfExists, SequenceSpec
+from recorder.config.destinations import Destination, IfExists
+from recorder.config.outputs import GifSpec, SequenceSpec
 from recorder.errors import OutputExistsError
 from recorder.media.packet import Item, Tracks, is_frame
 from recorder.media.tags import Tags

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from recorder.config.destinations import Destination, IfExists
 from recorder.config.formats import INDEX_FORMAT, INDEX_VERSION
+from recorder.config.outputs import FileSpec, GifSpec, SequenceSpec
 from recorder.config.paths import index_path
-from recorder.config.spec import Destination, FileSpec, GifSpec, IfExists, SequenceSpec
 from recorder.media.clock import iso_time
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size

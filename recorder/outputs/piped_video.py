@@ -3,7 +3,7 @@
 import os
 
 from recorder.config.formats import FORMATS
-from recorder.config.spec import PipeSpec
+from recorder.config.outputs import PipeSpec
 from recorder.media.packet import Item, Packet, Tracks
 from recorder.media.tags import Tags
 from recorder.outputs.muxer import Muxer

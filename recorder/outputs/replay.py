@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from fractions import Fraction
 
-from recorder.config.spec import ReplaySpec
+from recorder.config.outputs import ReplaySpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item
 from recorder.media.ring import NO_TRACK, Entry, PacketRing

@@ -5,7 +5,8 @@ import time
 from contextlib import ExitStack
 
 from recorder import events
-from recorder.config.spec import Destination, FileSpec, IfExists, SegmentsSpec
+from recorder.config.destinations import Destination, IfExists
+from recorder.config.outputs import FileSpec, SegmentsSpec
 from recorder.media.packet import Item
 from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file

@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.spec import FileSpec, IfExists
+from recorder.config.destinations import IfExists
+from recorder.config.outputs import FileSpec
 from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file
 from recorder.outputs.row import Part, Row

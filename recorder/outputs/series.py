@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from recorder.config.outputs import Retention
 from recorder.config.paths import index_path
-from recorder.config.spec import Retention
 from recorder.errors import OutputError, OutputExistsError
 from recorder.outputs.storage import (
     Hooks,

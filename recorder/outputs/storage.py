@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from recorder.config.destinations import Destination, IfExists
 from recorder.config.formats import INDEX_FORMAT
 from recorder.config.paths import index_path
-from recorder.config.spec import Destination, IfExists
 from recorder.errors import OutputError, OutputExistsError
 from recorder.system.channel import to_json
 

@@ -11,8 +11,8 @@ from collections import deque
 from typing import IO
 
 from recorder import events
+from recorder.config.outputs import StreamSpec
 from recorder.config.parsers import redacted, without_secrets
-from recorder.config.spec import StreamSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import Output, OutputContext, OutputStatus

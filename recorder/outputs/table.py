@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from recorder import events
-from recorder.config import spec
+from recorder.config import outputs as spec
 from recorder.errors import RecorderError, explain
 from recorder.media.packet import Item, Tracks
 from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached, Writer
@@ -41,7 +41,7 @@ def _series(kind: type[SegmentWriter | HlsWriter]) -> _Opener:
     return lambda one, context: DiskOutput(writer := kind(one, context), context, writer.series)
 
 
-OUTPUTS: dict[type[spec.Spec], _Opener] = {
+OUTPUTS: dict[type[spec.OutputSpec], _Opener] = {
     spec.FileSpec: _file,
     spec.PipeSpec: _with_thread(PipeWriter),
     spec.GifSpec: _with_thread(open_gif),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import av
 
 from recorder.config.formats import FORMATS
-from recorder.config.spec import FileSpec, GifSpec
+from recorder.config.outputs import FileSpec, GifSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item, Tracks
 from recorder.media.tags import Tags

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 
 from recorder.config.formats import FORMATS
-from recorder.config.spec import OutputSpec, RecordingSpec, TimingSpec
+from recorder.config.outputs import OutputSpec
+from recorder.config.spec import RecordingSpec, TimingSpec
 from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.table import open_encoder
 from recorder.media.clock import Pacer, segment_at
@@ -117,7 +118,7 @@ def open_encoders(
     @cache
     def encoder_for(max_bitrate: int | None) -> Encoder:
         settings = EncoderSettings(
-            *(size, timing.fps, time_base, video.quantiser, video.effort),
+            *(size, timing.fps, time_base, video.quality, video.effort),
             *(frame_ticks, timing.constant_rate, max_bitrate),
         )
         return open_encoder(

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.spec import Destination, PipeSpec, RecordingSpec
+from recorder.config.destinations import Destination
+from recorder.config.outputs import PipeSpec
+from recorder.config.spec import RecordingSpec
 from recorder.convert.choice import open_converter
 from recorder.encode.png import encode_png
 from recorder.encode.table import encoded_size, input_format

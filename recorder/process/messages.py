@@ -12,14 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from recorder import errors
-from recorder.config.spec import (
-    ClipSpec,
-    Destination,
-    RecordingSpec,
-    SaveSpec,
-    ScreenshotSpec,
-    SourceSpec,
-)
+from recorder.config.destinations import Destination
+from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec, ScreenshotSpec, SourceSpec
 from recorder.events import Event
 from recorder.results import Check, Clip, Mark, Reason, RecordingStatus, Saved, Screenshot, Sources
 

@@ -8,8 +8,10 @@ from pathlib import Path
 from time import sleep  # The test may have replaced `time.sleep`.
 
 from recorder.api.foreground import Recording
+from recorder.config.destinations import Destination, IfExists
+from recorder.config.outputs import DiskSpec
 from recorder.config.paths import index_path
-from recorder.config.spec import ClipSpec, Destination, DiskSpec, IfExists
+from recorder.config.spec import ClipSpec
 from recorder.errors import RecorderError, UsageError
 from recorder.process import messages
 from recorder.results import FAILURE_MARK, Mark

@@ -17,8 +17,8 @@ import pytest
 from recorder.api.foreground import Recording
 from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers
+from recorder.config.destinations import Destination, IfExists
 from recorder.config.options import Options
-from recorder.config.spec import Destination, IfExists
 from recorder.errors import RecorderError
 from recorder.process.supervisor import ForkServer
 from recorder.pytest_plugin import attachments

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ import msgspec
 import zmq
 
 from recorder.config import layers, parsers, paths
-from recorder.config.options import DISPLAY_KEYS, SCREENSHOT_KEYS, START_KEYS, Options, parsed
+from recorder.config.option import parsed
+from recorder.config.options import DISPLAY_OPTIONS, SCREENSHOT_OPTIONS, START_OPTIONS, Options
 from recorder.errors import NoDaemonError, StateError, UsageError
 from recorder.results import (
     Check,
@@ -30,8 +31,6 @@ from recorder.rpc.keys import load_keys
 
 PathLike = str | os.PathLike[str]
 Event = dict[str, Any]
-# Inside the COMMAND of a `record`, these mean that recording unless they name another.
-_ENCLOSING_VERBS = ("mark", "pause", "resume", "status")
 
 
 def _status(reply: object) -> RecordingStatus:
@@ -108,14 +107,14 @@ class Client:
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Returns once the first frame is in the file."""
-        return _status(self._job("start", options, START_KEYS, output, name=name))
+        return _status(self._job("start", options, START_OPTIONS, output, name=name))
 
     def toggle(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
         """Stops the recording of this name (default: "toggle"), or else starts it."""
         try:
-            return _status(self._job("toggle", options, START_KEYS, output, name=name))
+            return _status(self._job("toggle", options, START_OPTIONS, output, name=name))
         except UsageError:
             # A mistake in the settings only matters to a start.
             with contextlib.suppress(NoDaemonError, UsageError):
@@ -129,17 +128,19 @@ class Client:
 
     def pause(self, name: str | None = None, *, toggle: bool = False) -> RecordingStatus:
         """With `toggle`, one that is paused goes on."""
-        return _status(self._call("pause", name=name, toggle=toggle or None))
+        return _status(self._call("pause", self._about(name), name=name, toggle=toggle or None))
 
     def resume(self, name: str | None = None) -> RecordingStatus:
-        return _status(self._call("resume", name=name))
+        return _status(self._call("resume", self._about(name), name=name))
 
     def mark(
         self, label: str | None = None, *, name: str | None = None, data: object = None
     ) -> Mark:
         """A chapter at this moment. `data` is any JSON value, and goes into the index."""
         data = parsed("data", data, parsers.data)
-        return msgspec.convert(self._call("mark", name=name, label=label, data=data), Mark)
+        return msgspec.convert(
+            self._call("mark", self._about(name), name=name, label=label, data=data), Mark
+        )
 
     def save(
         self,
@@ -187,7 +188,7 @@ class Client:
         return msgspec.convert(reply, list[Health])
 
     def status(self, name: str | None = None) -> Status:
-        return msgspec.convert(self._call("status", name=name), Status)
+        return msgspec.convert(self._call("status", self._about(name), name=name), Status)
 
     def quit(self) -> Status:
         """Ends the daemon. `ended` lists the recordings that this closed."""
@@ -199,17 +200,17 @@ class Client:
         if download and self.is_remote:
             return msgspec.convert(self._download("screenshot", output, options), Screenshot)
         return msgspec.convert(
-            self._job("screenshot", options, SCREENSHOT_KEYS, output), Screenshot
+            self._job("screenshot", options, SCREENSHOT_OPTIONS, output), Screenshot
         )
 
     def sources(self, display: str | None = None, **options: Any) -> Sources:
         return msgspec.convert(
-            self._job("sources", {"display": display, **options}, DISPLAY_KEYS), Sources
+            self._job("sources", {"display": display, **options}, DISPLAY_OPTIONS), Sources
         )
 
     def doctor(self, display: str | None = None, **options: Any) -> list[Check]:
         return msgspec.convert(
-            self._job("doctor", {"display": display, **options}, DISPLAY_KEYS), list[Check]
+            self._job("doctor", {"display": display, **options}, DISPLAY_OPTIONS), list[Check]
         )
 
     def config(self) -> dict[str, Any]:
@@ -241,13 +242,15 @@ class Client:
                             return
                         heard_at = time.monotonic()
 
-    def _call(self, method: str, **params: object) -> Any:
+    def _call(self, method: str, connection: Connection | None = None, /, **params: object) -> Any:
         given = {key: value for key, value in params.items() if value is not None}
         if parsed("verbose", given.pop("verbose", False), parsers.switch) or self._verbose:
             given["verbose"] = True
-        if self._enclosing and method in _ENCLOSING_VERBS and "name" not in given:
-            return self._enclosing.call(method, given)
-        return self._connection.call(method, given)
+        return (connection or self._connection).call(method, given)
+
+    def _about(self, name: str | None) -> Connection | None:
+        """Inside the COMMAND of a `record`, a request with no name is about that recording."""
+        return self._enclosing if name is None else None
 
     def _output(self, output: PathLike | None) -> str | None:
         absolute = paths.output(output)
@@ -257,7 +260,7 @@ class Client:
         self,
         method: str,
         options: dict[str, Any],
-        keys: Sequence[str],
+        keys: Collection[str],
         output: PathLike | None = None,
         **params: object,
     ) -> Any:
@@ -273,11 +276,11 @@ class Client:
 
     @staticmethod
     def _with_settings(
-        given: dict[str, Any], keys: Sequence[str], output: PathLike | None, name: Any
+        given: dict[str, Any], keys: Collection[str], output: PathLike | None, name: Any
     ) -> dict[str, Any]:
         """Adds the stored settings. Raises UsageError for a wrong one."""
         options = layers.merged(given, keys, name)
-        if keys is START_KEYS and options.keys() - given.keys():
+        if keys is START_OPTIONS and options.keys() - given.keys():
             # A start with no stored settings is spared this import.
             from recorder.config.resolve import recording_options
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from recorder.config import layers, paths
-from recorder.config.options import FILE_KEYS, Options
-from recorder.config.spec import Destination, IfExists
+from recorder.config.destinations import Destination, IfExists
+from recorder.config.options import FILE_OPTIONS, Options
 from recorder.errors import OutputError
 from recorder.outputs.storage import NewFile, remove_index
 from recorder.results import Download
@@ -31,7 +31,7 @@ def _receive(call: Call, download: Download, file: NewFile) -> None:
 
 def download(call: Call, method: str, output: str | None, params: dict[str, Any]) -> Any:
     """Returns the method's result, with its `output` here. A failure leaves no file."""
-    local = Options.parse(layers.merged({key: params.pop(key, None) for key in FILE_KEYS}))
+    local = Options.parse(layers.merged({key: params.pop(key, None) for key in FILE_OPTIONS}))
     names_a_file = output is not None and not (output.endswith("/") or os.path.isdir(output))
     if_exists = IfExists.REPLACE if local.overwrite else IfExists.REFUSE
     with ExitStack() as files:

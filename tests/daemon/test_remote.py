@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from PIL import Image
 
 import recorder
+from recorder.config.destinations import Spec
+from recorder.config.option import Group, Option, Taker
 from recorder.config.options import DaemonOptions, Options
 from recorder.config.resolve import resolve_recording
-from recorder.config.spec import Spec
 from recorder.daemon.remote import RemotePolicy
-from recorder.daemon.verbs import Request
+from recorder.daemon.verbs import Verbs
 from rig.footage import counting, write_footage
 from rig.index import input_rows, presses, typed
 from rig.patches import Gate
@@ -178,9 +179,13 @@ def test_a_new_option_verb_or_output_is_closed_to_remote_clients(user):
 
     policy = RemotePolicy(DaemonOptions.parse({}))
     spec = replace(resolve_recording(None, Options.parse({})), outputs=(NewOutput(),))
+    verbs = Verbs()
+    verbs.add()(lambda: None)
+    verbs.add({"new": Option(Group.OTHER, Taker.START, int, "N", "")}, remote=True)(flags)
+    closed, opened = verbs.values()
     for refused in (
-        lambda: policy.admit("start", Request(remote=True, options={"new": 1})),
-        lambda: policy.admit("new", Request(remote=True)),
+        lambda: policy.admit("opened", opened, {"new": 1}),
+        lambda: policy.admit("closed", closed, {}),
         lambda: policy.check_recording(spec, None),
     ):
         with pytest.raises(recorder.UsageError, match="remote client"):

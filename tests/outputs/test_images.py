@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from PIL import Image, ImageSequence
 
-from recorder.config.spec import Destination
+from recorder.config.destinations import Destination
 from recorder.encode.base import EncoderSettings
 from recorder.encode.gif import GifEncoder
 from recorder.media.frame import Picture

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from recorder.config.spec import ReplaySpec
+from recorder.config.outputs import ReplaySpec
 from recorder.media.geometry import Size
 from recorder.media.packet import Packet, Tracks, VideoTrack
 from recorder.media.ring import PacketRing

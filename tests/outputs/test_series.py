@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.config.spec import Retention
+from recorder.config.outputs import Retention
 from recorder.outputs.series import Series
 from recorder.system.logs import Warnings
 from rig import card

@@ -155,7 +155,7 @@ def test_any_parameters_are_taken_or_named(method, data):
     keys = st.sampled_from([*verb.params, *(verb.options or ["x"])])
     params = data.draw(st.dictionaries(keys, JSON, max_size=3))
     try:
-        assert verb.parse(params).options.keys() <= set(verb.options)
+        assert verb.parse(params).keys() <= {*verb.params, *verb.options}
     except UsageError as error:
         assert "flat list" in str(error) or any(key in str(error) for key in params)
 
