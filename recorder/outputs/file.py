@@ -1,79 +1,67 @@
-"""A video file that plays at every moment, from its first frame on."""
+"""A live video, in a file or a pipe. It plays at every moment, from its first frame on."""
 
 import contextlib
 import math
+import os
 
-from recorder.config.formats import FORMATS
-from recorder.config.outputs import FileSpec
+from recorder.config.outputs import FileSpec, PipeSpec
 from recorder.errors import OutputError
 from recorder.media.packet import Item, Packet, Tracks
 from recorder.media.tags import Tags
 from recorder.outputs.base import SizeLimitReached, Writer
-from recorder.outputs.contents import Contents
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.muxer import Muxer, Staging
+from recorder.outputs.pipe import open_pipe, send
 from recorder.outputs.storage import NO_HOOKS, Hooks, NewFile
+from recorder.outputs.video import VideoWriter
 
 # At most what a packet adds to the file beyond its own bytes, now and in the index at the end.
 _INDEX_BYTES_A_PACKET = 48
 _CLOSING_BYTES = 4096
+_FRAGMENTS_ONLY = {"movflags": "frag_keyframe+delay_moov+default_base_moof"}
 
 
-class FileWriter:
+class FileWriter(VideoWriter):
+    """Puts the muxer's bytes on disk in an order that is safe at every step."""
+
     def __init__(self, spec: FileSpec, tracks: Tracks, hooks: Hooks) -> None:
-        self.bytes = 0
-        self.holds_annotations = False  # all of them, once it is closed
-        self._format = FORMATS[spec.format]
-        self._tracks = tracks
+        super().__init__(spec.format, tracks, is_live=True)
         self._max_size = spec.max_size or math.inf
         self._staging = Staging()
-        self._muxer: Muxer | None = None  # Its header needs the first frame's time.
         self._header_bytes = 0
         self._held_bytes = 0  # in the muxer
         self._closing_bytes = _CLOSING_BYTES
-        self._contents = Contents(self._format, is_live=True)
-        self._broken = False
+        self._is_broken = self._is_complete = False
         self._file = NewFile(spec.destination, hooks)
 
     @property
     def path(self) -> str:
         return self._file.path
 
-    def write(self, item: Item) -> None:
-        if isinstance(item, Packet):
-            self._write_packet(item)
-        else:
-            self._make_room(0, self._contents.bytes_for(item))
-            self._contents.note(item)
-
     def follow(self) -> None:
         self._file.follow()
 
-    def _make_room(self, now: int, at_the_end: int) -> None:
-        self._closing_bytes += at_the_end
-        closed_size = self._staging.committed + self._held_bytes + now + self._closing_bytes
+    def holds_annotations(self) -> bool:
+        return self._is_complete and super().holds_annotations()
+
+    def write(self, item: Item) -> None:
+        size = len(item.data) if isinstance(item, Packet) else 0
+        self._closing_bytes += self._bytes_for(item) + (_INDEX_BYTES_A_PACKET if size else 0)
+        closed_size = self._staging.committed + self._held_bytes + size + self._closing_bytes
         if closed_size > self._max_size:
-            if self._contents.end is not None:
+            if self._end:
                 raise SizeLimitReached
             raise OutputError(f"max_size is too small: the first frame needs {closed_size} bytes")
-
-    def _write_packet(self, packet: Packet) -> None:
-        at_the_end = _INDEX_BYTES_A_PACKET + self._contents.bytes_for(packet)
-        self._make_room(len(packet.data), at_the_end)
-        if self._muxer is None:
-            self._muxer = self._begin(packet)
-        if packet.track == 0:
-            self._contents.note_frame(packet)
-            self._file.follow_now_and_then()
-        self._muxer.mux(packet)
+        super().write(item)
+        self._file.follow_now_and_then()
         staged = len(self._staging.appended)
         if staged > (self._header_bytes if not self._staging.committed else 0):
             self._held_bytes = max(0, self._held_bytes - staged)
             self._commit()
-        self._held_bytes += len(packet.data)
+        self._held_bytes += size
 
-    def _begin(self, first: Packet) -> Muxer:
-        format, tags = self._format, Tags.of(self._tracks, first.info)
+    def _open_muxer(self, first: Packet, tags: Tags) -> Muxer:
+        format = self._format
         muxer = Muxer(self._staging, format.muxer, format.muxer_options, self._tracks, tags)
         self._header_bytes = len(self._staging.appended)
         self._write_placeholder(first, tags)
@@ -101,7 +89,7 @@ class FileWriter:
                 self._file.write_at(self.bytes, bytes(end - self.bytes))
             self._file.write_at(staging.committed, staging.appended)
         except OutputError:
-            self._broken = True
+            self._is_broken = True
             # The error still holds a view of the old array, so that cannot be resized.
             staging.appended = staging.appended.copy()
             with contextlib.suppress(OutputError):
@@ -115,20 +103,56 @@ class FileWriter:
     def close(self, discard: bool) -> None:
         try:
             if self._muxer:
-                self._muxer.close(self._contents.chapters, self._contents.end or 0)
-            if self._muxer and not discard and not self._broken:
-                self._staging.appended += self._contents.trailer()
+                self._muxer.close(self._chapters, self._end)
+            if self._muxer and not discard and not self._is_broken:
+                self._staging.appended += self._trailer()
                 self._commit()
                 # The patches make players read the index, so it must be there first.
                 self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
-                self._contents.adopt_trailer(self._file, self.bytes)
-                self.holds_annotations = self._contents.holds_all
+                self._adopt_trailer(self._file)
+                self._is_complete = True
         finally:
             self._file.close(discard)
 
 
 def open_file(spec: FileSpec, tracks: Tracks, hooks: Hooks = NO_HOOKS) -> Writer:
     video = FileWriter(spec, tracks, hooks)
-    return IndexWriter(video, spec, tracks, hooks, True, lambda: video.holds_annotations)
+    return IndexWriter(video, spec, tracks, hooks, True, video.holds_annotations)
+
+
+class _Unseekable:
+    """It has no `seek`, so FFmpeg never goes back."""
+
+    def __init__(self, staging: Staging) -> None:
+        self.write = staging.write
+
+
+class PipeWriter(VideoWriter):
+    """Writes a video for a reader that cannot seek. It has no chapters and no trailer."""
+
+    def __init__(self, spec: PipeSpec, tracks: Tracks, _: Hooks) -> None:
+        super().__init__(spec.format, tracks, is_live=True)
+        self.path, self._staging, self._descriptor = spec.path, Staging(), open_pipe(spec.path)
+
+    def _open_muxer(self, first: Packet, tags: Tags) -> Muxer:
+        muxer = self._format.muxer
+        options = {**self._format.muxer_options, **(_FRAGMENTS_ONLY if muxer == "mp4" else {})}
+        return Muxer(_Unseekable(self._staging), muxer, options, self._tracks, tags)
+
+    def write(self, item: Item) -> None:
+        super().write(item)
+        self._send()
+
+    def _send(self) -> None:
+        send(self._descriptor, self._staging.take(), self.path)
+        self.bytes = self._staging.committed
+
+    def close(self, discard: bool) -> None:
+        try:
+            if self._muxer:
+                self._muxer.close()
+                self._send()
+        finally:
+            os.close(self._descriptor)

@@ -12,10 +12,9 @@ from recorder.errors import RecorderError, explain
 from recorder.media.packet import Item, Tracks
 from recorder.outputs.base import Output, OutputContext, OutputStatus, SizeLimitReached, Writer
 from recorder.outputs.disk import DiskOutput
-from recorder.outputs.file import open_file
+from recorder.outputs.file import PipeWriter, open_file
 from recorder.outputs.hls import HlsWriter
 from recorder.outputs.images import open_gif, open_sequence
-from recorder.outputs.piped_video import PipeWriter
 from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.segments import SegmentWriter
 from recorder.outputs.sequel import FileWithSequel

@@ -6,36 +6,30 @@ from collections.abc import Iterator
 
 import av
 
-from recorder.config.formats import FORMATS
 from recorder.config.outputs import FileSpec, GifSpec
 from recorder.errors import OutputError
-from recorder.media.packet import Annotation, Item, Tracks
+from recorder.media.packet import Item, Packet, Tracks
 from recorder.media.tags import Tags
 from recorder.outputs.base import SizeLimitReached
-from recorder.outputs.contents import Contents
 from recorder.outputs.images import GifWriter
 from recorder.outputs.index import IndexWriter
 from recorder.outputs.mp4 import drop_chapter_track
 from recorder.outputs.muxer import Muxer
 from recorder.outputs.storage import NO_HOOKS, NewFile
+from recorder.outputs.video import VideoWriter
 
 
-class _WholeVideo:
+class _Draft(VideoWriter):
+    """Lets FFmpeg write to a file that has no name yet."""
+
     def __init__(self, spec: FileSpec, tracks: Tracks) -> None:
-        self.bytes = 0
-        self._format, self._tracks = FORMATS[spec.format], tracks
+        super().__init__(spec.format, tracks, is_live=False)
         self._max_size = spec.max_size or math.inf
-        self._contents = Contents(self._format, is_live=False)
-        self._muxer: Muxer | None = None
         self._file = NewFile(spec.destination)
 
     @property
     def path(self) -> str:
         return self._file.path
-
-    @property
-    def holds_annotations(self) -> bool:
-        return self._contents.holds_all
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -46,40 +40,30 @@ class _WholeVideo:
         if self.bytes > self._max_size:
             raise SizeLimitReached
 
-    def write(self, item: Item) -> None:
-        if isinstance(item, Annotation):
-            self._contents.note(item)
-            return
-        with self._writing():
-            if not self._muxer:
-                # A browser can begin an MP4 at once only if its index comes first.
-                options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
-                self._muxer = Muxer(
-                    f"file:{self._file.draft_path}",
-                    self._format.muxer,
-                    options | {"flush_packets": "0"},
-                    self._tracks,
-                    Tags.of(self._tracks, item.info),
-                )
-            self._muxer.mux(item)
-            self.bytes += len(item.data)
-        if item.track == 0:
-            self._contents.note_frame(item)
+    def _open_muxer(self, first: Packet, tags: Tags) -> Muxer:
+        # A browser can begin an MP4 at once only if its index comes first.
+        options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
+        options["flush_packets"] = "0"
+        return Muxer(
+            f"file:{self._file.draft_path}", self._format.muxer, options, self._tracks, tags
+        )
 
-    def follow(self) -> None:
-        """It has no name yet."""
+    def write(self, item: Item) -> None:
+        with self._writing():
+            super().write(item)
+            self.bytes += len(item.data) if isinstance(item, Packet) else 0
 
     def finish(self) -> None:
         muxer, self._muxer = self._muxer, None
         assert muxer
         with self._writing():
-            chapters = self._contents.chapters[: self._format.max_chapters]
-            muxer.close(chapters, self._contents.end or 0)
+            chapters = self._chapters[: self._format.max_chapters]
+            muxer.close(chapters, self._end)
             if chapters and self._format.muxer == "mp4":
                 drop_chapter_track(self._file)
-            self._file.write_at(self._file.size(), self._contents.trailer())
+            self._file.write_at(self._file.size(), self._trailer())
             self.bytes = self._file.size()
-        self._contents.adopt_trailer(self._file, self.bytes)
+        self._adopt_trailer(self._file)
 
     def close(self, discard: bool) -> None:
         with contextlib.closing(self._file):
@@ -92,20 +76,17 @@ class _WholeVideo:
 
 
 class WholeFile:
-    """Write, `finish` and `publish`. Closed before that, it leaves nothing."""
+    """Writes a video or a GIF with its index. Call `finish` and `publish`, or it leaves nothing."""
 
     def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
-        self._video = _WholeVideo(spec, tracks) if isinstance(spec, FileSpec) else None
+        self._video = _Draft(spec, tracks) if isinstance(spec, FileSpec) else None
         self._writer = IndexWriter(
             self._video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False),
             *(spec, tracks, NO_HOOKS),
             live=False,
-            holds_annotations=self._holds_annotations if self._video else None,
+            holds_annotations=self._video.holds_annotations if self._video else None,
         )
         self._is_open = True
-
-    def _holds_annotations(self) -> bool:
-        return self._video is not None and self._video.holds_annotations
 
     @property
     def bytes(self) -> int:

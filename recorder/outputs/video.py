@@ -1,11 +1,14 @@
-"""What a video file is given only at its close: its chapters and its trailer."""
+"""What the writers of one video share: the muxer, the chapters and the trailer."""
 
 import math
+from abc import ABC, abstractmethod
 
-from recorder.config.formats import Format
-from recorder.media.packet import Annotation, AnnotationType, Item, Packet
+from recorder.config.formats import FORMATS
+from recorder.media.packet import Annotation, AnnotationType, Item, Packet, Tracks
+from recorder.media.tags import Tags
 from recorder.media.trailer import Events, segment_size_patch, trailer
 from recorder.media.wall_clock import Anchor
+from recorder.outputs.muxer import Muxer
 from recorder.outputs.storage import NewFile
 
 _BYTES_AN_ENTRY = 48
@@ -14,23 +17,44 @@ _MATROSKA_HEAD_BYTES = 128
 _POINTER_REST = 0.5  # After a rest of this length, the pointer's next move is a new one.
 
 
-class Contents:
-    def __init__(self, format: Format, is_live: bool) -> None:
-        self.chapters: list[tuple[float, str]] = []
-        self.end: float | None = None  # of the last frame
-        self._format = format
+class VideoWriter(ABC):
+    """Muxes packets, and gathers what a video is given only at its close.
+
+    A subclass says where the bytes go: into a live file, a draft or a pipe.
+    """
+
+    def __init__(self, format: str, tracks: Tracks, is_live: bool) -> None:
+        self.bytes = 0
+        self._format, self._tracks = FORMATS[format], tracks
+        self._muxer: Muxer | None = None  # Its header needs the first frame's time.
+        self._chapters: list[tuple[float, str]] = []
+        self._end = 0.0  # of the last frame
         self._anchors: list[Anchor] = []
         self._frames, self._settled_after = 0, _FRAMES_TO_SETTLE if is_live else 1
         self._has_data = False
         self._events = Events()
 
-    @property
-    def holds_all(self) -> bool:
-        """Whether the closed file says all that its marks and pauses did."""
-        return not self._has_data and len(self.chapters) <= (self._format.max_chapters or math.inf)
+    @abstractmethod
+    def _open_muxer(self, first: Packet, tags: Tags) -> Muxer: ...
 
-    def note_frame(self, frame: Packet) -> None:
-        self.end, self._frames = frame.end, self._frames + 1
+    def write(self, item: Item) -> None:
+        if isinstance(item, Annotation):
+            self._note(item)
+            return
+        self._muxer = self._muxer or self._open_muxer(item, Tags.of(self._tracks, item.info))
+        self._muxer.mux(item)
+        if item.track == 0:
+            self._note_frame(item)
+
+    def follow(self) -> None:  # noqa: B027
+        """Only a live file can be renamed while it is written."""
+
+    def holds_annotations(self) -> bool:
+        """Returns whether the closed file says all that its marks and pauses did."""
+        return not self._has_data and len(self._chapters) <= (self._format.max_chapters or math.inf)
+
+    def _note_frame(self, frame: Packet) -> None:
+        self._end, self._frames = frame.end, self._frames + 1
         if frame.info and len(self._anchors) <= 1 and self._frames <= self._settled_after:
             # A live file's first frame is older than its clock. Each other is seen within its tick.
             zero = frame.info.wall - frame.time
@@ -51,27 +75,29 @@ class Contents:
         label = (mark.label or "").replace("\0", " ")
         return label.encode(errors="replace")[: self._format.max_title_bytes]
 
-    def bytes_for(self, item: Item) -> int:
-        """At most what it adds to the chapters and the trailer."""
+    def _bytes_for(self, item: Item) -> int:
+        """Returns at most what it adds to the chapters and the trailer."""
         if isinstance(item, Packet):
             return _BYTES_AN_ENTRY if self._begins_a_move(item) else 0
         if item.type in (AnnotationType.MARK, AnnotationType.RESUME, AnnotationType.RESIZE):
             return len(self._title(item)) + _BYTES_AN_ENTRY
         return 0
 
-    def note(self, annotation: Annotation) -> None:
+    def _note(self, annotation: Annotation) -> None:
         if annotation.type == AnnotationType.MARK:
-            self.chapters.append((annotation.time, self._title(annotation).decode(errors="ignore")))
+            self._chapters.append(
+                (annotation.time, self._title(annotation).decode(errors="ignore"))
+            )
             self._has_data |= bool(annotation.fields)
         elif annotation.type == AnnotationType.RESUME and self._anchors:
             self._anchors.append(Anchor(annotation.time, annotation.wall))
         elif annotation.type == AnnotationType.RESIZE:
             self._events.resizes.append((round(annotation.time, 3), annotation.fields["size"]))
 
-    def trailer(self) -> bytes:
+    def _trailer(self) -> bytes:
         return trailer(self._anchors, self._events, self._format.muxer) if self._anchors else b""
 
-    def adopt_trailer(self, file: NewFile, size: int) -> None:
+    def _adopt_trailer(self, file: NewFile) -> None:
         """Call it once the trailer ends the file."""
         if self._anchors and self._format.muxer != "mp4":
-            file.write_at(*segment_size_patch(file.read_start(_MATROSKA_HEAD_BYTES), size))
+            file.write_at(*segment_size_patch(file.read_start(_MATROSKA_HEAD_BYTES), self.bytes))
