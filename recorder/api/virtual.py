@@ -15,6 +15,7 @@ from typing import Any
 from recorder.config import paths
 from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Size
+from recorder.system.liveness import MANAGER_DEADLINE, VIRTUAL_DEADLINE
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
 _THIS_HOST, _ANY_HOST = 256, 0xFFFF
@@ -29,7 +30,6 @@ _USE_X11 = {
     "MOZ_ENABLE_WAYLAND": "0",
     "ELECTRON_OZONE_PLATFORM_HINT": "x11",
 }
-_MANAGER_SECONDS, _ANSWER_SECONDS = 20.0, 3.0
 
 
 def without_desktop() -> dict[str, str]:
@@ -132,14 +132,14 @@ def _wait_until_managed(connection: Any, manager: "subprocess.Popen[bytes]", log
     from xcffib import xproto
 
     core, root, window = connection.core, connection.setup.roots[0].root, connection.generate_id()
-    give_up = time.monotonic() + _MANAGER_SECONDS
+    give_up = time.monotonic() + MANAGER_DEADLINE
     core.CreateWindow(0, window, root, 0, 0, 1, 1, 0, xproto.WindowClass.InputOutput, 0, 0, [])
     while manager.poll() is None and time.monotonic() < give_up:
         selected = core.GetWindowAttributes(root).reply().all_event_masks
         if selected & xproto.EventMask.SubstructureRedirect:
             # It is at work once it answers a request to resize a window.
             core.ConfigureWindow(window, xproto.ConfigWindow.Width, [2])
-            give_up = min(give_up, time.monotonic() + _ANSWER_SECONDS)
+            give_up = min(give_up, time.monotonic() + VIRTUAL_DEADLINE)
             if core.GetGeometry(window).reply().width == 2:
                 break
         time.sleep(0.01)

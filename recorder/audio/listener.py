@@ -4,9 +4,10 @@ import time
 from collections.abc import Sequence
 
 from recorder.audio.inputs import RETRY_SECONDS, ProgramInput, input_for
-from recorder.audio.pulse import ANSWER_SECONDS, AudioServer
+from recorder.audio.pulse import AudioServer
 from recorder.errors import CaptureError
 from recorder.events import Emit
+from recorder.system.liveness import PULSE_DEADLINE
 from recorder.system.logs import Warnings
 
 _USUAL_INTERVAL = 0.07
@@ -35,7 +36,7 @@ class Listener:
         devices = self._server.wait_for_devices()
         for one in self.inputs:
             one.check(devices)
-        give_up = time.monotonic() + ANSWER_SECONDS
+        give_up = time.monotonic() + PULSE_DEADLINE
         while missing := [one.name for one in self.inputs if not one.device]:
             if time.monotonic() > give_up:
                 raise CaptureError(f"cannot listen to {missing[0]}: {self._server.problem}")

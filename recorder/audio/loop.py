@@ -16,11 +16,10 @@ from recorder.config.spec import AudioSpec
 from recorder.events import Emit
 from recorder.media.packet import SAMPLE_RATE, AudioTrack, Item, Packet, Samples
 from recorder.results import AudioLevel
-from recorder.system.liveness import Watchdog
+from recorder.system.liveness import DEVICE_DEADLINE, Watchdog
 from recorder.system.logs import Warnings
 
 _HURRIED_INTERVAL = 0.01
-_STALL_SECONDS = 0.4  # A device that is later than this counts as silent.
 _FADE = SAMPLE_RATE // 500  # Without a fade at each side, a pause would click.
 _BLOCK = SAMPLE_RATE // 10
 
@@ -124,7 +123,7 @@ class AudioLoop:
     def _catch_up(self) -> None:
         now, inputs = self._clock(), self._listener.inputs
         heard = min((one.heard_until for one in inputs if one.device), default=-math.inf)
-        horizon = min(max(heard, now - _STALL_SECONDS), now - _HURRIED_INTERVAL)
+        horizon = min(max(heard, now - DEVICE_DEADLINE), now - _HURRIED_INTERVAL)
         while self._spans:
             span = self._spans[0]
             end = min(span.end, span.zero + self._limit)

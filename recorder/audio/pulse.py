@@ -15,6 +15,7 @@ from recorder.config.parsers import APP_PREFIX
 from recorder.errors import CaptureError
 from recorder.media.packet import SAMPLE_RATE, Samples
 from recorder.results import AudioDevice
+from recorder.system.liveness import PULSE_DEADLINE
 from recorder.system.loading import declare
 
 NO_AUTOSPAWN = 1
@@ -139,7 +140,6 @@ def load() -> Any:
     return library
 
 
-ANSWER_SECONDS = 3.0
 _CARDS = ("alsa_", "bluez_")  # how the names of real outputs begin
 
 
@@ -276,7 +276,7 @@ class AudioServer:
         return Devices(server, listed, by_name, muted, self._playing)
 
     def wait_for_devices(self) -> Devices:
-        give_up = time.monotonic() + ANSWER_SECONDS
+        give_up = time.monotonic() + PULSE_DEADLINE
         while self.pump() and not self.devices and time.monotonic() < give_up:
             time.sleep(0.001)
         if self.devices:

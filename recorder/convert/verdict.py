@@ -12,9 +12,9 @@ import msgspec
 
 from recorder.config import paths
 from recorder.system.gpus import usable_gpus
+from recorder.system.liveness import GPU_TRIAL_DEADLINE
 from recorder.version import __version__
 
-_TIMEOUT = 10
 _DRIVER_VARIABLES = ("LD_", "LIBGL_", "MESA_", "GALLIUM_", "DRI_", "EGL_", "__EGL", "__GL", "__NV")
 _LIBRARY_CACHE = Path("/etc/ld.so.cache")  # Every install of a driver rewrites it.
 
@@ -52,10 +52,10 @@ def fresh_verdict(x_display: str | None) -> Verdict:
     circumstances = _circumstances()
     command = [sys.executable, "-P", "-m", "recorder.convert.trial", x_display or ""]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=_TIMEOUT, check=True)
+        done = subprocess.run(command, capture_output=True, timeout=GPU_TRIAL_DEADLINE, check=True)
         verdict = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Verdict)
     except subprocess.TimeoutExpired:
-        return Verdict(None, f"OpenGL did not answer within {_TIMEOUT} s")
+        return Verdict(None, f"OpenGL did not answer within {GPU_TRIAL_DEADLINE} s")
     except (subprocess.CalledProcessError, msgspec.DecodeError) as error:
         log.info("the trial of OpenGL failed: %s", getattr(error, "stderr", error))
         return Verdict(None, "the OpenGL driver crashes")

@@ -21,11 +21,11 @@ from recorder.media.geometry import Size
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Health, Reason, RecordingStatus
+from recorder.system.liveness import HEALTH_DEADLINE
 
 MAX_RECORDINGS = 128
 TOGGLE_NAME = "toggle"
 _ENDED_KEPT = 20
-_HEALTH_TIMEOUT = 3.0
 log = logging.getLogger(__name__)
 
 
@@ -256,7 +256,7 @@ class Registry:
         """Of those that run or wait, and of those that failed and have had no `stop`."""
         with self._lock:
             asked = self._meant(name, logins=True)
-        silent = refresh(asked, _HEALTH_TIMEOUT)
+        silent = refresh(asked, HEALTH_DEADLINE)
         with self._lock:
             found = {one.name: one.status for one in self._unclaimed.values() if one.error}
             found |= {its: autostart.status for its, autostart in self._waiting().items()}

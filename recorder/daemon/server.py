@@ -29,12 +29,12 @@ from recorder.rpc import protocol
 from recorder.rpc.protocol import Request
 from recorder.system import logs
 from recorder.system.channel import to_json
+from recorder.system.liveness import REPLY_GRACE
 from recorder.system.signals import STOP_SIGNALS
 from recorder.system.wakeup import Wakeup
 from recorder.version import __version__
 
 _MAX_ENVELOPE_FRAMES = 4
-_LAST_REPLIES_SECONDS = 0.5
 _CHECK_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
@@ -135,7 +135,7 @@ class Server:
     def _begin_exit(self) -> None:
         self._notifier.notify("STOPPING=1")
         self._sockets.vacate()
-        self._exit_by = time.monotonic() + _LAST_REPLIES_SECONDS
+        self._exit_by = time.monotonic() + REPLY_GRACE
 
     def _publish(self, event: dict[str, object]) -> None:
         for socket in self._sockets.events:

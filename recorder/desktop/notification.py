@@ -20,18 +20,19 @@ from jeepney.wrappers import unwrap_msg
 
 from recorder.config import layers
 from recorder.desktop.text import as_markup, readable
+from recorder.system.liveness import NOTIFICATION_DEADLINE
 
 _NAME, _FILES = "org.freedesktop.Notifications", "org.freedesktop.FileManager1"
 _SERVICE = DBusAddress("/org/freedesktop/Notifications", _NAME, _NAME)
 _FILE_MANAGER = DBusAddress("/org/freedesktop/FileManager1", _FILES, _FILES)
 _BUTTONS = ["default", "Open", "open", "Open", "folder", "Show in folder"]
-_ANSWER_SECONDS, _LONGEST_WAIT = 10, 600
+_LONGEST_WAIT = 600
 _SERVERS_CHOICE = -1  # of how long it is shown
 
 
 def _call(bus: Any, address: Any, method: str, signature: str = "", *arguments: object) -> Any:
     call = new_method_call(address, method, signature, arguments)
-    return unwrap_msg(bus.send_and_get_reply(call, timeout=_ANSWER_SECONDS))
+    return unwrap_msg(bus.send_and_get_reply(call, timeout=NOTIFICATION_DEADLINE))
 
 
 def _carry_out(bus: Any, action: str, file: Path) -> None:

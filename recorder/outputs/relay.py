@@ -16,8 +16,8 @@ from recorder.media.packet import AUDIO_TIME_BASE, AudioTrack, Packet
 from recorder.outputs.muxer import Muxer
 from recorder.system import logs
 from recorder.system.ffmpeg_log import log_ffmpeg
+from recorder.system.liveness import STREAM_DEADLINE
 
-_TIMEOUT_SECONDS = 5
 _MUXERS = {
     "rtmp": ("flv", {"flvflags": "no_duration_filesize"}),
     "rtmps": ("flv", {"flvflags": "no_duration_filesize"}),
@@ -70,7 +70,7 @@ def _relay() -> None:
     silence = _Silence() if format == "flv" and not tracks.audio else None
     if silence:
         tracks = tracks._replace(audio=(silence.track,))
-    signal.alarm(_TIMEOUT_SECONDS)  # This ends the process, whatever call it is stuck in.
+    signal.alarm(STREAM_DEADLINE)  # This ends the process, whatever call it is stuck in.
     # The picture does not wait for the sound, which is always a little later.
     muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)
     print(flush=True)
@@ -78,7 +78,7 @@ def _relay() -> None:
     while True:
         signal.alarm(0)
         more = pipe.peek(1)
-        signal.alarm(_TIMEOUT_SECONDS)
+        signal.alarm(STREAM_DEADLINE)
         if not more:
             return muxer.close()
         packet: Packet = pickle.load(pipe)

@@ -18,11 +18,11 @@ from recorder.media.packet import Annotation, Item, Packet, is_frame
 from recorder.outputs.base import Output, OutputContext, OutputStatus
 from recorder.results import StreamState, StreamStatus
 from recorder.system import logs
+from recorder.system.liveness import STREAM_GRACE
 
 _KEYFRAME_SECONDS = 2.0  # A viewer who joins waits this long. The large services ask for it.
 _MAX_LAG_SECONDS = 3.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
-_CLOSING_SECONDS = 0.5
 _ACCEPTED_SECONDS = 1.5  # A server that refuses the key hangs up sooner.
 log = logging.getLogger(__name__)
 
@@ -157,7 +157,7 @@ class LiveStream(Output):
         with self._changed:
             self._closing = True
             self._changed.notify_all()
-        self._thread.join(_CLOSING_SECONDS)
+        self._thread.join(STREAM_GRACE)
         while self._thread.is_alive():
             if self._relay:
                 self._relay.kill()

@@ -18,10 +18,9 @@ from recorder.process import messages
 from recorder.process.replay import ReplayMemory
 from recorder.process.supervisor import ForkServer, JobProcess
 from recorder.results import Reason, RecordingStatus, Saved, State
+from recorder.system.liveness import SAVE_DEADLINE, STATUS_DEADLINE
 
 Listener = Callable[["RecordingProcess", events.Event], None]
-_STATUS_TIMEOUT = 0.5
-_FLUSH_TIMEOUT = 5.0
 _MAX_UNANSWERED = 64
 log = logging.getLogger(__name__)
 
@@ -87,12 +86,12 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         with self.replay.borrow() as memory:
             until = None
             try:
-                until = self.ask(messages.Flush()).result(_FLUSH_TIMEOUT)
+                until = self.ask(messages.Flush()).result(SAVE_DEADLINE)
             except TimeoutError:
                 log.warning("%s does not answer, so its buffer is saved as it is", self.name)
             except RecorderError:
                 if self.began:  # It is ending, and its last frames may be on their way.
-                    self.ended.wait(_FLUSH_TIMEOUT)
+                    self.ended.wait(SAVE_DEADLINE)
             job = JobProcess(self._fork_server, messages.Save(spec, until), None, memory=memory)
         saved = job.outcome()
         self._listener(self, events.Saved(saved.output, saved.duration))
@@ -140,7 +139,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
 
 
 def refresh(
-    recordings: Sequence[RecordingProcess], timeout: float = _STATUS_TIMEOUT
+    recordings: Sequence[RecordingProcess], timeout: float = STATUS_DEADLINE
 ) -> list[RecordingProcess]:
     """Brings each one's `status` up to date, and returns those that are too slow to answer."""
     # Requests must not pile up for a process that is stopped.

@@ -29,6 +29,7 @@ from recorder.sources.base import (
 from recorder.sources.mosaic import Tile
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.source import can_copy
+from recorder.system.liveness import PORTAL_DEADLINE
 
 
 class Shared(NamedTuple):
@@ -114,7 +115,6 @@ _SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
 _MONITOR, _WINDOW = 1, 2
 _CANCELLED_BY_USER = 1  # a request's response
 _UNTIL_REVOKED = 2
-_ANSWER_SECONDS = 30.0  # Starting a portal on demand can take most of this.
 _DIALOG_AFTER_SECONDS = 0.3
 _SCREEN_SHIELDS = ("org.gnome.Shell.ScreenShield", "org.gnome.ScreenSaver")
 _LOCK_CHECK_SECONDS = 0.5
@@ -196,7 +196,7 @@ class Portal:
 
     def _ask(self, request: Any) -> Any:
         self._bus.send(request, serial := next(self._bus.outgoing_serial))
-        give_up = time.monotonic() + _ANSWER_SECONDS
+        give_up = time.monotonic() + PORTAL_DEADLINE
         while time.monotonic() < give_up:
             if not (message := self._receive()):
                 self._cancel.wait(1.0, [self.fileno()])

@@ -19,9 +19,10 @@ from recorder.sources.portal.session import Choice, Portal, WrongChoice, share_e
 from recorder.sources.portal.stream import PipeWire, Stream, load_libpipewire
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.ping import Ping
+from recorder.system.liveness import PIPEWIRE_DEADLINE
 from recorder.system.wakeup import Wakeup
 
-_FIRST_PICTURE_SECONDS, _NUDGE_SECONDS = 10.0, 2.0
+_NUDGE_SECONDS = 2.0
 _IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class Share:
             self._parts = parts.pop_all()
 
     def _wait_for_pictures(self, cancel: CancelToken) -> None:
-        give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
+        give_up = time.monotonic() + PIPEWIRE_DEADLINE
         nudge_at = time.monotonic() + _NUDGE_SECONDS
         while missing := [stream for stream in self._streams if stream.picture is None]:
             if time.monotonic() > nudge_at:

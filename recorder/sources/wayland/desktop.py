@@ -7,8 +7,7 @@ from recorder.sources.mosaic import Tile
 from recorder.sources.pixels import Transform
 from recorder.sources.wayland import protocol
 from recorder.sources.wayland.wire import DISPLAY, Connection, Handler, read_string, string, words
-
-_ANSWER_SECONDS = 5.0
+from recorder.system.liveness import COMPOSITOR_DEADLINE
 
 
 class Output:
@@ -77,7 +76,8 @@ class Desktop:
         try:
             # The first round trip brings the globals, and the second the outputs' events.
             if not (
-                connection.round_trip(_ANSWER_SECONDS) and connection.round_trip(_ANSWER_SECONDS)
+                connection.round_trip(COMPOSITOR_DEADLINE)
+                and connection.round_trip(COMPOSITOR_DEADLINE)
             ):
                 raise CaptureError(f"Wayland display {name} does not answer")
         except BaseException:

@@ -13,10 +13,9 @@ from recorder.sources.wayland.activity import UserActivity
 from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.sources.wayland.ping import Ping
+from recorder.system.liveness import COPY_DEADLINE, FIRST_COPY_DEADLINE
 from recorder.system.logs import Warnings
 
-_FIRST_PICTURE_SECONDS = 3.0
-_PICTURE_SECONDS = 0.3  # An output that is switched off or frozen never answers.
 _STALE_SECONDS = 0.04
 
 
@@ -45,7 +44,7 @@ class WaylandSource(ScreenSource):
         self._mosaic = Mosaic(spec, desktop.monitors())
         self._copiers: dict[Output, Copier] = {}
         self.description = self._connection.name + self._mosaic.description
-        self._follow_layout(_FIRST_PICTURE_SECONDS)
+        self._follow_layout(FIRST_COPY_DEADLINE)
         if self._copiers and not any(copier.ready for copier in self._copiers.values()):
             raise CaptureError(f"{self._connection.name} gives no picture: is the screen off?")
         self._paint()
@@ -68,7 +67,7 @@ class WaylandSource(ScreenSource):
     def refresh(self, now: float, timeout: float) -> None:
         # A picture that is ready may be from a pause, so it is not used.
         if not (self._desktop.changed and self._follow_layout()):
-            self._wait_for(list(self._copiers.values()), min(timeout, _PICTURE_SECONDS))
+            self._wait_for(list(self._copiers.values()), min(timeout, COPY_DEADLINE))
 
     def capture(self, now: float) -> Frame:
         if self._desktop.changed:
@@ -77,7 +76,7 @@ class WaylandSource(ScreenSource):
         copiers = self._copiers.values()
         if stale := [one for one in copiers if one.ready and now - one.shown_at > _STALE_SECONDS]:
             self._paint(ask_again=False)
-            self._wait_for(stale, _PICTURE_SECONDS)
+            self._wait_for(stale, COPY_DEADLINE)
         self._paint()
         frame = self.canvas.frame(now)
         frame.is_pointer_move = self._activity.is_pointer_move(frame.damage, now)
@@ -100,7 +99,7 @@ class WaylandSource(ScreenSource):
                 copier.ask(at_once=False)
         self._connection.flush()
 
-    def _follow_layout(self, timeout: float = _PICTURE_SECONDS) -> bool:
+    def _follow_layout(self, timeout: float = COPY_DEADLINE) -> bool:
         """Returns whether the outputs have changed. If so, it has waited for their pictures."""
         self._connection.round_trip(timeout)  # The rest of the news is on its way.
         self._desktop.changed = False

@@ -31,7 +31,7 @@ from recorder.sources.x11.targets import (
     View,
     WindowTarget,
 )
-from recorder.system.liveness import DISPLAY_WARNING
+from recorder.system.liveness import DISPLAY_WARNING, GRAB_DEADLINE
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import wait_readable
 
@@ -42,7 +42,6 @@ _POLLING_WARNING = "polling: the screen changes without damage events"
 _PARTIAL_TRIES = 3
 _POPUPS_REMEMBERED = 32
 _ANIMATION_GAP = 0.1
-_USUAL_TIMEOUT = 0.1  # After this, the capture loop goes on while we wait for the server.
 
 _ORIGIN = struct.Struct("=12xhh")  # in the reply to TranslateCoordinates
 
@@ -176,7 +175,7 @@ class X11Source(ScreenSource):
             return min(self._next_check, self._view.outdated_at)
         if now >= tracker.next_query:
             self._exchange = tracker.collect(tracker.request(), now)
-            if not self._advance(_USUAL_TIMEOUT):
+            if not self._advance(GRAB_DEADLINE):
                 return math.inf
             self._read_events()  # Those that came with the reply are no longer on the socket.
         if self._dirty or tracker.changed:
@@ -198,7 +197,7 @@ class X11Source(ScreenSource):
     def capture(self, now: float) -> Frame:
         if not self._exchange and not self._grab and self._needs_grab(now):
             self._exchange = self._take_grab(now)
-            self._advance(_USUAL_TIMEOUT)
+            self._advance(GRAB_DEADLINE)
         if self._grab:
             self._paint(self._grab, now)
             # Input is told from its effect by this time, so it must not be before the grab.
