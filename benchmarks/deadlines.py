@@ -101,7 +101,7 @@ def sound():
         apart = np.abs(np.add(heard.beeps(), late) - flashes).max()
         yield within(0.04, "a beep and its flash, at most apart", apart)
         lost = killed_at - zero - min(video.duration, heard.duration)
-        yield within(1, "lost by a kill while the sound server is frozen", lost)
+        yield within(1, "lost by a kill while the audio server is frozen", lost)
 
 
 if __name__ == "__main__":

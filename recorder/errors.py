@@ -24,7 +24,7 @@ class StateError(RecorderError, RuntimeError):
 
 
 class CaptureError(RecorderError, RuntimeError):
-    """The display, the sound server or OpenGL cannot give what was asked for."""
+    """The display, the audio server or OpenGL cannot give what was asked for."""
 
     kind, code = "capture", -32002
 

@@ -15,7 +15,7 @@ class _Word(StrEnum):
 
 
 class State(_Word):
-    WAITING = auto()  # An autostart recording is between two tries.
+    WAITING = auto()  # A login recording is between two tries.
     STARTING = auto()
     RECORDING = auto()
     PAUSED = auto()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recorder.config.resolve import checked_autostart_names
+from recorder.config.resolve import checked_login_names
 from rig import card
 from rig.manual import BLOCKS
 from rig.receivers import free_port
@@ -177,7 +177,7 @@ def _(printed):
     assert shows_card("bug.mp4") and shows_card(only(DATED))
 
 
-@judges("sound.md-0")
+@judges("audio.md-0")
 def _(printed):
     assert [Sound("call.mkv", track).title for track in (0, 1)] == ["system", "mic"]
     assert "speakers.monitor" in printed and "room.monitor" in printed
@@ -237,4 +237,4 @@ def test_an_example_does_what_it_says(screen, user, log_in, name):
 @pytest.mark.parametrize("name", [name for name, one in BLOCKS.items() if one.language == "toml"])
 def test_a_config_example_is_taken_whole(user, name):
     user.write_config(BLOCKS[name].text)
-    assert checked_autostart_names() == re.findall(r"\[recordings\.(\w+)", BLOCKS[name].text)
+    assert checked_login_names() == re.findall(r"\[recordings\.(\w+)", BLOCKS[name].text)

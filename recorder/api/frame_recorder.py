@@ -28,7 +28,7 @@ class FrameRecorder(HostedRecorder):
         """With no `size`, the first picture gives it, and the file is opened then.
 
         Unless `realtime`, each picture is the next frame. Its default is False if `fps` is given
-        and there is no sound.
+        and there is no audio.
         """
         super().__init__(output, options)
         self._counts_frames = bool(options.get("fps")) and not self._spec.audio

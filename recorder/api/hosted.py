@@ -134,7 +134,7 @@ class HostedRecorder:
         if not isinstance(time, Real) or not math.isfinite(time):
             raise UsageError(f"time {time!r}: expected a number of seconds")
         if self._spec.audio:
-            raise UsageError("sound goes by the clock, so its frames cannot be given a time")
+            raise UsageError("audio goes by the clock, so its frames cannot be given a time")
         if not self._last_time + _CLOSEST_FRAMES * 0.999 <= time:
             raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
         if self._by_clock is not None:
@@ -170,7 +170,7 @@ class HostedRecorder:
         self._last_time = float(time)
 
     def _keep_time(self) -> None:
-        """Repeats the picture while none comes, for the sound, a stream, segments and a crash."""
+        """Repeats the picture while none comes, for the audio, a stream, segments and a crash."""
         assert self._pipeline
         with self._lock, self._lifecycle.ending_on_error():
             while not (self._closed or self.reason):

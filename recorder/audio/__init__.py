@@ -1,1 +1,1 @@
-"""Sound from PulseAudio or PipeWire, placed on the monotonic clock."""
+"""Audio from PulseAudio or PipeWire, placed on the monotonic clock."""

@@ -107,7 +107,7 @@ class DeviceInput(Input):
                 "there is no microphone; for what the speakers play, use --audio system"
             )
         choices = ", ".join(device.name for device in devices.listed) or "none"
-        raise UsageError(f"there is no sound device {self.name!r}; there are: {choices}")
+        raise UsageError(f"there is no audio device {self.name!r}; there are: {choices}")
 
     def follow(self, server: AudioServer, devices: Devices, now: float) -> None:
         if not self._feeds:

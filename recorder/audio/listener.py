@@ -60,7 +60,7 @@ class Listener:
         if not self._server.pump():
             for one in self.inputs:
                 one.disconnect()
-                one.report(None, "the sound server went away")
+                one.report(None, "the audio server went away")
             if now >= self._retry_at:
                 self._server.close()
                 self._server = AudioServer(

@@ -88,7 +88,7 @@ class AudioLoop:
             span.end = min(span.end, clock)
 
     def skip(self, start: float, end: float, time: float) -> None:
-        """Leaves out that stretch of the clock, unless the sound has been paused."""
+        """Leaves out that stretch of the clock, unless the audio has been paused."""
         if any(span.end == math.inf for span in list(self._spans)):
             self.pause(start)
             self.resume(end, time)

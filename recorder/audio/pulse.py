@@ -135,7 +135,7 @@ def load() -> Any:
     try:
         library = ctypes.PyDLL("libpulse.so.0")
     except OSError:
-        raise CaptureError("recording sound needs libpulse: sudo apt install libpulse0") from None
+        raise CaptureError("recording audio needs libpulse: sudo apt install libpulse0") from None
     declare(library, "pa_", _SIGNATURES)
     return library
 
@@ -282,7 +282,7 @@ class AudioServer:
         if self.devices:
             return self.devices
         cause = "it does not answer" if self.pump() else self.problem
-        raise CaptureError(f"no sound server ({cause}): start PulseAudio or pipewire-pulse")
+        raise CaptureError(f"no audio server ({cause}): start PulseAudio or pipewire-pulse")
 
     def close(self) -> None:
         self.pa.context_disconnect(self.context)
@@ -359,7 +359,7 @@ class Tap:
         if not found or found.contents.read_index_corrupt or found.contents.write_index_corrupt:
             return None
         info = found.contents
-        # A monitor has the sound before its sink plays it.
+        # A monitor has the audio before its sink plays it.
         wall = info.seconds + (info.microseconds - info.source_usec + info.sink_usec) / 1e6
         unread = (info.write_index - info.read_index) / _BYTES_A_SECOND
         return float(wall - time.time() + time.monotonic() - unread)

@@ -84,7 +84,7 @@ def live_line(status: RecordingStatus, width: int) -> str:
     dropped = sum(status.dropped.values())
     parts = [
         f"{'⏸' if status.state == State.PAUSED else '●'} {time}",
-        *(f"{sound.name} {sound.level:.0f} dB" for sound in status.audio),
+        *(f"{audio.name} {audio.level:.0f} dB" for audio in status.audio),
         f"{status.bytes / 1e6:.1f} MB" + (f", {dropped} dropped" if dropped else ""),
     ]
     ending = "Ctrl-C stops"
@@ -115,8 +115,8 @@ def status_lines(status: Status) -> Iterable[str]:
             yield f"  replay holds {one.replay:.0f} s"
         if stream := one.stream:
             yield f"  stream {stream.address}: {stream.state} {stream.problem or ''}".rstrip()
-        for sound in one.audio:
-            yield f"  sound {sound.name}: {sound.device or 'no device'}, {sound.level:.0f} dB"
+        for audio in one.audio:
+            yield f"  audio {audio.name}: {audio.device or 'no device'}, {audio.level:.0f} dB"
         yield from (f"  {note}" for note in one.notes)
     if status.ended:
         yield "ended:"

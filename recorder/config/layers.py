@@ -243,7 +243,7 @@ def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
     return found | {key: paths.absolute(parsed(key, found[key], parsers.text)) for key in folders}
 
 
-def autostart_outputs() -> dict[str, str | None]:
+def login_outputs() -> dict[str, str | None]:
     """The OUT of each [recordings.NAME]. It is relative to the home: a daemon has no folder."""
     outputs: dict[str, str | None] = {}
     for name, table in read_config(paths.config_file()).recordings.items():

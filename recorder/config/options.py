@@ -119,7 +119,7 @@ class Options:
         _OUTPUT,
         parsers.audio_device,
         "system|mic|app:NAME|NAME",
-        "Record this sound. Repeatable.",
+        "Record this audio. Repeatable.",
         repeats=True,
     )
     separate_tracks: bool = switch(
@@ -321,7 +321,7 @@ class ClipOptions:
         "Black this part of the source out. Repeatable.",
         repeats=True,
     )
-    audio: bool = switch(Group.WHAT, Taker.REMOTE, "Keep the sound.", True)
+    audio: bool = switch(Group.WHAT, Taker.REMOTE, "Keep the audio.", True)
     input: InputLevel | None = _what(
         Taker.REMOTE,
         _shared_input,

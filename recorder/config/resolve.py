@@ -81,7 +81,7 @@ def _audio(options: Options, format: str) -> AudioSpec | None:
     if not options.audio:
         return None
     if options.stream and options.separate_tracks and len(options.audio) > 1:
-        raise UsageError("a stream carries one sound track: leave out separate_tracks")
+        raise UsageError("a stream carries one audio track: leave out separate_tracks")
     encoder = "aac" if options.stream else FORMATS[format].audio_encoder
     return AudioSpec(options.audio, options.separate_tracks, encoder)
 
@@ -97,7 +97,7 @@ def _video_bitrate(options: Options, codec: str) -> int | None:
     tracks = len(options.audio) if options.separate_tracks else bool(options.audio)
     rate = round(options.max_bitrate * _PAYLOAD_SHARE) - tracks * _AUDIO_BITRATE
     if rate < options.max_bitrate / 4:
-        raise UsageError(f"max_bitrate leaves too little: sound takes {_AUDIO_BITRATE // 1000}k")
+        raise UsageError(f"max_bitrate leaves too little: audio takes {_AUDIO_BITRATE // 1000}k")
     return rate
 
 
@@ -194,9 +194,9 @@ def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
     return ScreenshotSpec(resolve_source(options), options.size, destination, format)
 
 
-def resolve_autostart(name: str) -> RecordingSpec:
+def resolve_login(name: str) -> RecordingSpec:
     """The recording that the config file's [recordings.NAME] describes."""
-    outputs = layers.autostart_outputs()
+    outputs = layers.login_outputs()
     try:
         if name not in outputs:  # The defaults would record what its masks or its region hid.
             raise UsageError("is gone")
@@ -206,9 +206,9 @@ def resolve_autostart(name: str) -> RecordingSpec:
         raise UsageError(f"{paths.config_file()}: [recordings.{name}] {error}") from None
 
 
-def checked_autostart_names() -> list[str]:
+def checked_login_names() -> list[str]:
     """A recording that can never start is an error now, so that it does not wait for ever."""
-    names = list(layers.autostart_outputs())
+    names = list(layers.login_outputs())
     for name in names:
-        resolve_autostart(name)
+        resolve_login(name)
     return names

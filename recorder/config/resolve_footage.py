@@ -31,7 +31,7 @@ def resolve_save(
         )
     check_codec(format, recording.video.codec)
     if format == "webm" and recording.audio and recording.audio.encoder == "aac":
-        raise UsageError("webm cannot hold this replay's AAC sound: save to .mkv or .mp4")
+        raise UsageError("webm cannot hold this replay's AAC audio: save to .mkv or .mp4")
     destination = file_destination(
         output, replay.file_mode, if_exists_for(overwrite), "replay", format
     )

@@ -18,7 +18,7 @@ def _problems(status: RecordingStatus, still: float, max_still: float | None) ->
     yield from status.problems
     if (stream := status.stream) and stream.state != StreamState.LIVE:
         yield f"the stream is {stream.state}" + (f": {stream.problem}" if stream.problem else "")
-    yield from (f"sound {one.name} has no device" for one in status.audio if not one.device)
+    yield from (f"audio {one.name} has no device" for one in status.audio if not one.device)
 
 
 def judge(status: RecordingStatus, answers: bool, max_still: float | None) -> Health:

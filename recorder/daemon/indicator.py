@@ -61,7 +61,10 @@ class Indicator:
             notify_saved(status.output, session)
 
     def _update(self, address: str) -> None:
-        from recorder.desktop.tray import Look, Tray  # A daemon with no desktop needs no D-Bus.
+        from recorder.desktop.tray import (  # A daemon with no desktop needs no D-Bus.
+            IconState,
+            Tray,
+        )
 
         if not (shown := self._shown[address]):
             del self._shown[address]
@@ -69,15 +72,15 @@ class Indicator:
                 self._trays.pop(address).close()
             return
         all_paused = all(one.status.state == State.PAUSED for one in shown)
-        look = Look(
+        state = IconState(
             "media-playback-pause" if all_paused else "media-record",
             ", ".join(f"{one.name}: {one.status.state}" for one in shown),
             tuple(entry for one in shown for entry in self._entries(one, shown)),
         )
         if address in self._trays:
-            self._trays[address].show(look)
+            self._trays[address].show(state)
         else:
-            self._trays[address] = Tray(address, look)
+            self._trays[address] = Tray(address, state)
 
     def _entries(
         self, recording: RecordingProcess, shown: Mapping[RecordingProcess, dict[str, int]]

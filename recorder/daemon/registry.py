@@ -9,12 +9,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from recorder import events
-from recorder.config.resolve import checked_autostart_names, resolve_autostart
+from recorder.config.resolve import checked_login_names, resolve_login
 from recorder.config.spec import RecordingSpec
-from recorder.daemon.autostart import Autostart
 from recorder.daemon.choice import Preference, narrowed, none_found, not_under_way, several
 from recorder.daemon.event_log import EventLog, Publish
 from recorder.daemon.health import judge
+from recorder.daemon.logins import LoginRecording
 from recorder.daemon.systemd import login_session
 from recorder.errors import NoDaemonError, StateError
 from recorder.media.geometry import Size
@@ -38,20 +38,20 @@ class NameTaken(StateError):
 class Registry:
     def __init__(self, publish: Publish, listener: Listener) -> None:
         self._listener = listener
-        names = checked_autostart_names()
+        names = checked_login_names()
         self.events = EventLog(publish)
         self.fork_server = ForkServer()
         self._lock = threading.RLock()  # guards the fields below; never held while waiting
         self._running: dict[str, RecordingProcess] = {}
         self._ended: deque[RecordingProcess] = deque(maxlen=_ENDED_KEPT)
         # These ended by themselves, and no `stop` has come for them. They keep their buffers.
-        self._unclaimed: dict[str, RecordingProcess] = {}
+        self._ended_without_stop: dict[str, RecordingProcess] = {}
         self._awaiting_stop: set[str] = set()  # those of them that a `stop` with no name may mean
         self._numbers = itertools.count(1)
         self._quitting = False
-        self.logins = {name: Autostart(name, partial(self.restart, name)) for name in names}
-        for autostart in self.logins.values():
-            autostart.start()
+        self.logins = {name: LoginRecording(name, partial(self.restart, name)) for name in names}
+        for login in self.logins.values():
+            login.start()
 
     def launch(
         self, name: str | None, spec: RecordingSpec, session: dict[str, str] | None
@@ -64,9 +64,9 @@ class Registry:
             if len(self._running) >= MAX_RECORDINGS:
                 raise StateError(f"one daemon runs at most {MAX_RECORDINGS} recordings")
             if name is None:
-                taken = {*self._running, *self._unclaimed, *self.logins}
+                taken = {*self._running, *self._ended_without_stop, *self.logins}
                 name = next(its for number in self._numbers if (its := f"rec{number}") not in taken)
-            before, memory = self._unclaimed.get(name), None
+            before, memory = self._ended_without_stop.get(name), None
             if name in self.logins:
                 self.logins[name].paused = False
                 if before and before.replay and spec.replay:
@@ -79,7 +79,7 @@ class Registry:
 
     def restart(self, name: str) -> RecordingProcess:
         """Launches a login recording as its table says now, unless it runs already."""
-        spec, session = resolve_autostart(name), login_session()
+        spec, session = resolve_login(name), login_session()
         with self._lock:
             if not self.logins[name].is_wanted:
                 raise StateError(f"{name!r} was stopped or paused")
@@ -104,7 +104,7 @@ class Registry:
         name, status = recording.name, recording.status
         del self._running[name]
         if not recording.began:
-            before = self._unclaimed.get(name)
+            before = self._ended_without_stop.get(name)
             recording.release_replay(kept_by=before)
             return
         log.info("%s: %s (%s)", name, status.state, status.error or status.reason)
@@ -112,12 +112,12 @@ class Registry:
         if recording.stopping:
             recording.release_replay()
             return
-        self._unclaimed[name] = recording
+        self._ended_without_stop[name] = recording
         if name not in self.logins:
             self._awaiting_stop.add(name)
         alike = [
             its
-            for its, one in self._unclaimed.items()
+            for its, one in self._ended_without_stop.items()
             if its not in self.logins and bool(one.replay) == bool(recording.replay)
         ]
         for oldest in alike[:-_ENDED_KEPT]:
@@ -125,7 +125,7 @@ class Registry:
 
     def _forget(self, name: str, successor: RecordingProcess | None = None) -> None:
         self._awaiting_stop.discard(name)
-        if recording := self._unclaimed.pop(name, None):
+        if recording := self._ended_without_stop.pop(name, None):
             recording.release_replay(kept_by=successor)
 
     def find(self, name: str) -> RecordingProcess | None:
@@ -135,18 +135,18 @@ class Registry:
     @property
     def is_empty(self) -> bool:
         with self._lock:
-            kept = any(one.replay for one in self._unclaimed.values())
+            kept = any(one.replay for one in self._ended_without_stop.values())
             return not (self._running or kept)
 
-    def _waiting(self) -> dict[str, Autostart]:
+    def _waiting(self) -> dict[str, LoginRecording]:
         """The login recordings that are between two tries."""
         return {
-            name: autostart
-            for name, autostart in self.logins.items()
-            if name not in self._running and not autostart.is_cancelled
+            name: login
+            for name, login in self.logins.items()
+            if name not in self._running and not login.is_cancelled
         }
 
-    def waiting(self, name: str | None) -> Autostart | None:
+    def waiting(self, name: str | None) -> LoginRecording | None:
         with self._lock:
             return self._waiting().get(name or "")
 
@@ -155,32 +155,34 @@ class Registry:
     ) -> RecordingProcess:
         """The one that is named, or else the only one that fits best. It may need `logins`."""
         with self._lock:
-            return self._only(name, narrowed(self._meant(name, logins), *preferences), logins)
+            return self._exactly_one(
+                name, narrowed(self._matching(name, logins), *preferences), logins
+            )
 
-    def _meant(self, name: str | None, logins: bool) -> list[RecordingProcess]:
+    def _matching(self, name: str | None, logins: bool) -> list[RecordingProcess]:
         return [
             one
             for its, one in self._running.items()
             if its == name or (name is None and (logins or its not in self.logins))
         ]
 
-    def _only(
+    def _exactly_one(
         self, name: str | None, found: list[RecordingProcess], logins: bool
     ) -> RecordingProcess:
         if len(found) > 1:
             raise several(found)
         if not found:
-            for its, autostart in self._waiting().items():
+            for its, login in self._waiting().items():
                 if its == name or (name is None and logins):
-                    raise not_under_way(autostart.status)
+                    raise not_under_way(login.status)
             ended = [one.final_status() for one in self._ended]
             raise none_found(name, [*self._running, *self._waiting()], ended)
         return found[0]
 
     def pick_to_save(self, name: str | None) -> RecordingProcess:
         with self._lock:
-            running = self._meant(name, logins=True)
-            kept = [one for its, one in self._unclaimed.items() if name in (None, its)]
+            running = self._matching(name, logins=True)
+            kept = [one for its, one in self._ended_without_stop.items() if name in (None, its)]
             found = narrowed(
                 running + [one for one in kept if one.replay],
                 lambda one: one.replay,
@@ -192,22 +194,28 @@ class Registry:
                 raise StateError(
                     "nothing is being recorded; `recorder start --replay 5m` keeps a replay"
                 )
-            return self._only(name, found, logins=True)
+            return self._exactly_one(name, found, logins=True)
 
     def pick_to_stop(self, name: str | None) -> RecordingProcess:
         """It chooses as if those that ended by themselves still ran, so no other is hit instead."""
         with self._lock:
-            found = self._meant(name, logins=False)
+            found = self._matching(name, logins=False)
             if name is None:
-                found += [one for its, one in self._unclaimed.items() if its in self._awaiting_stop]
-                kept = [one for its, one in self._unclaimed.items() if its not in self.logins]
+                found += [
+                    one
+                    for its, one in self._ended_without_stop.items()
+                    if its in self._awaiting_stop
+                ]
+                kept = [
+                    one for its, one in self._ended_without_stop.items() if its not in self.logins
+                ]
                 found = found or [one for one in kept if one.replay][-1:]
-            elif not found and name in self._unclaimed:
-                found = [self._unclaimed[name]]
+            elif not found and name in self._ended_without_stop:
+                found = [self._ended_without_stop[name]]
             found = narrowed(found, lambda one: not one.replay)
             # The reply reports them, so the next `stop` need not.
             self._awaiting_stop -= {one.name for one in found}
-            return self._only(name, found, logins=False)
+            return self._exactly_one(name, found, logins=False)
 
     def stop(self, recording: RecordingProcess, reason: Reason, discard: bool = False) -> None:
         """Begins to stop it, and gives up its replay buffer."""
@@ -218,17 +226,17 @@ class Registry:
                 self.logins[name].paused = False
                 recording = self._running.get(name, recording)  # It may have restarted since.
             recording.begin_stop(reason, discard)
-            if name in self.logins or self._unclaimed.get(name) is recording:
+            if name in self.logins or self._ended_without_stop.get(name) is recording:
                 self._forget(name)
 
     def cancel_waiting(self, name: str | None) -> RecordingStatus | None:
         """Stops a login recording of that name if it is between two tries."""
         with self._lock:
-            if not (name and (autostart := self.waiting(name))):
+            if not (name and (login := self.waiting(name))):
                 return None
             self._forget(name)
-            autostart.paused = False
-            return autostart.cancel()
+            login.paused = False
+            return login.cancel()
 
     def hold(self, name: str | None) -> None:
         """If it is a login recording, it does not restart until it is resumed."""
@@ -239,14 +247,14 @@ class Registry:
     def statuses(self, name: str | None) -> tuple[list[RecordingStatus], list[RecordingStatus]]:
         """Returns those that run or wait, and those that have ended."""
         with self._lock:
-            asked = self._meant(name, logins=True)
+            asked = self._matching(name, logins=True)
         refresh(asked)
         with self._lock:
-            kept = {its: one for its, one in self._unclaimed.items() if one.replay}
-            running = [one.status for one in self._meant(name, logins=True)]
+            kept = {its: one for its, one in self._ended_without_stop.items() if one.replay}
+            running = [one.status for one in self._matching(name, logins=True)]
             running += [
-                replace(autostart.status, replay=kept[its].status.replay if its in kept else None)
-                for its, autostart in self._waiting().items()
+                replace(login.status, replay=kept[its].status.replay if its in kept else None)
+                for its, login in self._waiting().items()
                 if name in (None, its)
             ]
             ended = [one for one in kept.values() if one not in self._ended] + list(self._ended)
@@ -255,11 +263,11 @@ class Registry:
     def health(self, name: str | None, max_still: float | None) -> list[Health]:
         """Of those that run or wait, and of those that failed and have had no `stop`."""
         with self._lock:
-            asked = self._meant(name, logins=True)
+            asked = self._matching(name, logins=True)
         silent = refresh(asked, HEALTH_DEADLINE)
         with self._lock:
-            found = {one.name: one.status for one in self._unclaimed.values() if one.error}
-            found |= {its: autostart.status for its, autostart in self._waiting().items()}
+            found = {one.name: one.status for one in self._ended_without_stop.values() if one.error}
+            found |= {its: login.status for its, login in self._waiting().items()}
             found |= {its: one.status for its, one in self._running.items()}
             if name:
                 latest = {one.name: one.status for one in self._ended} | found
@@ -272,8 +280,8 @@ class Registry:
         with self._lock:
             first, self._quitting = not self._quitting, True
             recordings = list(self._running.values())
-            for autostart in self.logins.values():
-                autostart.cancel()
+            for login in self.logins.values():
+                login.cancel()
         for recording in recordings:
             recording.begin_stop(reason)
         for recording in recordings:

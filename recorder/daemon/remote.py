@@ -11,7 +11,7 @@ from recorder.config import layers, outputs, paths, spec
 from recorder.config.option import Taker, shown
 from recorder.config.options import START_OPTIONS, DaemonOptions, Options
 from recorder.config.paths import index_path
-from recorder.config.resolve import resolve_autostart, resolve_source
+from recorder.config.resolve import resolve_login, resolve_source
 from recorder.daemon.verbs import Verb
 from recorder.errors import UsageError
 from recorder.media.levels import check_drawn
@@ -97,7 +97,7 @@ class RemotePolicy:
     def confined_save(self, save: spec.SaveSpec, name: str, download: bool) -> spec.SaveSpec:
         self.check_on_disk(save.file)
         # Even a save that stays here could be fetched afterwards, with a clip.
-        if name in layers.autostart_outputs() and name not in self._options.allow_footage:
+        if name in layers.login_outputs() and name not in self._options.allow_footage:
             raise _not_in_allow_footage(name)
         return replace(save, allowed_input=self._options.allow_input) if download else save
 
@@ -111,8 +111,8 @@ class RemotePolicy:
             clip = replace(clip, input=allowed)
         clip = replace(clip, allowed_input=allowed)
         folder = str(paths.recordings_folder())
-        logins = layers.autostart_outputs()
-        if source in logins and (input := resolve_autostart(source).input):
+        logins = layers.login_outputs()
+        if source in logins and (input := resolve_login(source).input):
             # Videos from before version 0.3 do not say what is drawn on them.
             check_drawn(input.drawn, allowed, f"the footage of {source!r}")
         if source in logins and source in self._options.allow_footage:

@@ -21,7 +21,7 @@ from recorder.config.options import (
 )
 from recorder.config.resolve import (
     recording_options,
-    resolve_autostart,
+    resolve_login,
     resolve_recording,
     resolve_screenshot,
     resolve_source,
@@ -114,11 +114,11 @@ class Service:
     def _recording_spec(
         self, caller: Caller, output: str | None, name: str | None, given: dict[str, Any]
     ) -> RecordingSpec:
-        autostarts = layers.autostart_outputs()
-        is_login = output is None and name in autostarts
+        logins = layers.login_outputs()
+        is_login = output is None and name in logins
         if name and is_login and not given.keys() - {"notify"}:
-            return resolve_autostart(name)  # The daemon's owner wrote all of it.
-        output = autostarts[name] if name and is_login else output
+            return resolve_login(name)  # The daemon's owner wrote all of it.
+        output = logins[name] if name and is_login else output
         options = Options.parse(recording_options(output, given, START_OPTIONS, name))
         spec = resolve_recording(output, options, name, numbered=is_login)
         if caller.is_remote:

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     action: Callable[[], object]
 
 
-class Look(NamedTuple):
+class IconState(NamedTuple):
     icon: str
     tooltip: str
     menu: tuple[Entry, ...]
@@ -47,13 +47,13 @@ class Look(NamedTuple):
 class Tray:
     """It has a thread of its own, so that a slow bus holds nobody up."""
 
-    def __init__(self, bus_address: str, look: Look) -> None:
-        self._look, self._revision, self._is_closed = look, 1, False
+    def __init__(self, bus_address: str, state: IconState) -> None:
+        self._state, self._revision, self._is_closed = state, 1, False
         self._wakeup = Wakeup()
         threading.Thread(target=self._run, args=(bus_address,), name="tray", daemon=True).start()
 
-    def show(self, look: Look) -> None:
-        self._look, self._revision = look, self._revision + 1
+    def show(self, state: IconState) -> None:
+        self._state, self._revision = state, self._revision + 1
         self._wakeup.set()
 
     def close(self) -> None:
@@ -104,19 +104,19 @@ class Tray:
             "Id": ("s", "recorder"),
             "Title": ("s", "recorder"),
             "Status": ("s", "Active"),
-            "IconName": ("s", self._look.icon),
-            "ToolTip": ("(sa(iiay)ss)", ("", [], "recorder", as_markup(self._look.tooltip))),
+            "IconName": ("s", self._state.icon),
+            "ToolTip": ("(sa(iiay)ss)", ("", [], "recorder", as_markup(self._state.tooltip))),
             "ItemIsMenu": ("b", True),
             "Menu": ("o", _MENU.object_path),
         }
 
     def _items(self) -> dict[int, dict[str, tuple[str, str]]]:
         # A single underscore would mark a shortcut.
-        labels = {one.id: readable(one.label).replace("_", "__") for one in self._look.menu}
+        labels = {one.id: readable(one.label).replace("_", "__") for one in self._state.menu}
         return {id: {"label": ("s", label)} for id, label in labels.items()}
 
     def _click(self, id: int, event: str, *_: object) -> None:
-        for entry in self._look.menu:
+        for entry in self._state.menu:
             if (entry.id, event) == (id, "clicked"):
                 threading.Thread(target=entry.action, name="tray action", daemon=True).start()
 

@@ -1,1 +1,1 @@
-"""Pictures and sound in, packets out."""
+"""Pictures and audio in, packets out."""

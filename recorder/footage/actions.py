@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from recorder.footage.activity import LEAD_IN, screen_events
 from recorder.footage.archive import SEAM, open_archives
+from recorder.footage.frames import ROUNDING, to_rgb
 from recorder.footage.gestures import Gesture, gestures, in_order
 from recorder.footage.index import Row
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span, choose, jumps
-from recorder.footage.shots import ROUNDING, to_rgb
 from recorder.footage.video import Video
 from recorder.media.frame import Bytes
 from recorder.media.input import position_of

@@ -1,4 +1,4 @@
-"""When something happens in a video: on the screen, in its sound, or as a mark or input."""
+"""When something happens in a video: on the screen, in its audio, or as a mark or input."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder.footage.archive import SEAM
+from recorder.footage.audio import decoded
+from recorder.footage.frames import ROUNDING, ChangeFinder, Shot
 from recorder.footage.idle import Change, event_times
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
-from recorder.footage.shots import ROUNDING, ChangeFinder, Shot
-from recorder.footage.sound import decoded
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import joined
@@ -115,7 +115,7 @@ def merged(intervals: Iterable[Interval], gap: float = 0.0) -> list[Interval]:
 
 
 def activity(span: Span, reached: Reached = lambda _: None) -> list[Interval]:
-    """Each event, as an interval with no length, and each sound."""
+    """Each event, as an interval with no length, and each stretch with audio."""
     video, start, end = span
     times = screen_events(span, reached)
     found = [Interval(time, time) for time in (*times, *(mark.time for mark in video.marks))]

@@ -15,15 +15,15 @@ from recorder.encode.h264_levels import size_warning
 from recorder.encode.still import encode_still
 from recorder.errors import UsageError
 from recorder.footage.activity import without_idle
+from recorder.footage.annotations import annotations
 from recorder.footage.archive import Archive, check_destination, open_archives
 from recorder.footage.clip_checks import check_masks_hold, check_stretch, notes_on
 from recorder.footage.fit import Progress, fitted
+from recorder.footage.frames import ROUNDING
 from recorder.footage.lookup import Cursor, exact_time
-from recorder.footage.notes import annotations
 from recorder.footage.painter import Painter
 from recorder.footage.render import Renderer, captions_for
 from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps
-from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
 from recorder.media.geometry import sized
 from recorder.outputs.storage import NewFile, remove_index, write_whole

@@ -17,7 +17,7 @@ _STEPS += [(0.5, 10), (0.42, 10), (0.35, 10), (0.35, 8), (0.28, 8), (0.28, 6), (
 _STEPS += [(0.2, 6), (0.2, 4), (0.17, 4), (0.14, 4), (0.14, 3), (0.1, 3), (0.1, 2)]
 _AUDIO_SHARE, _LEAST_AUDIO, _USUAL_AUDIO = 0.3, 16_000, 160_000
 _LOSSLESS = ("gif", "ffv1")
-_FULL_ENOUGH, _MOST_SOUND_TRIES = 0.95, 3
+_FULL_ENOUGH, _MOST_AUDIO_TRIES = 0.95, 3
 
 Progress = Callable[[str, float], None]
 
@@ -62,7 +62,7 @@ class _Search:
             self.best.file.close()
 
     def find_best(self, size: int) -> None:
-        """The picture comes first. The sound then gets the room that is left."""
+        """The picture comes first. The audio then gets the room that is left."""
         if self.fits(None, size):
             return
         ladder = _ladder(self._renderer, size)
@@ -75,12 +75,12 @@ class _Search:
             if low == len(ladder):
                 return
             budget = ladder[low]
-        self._raise_sound(budget, size)
+        self._raise_audio(budget, size)
 
-    def _raise_sound(self, budget: Budget, size: int) -> None:
+    def _raise_audio(self, budget: Budget, size: int) -> None:
         seconds = self._renderer.duration * len(self._renderer.audio_titles)
         rate, too_much = budget.audio_bit_rate, math.inf
-        for _ in range(_MOST_SOUND_TRIES):
+        for _ in range(_MOST_AUDIO_TRIES):
             assert self.best
             used = self.best.file.bytes
             if not rate or rate >= _USUAL_AUDIO or used >= _FULL_ENOUGH * size:

@@ -10,7 +10,7 @@ import av
 
 from recorder.errors import OutputError, UsageError
 from recorder.footage.archive import Archive, list_folder, local_time, open_archives
-from recorder.footage.shots import ROUNDING, Shot, to_rgb
+from recorder.footage.frames import ROUNDING, Shot, to_rgb
 from recorder.footage.video import Video
 from recorder.media.frame import Bytes
 
@@ -117,7 +117,7 @@ def _find(archives: list[Archive], path: str, wall: float) -> tuple[Video, float
         raise UsageError(f"{path} does not show {local_time(wall)}: {'; '.join(words)}")
     video, time = found[0]
     if not video.lists_its_pauses:
-        video.checked_index()  # Only that could tell of them, so it must be sound.
+        video.checked_index()  # Only that could tell of them, so it must be intact.
     return video, exact_time(video, time, wall)
 
 

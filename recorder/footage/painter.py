@@ -8,7 +8,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from recorder.convert.cpu import convert_part
 from recorder.filters.fit import Scaler
 from recorder.filters.overlay import Overlay, Overlays, sprites_drawn
-from recorder.footage.shots import Shot
+from recorder.footage.frames import Shot
 from recorder.media.frame import NO_DAMAGE, Bytes, Damage
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import BT709, LIMITED_RANGE

@@ -16,12 +16,12 @@ from recorder.encode.audio import AudioEncoder
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
 from recorder.filters.overlay import Overlay
-from recorder.footage import sound
+from recorder.footage import audio
 from recorder.footage.activity import shots_with_info
-from recorder.footage.notes import annotations
+from recorder.footage.annotations import annotations
+from recorder.footage.frames import Shot, quantiser
 from recorder.footage.painter import Painter
 from recorder.footage.selection import Span
-from recorder.footage.shots import Shot, quantiser
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
@@ -241,8 +241,8 @@ class Renderer:
         (span, *others), title = self._spans, self.audio_titles[number]
         if not (others or bit_rate) and span.video.can_be_copied:
             codec = span.video.audio[number][0]
-            if sound.CODEC_OF_ENCODER[name] == codec:
+            if audio.CODEC_OF_ENCODER[name] == codec:
                 track = AudioEncoder(name, number + 1, title).track
-                return track, sound.copied(span, number, track)
+                return track, audio.copied(span, number, track)
         encoder = AudioEncoder(name, number + 1, title, bit_rate)
-        return encoder.track, sound.encoded(self._spans, number, encoder)
+        return encoder.track, audio.encoded(self._spans, number, encoder)

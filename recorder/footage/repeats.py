@@ -22,7 +22,7 @@ def _rules(track: VideoTrack) -> SliceRules | None:
         return None
 
 
-class RepeatSieve:
+class RepeatSkipper:
     """What it lets through is a valid stream, since it numbers the frames anew."""
 
     def __init__(self, track: VideoTrack) -> None:

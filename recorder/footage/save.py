@@ -9,10 +9,10 @@ from recorder.config.spec import SaveSpec
 from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
 from recorder.errors import StateError
+from recorder.footage.audio import renumbered
+from recorder.footage.frames import ROUNDING, Shot, shots_of
 from recorder.footage.painter import Painter
 from recorder.footage.render import write_items
-from recorder.footage.shots import ROUNDING, Shot, shots_of
-from recorder.footage.sound import renumbered
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.media.frame import Damage
 from recorder.media.input import at_level

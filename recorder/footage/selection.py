@@ -13,8 +13,8 @@ from recorder.config import parsers
 from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock, implied_zone
 from recorder.errors import UsageError
 from recorder.footage.archive import Archive, Place, local_time, seam
+from recorder.footage.frames import ROUNDING
 from recorder.footage.lookup import Cursor
-from recorder.footage.shots import ROUNDING
 from recorder.footage.video import Video
 from recorder.media.wall_clock import Stretch
 

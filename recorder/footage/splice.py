@@ -15,8 +15,8 @@ from recorder.encode.base import Encoder, EncoderSettings
 from recorder.encode.h264_header import keyframe_id, level_of
 from recorder.encode.table import ENCODERS, hardware_candidates, open_software
 from recorder.errors import OutputError
+from recorder.footage.frames import ROUNDING, Shot
 from recorder.footage.painter import Painter
-from recorder.footage.shots import ROUNDING, Shot
 from recorder.media.frame import Damage, FrameInfo, Picture
 from recorder.media.packet import Packet, VideoTrack
 

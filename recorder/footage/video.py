@@ -9,8 +9,8 @@ from functools import cached_property
 
 from recorder.config.paths import index_path, is_inside
 from recorder.errors import UsageError
+from recorder.footage.frames import ROUNDING
 from recorder.footage.index import EmptyIndex, Index, Row
-from recorder.footage.shots import ROUNDING
 from recorder.footage.video_file import VideoFile
 from recorder.media.geometry import Size
 from recorder.media.packet import INPUT_TYPES, Annotation, AnnotationType

@@ -1,4 +1,4 @@
-"""The pictures and the sound of one video file. Its times count from where a player begins."""
+"""The pictures and the audio of one video file. Its times count from where a player begins."""
 
 import contextlib
 import itertools
@@ -15,8 +15,8 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from recorder.errors import OutputError, RecorderError
+from recorder.footage.frames import ROUNDING, Shot, shots_of
 from recorder.footage.playback import Playback, losses, open_playback
-from recorder.footage.shots import ROUNDING, Shot, shots_of
 from recorder.media.geometry import Size
 from recorder.media.packet import BT709, RGB_FORMAT, SRGB, Packet, VideoTrack
 from recorder.media.tags import Tags
@@ -28,7 +28,7 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,gif"}
 _USUAL_FPS = Fraction(60)
 _LONGEST_LAST_FRAME = 1.0  # A packet need not say how long it lasts.
-_LONGEST_PADDING = 0.1  # Sound ends with a whole packet, so it may be this much longer.
+_LONGEST_PADDING = 0.1  # Audio ends with a whole packet, so it may be this much longer.
 _AUDIO_PREROLL = 0.2  # A decoder needs the packets before the first that is heard.
 
 
@@ -87,7 +87,7 @@ class VideoFile:
         self._playback = self._playback_if_needed(container)
         self.track = self._read_track(container)
         self.losses = losses(container, self._playback)
-        self.audio = [(one.codec.canonical_name, _title(one)) for one in _sound_tracks(container)]
+        self.audio = [(one.codec.canonical_name, _title(one)) for one in _audio_tracks(container)]
         self._chapters = [
             (float(one["start"] * _fraction(one["time_base"])), one["metadata"].get("title", ""))
             for one in container.chapters()
@@ -137,7 +137,7 @@ class VideoFile:
         if self._anchors:
             return end
         if not self.tags.is_ours and max(audio_ends, default=0) > end + _LONGEST_PADDING:
-            end = max(audio_ends)  # Players show the last picture until the sound is over.
+            end = max(audio_ends)  # Players show the last picture until the audio is over.
         reach = self._reach(container, end + self.origin) or self._reach(container, 0)
         self.is_cut_short = reach < end - _LONGEST_LAST_FRAME
         # Matroska's writers disagree on whether its length counts from zero or from the origin.
@@ -190,7 +190,7 @@ class VideoFile:
         frames, is_from_the_top = self._frames_before(start + self.origin)
         for frame, after in itertools.pairwise(itertools.chain(frames, [None])):
             assert frame
-            # While only the sound has begun, players show the first picture.
+            # While only the audio has begun, players show the first picture.
             time, is_from_the_top = 0.0 if is_from_the_top else frame.time - self.origin, False
             end = after.time - self.origin if after else self.duration
             yield Shot(time, end, cache(partial(playback.show, frame)), self.track)
@@ -231,7 +231,7 @@ class VideoFile:
         return self.tags.is_ours and not self._playback and not self.hides_frames
 
     def audio_packets(self, number: int, start: float) -> Iterator[Any]:
-        """PyAV's packets of that sound track, from a little before that time."""
+        """PyAV's packets of that audio track, from a little before that time."""
         with contextlib.ExitStack() as handles, self.reading():
             container = self._open(handles)
             begin = start - _AUDIO_PREROLL
@@ -239,13 +239,13 @@ class VideoFile:
             if begin > 0:
                 target = int((begin + self.origin) / self.track.time_base)
                 container.seek(target, stream=container.streams.video[0])
-            for packet in self._demux(container, _sound_tracks(container)[number], None):
+            for packet in self._demux(container, _audio_tracks(container)[number], None):
                 packet.pts = packet.dts = packet.pts - round(self.origin / packet.time_base)
                 if packet.pts * packet.time_base >= begin:
                     yield packet
 
 
-def _sound_tracks(container: InputContainer) -> list[av.AudioStream]:
+def _audio_tracks(container: InputContainer) -> list[av.AudioStream]:
     """The one that players choose comes first, since they choose a clip's first."""
     return sorted(
         container.streams.audio, key=lambda one: not one.disposition & Disposition.default

@@ -148,7 +148,7 @@ class Excerpt(WriterWrapper):
             self._inner.write(item._replace(pts=item.pts - self._zeros[item.track]))
 
     def _zero_for(self, first: Packet) -> int:
-        """Sound that begins well after a cut that nobody foresaw must stay in its place."""
+        """Audio that begins well after a cut that nobody foresaw must stay in its place."""
         heard = first.pts + self._tracks.priming(first.track)
         cut = round(self._start / first.time_base)
         return cut if first.track and heard - cut > first.duration else heard

@@ -32,7 +32,7 @@ _UDP_PAYLOAD = 1316  # seven transport packets, which fit an Ethernet frame
 
 
 class _Silence:
-    """A sound track with nothing in it. YouTube takes no RTMP stream without one."""
+    """An audio track with nothing in it. YouTube takes no RTMP stream without one."""
 
     track = AudioTrack("aac", _AAC_SAMPLES, _AAC_SAMPLES, "silence")
 
@@ -71,7 +71,7 @@ def _relay() -> None:
     if silence:
         tracks = tracks._replace(audio=(silence.track,))
     signal.alarm(STREAM_DEADLINE)  # This ends the process, whatever call it is stuck in.
-    # The picture does not wait for the sound, which is always a little later.
+    # The picture does not wait for the audio, which is always a little later.
     muxer = Muxer(url, format, options | {"max_interleave_delta": "1"}, tracks)
     print(flush=True)
     start = None

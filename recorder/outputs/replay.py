@@ -32,7 +32,7 @@ class ReplayBuffer(Output):
             ring.begin_anew(pickle.dumps(self._tracks))
         self._keyframe_interval = min(max(spec.seconds / 10, 1.0), 10.0)
         self._gops: deque[Entry] = deque()  # Each has the offset of the first thing that it needs.
-        self._ahead: deque[Entry] = deque()  # sound and marks that came before their frames
+        self._ahead: deque[Entry] = deque()  # audio and marks that came before their frames
         self._ends = [0.0] * self._tracks.total
         self._frames = 0
         self._changed = threading.Condition()
@@ -73,7 +73,7 @@ class ReplayBuffer(Output):
                 self._append(item, 0, item.keyframe, item.time, item.end)
                 self._frames += 1
                 self._trim()
-            elif not self._shift or item.time >= self._shift:  # Priming would overlap old sound.
+            elif not self._shift or item.time >= self._shift:  # Priming would overlap old audio.
                 self._append(item, item.track, False, heard_at(item, self._tracks), item.end)
             self._changed.notify_all()
 

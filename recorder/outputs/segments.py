@@ -10,11 +10,11 @@ from recorder.config.outputs import FileSpec, SegmentsSpec
 from recorder.media.packet import Item
 from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file
-from recorder.outputs.row import Part, Row
+from recorder.outputs.multi_file import MultiFileWriter, Part
 from recorder.outputs.series import Series
 
 
-class SegmentWriter(Row):
+class SegmentWriter(MultiFileWriter):
     """The first frame at or after each multiple of the length must be a keyframe."""
 
     def __init__(self, spec: SegmentsSpec, context: OutputContext) -> None:

@@ -16,8 +16,8 @@ from recorder.outputs.file import PipeWriter, open_file
 from recorder.outputs.hls import HlsWriter
 from recorder.outputs.images import open_gif, open_sequence
 from recorder.outputs.replay import ReplayBuffer
+from recorder.outputs.rollover import RolloverWriter
 from recorder.outputs.segments import SegmentWriter
-from recorder.outputs.sequel import FileWithSequel
 from recorder.outputs.storage import Hooks
 from recorder.outputs.stream import LiveStream
 from recorder.system.logs import WarningKind
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def _file(one: spec.FileSpec, context: OutputContext) -> Output:
     if context.tracks.video.header_may_change:
-        return DiskOutput(FileWithSequel(one, context), context)
+        return DiskOutput(RolloverWriter(one, context), context)
     return DiskOutput(open_file(one, context.tracks, context.hooks()), context)
 
 

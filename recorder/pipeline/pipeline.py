@@ -192,7 +192,7 @@ class Pipeline:
             return Scaler(self._size, padded=True).fit(frame).pixels.copy()
 
     def finish(self) -> None:
-        """Ends the sound, and records the last frame. `close` must follow."""
+        """Ends the audio, and records the last frame. `close` must follow."""
         self._end_audio()
         phase = self._lifecycle.phase
         if phase.discard or self._capture.last_tick < 0 or self._given_time is not None:

@@ -284,7 +284,7 @@ class Client:
             # A start with no stored settings is spared this import.
             from recorder.config.resolve import recording_options
 
-            path = paths.output(output) or layers.autostart_outputs().get(name)
+            path = paths.output(output) or layers.login_outputs().get(name)
             return recording_options(path, given, keys, name)
         Options.parse(options)
         return options

@@ -14,7 +14,7 @@ from recorder.audio.pulse import list_devices
 from recorder.config import layers, paths
 from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
-from recorder.config.resolve import checked_autostart_names
+from recorder.config.resolve import checked_login_names
 from recorder.config.spec import SourceSpec
 from recorder.convert.contexts import open_contexts
 from recorder.convert.verdict import fresh_verdict
@@ -51,7 +51,7 @@ class _Doctor:
 
     def config(self) -> Iterator[Check]:
         Options.parse(layers.merged({}))
-        checked_autostart_names()
+        checked_login_names()
         path = paths.config_file()
         yield Check("config", "ok", str(path) if path.exists() else f"no {path}: defaults apply")
 
@@ -81,12 +81,12 @@ class _Doctor:
             portal.require(window=False)
         yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
 
-    def sound(self) -> Iterator[Check]:
+    def audio(self) -> Iterator[Check]:
         devices = list_devices(self._x_display == os.environ.get("DISPLAY"))
         defaults = (
             f"{role} is {devices.by_name.get(role, 'absent')}" for role in ("system", "mic")
         )
-        yield Check("sound", "ok", f"{devices.server}; {', '.join(defaults)}")
+        yield Check("audio", "ok", f"{devices.server}; {', '.join(defaults)}")
 
     def opengl(self) -> Iterator[Check]:
         for gpu in spared_gpus():
@@ -157,7 +157,7 @@ def examine(source: SourceSpec) -> list[Check]:
         (doctor.sockets, "fail", None),
         (doctor.display, "fail", None),
         (doctor.opengl, "note", "for --convert gpu: sudo apt install libgl1 libegl1"),
-        (doctor.sound, "note", None),
+        (doctor.audio, "note", None),
         (doctor.native, "fail", None),
         (doctor.encoders, "fail", None),
         (doctor.virtual, "note", "sudo apt install xvfb"),

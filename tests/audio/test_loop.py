@@ -1,4 +1,4 @@
-"""The rows of docs/sound.md, on both servers."""
+"""The rows of docs/audio.md, on both servers."""
 
 import os
 import signal
@@ -240,7 +240,7 @@ def test_devices_are_listed_and_unknown_ones_refused(x11, server):
 
 
 def test_no_server(x11):
-    assert "no sound server" in x11.user.error("start", "a.mp4", "--audio", "mic")
+    assert "no audio server" in x11.user.error("start", "a.mp4", "--audio", "mic")
     assert not os.path.exists("a.mp4")
 
 

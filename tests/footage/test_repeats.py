@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.footage.shots import to_rgb
+from recorder.footage.frames import to_rgb
 from rig.footage import write_footage
 
 

@@ -13,7 +13,7 @@ from recorder import _native
 from recorder.encode import nal
 from recorder.encode.h264_header import quantiser_of
 from recorder.errors import OutputError
-from recorder.footage.repeats import RepeatSieve
+from recorder.footage.repeats import RepeatSkipper
 from recorder.media.frame import Bytes, Damage, FrameInfo
 from recorder.media.geometry import Rect, Size, bounds, clipped
 from recorder.media.packet import Packet, VideoTrack
@@ -67,7 +67,7 @@ class _LazyDecoder:
         self._track = track
         self._context: av.VideoCodecContext | None = None
         self._backlog: list[tuple[float, bytes]] = []
-        self._repeats = RepeatSieve(track)
+        self._repeats = RepeatSkipper(track)
         self._is_stale = False
         self._frame: av.VideoFrame | None = None
 

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from recorder.config.spec import ClipSpec
+from recorder.footage.frames import ROUNDING
 from recorder.footage.selection import Span, jumps
-from recorder.footage.shots import ROUNDING
 from recorder.media.geometry import Rect, Size
 from recorder.media.input import at_level, position_of
 from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType

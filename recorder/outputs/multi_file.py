@@ -23,7 +23,7 @@ class Part:
         return round(self.end - self.start, 6)
 
 
-class Row(ABC):
+class MultiFileWriter(ABC):
     """A file ends at the keyframe on each multiple of the length, and where the header changes."""
 
     def __init__(self, tracks: Tracks, length: float) -> None:

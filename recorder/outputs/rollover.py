@@ -11,11 +11,11 @@ from recorder.config.destinations import IfExists
 from recorder.config.outputs import FileSpec
 from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file
-from recorder.outputs.row import Part, Row
+from recorder.outputs.multi_file import MultiFileWriter, Part
 from recorder.outputs.storage import remove_index
 
 
-class FileWithSequel(Row):
+class RolloverWriter(MultiFileWriter):
     def __init__(self, spec: FileSpec, context: OutputContext) -> None:
         super().__init__(context.tracks, math.inf)
         self._spec, self._context = spec, context

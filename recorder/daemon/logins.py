@@ -33,7 +33,7 @@ def restart_delay(last_delay: float, reason: Reason | None, ran_for: float) -> f
     return min(2 * last_delay, _LONGEST_DELAY)
 
 
-class Autostart:
+class LoginRecording:
     def __init__(self, name: str, launch: Callable[[], RecordingProcess]) -> None:
         self.is_cancelled = False
         self._status = RecordingStatus(name=name, state=State.WAITING)
@@ -42,7 +42,7 @@ class Autostart:
         self._pause_file = paths.runtime_folder() / f"paused-{zlib.crc32(name.encode()):08x}"
         self._paused = self._pause_file.exists()
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, name="autostart", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="login", daemon=True)
 
     def start(self) -> None:
         self._thread.start()

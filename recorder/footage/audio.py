@@ -1,4 +1,4 @@
-"""The sound of spans of video: copied where it is one piece, and else encoded anew."""
+"""The audio of spans of video: copied where it is one piece, and else encoded anew."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from recorder.footage.selection import Span
 from recorder.media.packet import AUDIO_TIME_BASE, SAMPLE_RATE, AudioTrack, Packet, Samples
 
 CODEC_OF_ENCODER = {"aac": "aac", "libopus": "opus"}
-_SILENT_BYTES = 8  # No packet of AAC or Opus that is this small holds any sound.
+_SILENT_BYTES = 8  # No packet of AAC or Opus that is this small holds any audio.
 _DRIFT = 0.005  # Matroska's times are rounded, so packets count as gapless within this.
 _FADE = SAMPLE_RATE // 500  # Without a fade at each side, a cut would click.
 _BLOCK = SAMPLE_RATE // 2
@@ -40,7 +40,7 @@ def decoded(
 
 
 class _Reader:
-    """Reads one track forward, by sample numbers. Where it has no sound, that is silence."""
+    """Reads one track forward, by sample numbers. Where it has no audio, that is silence."""
 
     def __init__(self, span: Span, number: int) -> None:
         has_track = number < len(span.video.audio)
@@ -96,7 +96,7 @@ def renumbered(
     lead = (track.priming + size / 2) / SAMPLE_RATE
     pts, length = -track.priming, round((end - start) * SAMPLE_RATE)
     for time, data in itertools.dropwhile(lambda packet: packet[0] + lead < start, packets):
-        if (due := round((time - start) * SAMPLE_RATE)) > pts + size:  # The sound has a hole.
+        if (due := round((time - start) * SAMPLE_RATE)) > pts + size:  # The audio has a hole.
             pts = due
         if pts >= length:
             return
