@@ -25,8 +25,8 @@ def test_a_jittery_animation_at_the_limit_keeps_its_frames(phase):
     drawn = [(n + 1 + phase + chance.uniform(-0.2, 0.2)) / 60 for n in range(3000)]
     kept = 0
     for this, following in zip(drawn, [*drawn[1:], 1e9], strict=True):
-        if (look := max(this, pacer.next_look)) < following:
-            pacer.look(look)
+        if (grab := max(this, pacer.next_slot)) < following:
+            pacer.use_slot(grab)
             kept += 1
     assert kept >= 2995
 
@@ -38,8 +38,8 @@ def test_a_jittery_animation_at_the_limit_keeps_its_frames(phase):
 def test_stamps_rise_and_stay_close_to_the_capture(fps, times):
     pacer, last = Pacer(fps, False), -1
     for time in sorted(times):
-        time = max(time, pacer.next_look)
-        pacer.look(time)
+        time = max(time, pacer.next_slot)
+        pacer.use_slot(time)
         stamp = pacer.stamp(pacer.tick_at(time))
         assert stamp > last and -1e-6 < time - pacer.time_of(stamp) < 0.017
         last = stamp
