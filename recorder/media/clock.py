@@ -1,4 +1,4 @@
-"""From the monotonic clock to time in the file, and from that to ticks."""
+"""Converts the monotonic clock to time in the file, and that to ticks."""
 
 import math
 import threading
@@ -13,7 +13,7 @@ _SMALLEST_STEP = 0.5
 
 
 def wall_time(clock: float) -> float:
-    """The Unix time of a reading of the monotonic clock."""
+    """Converts a reading of the monotonic clock to Unix time."""
     return time.time() - (time.monotonic() - clock)
 
 
@@ -27,7 +27,7 @@ def segment_at(time: float, length: float) -> int:
 
 
 class GapClock:
-    """The monotonic clock, for threads that read it often. So a long silence means a freeze."""
+    """Reads the monotonic clock, and takes a long gap between its frequent calls for a freeze."""
 
     def __init__(
         self,
@@ -35,9 +35,10 @@ class GapClock:
         on_gap: Callable[[float, float], None],
         on_step: Callable[[float, float], None],
     ) -> None:
-        """`on_gap` gets the readings on each side, before any thread sees the later one.
+        """Calls `on_gap` with the readings around a gap, before any thread sees the later one.
 
-        `on_step` gets a reading, and how far the wall clock has leapt: it was set, or we slept.
+        Calls `on_step` with a reading and the size of a leap of the wall clock, which happens when
+        that clock is set or the machine sleeps.
         """
         self._limit, self._on_gap, self._on_step = limit, on_gap, on_step
         self._last, self._wall_offset = time.monotonic(), wall_time(0)
@@ -63,7 +64,7 @@ class Timeline:
     """Maps the monotonic clock to time in the file, which stands still during a pause."""
 
     def __init__(self) -> None:
-        """It begins paused, at zero."""
+        """Begins paused, at time zero."""
         self._offset = 0.0
         self._gap_end = -math.inf
         self._resumed_at = math.inf
@@ -74,16 +75,15 @@ class Timeline:
         return self._paused_at is not None
 
     def at(self, clock: float) -> float:
-        # A reading from just before a gap may still be in a caller's hands.
+        # A caller may still hold a reading from just before a gap.
         clock = max(clock, self._gap_end) if self._paused_at is None else self._paused_at
         return clock - self._offset
 
     def time_of_past(self, clock: float) -> float | None:
-        """For a reading from a moment ago, on any thread. None if the file does not show it."""
+        """Converts a recent reading, on any thread. Returns None if the file leaves it out."""
         paused_at = self._paused_at
-        if clock < max(self._resumed_at, self._gap_end) or (
-            paused_at is not None and clock >= paused_at
-        ):
+        is_in_pause = paused_at is not None and clock >= paused_at
+        if is_in_pause or clock < max(self._resumed_at, self._gap_end):
             return None
         return clock - self._offset
 
@@ -113,9 +113,8 @@ class Pacer:
     """
 
     def __init__(self, fps: Fraction, constant: bool) -> None:
-        self._ticks_a_slot = (
-            1 if constant else math.ceil(_MIN_TICKS_A_SECOND / fps - Fraction(1, 100))
-        )
+        ticks_needed = math.ceil(_MIN_TICKS_A_SECOND / fps - Fraction(1, 100))
+        self._ticks_a_slot = 1 if constant else ticks_needed
         self.time_base = 1 / fps / self._ticks_a_slot
         self._tick = float(self.time_base)
         self._period = float(1 / fps)

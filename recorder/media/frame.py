@@ -14,7 +14,7 @@ Bytes = NDArray[np.uint8]
 
 
 def channels(pixels: Pixels) -> Bytes:
-    """The same memory as (height, width, 4) bytes."""
+    """Returns a view of the pixels as (height, width, 4) bytes."""
     return pixels[..., None].view(np.uint8)
 
 
@@ -40,10 +40,12 @@ class Damage(tuple[Rect, ...]):
 
 
 NO_DAMAGE = Damage()
-SAME_PIXELS: Bytes = np.zeros((0, 0), np.uint8)  # A cheap encoder takes this for its last picture.
+SAME_PIXELS: Bytes = np.zeros((0, 0), np.uint8)  # tells a cheap encoder to repeat its last picture
 
 
 class Pointer(NamedTuple):
+    """The mouse pointer's image, and where it is in a frame."""
+
     image: Pixels  # The fourth byte is alpha, and the colours are premultiplied.
     hotspot: tuple[int, int]
     position: tuple[int, int]  # of the hotspot, in the frame
@@ -62,7 +64,7 @@ class Sprite(Struct, eq=False):
 
 
 class PixelsNeeded(Exception):
-    """A frame is a texture and the GPU has failed, so the source must give pixels instead."""
+    """Asks a source for pixels in place of a texture, because the GPU has failed."""
 
 
 class Frame(Struct, eq=False):
@@ -78,7 +80,7 @@ class Frame(Struct, eq=False):
     sprites: Sequence[Sprite] = ()  # These belong on top of the picture.
 
     def shows(self, x: int, y: int) -> bool:
-        """Whether that point is in the picture, and under no mask."""
+        """Returns whether that point is in the picture, and under no mask."""
         is_inside = 0 <= x < self.size.width and 0 <= y < self.size.height
         return is_inside and not (self.masks and any(one.has_point(x, y) for one in self.masks))
 
@@ -102,6 +104,10 @@ class FrameInfo(NamedTuple):
     pointer: tuple[int, int] | None = None
     has_pointer_moved: bool = False  # since the frame before
     source_size: Size | None = None  # before any scaling
+
+    def later(self, seconds: float) -> "FrameInfo":
+        monotonic = self.monotonic and self.monotonic + seconds
+        return self._replace(wall=self.wall + seconds, monotonic=monotonic)
 
 
 class Picture(NamedTuple):

@@ -13,6 +13,8 @@ _Y_THEN_X, _AREA = itemgetter(1, 0), attrgetter("area")
 
 
 class Size(NamedTuple):
+    """A width and a height."""
+
     width: int
     height: int
 
@@ -28,14 +30,14 @@ class Size(NamedTuple):
         return Rect(0, 0, self.width, self.height)
 
     def fitted_in(self, frame: "Size") -> "Rect":
-        """Where a picture of this size goes: centred, as large as its shape allows."""
+        """Returns where a picture of this size goes in `frame`: centred, and as large as fits."""
         scale = min(frame.width / self.width, frame.height / self.height)
         width, height = max(1, round(self.width * scale)), max(1, round(self.height * scale))
         return Rect((frame.width - width) // 2, (frame.height - height) // 2, width, height)
 
 
 class Scale(Struct, frozen=True):
-    """A size that keeps the picture's shape. One of the two is set."""
+    """A size that keeps the picture's shape. Either `height` or `percent` is set."""
 
     height: int | None = None
     percent: float | None = None
@@ -49,6 +51,8 @@ def sized(wanted: Size | Scale | None, picture: Size) -> Size:
 
 
 class Rect(NamedTuple):
+    """A rectangle, given by its top left corner and its size."""
+
     x: int
     y: int
     width: int
@@ -84,7 +88,7 @@ class Rect(NamedTuple):
         return Rect(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
 
     def within(self, outer: "Rect") -> "Rect":
-        """This rectangle, measured from the corner of `outer`."""
+        """Returns this rectangle, measured from the corner of `outer`."""
         return self.moved(-outer.x, -outer.y)
 
     def overlap(self, other: "Rect") -> "Rect | None":
@@ -101,12 +105,12 @@ class Rect(NamedTuple):
         return self.x <= x < self.right and self.y <= y < self.bottom
 
     def fitted(self, picture: Size, frame: Size) -> "Rect":
-        """Where this part of a picture lies once the picture is fitted into the frame."""
+        """Returns where this part of a picture lies once the picture is fitted into the frame."""
         place = picture.fitted_in(frame)
         return self.scaled(picture, place.size).moved(place.x, place.y)
 
     def scaled(self, old: Size, new: Size) -> "Rect":
-        """Every pixel that this one touches once its picture goes from `old` to `new`."""
+        """Returns all pixels that this touches when its picture is scaled from `old` to `new`."""
         x, y = self.x * new.width // old.width, self.y * new.height // old.height
         right = -(-(self.x + self.width) * new.width // old.width)
         bottom = -(-(self.y + self.height) * new.height // old.height)
@@ -131,7 +135,7 @@ def clipped(rects: Iterable[Rect], frame: Rect) -> list[Rect]:
 
 
 def simplified(rects: list[Rect]) -> list[Rect]:
-    """At most MAX_RECTS that cover `rects`, with no more area in all than their bounds have."""
+    """Covers `rects` with at most MAX_RECTS, whose total area is no more than their bounds'."""
     if len(rects) < 2:
         return list(rects)
     rects = sorted(set(rects), key=_Y_THEN_X)
@@ -143,7 +147,7 @@ def simplified(rects: list[Rect]) -> list[Rect]:
 
 
 def joined(rects: Iterable[Rect], reach: int) -> list[Rect]:
-    """Those that lie within `reach` of each other become one."""
+    """Joins the rectangles that lie within `reach` of each other."""
     places: list[Rect] = []
     for rect in rects:
         near = [one for one in places if one.grown(reach).overlap(rect)]
@@ -152,7 +156,7 @@ def joined(rects: Iterable[Rect], reach: int) -> list[Rect]:
 
 
 def without(rect: Rect, holes: Iterable[Rect]) -> list[Rect]:
-    """Rectangles that together cover just the part of `rect` that lies in no hole."""
+    """Returns rectangles that together cover just the part of `rect` that lies in no hole."""
     parts = [rect]
     for hole in holes:
         parts = [piece for part in parts for piece in _around(part, hole)]

@@ -13,6 +13,8 @@ _TYPING_INTERVAL = 1.0
 
 
 class InputEvent(NamedTuple):
+    """A click, a turn of the wheel or a key, before it is given its time in the file."""
+
     type: AnnotationType
     clock: float
     position: tuple[int, int] | None  # of the pointer, in a picture of that size
@@ -47,10 +49,10 @@ def position_of(event: Annotation) -> tuple[int, int] | None:
 
 
 def typed_text(key: Annotation) -> str:
-    """Empty for a shortcut, and for a key such as Return."""
+    """Returns the text that a key typed. It is empty for a shortcut, or a key such as Return."""
     return str(key.fields.get("text") or "")
 
 
 def shortcut_name(key: Annotation) -> str:
-    """As xdotool and pyautogui spell it: `ctrl+shift+t`, `Return`."""
+    """Names a shortcut as xdotool and pyautogui spell it: `ctrl+shift+t`, `Return`."""
     return "+".join(map(str, [*(key.fields.get("modifiers") or ()), key.fields.get("key")]))

@@ -1,4 +1,4 @@
-"""How much input is recorded. It is apart from `input`, since the daemon loads no numpy."""
+"""The levels of input. They are not in `input`, because the daemon must not load numpy."""
 
 from enum import StrEnum, auto
 
@@ -6,7 +6,7 @@ from recorder.errors import UsageError
 
 
 class InputLevel(StrEnum):
-    """Each holds those before it."""
+    """How much input is recorded. Each level includes those before it."""
 
     CLICKS = auto()
     SHORTCUTS = auto()
@@ -18,7 +18,7 @@ class InputLevel(StrEnum):
 
 
 def check_drawn(drawn: InputLevel | None, allowed: InputLevel | None, footage: str) -> None:
-    """Input that is drawn on the picture cannot be taken out again, so the footage is refused."""
+    """Refuses footage whose picture shows more input than allowed, which cannot be taken out."""
     if drawn and drawn.exceeds(allowed):
         raise UsageError(
             f"{footage} has input drawn on its picture, and {drawn} is not within the daemon's "

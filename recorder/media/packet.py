@@ -23,6 +23,8 @@ Samples = NDArray[np.float32]  # (2, count): left and right
 
 
 class Packet(NamedTuple):
+    """One encoded frame of video, or one encoded block of audio."""
+
     track: int  # 0 is the video
     data: bytes
     pts: int
@@ -30,7 +32,7 @@ class Packet(NamedTuple):
     time_base: Fraction
     keyframe: bool
     info: FrameInfo | None = None  # only for video
-    header: bytes | None = None  # The track's no longer applies, since another encoder took over.
+    header: bytes | None = None  # replaces the track's, once another encoder has taken over
 
     @property
     def time(self) -> float:
@@ -42,6 +44,8 @@ class Packet(NamedTuple):
 
 
 class AnnotationType(StrEnum):
+    """The kinds of annotation, named as in the `type` field of an index."""
+
     MARK = auto()
     PAUSE = auto()
     RESUME = auto()
@@ -72,6 +76,8 @@ Item = Packet | Annotation
 
 
 class VideoTrack(NamedTuple):
+    """What a muxer or a decoder must know about the video's packets."""
+
     codec: str
     header: bytes  # FFmpeg's extradata, such as H.264's SPS and PPS
     size: Size
@@ -81,9 +87,14 @@ class VideoTrack(NamedTuple):
     header_may_change: bool = False
     transfer: int = SRGB
 
+    @property
+    def coding(self) -> tuple[str, bytes, Size]:
+        """What two tracks must have in common for their packets to mix."""
+        return self.codec, self.header, self.size
+
 
 class AudioTrack(NamedTuple):
-    """Always stereo at SAMPLE_RATE."""
+    """What a muxer must know about an audio track, which is always stereo at SAMPLE_RATE."""
 
     encoder: str
     packet_samples: int
@@ -92,7 +103,7 @@ class AudioTrack(NamedTuple):
 
 
 class Tracks(NamedTuple):
-    """A packet's `track` is 0 for the video, and counts the audio tracks from 1."""
+    """The tracks of a recording. In a packet, the video is track 0 and the audio begins at 1."""
 
     video: VideoTrack
     audio: tuple[AudioTrack, ...] = ()

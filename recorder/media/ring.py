@@ -17,7 +17,7 @@ NO_TRACK = -1
 
 
 def memory_for(max_bytes: int) -> int:
-    """Only the pages that hold packets take real memory."""
+    """Returns the size to give a ring. Only the pages that hold packets take real memory."""
     return _DATA_AT + (2 * min(max_bytes, _MOST_BYTES) + _SPARE_BYTES) // _DATA_AT * _DATA_AT
 
 
@@ -25,7 +25,9 @@ class Trimmed(Exception):
     """The writer has dropped what was being read."""
 
 
-class Entry(NamedTuple):
+class RingEntry(NamedTuple):
+    """Describes one packet or annotation in the ring, and where its bytes are."""
+
     offset: int  # It only grows. The place in memory is this modulo the capacity.
     size: int
     track: int
@@ -35,6 +37,8 @@ class Entry(NamedTuple):
 
 
 class PacketRing:
+    """Reads or writes the ring that lies in the shared memory of `descriptor`."""
+
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, 0)
         self._words = memoryview(self._memory)[:_HEADER_AT].cast("Q")
@@ -50,7 +54,7 @@ class PacketRing:
 
     @property
     def header(self) -> bytes:
-        """What describes the packets."""
+        """The bytes that the writer has stored to describe its packets."""
         return self._memory[_HEADER_AT : _HEADER_AT + self._words[_HEADER_SIZE]]
 
     def begin_anew(self, header: bytes) -> None:
@@ -64,8 +68,8 @@ class PacketRing:
         slices = [slice(_DATA_AT + place, _DATA_AT + place + first)]
         return slices if first == size else [*slices, slice(_DATA_AT, _DATA_AT + size - first)]
 
-    def append(self, data: bytes, track: int, keyframe: bool, time: float, end: float) -> Entry:
-        entry = Entry(self.end, len(data), track, keyframe, time, end)
+    def append(self, data: bytes, track: int, keyframe: bool, time: float, end: float) -> RingEntry:
+        entry = RingEntry(self.end, len(data), track, keyframe, time, end)
         record = memoryview(_ENTRY.pack(*entry[1:]) + data)
         if (new_end := entry.offset + len(record)) - self.start > self._capacity - mmap.PAGESIZE:
             raise BufferError("the frames are too large for the replay buffer: raise --replay-size")
@@ -89,18 +93,18 @@ class PacketRing:
             raise Trimmed
         return data
 
-    def entries(self) -> list[Entry]:
-        found: list[Entry] = []
+    def entries(self) -> list[RingEntry]:
+        found: list[RingEntry] = []
         offset, end = self.start, self.end
         while offset < end:
             try:
-                found.append(Entry(offset, *_ENTRY.unpack(self._read(offset, _ENTRY.size))))
+                found.append(RingEntry(offset, *_ENTRY.unpack(self._read(offset, _ENTRY.size))))
                 offset += _ENTRY.size + found[-1].size
             except Trimmed:
                 found, offset, end = [], self.start, self.end
         return found
 
-    def data(self, entry: Entry) -> bytes:
+    def data(self, entry: RingEntry) -> bytes:
         return self._read(entry.offset, _ENTRY.size + entry.size)[_ENTRY.size :]
 
     def seconds_held(self) -> float:

@@ -1,4 +1,4 @@
-"""What a video's header says of the recording. Unlike the trailer, it survives a kill."""
+"""Reads and writes our tags in a video's header. Unlike the trailer, they survive a kill."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ _COMMENT = re.compile(rf"recorderd(?: source=(\d+)x(\d+))?(?: drawn=({'|'.join(I
 
 
 class Tags(NamedTuple):
+    """What a video's header says about the recording."""
+
     start: str | None = None  # when the first frame was on screen
     source_size: Size | None = None  # at the first frame, before any scaling
     drawn_input: InputLevel | None = None
@@ -52,7 +54,7 @@ class Tags(NamedTuple):
 
     @property
     def comment(self) -> str:
-        """Empty if it has nothing to say."""
+        """The text of the comment tag, which is empty if there is nothing to say."""
         words = f" source={self.source_size}" if self.source_size else ""
         words += f" drawn={self.drawn_input}" if self.drawn_input else ""
         return words and f"recorderd{words}"

@@ -1,4 +1,4 @@
-"""What a video learns only at its close, kept in its last bytes: see docs/index.md."""
+"""Reads and writes a video's trailer, with what is known only at the close: see docs/index.md."""
 
 import os
 import struct
@@ -19,7 +19,7 @@ _MAX_BYTES = 1 << 26
 
 
 class Events(msgspec.Struct):
-    """What happened that the pictures do not reliably tell."""
+    """The resizes and pointer moves in a video, which its pictures do not reliably show."""
 
     resizes: list[tuple[float, Size]] = []  # the time, and the source's size from then on
     pointing: list[tuple[float, float]] = []  # the start and the end of each move of the pointer
@@ -31,7 +31,7 @@ def _part(value: object, magic: bytes) -> bytes:
 
 
 def trailer(anchors: list[Anchor], events: Events, muxer: str) -> bytes:
-    """An element that players skip: a `uuid` box in MP4, and a Void in Matroska."""
+    """Returns the trailer as an element that players skip: MP4's `uuid`, or Matroska's Void."""
     rounded = [(round(time, 6), round(wall, 6)) for time, wall in anchors]
     payload = _part(events, _EVENTS_MAGIC) + _part(rounded, _CLOCK_MAGIC)
     if muxer == "mp4":
@@ -40,7 +40,7 @@ def trailer(anchors: list[Anchor], events: Events, muxer: str) -> bytes:
 
 
 def segment_size_patch(head: bytes, file_size: int) -> tuple[int, bytes]:
-    """Where and what to write so that a Matroska file's Segment takes the trailer in."""
+    """Returns an offset and the bytes that make a Matroska Segment include the trailer."""
     offset = head.index(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
     return offset, (_EBML_LONG_SIZE | file_size - offset - 8).to_bytes(8)
 
@@ -61,7 +61,7 @@ def _read_part(file: BinaryIO, magic: bytes, kind: type[T]) -> T | None:
 
 
 def read_trailer(file: BinaryIO) -> tuple[list[Anchor], Events]:
-    """Both are empty if the file has none, as when it was killed or is still being written."""
+    """Returns the anchors and the events. A killed or unfinished file has neither."""
     file.seek(0, os.SEEK_END)
     anchors = _read_part(file, _CLOCK_MAGIC, list[Anchor]) or []
     events = _read_part(file, _EVENTS_MAGIC, Events) if anchors else None

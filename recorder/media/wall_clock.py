@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Anchor(NamedTuple):
-    """From this time in the file until the next anchor, the two clocks run together."""
+    """A time in a file with its Unix time. The two clocks run together until the next anchor."""
 
     time: float
     wall: float
@@ -25,6 +25,8 @@ class Stretch(NamedTuple):
 
 
 class WallClock:
+    """Converts times in one file to Unix times, across its pauses."""
+
     def __init__(self, anchors: Sequence[Anchor], duration: float) -> None:
         ends = [anchor.time for anchor in anchors[1:]] + [duration]
         self.stretches = [

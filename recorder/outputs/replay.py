@@ -9,7 +9,7 @@ from fractions import Fraction
 from recorder.config.outputs import ReplaySpec
 from recorder.errors import OutputError
 from recorder.media.packet import Annotation, Item
-from recorder.media.ring import NO_TRACK, Entry, PacketRing
+from recorder.media.ring import NO_TRACK, PacketRing, RingEntry
 from recorder.outputs.base import Output, OutputContext, OutputStatus, heard_at
 
 _CUT_SHORT = "the replay buffer is full, and holds less time: raise --replay-size"
@@ -31,14 +31,14 @@ class ReplayBuffer(Output):
                 self._warnings.add(_BEGUN_ANEW)
             ring.begin_anew(pickle.dumps(self._tracks))
         self._keyframe_interval = min(max(spec.seconds / 10, 1.0), 10.0)
-        self._gops: deque[Entry] = deque()  # Each has the offset of the first thing that it needs.
-        self._ahead: deque[Entry] = deque()  # audio and marks that came before their frames
+        self._gops: deque[RingEntry] = deque()  # Each has the offset of the first item it needs.
+        self._ahead: deque[RingEntry] = deque()  # audio and marks that came before their frames
         self._ends = [0.0] * self._tracks.total
         self._frames = 0
         self._changed = threading.Condition()
         for entry in ring.entries():
             self._note(entry)
-        # The times of this process begin at zero. In the ring they begin here.
+        # This process counts from zero, so its times are shifted past those already in the ring.
         tick = self._tracks.video.time_base
         self._shift: Fraction = math.ceil(max(self._ends) / tick) * tick
 
@@ -83,7 +83,7 @@ class ReplayBuffer(Output):
         except BufferError as error:
             raise OutputError(str(error)) from None
 
-    def _note(self, entry: Entry) -> None:
+    def _note(self, entry: RingEntry) -> None:
         if entry.track != NO_TRACK:
             self._ends[entry.track] = entry.end
         if entry.track != 0:
@@ -108,12 +108,10 @@ class ReplayBuffer(Output):
     def catch_up(self, time: float, timeout: float) -> float:
         """Waits until every track has come past that time, and returns it as a time in the ring."""
         time += self._shift
+
+        def has_caught_up() -> bool:
+            return self._ends[0] > time and all(end > time - _AUDIO_SLACK for end in self._ends[1:])
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: (
-                    self._ends[0] > time
-                    and all(end > time - _AUDIO_SLACK for end in self._ends[1:])
-                ),
-                timeout,
-            )
+            self._changed.wait_for(has_caught_up, timeout)
         return time
