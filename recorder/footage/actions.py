@@ -9,10 +9,10 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from recorder.footage.activity import LEAD_IN, screen_events
-from recorder.footage.archive import SEAM, open_archives
+from recorder.footage.archive import MAX_SKEW, Archive, open_archives
 from recorder.footage.frames import ROUNDING, to_rgb
 from recorder.footage.gestures import Gesture, gestures, in_order
-from recorder.footage.index import Row
+from recorder.footage.index import IndexRow
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span, choose, jumps
 from recorder.footage.video import Video
@@ -25,6 +25,8 @@ _CLOCK_ERROR = 0.002  # X counts whole milliseconds.
 
 
 class Action(NamedTuple):
+    """One thing that the user did, with RGB pictures of the screen before and after it."""
+
     type: str  # click, drag, scroll, shortcut, text, typing or mark
     time: float  # in the file; for a folder, in all of its footage
     position: tuple[int, int] | None  # of the pointer, in the frame
@@ -39,15 +41,15 @@ class Action(NamedTuple):
     data: Any  # of a mark
 
 
-def _has_one(times: list[float], start: float, end: float) -> bool:
-    """Whether one of those sorted times lies from `start` to `end`."""
+def _any_between(times: list[float], start: float, end: float) -> bool:
+    """Returns whether any of the sorted `times` lies between `start` and `end`."""
     return bisect.bisect(times, start - ROUNDING) < bisect.bisect(times, end + ROUNDING)
 
 
-class _Reel:
-    """The videos of an archive on one time line, with the idle time that a clip left out put back.
+class _JoinedVideos:
+    """Puts videos on one timeline, and adds back the idle time that a clip has left out.
 
-    So an action has the same pictures in a clip as in its source.
+    An action therefore has the same pictures in a clip as in the clip's source.
     """
 
     def __init__(self, videos: list[Video]) -> None:
@@ -70,13 +72,13 @@ class _Reel:
         return time + self._idle[bisect.bisect(self._cuts, time + ROUNDING / 2)]
 
     def in_footage(self, time: float) -> float:
-        """For a time that was left out, that is the last moment before the cut."""
+        """Converts to a time in the footage. A time that was cut out maps to just before it."""
         passed = bisect.bisect(self._cut_ends, time + ROUNDING / 2)
         before_next = [cut - 2 * ROUNDING for cut in self._cuts[passed : passed + 1]]
         return min([time - self._idle[passed], *before_next])
 
     def _split(self, time: float) -> tuple[Video, float]:
-        """From a time in the footage to one in a video."""
+        """Returns the video that holds a time in the footage, and the time in that video."""
         number = max(0, bisect.bisect(self._starts, time + ROUNDING) - 1)
         return self._videos[number], time - self._starts[number]
 
@@ -88,39 +90,41 @@ class _Reel:
         )
 
     def changes(self, found: list[Gesture]) -> list[float]:
-        """A cut changes all of the picture. Right before an action, that is no event."""
+        """Returns when the screen changed, except for cuts that come right before an action."""
         times = []
         for start, video in zip(self._starts, self._videos, strict=True):
             times += [start + time for time in screen_events(Span(video, 0, video.duration))]
             video.close()
         starts = sorted(gesture.first.time for gesture in found)
-        lead_ins = [end for end in self._cut_ends if _has_one(starts, end, end + LEAD_IN)]
-        return [time for time in map(self._with_idle, times) if not _has_one(lead_ins, time, time)]
+        lead_ins = [end for end in self._cut_ends if _any_between(starts, end, end + LEAD_IN)]
+        times = [self._with_idle(time) for time in times]
+        return [time for time in times if not _any_between(lead_ins, time, time)]
 
-    def _last_frame(self, time: float, is_early_enough: Callable[[Row], bool]) -> float | None:
-        """Of those up to that time in the footage. None if there is no index to tell."""
+    def _last_frame(self, time: float, is_early_enough: Callable[[IndexRow], bool]) -> float | None:
+        """Returns the time of the last frame up to `time` that passes. None without an index."""
         video, at = self._split(time)
-        if not (video.index and video.has_frame_rows):
+        if not video.frame_index:
             return None
-        rows = (row for row in video.index.frames(at, at) if row.time <= at + ROUNDING)
-        last = max((row.time for row in rows if is_early_enough(row)), default=-SEAM / 10)
+        rows = (row for row in video.frame_index.frames(at, at) if row.time <= at + ROUNDING)
+        last = max((row.time for row in rows if is_early_enough(row)), default=-MAX_SKEW / 10)
         return self._with_idle(time - at + last)
 
     def last_frame_before(self, gesture: Gesture) -> float:
-        """A frame's time is that of its slot, so its grab may be later than the input."""
+        """Returns the time of the last frame that was grabbed before the gesture began."""
         time, clock = gesture.first.time, gesture.first.monotonic
         if gesture.type == "mark" or clock is None:
             return time
+        # A frame has the time of its slot, but may have been grabbed after the input.
         found = self._last_frame(
             self.in_footage(time), lambda row: (row.monotonic or 0) < clock - _CLOCK_ERROR
         )
         return time if found is None else min(found, time)
 
     def pauses(self) -> list[tuple[float, float]]:
-        """The time of each pause or gap, and that of the last frame before it."""
+        """Returns the time of each pause or gap, with that of the last frame before it."""
         found = []
         for time, before, after, _ in jumps([Span(one, 0, one.duration) for one in self._videos]):
-            if after > before and not _has_one(self._cuts, time, time):
+            if after > before and not _any_between(self._cuts, time, time):
                 middle = (before + after) / 2
                 last = self._last_frame(time, lambda row, middle=middle: row.wall < middle)  # type: ignore[misc]
                 at = self._with_idle(time)
@@ -139,8 +143,8 @@ class _Reel:
         return self._latest[1].copy()
 
 
-def _settled(changes: list[float], start: float, end: float, limit: float) -> float:
-    """When the first change since `start` has come to rest after `end`, but at most `limit`."""
+def _settled_at(changes: list[float], start: float, end: float, limit: float) -> float:
+    """Returns when the first change since `start` comes to rest after `end`, at most `limit`."""
     limit = min(limit, end + _LONGEST_EFFECT)
     rested = None
     for time in changes[bisect.bisect(changes, start) : bisect.bisect(changes, limit)]:
@@ -150,24 +154,33 @@ def _settled(changes: list[float], start: float, end: float, limit: float) -> fl
     return max(start, limit if rested is None else min(rested - 2 * ROUNDING, limit))
 
 
-def _picture_times(reel: _Reel, found: list[Gesture]) -> list[tuple[float, float]]:
-    changes, befores = reel.changes(found) if found else [], [*map(reel.last_frame_before, found)]
-    times, next_any, next_input = [], reel.duration, reel.duration
-    pauses = [*reel.pauses(), (math.inf, math.inf)]
+def _picture_times(joined: _JoinedVideos, found: list[Gesture]) -> list[tuple[float, float]]:
+    changes = joined.changes(found) if found else []
+    befores = [joined.last_frame_before(gesture) for gesture in found]
+    times, next_any, next_input = [], joined.duration, joined.duration
+    pauses = [*joined.pauses(), (math.inf, math.inf)]
     for gesture, before in zip(reversed(found), reversed(befores), strict=True):
-        # A script may mark an action before its effect shows, so a mark ends no input's effect.
+        # A script may mark an action before its effect shows, so a mark cuts no input short.
         limit = next_any if gesture.type == "mark" else next_input
         _, last_before_pause = pauses[bisect.bisect(pauses, (gesture.first.time, -math.inf))]
         limit = min(limit, last_before_pause)
-        times.append((before, _settled(changes, before, gesture.last.time, limit)))
+        times.append((before, _settled_at(changes, before, gesture.last.time, limit)))
         next_any, next_input = before, next_input if gesture.type == "mark" else before
     return times[::-1]
 
 
-def _actions(reel: _Reel) -> Iterator[Action]:
-    found = reel.gestures()
-    times = _picture_times(reel, found)
-    # The pictures are decoded in order of time, and each waits until its action is whole.
+def _actions(archive: Archive) -> Iterator[Action]:
+    with closing(archive):
+        videos = [video for _, video in archive.videos()]
+        for video in videos:
+            video.checked_index()  # With a damaged index, the input would silently be missing.
+        yield from _with_pictures(_JoinedVideos(videos))
+
+
+def _with_pictures(joined: _JoinedVideos) -> Iterator[Action]:
+    found = joined.gestures()
+    times = _picture_times(joined, found)
+    # Pictures are decoded in order of time, and kept until their action has both of its own.
     wanted = sorted(
         ((time, n, side) for n, both in enumerate(times) for side, time in enumerate(both)),
         reverse=True,
@@ -176,11 +189,15 @@ def _actions(reel: _Reel) -> Iterator[Action]:
     for number, gesture in enumerate(found):
         while (number, 1) not in pictures:
             time, whose, side = wanted.pop()
-            pictures[whose, side] = reel.rgb(time)
+            pictures[whose, side] = joined.rgb(time)
         first, last = gesture.first, gesture.last
         yield Action(
-            *(gesture.type, reel.in_footage(first.time), gesture.position, gesture.text),
-            *(pictures.pop((number, 0)), pictures.pop((number, 1))),
+            type=gesture.type,
+            time=joined.in_footage(first.time),
+            position=gesture.position,
+            text=gesture.text,
+            before=pictures.pop((number, 0)),
+            after=pictures.pop((number, 1)),
             wall=first.wall,
             duration=last.time - first.time,
             end_position=position_of(last) if gesture.type == "drag" else None,
@@ -191,15 +208,6 @@ def _actions(reel: _Reel) -> Iterator[Action]:
 
 
 def actions(path: str | os.PathLike[str], name: str | None = None) -> Iterator[Action]:
-    """Of a recording, or of a folder of segments, in which `name` picks a series."""
+    """Yields the actions in a recording, or in a folder of segments. `name` picks a series."""
     path = os.path.abspath(path)
-    archive = choose(open_archives(path, name), path, None)
-
-    def read() -> Iterator[Action]:
-        with closing(archive):
-            videos = [video for _, video in archive.videos()]
-            for video in videos:
-                video.checked_index()  # Without it, the input would silently be missing.
-            yield from _actions(_Reel(videos))
-
-    return read()
+    return _actions(choose(open_archives(path, name), path, None))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recorder.footage.archive import SEAM
+from recorder.footage.archive import MAX_SKEW
 from recorder.footage.audio import decoded
-from recorder.footage.frames import ROUNDING, ChangeFinder, Shot
+from recorder.footage.frames import ROUNDING, ChangeFinder, LazyFrame
 from recorder.footage.idle import Change, event_times
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
@@ -17,44 +17,47 @@ from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import joined
 from recorder.media.packet import SAMPLE_RATE
 
-_CONTEXT = 4.0  # This much on each side is enough to know a caret or a clock with seconds.
+_CONTEXT = 4.0  # These seconds on each side are enough to recognise a caret or a clock.
 _QUIET, _LOUD, _ABOVE_NOISE = -60.0, -38.0, 10.0  # dBFS, and dB
 _NEAR = 16  # The digits of a clock, or a letter and its caret, are this close.
-_BREATH = 0.3  # Speech keeps this much around it, or its soft sounds would be cut.
+_SPEECH_MARGIN = 0.3  # Without this margin, the soft parts of speech would be cut.
 LEAD_IN = 2 / 60  # An input's effect may share its tick. This keeps the picture before that.
 
-Reached = Callable[[float], None]  # is told the time in the video that the work has come to
+Reached = Callable[[float], None]  # is called with the time in the video that is done
 
 
 class Interval(NamedTuple):
+    """A stretch of time in a video, in seconds."""
+
     start: float
     end: float
 
 
-def shots_with_info(video: Video, start: float) -> Iterator[Shot]:
-    """Each with its row of the index. Where there is none, its pictures are compared."""
-    rows = video.index.frames(start, math.inf) if video.index and video.has_frame_rows else iter(())
+def frames_with_info(video: Video, start: float) -> Iterator[LazyFrame]:
+    """Yields frames with their `info`: from the index, or else by comparing their pictures."""
+    rows = video.frame_index.frames(start, math.inf) if video.frame_index else iter(())
     row, finder = next(rows, None), None
-    for shot in video.shots(start):
-        while row and row.time < shot.time - ROUNDING:
+    for frame in video.frames(start):
+        while row and row.time < frame.time - ROUNDING:
             row = next(rows, None)
-        if row and row.time <= shot.time + ROUNDING:
-            shot, finder = shot._replace(info=row.info(video.track.size)), None
-        elif shot.end > start:
+        if row and row.time <= frame.time + ROUNDING:
+            frame, finder = frame._replace(info=row.info(video.track.size)), None
+        elif frame.end > start:
             finder = finder or ChangeFinder(video.track)
-            wall = video.clock.wall_at(shot.time) if video.clock else 0.0
-            shot = shot._replace(info=FrameInfo(wall, None, video.track.size, finder.changes(shot)))
-        yield shot
+            wall = video.clock.wall_at(frame.time) if video.clock else 0.0
+            info = FrameInfo(wall, None, video.track.size, finder.changes(frame))
+            frame = frame._replace(info=info)
+        yield frame
 
 
 def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Damage, bool]]:
-    """Each frame's time, what changed in it, and whether the pointer is known to have moved.
+    """Yields each frame's time, its damage, and whether the pointer is known to have moved.
 
-    The index is quicker and exact. What it lacks, the pictures tell.
+    The index is quick and exact, so pictures are compared only where it has no rows.
     """
-    if video.index and video.has_frame_rows:
+    if video.frame_index:
         pointer = None
-        for row in video.index.frames(start, end):
+        for row in video.frame_index.frames(start, end):
             if start <= row.time < end:
                 has_moved = bool(pointer and row.pointer and pointer != row.pointer)
                 yield row.time, Damage(row.changed), has_moved or video.is_pointing_at(row.time)
@@ -63,12 +66,12 @@ def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Dam
         if start >= min(end, video.duration) - 1 / video.track.fps - ROUNDING:
             return
     finder, is_first = ChangeFinder(video.track), True
-    for shot in video.shots(max(0.0, start - 2 * ROUNDING)):
-        if shot.time >= end:
+    for frame in video.frames(max(0.0, start - 2 * ROUNDING)):
+        if frame.time >= end:
             return
-        if shot.end > start - 2 * ROUNDING:
-            damage = finder.changes(shot)
-            yield shot.time, Damage() if is_first else damage, video.is_pointing_at(shot.time)
+        if frame.end > start - 2 * ROUNDING:
+            damage = finder.changes(frame)
+            yield frame.time, Damage() if is_first else damage, video.is_pointing_at(frame.time)
             is_first = False
 
 
@@ -87,8 +90,8 @@ def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
     return [time for time in times if span.start <= time < span.end]
 
 
-def sounds(span: Span) -> Iterator[Interval]:
-    """Whatever stands out of the noise, or is loud."""
+def audible_intervals(span: Span) -> Iterator[Interval]:
+    """Yields the intervals in which the audio is loud, or stands out from its noise."""
     for number in range(len(span.video.audio)):
         heard = [
             (time, samples.shape[1] / SAMPLE_RATE, float(np.vdot(samples, samples)) / samples.size)
@@ -100,11 +103,11 @@ def sounds(span: Span) -> Iterator[Interval]:
         threshold = min(max(noise + _ABOVE_NOISE, _QUIET), _LOUD)
         for (time, length, _), level in zip(heard, levels, strict=True):
             if level > threshold:
-                yield Interval(time - _BREATH, time + length + _BREATH)
+                yield Interval(time - _SPEECH_MARGIN, time + length + _SPEECH_MARGIN)
 
 
 def merged(intervals: Iterable[Interval], gap: float = 0.0) -> list[Interval]:
-    """In order, with those joined that are at most `gap` apart."""
+    """Sorts the intervals, and joins those that are at most `gap` apart."""
     result: list[Interval] = []
     for start, end in sorted(intervals):
         if result and start <= result[-1].end + gap:
@@ -114,13 +117,13 @@ def merged(intervals: Iterable[Interval], gap: float = 0.0) -> list[Interval]:
     return result
 
 
-def activity(span: Span, reached: Reached = lambda _: None) -> list[Interval]:
-    """Each event, as an interval with no length, and each stretch with audio."""
+def activity(span: Span, reached: Reached) -> list[Interval]:
+    """Returns each event as an interval with no length, and each interval with audio."""
     video, start, end = span
     times = screen_events(span, reached)
     found = [Interval(time, time) for time in (*times, *(mark.time for mark in video.marks))]
     found += [Interval(one.time - LEAD_IN, one.time) for one in video.inputs(start, end)]
-    found += sounds(span)
+    found += audible_intervals(span)
     return merged(
         Interval(max(one.start, start), min(one.end, end))
         for one in found
@@ -131,34 +134,34 @@ def activity(span: Span, reached: Reached = lambda _: None) -> list[Interval]:
 def without_idle(
     spans: list[Span], longest: float, progress: Callable[[float], None]
 ) -> list[Span]:
-    """Keeps each event and the `longest` after it, even where that lies in the next span."""
+    """Keeps each event and `longest` seconds after it, which may reach into the next span."""
     kept: list[Span] = []
     done, total = 0.0, sum(span.end - span.start for span in spans)
-    owed, last_picture = longest, None
+    carried_over, previous = longest, None
     for span in spans:
         video, start, end = span
         offset = done - start
         events = activity(span, lambda time, offset=offset: progress((offset + time) / total))  # type: ignore[misc]
-        if last_picture and _differs(last_picture, span):
-            owed = longest
-        wanted = [Interval(start, start + owed)] if owed > ROUNDING else []
+        if previous and _differs(previous, span):
+            carried_over = longest
+        wanted = [Interval(start, start + carried_over)] if carried_over > ROUNDING else []
         wanted = merged([*wanted, *(Interval(one.start, one.end + longest) for one in events)])
         kept += [Span(video, one.start, min(one.end, end)) for one in wanted]
-        owed, last_picture = wanted[-1].end - end if wanted else 0.0, span
+        carried_over, previous = wanted[-1].end - end if wanted else 0.0, span
         done += end - start
         video.close()
     return kept
 
 
 def _differs(before: Span, after: Span) -> bool:
-    """Whether the screen may have changed between two videos. Segments of one run know."""
+    """Returns whether the screen may have changed between the end of one span and the next."""
     old, new = before.video.clock, after.video.clock
-    if not old or not new or abs(new.wall_at(after.start) - old.wall_at(before.end)) > SEAM:
+    if not old or not new or abs(new.wall_at(after.start) - old.wall_at(before.end)) > MAX_SKEW:
         return True
     video = after.video
-    if video.index and video.has_frame_rows and not next(video.index.frames(0, 0)).changed:
-        return False
+    if video.frame_index and not next(video.frame_index.frames(0, 0)).changed:
+        return False  # A segment's first row says what changed since the segment before it.
     finder = ChangeFinder(video.track)
-    finder.changes(Cursor(before.video).shot_at(before.end))
+    finder.changes(Cursor(before.video).frame_at(before.end))
     before.video.close()
-    return bool(finder.changes(Cursor(video).shot_at(0)))
+    return bool(finder.changes(Cursor(video).frame_at(0)))

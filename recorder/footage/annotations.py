@@ -1,4 +1,4 @@
-"""The marks, pauses and input of spans of video, as a clip of those spans has them."""
+"""Works out the marks, pauses and input of a clip from those of its source."""
 
 import bisect
 import itertools
@@ -29,11 +29,11 @@ def _in_clip(
 def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotation]:
     offset = 0.0
     for video, group in itertools.groupby(spans, lambda span: span.video):
-        its = list(group)
-        events = [*video.marks, *video.inputs(its[0].start, its[-1].end)]
+        its_spans = list(group)
+        events = [*video.marks, *video.inputs(its_spans[0].start, its_spans[-1].end)]
         events.sort(key=lambda event: event.time)
         times = [event.time for event in events]
-        for _, start, end in its:
+        for _, start, end in its_spans:
             last = len(times) if end >= video.duration else bisect.bisect(times, end - ROUNDING)
             for event in events[bisect.bisect_left(times, start - ROUNDING) : last]:
                 if moved := _in_clip(event, video.track.size, size, spec.masks):
@@ -42,7 +42,7 @@ def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotatio
 
 
 def annotations(spans: list[Span], size: Size, spec: ClipSpec) -> list[Annotation]:
-    """To a clip, each gap and each stretch that it leaves out is a pause."""
+    """Returns the clip's annotations. Each gap, and each stretch left out, becomes a pause."""
     pauses = []
     for time, wall_before, wall_after, is_cut in jumps(spans):
         fields = {"idle": round(wall_after - wall_before, 6)} if is_cut else {}

@@ -1,6 +1,6 @@
-"""The videos of a file or a folder, in order, and the way from a moment to a place in them.
+"""Lists the videos of a file or a folder in order, and finds a moment in them.
 
-A segment's name tells when it began. So only the files near a moment are ever opened.
+A segment's name tells when it began, so only the files near a moment are ever opened.
 """
 
 import bisect
@@ -25,27 +25,28 @@ from recorder.outputs.series import parse_name, prefix_of
 from recorder.outputs.storage import NewFile
 
 _EXTENSIONS = tuple(f".{name}" for name in FORMATS if name != "m3u8")
-SEAM = 0.1  # Neighbouring segments' clocks agree more closely than this.
-_NAME_SEAM = 1.1  # A name has whole seconds.
+MAX_SKEW = 0.1  # Neighbouring segments' clocks agree more closely than this.
+_MAX_NAME_SKEW = 1.1  # A name has whole seconds.
 _MOST_OPEN = 4
-_MOST_PINNED = (
-    200  # Each takes two descriptors. Retention deletes the oldest, which are read first.
-)
+# A pin takes two descriptors. Pinning the first videos is enough: retention deletes the oldest.
+_MOST_PINNED = 200
 
 
 class Place(NamedTuple):
+    """A time in one of an archive's videos."""
+
     number: int  # of a video in its archive
     time: float
 
 
 def local_time(wall: float) -> str:
-    """In a form that `--from` takes."""
+    """Formats a Unix time as local time, in a form that `--from` takes."""
     return datetime.fromtimestamp(wall).astimezone().isoformat(" ", "milliseconds")
 
 
-def seam(*videos: Video) -> float:
-    """How far apart the clocks of those neighbours may be with no gap between them."""
-    return _NAME_SEAM if any(video.goes_by_its_name for video in videos) else SEAM
+def max_skew(*videos: Video) -> float:
+    """Returns how far the clocks of neighbouring videos may differ and still count as gapless."""
+    return _MAX_NAME_SKEW if any(video.is_dated_by_name for video in videos) else MAX_SKEW
 
 
 def index_problems(videos: Iterable[Video]) -> Iterator[str]:
@@ -58,7 +59,7 @@ def index_problems(videos: Iterable[Video]) -> Iterator[str]:
 
 
 def check_destination(destination: Destination, sources: list[str]) -> None:
-    """Refuses it now, and not after the work. No link may lead it onto a source or its index."""
+    """Raises before any work if the destination is unusable, or is a source or its index."""
     written = filter(os.path.exists, (destination.path, index_path(destination.path)))
     for path in written:
         read = filter(os.path.exists, (*sources, *map(index_path, sources)))
@@ -75,7 +76,7 @@ def _last_written(path: str) -> float:
 
 
 def _with_padded_numbers(name: str) -> str:
-    """So that part2 sorts before part10."""
+    """Pads each number in the name with zeros, so that part2 sorts before part10."""
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
@@ -85,23 +86,19 @@ class Archive:
     def __init__(
         self, name: str, paths: list[str], stamps: list[int] | None, root: str | None = None
     ) -> None:
-        """`stamps` are the times in the names of segments."""
-        self.name, self.paths = name, paths
+        """Opens no file yet. `stamps` are the times in the names of the segments."""
+        self.name, self.paths, self.is_series = name, paths, stamps is not None
         self.problems: dict[str, RecorderError] = {}  # of the files that were needed, by path
         self._stamps, self._root = stamps, root
         self._videos: dict[str, Video] = {}
         self._pins: ExitStack | None = None
 
-    @property
-    def is_series(self) -> bool:
-        return self._stamps is not None
-
     def pin(self) -> None:
-        """Until the close, the videos that are opened from now on can be read even if deleted."""
+        """Keeps each video that is opened from now on readable until `close`, even if deleted."""
         self._pins = ExitStack()
 
     def video(self, number: int) -> Video | None:
-        """A file that cannot be used hides no other. It is noted among the problems."""
+        """Opens a video. If the file is unusable, notes that in `problems` and returns None."""
         path = self.paths[number]
         if path not in self._videos and path not in self.problems:
             try:
@@ -121,8 +118,12 @@ class Archive:
     def backwards(self) -> Iterator[tuple[int, Video]]:
         return self.videos(reversed(range(len(self.paths))))
 
-    def stretches(self, video: Video) -> list[Stretch]:
-        return video.clock.stretches if video.clock else []
+    def video_at(self, place: Place) -> Video:
+        return self._videos[self.paths[place.number]]
+
+    def wall_at(self, place: Place) -> float | None:
+        clock = self.video_at(place).clock
+        return clock.wall_at(place.time) if clock else None
 
     def sort_by_start(self) -> None:
         starts = {video.path: video.start or 0 for _, video in self.videos()}
@@ -145,9 +146,10 @@ class Archive:
 
     @cached_property
     def _ends(self) -> list[float]:
-        """When each file was last written, if the clock has gone back. Else names tell enough.
+        """Returns when each file was last written. It is empty unless the clock has gone back.
 
-        From then on, each name is a second past the one before, and later than its file's end.
+        After such a step, each name is one second past the one before and later than its file's
+        end, so the names no longer tell which file shows a moment.
         """
         stamps = self._stamps or []
         went_back = any(
@@ -158,48 +160,44 @@ class Archive:
 
     def stretches_near(self, wall: float) -> list[tuple[int, Stretch]]:
         near = self.videos(self._numbers_near(wall))
-        return [(number, one) for number, video in near for one in self.stretches(video)]
+        return [(number, one) for number, video in near for one in video.stretches]
 
     def places_at(self, wall: float) -> list[Place]:
-        """Where it shows that moment: twice if the clock went back or two videos overlap."""
+        """Returns the places that show a moment: two if the clock went back or videos overlap."""
         near = self.stretches_near(wall)
         showing = [(number, one) for number, one in near if one.wall_start <= wall < one.wall_end]
         if len(showing) == 2:
-            (first, one), (second, other) = showing
-            if one.wall_end - other.wall_start < seam(
-                *(video for _, video in self.videos([first, second]))
-            ):
+            (_, one), (_, other) = showing
+            both = (self._videos[self.paths[number]] for number, _ in showing)
+            if one.wall_end - other.wall_start < max_skew(*both):
                 del showing[0]
         if showing:
             return [Place(number, one.start + wall - one.wall_start) for number, one in showing]
         for number, one in near:
-            video = self.video(number)
-            assert video
+            video = self._videos[self.paths[number]]
             # The first frame was on screen a moment before the file's clock began to run.
             if not one.start and (video.start or math.inf) <= wall < one.wall_start:
                 return [Place(number, 0.0)]
-            if one.end == video.duration and 0 <= wall - one.wall_end <= SEAM / 2:
+            if one.end == video.duration and 0 <= wall - one.wall_end <= MAX_SKEW / 2:
                 return [Place(number, one.end)]
         return []
 
     def edge_near(self, wall: float, reach: float) -> list[Place]:
-        """Where footage begins at most `reach` later. With a negative one, where it has ended."""
+        """Finds where footage begins within `reach`, or where it ended if `reach` is negative."""
         near = self.stretches_near(wall)
-        if reach > 0:
-            return [Place(n, one.start) for n, one in near if 0 <= one.wall_start - wall <= reach][
-                :1
-            ]
-        return [Place(n, one.end) for n, one in near if reach <= one.wall_end - wall <= 0][-1:]
+        starts = [Place(n, one.start) for n, one in near if 0 <= one.wall_start - wall <= reach]
+        ends = [Place(n, one.end) for n, one in near if reach <= one.wall_end - wall <= 0]
+        return starts[:1] if reach > 0 else ends[-1:]
 
     def extent(self) -> tuple[float, float] | None:
-        """The first and the last moment that it shows."""
-        firsts = (one for _, video in self.videos() for one in self.stretches(video))
-        lasts = (one for _, video in self.backwards() for one in self.stretches(video)[::-1])
+        """Returns the first and the last moment that the archive shows."""
+        firsts = (one for _, video in self.videos() for one in video.stretches)
+        lasts = (one for _, video in self.backwards() for one in video.stretches[::-1])
         first, last = next(firsts, None), next(lasts, None)
         return (first.wall_start, last.wall_end) if first and last else None
 
     def coverage(self, wall: float) -> str:
-        """Says what it shows, for someone who asked for a moment that it does not."""
+        """Describes what the archive shows, for a user who asked for a moment that it lacks."""
         if not (extent := self.extent()):
             words = "it does not say when it was recorded, so give seconds from its start"
             return "; ".join([words, *index_problems(video for _, video in self.videos())][:2])
@@ -221,7 +219,7 @@ class Archive:
 
 
 def open_archives(source: str, series: str | None = None, root: str | None = None) -> list[Archive]:
-    """One for each series in a folder. Its other videos count only if it has no series."""
+    """Returns an archive for each series in a folder, or else one of the file or all videos."""
     if not os.path.isdir(source):
         archive = Archive(source, [source], None, root)
         if not archive.video(0):
@@ -242,14 +240,14 @@ def open_archives(source: str, series: str | None = None, root: str | None = Non
 
 
 def list_folder(folder: str, root: str | None = None) -> list[Archive]:
-    """Its series, and then its other videos as one archive."""
+    """Returns an archive for each series in a folder, and then one of its other videos."""
     try:
         names = sorted(name for name in os.listdir(folder) if name.lower().endswith(_EXTENSIONS))
     except OSError as error:
         raise OutputError(f"cannot read {folder}: {error.strerror}") from None
     series: dict[str, list[tuple[int, str]]] = defaultdict(list)
     loose = []
-    for name in itertools.filterfalse(lambda name: name.startswith("."), names):
+    for name in (name for name in names if not name.startswith(".")):
         if parsed := parse_name(name):
             series[parsed.prefix].append((parsed.stamp, os.path.join(folder, name)))
         else:

@@ -1,8 +1,8 @@
-"""The audio of spans of video: copied where it is one piece, and else encoded anew."""
+"""Makes the audio of a clip. It is copied if it is one piece, and otherwise encoded anew."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import av
 import numpy as np
@@ -22,7 +22,7 @@ _WORTH_A_SEEK = 10.0
 def decoded(
     span: Span, number: int, skips_silence: bool = False
 ) -> Iterator[tuple[float, Samples]]:
-    """Pieces of that track with their times, from a little before the span to its end."""
+    """Yields a track's samples with their times, from a little before the span to its end."""
     resampler, expected = av.AudioResampler("fltp", "stereo", SAMPLE_RATE), math.inf
     with span.video.reading():
         for packet in span.video.audio_packets(number, span.start):
@@ -40,7 +40,7 @@ def decoded(
 
 
 class _Reader:
-    """Reads one track forward, by sample numbers. Where it has no audio, that is silence."""
+    """Reads one track forward, by sample numbers. It gives silence where the track has no audio."""
 
     def __init__(self, span: Span, number: int) -> None:
         has_track = number < len(span.video.audio)
@@ -64,15 +64,15 @@ class _Reader:
 def encoded(spans: list[Span], number: int, encoder: AudioEncoder) -> Iterator[Packet]:
     written, elapsed = 0, 0.0
     reader, reached = None, Span(spans[0].video, 0, 0)
-    for place, span in enumerate(spans):
+    for position, span in enumerate(spans):
         video, start, end = span
         if not reader or video is not reached.video or start > reached.end + _WORTH_A_SEEK:
             reader = _Reader(span._replace(end=video.duration + 1), number)
         elapsed, reached = elapsed + end - start, span
         length = round(elapsed * SAMPLE_RATE) - written
         # Segments join with no cut, so they need no fade.
-        fades_in = place > 0 and start > 0
-        fades_out = place + 1 < len(spans) and end < video.duration
+        fades_in = position > 0 and start > 0
+        fades_out = position + 1 < len(spans) and end < video.duration
         for done in range(0, length, _BLOCK):
             samples = reader.read(round(start * SAMPLE_RATE) + done, min(_BLOCK, length - done))
             places = done + np.arange(samples.shape[1], dtype=np.float32)
@@ -86,11 +86,12 @@ def encoded(spans: list[Span], number: int, encoder: AudioEncoder) -> Iterator[P
 
 
 def renumbered(
-    packets: Iterator[tuple[float, bytes]], track: AudioTrack, number: int, start: float, end: float
+    packets: Iterable[tuple[float, bytes]], track: AudioTrack, number: int, start: float, end: float
 ) -> Iterator[Packet]:
-    """The packets, each with its time, that are heard from `start` to `end`, to half a packet.
+    """Yields the packets that are heard from `start` to `end`, with times that begin at zero.
 
-    Players skip the priming at the start of a file, so that much comes before `start`.
+    The cut is exact to half a packet. Players skip the priming at the start of a file, so that
+    much audio from before `start` is included.
     """
     size = track.packet_samples
     lead = (track.priming + size / 2) / SAMPLE_RATE

@@ -51,7 +51,7 @@ def _parsed(spec: ClipSpec, text: str | None) -> moments.Moment | None:
 
 
 def _wait_for_the_disk(spec: ClipSpec, first: moments.Moment | None, last: moments.Moment) -> None:
-    """A moment that has only just passed may not be in the file yet."""
+    """Waits until the moment `last`, which may only just have passed, is in the file."""
     give_up = time.monotonic() + _WRITING_LAG
     while time.monotonic() < give_up:
         try:
@@ -83,9 +83,8 @@ def _wall(span: Span, time: float) -> float | None:
 
 
 def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
-    number, time = Locator(archive, spec.source).place(moment, is_end=False, is_exact=True)
-    video = archive.video(number)
-    assert video
+    place = Locator(archive, spec.source).place(moment, is_exact=True)
+    video, time = archive.video_at(place), place.time
     if video.clock and isinstance(moment, moments.Instant | moments.OnClock):
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
@@ -93,7 +92,7 @@ def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
     notes, size = notes_on(spec, archive, [span], moment), sized(spec.size, video.track.size)
     captions = captions_for(annotations([span], size, spec), size) if spec.captions else None
     painter = Painter(size, "bgra", spec.masks, captions)
-    bgrx, _ = painter.paint(Cursor(video).shot_at(time), span.end - span.start)
+    bgrx, _ = painter.paint(Cursor(video).frame_at(time), span.end - span.start)
     content = encode_still(bgrx.view(np.uint32)[..., 0], spec.format)
     wall = _wall(span, time)
     path = write_whole(spec.destination, content)
@@ -124,11 +123,9 @@ def _video(
     renderer = Renderer(spec, spans)
     video = spans[0].video
     if spec.fit and video.bytes <= spec.fit and renderer.would_only_encode_again:
-        notes = [
-            f"{video.path} fits already, so it is copied as it is, with all its tracks and tags"
-        ]
+        note = f"{video.path} fits already, so it is copied as it is, with all its tracks and tags"
         facts = round(video.duration, 3), video.count_frames(), video.bytes, *video.track.size
-        return Clip(_copy_of(video, spec.destination), *facts, first, last, gaps, notes)
+        return Clip(_copy_of(video, spec.destination), *facts, first, last, gaps, [note])
     if spec.fit:
         made = fitted(renderer, spec.fit, progress)
     else:
@@ -153,7 +150,7 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
 
 
 def join(paths: list[str], spec: ClipSpec) -> None:
-    """Writes those videos one after the other. The destination may be one of them."""
+    """Writes the videos one after the other into one file, which may replace one of them."""
     with ExitStack() as parts:
         videos = [parts.enter_context(closing(Video(path))) for path in paths]
         renderer = Renderer(spec, [Span(video, 0.0, video.duration) for video in videos])

@@ -1,4 +1,4 @@
-"""Why a stretch of footage cannot be clipped as it was asked for, and what its user should know."""
+"""Refuses a clip that cannot be made as asked, and collects the notes for one that can."""
 
 import itertools
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def check_stretch(spec: ClipSpec, spans: list[Span]) -> None:
 
 
 def check_masks_hold(spec: ClipSpec, spans: list[Span]) -> None:
-    """Windows move when the resolution changes, so nothing tells where a mask should go."""
+    """Refuses masks across a change of resolution, since that moves the windows under them."""
     if spec.masks and (time := next(resizes(spans), None)) is not None:
         raise UsageError(
             f"the screen or window changes its size {time:.3f} s into the stretch, which moves "
@@ -40,7 +40,7 @@ def check_masks_hold(spec: ClipSpec, spans: list[Span]) -> None:
 
 
 def _unreadable(archive: Archive, spans: list[Span]) -> list[str]:
-    """The files in the stretch that could not be used, and those that it runs up against."""
+    """Returns the unusable files that lie in the stretch, or directly before or after it."""
     paths, is_unreadable = archive.paths, archive.problems.__contains__
     first, last = (paths.index(span.video.path) for span in (spans[0], spans[-1]))
     before = paths[:first][::-1] if spans[0].start <= 0 else []
@@ -52,7 +52,7 @@ def _unreadable(archive: Archive, spans: list[Span]) -> list[str]:
     ]
 
 
-def _on_files(spec: ClipSpec, archive: Archive, spans: list[Span]) -> Iterator[str]:
+def _file_notes(spec: ClipSpec, archive: Archive, spans: list[Span]) -> Iterator[str]:
     videos = _videos_of(spans)
     yield from (f"left out: {archive.problems[path]}" for path in _unreadable(archive, spans))
     yield from (f"{problem}, so it is not used" for problem in index_problems(videos))
@@ -63,7 +63,7 @@ def _on_files(spec: ClipSpec, archive: Archive, spans: list[Span]) -> Iterator[s
         yield f"not kept from {spec.source}: {loss}"
 
 
-def _on_privacy(spec: ClipSpec, videos: list[Video]) -> Iterator[str]:
+def _privacy_notes(spec: ClipSpec, videos: list[Video]) -> Iterator[str]:
     has_text_drawn = any(video.tags.drawn_input == InputLevel.KEYS for video in videos)
     if has_text_drawn and spec.input != InputLevel.KEYS:
         yield "typed text is drawn on the source's picture, so the clip shows it too"
@@ -77,20 +77,20 @@ def _on_privacy(spec: ClipSpec, videos: list[Video]) -> Iterator[str]:
             break
 
 
-def _on_the_clock(videos: list[Video]) -> Iterator[str]:
+def _clock_notes(videos: list[Video]) -> Iterator[str]:
     if video := next((one for one in videos if one.may_hide_pauses), None):
         yield (
             f"{video.path} does not list its pauses; if it had any, or another program has cut it, "
             "its times are wrong"
         )
-    if video := next((one for one in videos if one.goes_by_its_name), None):
+    if video := next((one for one in videos if one.is_dated_by_name), None):
         yield f"only its name says when {video.path} began, so its times may be off by a second"
 
 
 def notes_on(
     spec: ClipSpec, archive: Archive, spans: list[Span], moment: Moment | None
 ) -> list[str]:
-    """`moment` is the first one that the user has named."""
+    """Returns the warnings for a clip. `moment` is the first one that the user has named."""
     videos = _videos_of(spans)
-    notes = [*_on_files(spec, archive, spans), *_on_privacy(spec, videos)]
-    return [*notes, *_on_the_clock(videos)] if isinstance(moment, Instant | OnClock) else notes
+    notes = [*_file_notes(spec, archive, spans), *_privacy_notes(spec, videos)]
+    return [*notes, *_clock_notes(videos)] if isinstance(moment, Instant | OnClock) else notes

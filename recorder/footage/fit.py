@@ -1,5 +1,6 @@
-"""Finds the best clip that is no larger than a size, by trying."""
+"""Finds the best clip that is no larger than a given size, by rendering it several times."""
 
+import bisect
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -23,13 +24,11 @@ Progress = Callable[[str, float], None]
 
 
 def _ladder(renderer: Renderer, size: int) -> list[Budget]:
-    """From the best to the smallest."""
+    """Returns the budgets to try, from the best quality to the smallest file."""
     allowed = _AUDIO_SHARE * 8 * size / renderer.duration / max(1, len(renderer.audio_titles))
-    audio = (
-        max(_LEAST_AUDIO, round(allowed))
-        if renderer.audio_titles and allowed < _USUAL_AUDIO
-        else None
-    )
+    audio = None
+    if renderer.audio_titles and allowed < _USUAL_AUDIO:
+        audio = max(_LEAST_AUDIO, round(allowed))
     first = renderer.quantiser
     coarse = max(first, _COARSE)
     finer = [] if renderer.codec in _LOSSLESS else range(first, coarse + 1)
@@ -39,7 +38,7 @@ def _ladder(renderer: Renderer, size: int) -> list[Budget]:
 
 
 class _Search:
-    """It keeps the best try so far."""
+    """Renders a clip with one budget after another, and keeps the best result so far."""
 
     def __init__(self, renderer: Renderer, progress: Progress) -> None:
         self.best: Rendered | None = None
@@ -47,10 +46,9 @@ class _Search:
 
     def fits(self, budget: Budget | None, size: int) -> bool:
         self._tries += 1
+        progress = partial(self._progress, f"fitting, try {self._tries}")
         try:
-            found = self._renderer.render(
-                budget, size, partial(self._progress, f"fitting, try {self._tries}")
-            )
+            found = self._renderer.render(budget, size, progress)
         except SizeLimitReached:
             return False
         self.discard()
@@ -62,19 +60,16 @@ class _Search:
             self.best.file.close()
 
     def find_best(self, size: int) -> None:
-        """The picture comes first. The audio then gets the room that is left."""
+        """Finds the best picture that fits, and then gives the audio the room that is left."""
         if self.fits(None, size):
             return
         ladder = _ladder(self._renderer, size)
         budget = Budget(None, audio_bit_rate=ladder[0].audio_bit_rate)
         if not (budget.audio_bit_rate and self.fits(budget, size)):
-            low, high = 0, len(ladder)  # The best that fits is in this range, or there is none.
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (low, middle) if self.fits(ladder[middle], size) else (middle + 1, high)
-            if low == len(ladder):
+            first_fit = bisect.bisect_left(ladder, True, key=lambda one: self.fits(one, size))
+            if first_fit == len(ladder):
                 return
-            budget = ladder[low]
+            budget = ladder[first_fit]
         self._raise_audio(budget, size)
 
     def _raise_audio(self, budget: Budget, size: int) -> None:

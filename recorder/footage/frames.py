@@ -24,8 +24,8 @@ _USUAL_QUANTISER = 18
 _EXACT_COLOURS = sum(Interpolation[name] for name in ("BILINEAR", "ACCURATE_RND", "FULL_CHR_H_INT"))
 
 
-class Shot(NamedTuple):
-    """One frame, and how long it shows. Its `picture` is valid until the next shot is taken."""
+class LazyFrame(NamedTuple):
+    """A frame that is decoded only if `picture` is called, before the next frame is taken."""
 
     time: float
     end: float
@@ -33,8 +33,8 @@ class Shot(NamedTuple):
     track: VideoTrack
     packet: Packet | None = None  # None if it cannot be copied
     info: FrameInfo | None = None
-    is_repeat: bool = False  # It is known to show what the shot before it did.
-    after_cut: bool = False  # The shot before it in its file was left out.
+    is_repeat: bool = False  # It is known to show the same picture as the frame before it.
+    after_cut: bool = False  # The frame before it in its file was left out.
 
 
 def to_rgb(frame: av.VideoFrame) -> Bytes:
@@ -43,7 +43,7 @@ def to_rgb(frame: av.VideoFrame) -> Bytes:
 
 
 def quantiser(track: VideoTrack) -> int:
-    """The one that it was recorded with, as far as its header tells."""
+    """Returns the quantiser that a track was recorded with, as far as its header tells."""
     try:
         if track.codec == "h264":
             return min(max(quantiser_of(nal.h264_parameter_sets(track.header)), 1), 51)
@@ -52,7 +52,7 @@ def quantiser(track: VideoTrack) -> int:
     return _USUAL_QUANTISER
 
 
-def open_decoder(track: VideoTrack) -> av.VideoCodecContext:
+def _open_decoder(track: VideoTrack) -> av.VideoCodecContext:
     context = av.CodecContext.create(_DECODERS.get(track.codec, track.codec), "r")
     assert isinstance(context, av.VideoCodecContext)
     context.extradata = track.header or None
@@ -69,13 +69,13 @@ class _LazyDecoder:
         self._backlog: list[tuple[float, bytes]] = []
         self._repeats = RepeatSkipper(track)
         self._is_stale = False
-        self._frame: av.VideoFrame | None = None
+        self._picture: av.VideoFrame | None = None
 
     def feed(self, packet: Packet) -> bool:
-        """Returns whether it is known to be a repeat."""
+        """Queues a packet for decoding, and returns whether it is known to be a repeat."""
         if packet.keyframe:
             self._backlog.clear()
-        is_repeat, data = self._repeats.sift(packet)
+        is_repeat, data = self._repeats.skip_if_repeat(packet)
         if data:
             self._backlog.append((packet.time, data))
         self._is_stale |= not is_repeat
@@ -83,44 +83,43 @@ class _LazyDecoder:
 
     def picture(self) -> av.VideoFrame:
         if self._is_stale:
-            self._context = self._context or open_decoder(self._track)
+            self._context = self._context or _open_decoder(self._track)
             for time, data in self._backlog:
                 try:
-                    for frame in self._context.decode(av.Packet(data)):
-                        self._frame = frame
+                    for picture in self._context.decode(av.Packet(data)):
+                        self._picture = picture
                 except av.FFmpegError as error:
                     raise OutputError(
                         f"the video is damaged at {time:.3f} s: {error.strerror}"
                     ) from None
             self._backlog, self._is_stale = [], False
-        if self._frame is None:
+        if self._picture is None:
             raise OutputError("the video is damaged: it does not begin with a keyframe")
-        return self._frame
+        return self._picture
 
 
-def shots_of(packets: Iterable[Packet], track: VideoTrack, duration: float) -> Iterator[Shot]:
-    """The packets begin with a keyframe, and are in the order in which they show."""
+def lazy_frames(packets: Iterable[Packet], track: VideoTrack, end: float) -> Iterator[LazyFrame]:
+    """Yields a frame for each packet. The packets begin with a keyframe, in display order."""
     decoder = _LazyDecoder(track)
     for packet, following in itertools.pairwise(itertools.chain(packets, [None])):
         assert packet
         is_repeat = decoder.feed(packet)
-        end = following.time if following else max(duration, packet.end)
-        yield Shot(packet.time, end, decoder.picture, track, packet, packet.info, is_repeat)
+        until = following.time if following else max(end, packet.end)
+        yield LazyFrame(packet.time, until, decoder.picture, track, packet, packet.info, is_repeat)
 
 
 def _planes(frame: av.VideoFrame) -> list[Bytes]:
     if frame.format.name != "yuv420p":
         frame = frame.reformat(format="yuv420p")
-    return [
-        np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)[
-            : plane.height, : plane.width
-        ]
-        for plane in frame.planes
-    ]
+    planes = []
+    for plane in frame.planes:
+        padded = np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)
+        planes.append(padded[: plane.height, : plane.width])
+    return planes
 
 
 class ChangeFinder:
-    """Finds what changed from shot to shot, where no index says. It must see every shot."""
+    """Finds a frame's damage by comparing pictures, for want of an index. Give it every frame."""
 
     def __init__(self, track: VideoTrack) -> None:
         self._size = track.size
@@ -130,13 +129,13 @@ class ChangeFinder:
         self._noise = round(12 + 1.5 * step), round(1 + step / 5)
         self._keyframe_noise = round(24 + 2 * step), round(2 + step / 4)
 
-    def changes(self, shot: Shot) -> Damage:
-        if shot.is_repeat and self._before:
+    def changes(self, frame: LazyFrame) -> Damage:
+        if frame.is_repeat and self._before:
             return Damage()
-        before, self._before = self._before, _planes(shot.picture())
+        before, self._before = self._before, _planes(frame.picture())
         if not before or before[0].shape != self._before[0].shape:
             return Damage([self._size.rect])
-        is_keyframe = shot.packet is None or shot.packet.keyframe
+        is_keyframe = frame.packet is None or frame.packet.keyframe
         noise = self._keyframe_noise if is_keyframe else self._noise
         luma, *chroma = (
             _native.differences(old, new, noise)

@@ -1,4 +1,4 @@
-"""Groups raw input into what a person would call one action. It is pure."""
+"""Groups raw input into what a person would call one action. It does no I/O."""
 
 import math
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ _SHORTEST_PAUSE = 0.1
 
 @dataclass
 class Gesture:
+    """One action, such as a drag or a typed word, with its first and its last event."""
+
     type: str  # click, drag, scroll, shortcut, text, typing or mark
     first: Annotation
     last: Annotation
@@ -39,9 +41,8 @@ class Gesture:
         if self.scroll:
             across, down = self.scroll
             ways = (("down", down), ("up", -down), ("right", across), ("left", -across))
-            return (
-                f"{' and '.join(f'{way} {count}' for way, count in ways if count > 0)} at {place}"
-            )
+            turns = " and ".join(f"{way} {count}" for way, count in ways if count > 0)
+            return f"{turns} at {place}"
         if self.type == "drag":
             place += " to {}, {}".format(*position_of(self.last) or "??")
         return place if self.button == "left" else f"{place}, {self.button}"
@@ -55,17 +56,17 @@ def _steps(event: Annotation) -> tuple[int, int]:
 
 
 def _has_pause(first: Annotation, last: Annotation) -> bool:
-    """Whether one lies between them. A button may have gone up and down again in it, unseen."""
+    """Returns whether a pause lies between two events. It may hide a release and a new press."""
     return (last.wall - first.wall) - (last.time - first.time) > _SHORTEST_PAUSE
 
 
 def in_order(events: Iterable[Annotation]) -> list[Annotation]:
-    """A mark has its frame's time, which may be before a click that came first."""
+    """Sorts events by the clock, since a mark has its frame's time, which may be too early."""
     return sorted(events, key=lambda event: event.monotonic or event.time)
 
 
 def gestures(events: Iterable[Annotation]) -> list[Gesture]:
-    """The events are marks and input, in order of time."""
+    """Groups marks and input, which must be in order of time, into gestures."""
     found: list[Gesture] = []
     held: dict[str, Gesture] = {}
     for event in events:

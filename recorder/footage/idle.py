@@ -1,6 +1,6 @@
-"""Tells what happens on a screen from what only ticks there: a caret, a clock or a spinner.
+"""Tells real activity on a screen from a caret, a clock or a spinner. It does no I/O.
 
-Those change the same small place again and again. A typed letter changes a place once. It is pure.
+Those change the same small area again and again, whereas a typed letter changes an area once.
 """
 
 import bisect
@@ -10,10 +10,10 @@ from typing import NamedTuple
 from recorder.media.geometry import Rect, Size, bounds
 
 _SMALL_SHARE, _SMALL_PIXELS = 0.03, 128 * 128
-_SAME_PLACE, _WITHIN = 0.6, 0.9  # the share of a change that one other, and many, must cover
+_SAME_PLACE, _WITHIN = 0.6, 0.9  # how much of a change its repeat, and all repeats, must cover
 _BEAT = 1.25  # A caret, a spinner and a clock with seconds all change within this time.
-_BEATS, _MINUTES = 3, 2  # how many repeats make it a habit
-_CLOCK_STEPS = ((1.0, 0.3), (60.0, 2.0))  # each with the error that it may have
+_BEATS, _MINUTES = 3, 2  # After this many repeats, a change no longer counts as activity.
+_CLOCK_STEPS = ((1.0, 0.3), (60.0, 2.0))  # the seconds between ticks, and their tolerance
 _DIGITS, _MINUTE = 10, 60
 _TWO_DIGITS = 2.0  # their width, in heights
 _STEP, _TRAIL = 0.25, 0.6  # A moving pointer leaves a change this often, and is followed this long.
@@ -21,15 +21,17 @@ _ROAM = 32  # pixels
 
 
 class Change(NamedTuple):
+    """An area of the screen that changed at a time."""
+
     time: float
     place: Rect
 
 
-def _shared(one: Rect, other: Rect) -> int:
+def _overlap_area(one: Rect, other: Rect) -> int:
     return overlap.area if (overlap := one.overlap(other)) else 0
 
 
-class _Habits:
+class _SmallChanges:
     def __init__(self, small: list[Change], start: float, end: float) -> None:
         self._changes, self._times = small, [change.time for change in small]
         self._start, self._end = start, end
@@ -50,7 +52,10 @@ class _Habits:
         return False
 
     def _recurs(self, change: Change, needed: int, step: float, near: float, far: float) -> bool:
-        """Whether it comes again in windows that lie from `near` to `far` away, `step` apart."""
+        """Returns whether the change repeats `needed` times, in windows that are `step` apart.
+
+        The first window on each side lies from `near` to `far` seconds away from the change.
+        """
         counts: list[int] = []
         for direction in (-1, 1):
             count = 0
@@ -61,7 +66,8 @@ class _Habits:
                     break
                 count += 1
             counts.append(count)
-        # The first of a habit is news, unless the habit may be older than the footage.
+        # The first of a series of repeated changes counts as activity, unless the series may have
+        # begun before the footage did.
         if sum(counts) < needed or not (counts[0] or change.time - far < self._start):
             return False
         # A narrow letter moves a wide caret only a little, so it reaches past both of its places.
@@ -71,12 +77,11 @@ class _Habits:
         return any(self._changes_again(place, *window, _WITHIN) for window in windows)
 
     def recurs(self, change: Change) -> bool:
-        return self._recurs(change, _BEATS, _BEAT, 0, _BEAT) or self._recurs(
-            change, _MINUTES, 60, 58, 62
-        )
+        each_beat = self._recurs(change, _BEATS, _BEAT, 0, _BEAT)
+        return each_beat or self._recurs(change, _MINUTES, 60, 58, 62)
 
-    def roams(self, change: Change) -> bool:
-        """Whether it is one step of a small thing that moves both across and down, as a pointer."""
+    def is_pointer_move(self, change: Change) -> bool:
+        """Returns whether the change is a step of something that moves on both axes: a pointer."""
         trail = [change.place]
         at = bisect.bisect_left(self._times, change.time)
         for numbers in (range(at, len(self._changes)), range(at - 1, -1, -1)):
@@ -92,7 +97,7 @@ class _Habits:
         )
 
     def is_carry(self, change: Change) -> bool:
-        """Whether it is a clock's tick that also turns the digits to the left."""
+        """Returns whether the change is a clock's tick that also turns the digits to the left."""
         time, place = change
         for step, error in _CLOCK_STEPS:
             around = [
@@ -103,7 +108,7 @@ class _Habits:
             if not around or not all(around):
                 continue
             digit, later = around[0][0], around[-1][0]
-            stays = 2 * _shared(digit, later) >= min(digit.area, later.area)
+            stays = 2 * _overlap_area(digit, later) >= min(digit.area, later.area)
             grows_left = digit.x - place.x > place.right - digit.right
             at = time - step if self._start < time - step - error else time + step
             if stays and grows_left and place.height <= 2 * digit.height and self._ticks(digit, at):
@@ -115,7 +120,7 @@ class _Habits:
     def _is_alone(self, change: Change, reach: float) -> bool:
         time, place = change
         others = (*self._places(time - reach, time), *self._places(time, time + reach))
-        return all(_shared(other, place) < _WITHIN * place.area for other in others)
+        return all(_overlap_area(other, place) < _WITHIN * place.area for other in others)
 
     def _ticks(self, digit: Rect, near: float) -> bool:
         first = bisect.bisect(self._times, near - _CLOCK_STEPS[-1][1])
@@ -124,14 +129,14 @@ class _Habits:
 
 
 def event_times(changes: list[Change], frame: Size, start: float, end: float) -> list[float]:
-    """When something happened, of the changes that were seen from `start` to `end`."""
+    """Returns the times of the real activity among the changes seen from `start` to `end`."""
     limit = max(_SMALL_SHARE * frame.rect.area, _SMALL_PIXELS)
-    habits = _Habits([change for change in changes if change.place.area <= limit], start, end)
+    small = _SmallChanges([one for one in changes if one.place.area <= limit], start, end)
     times: list[float] = []
     for change in changes:
         if times[-1:] == [change.time]:
             continue
-        is_habit = change.place.area <= limit and (habits.recurs(change) or habits.is_carry(change))
-        if not is_habit or habits.roams(change):
+        is_idle = change.place.area <= limit and (small.recurs(change) or small.is_carry(change))
+        if not is_idle or small.is_pointer_move(change):
             times.append(change.time)
     return times

@@ -12,20 +12,19 @@ from recorder.config.formats import INDEX_FORMAT, INDEX_VERSION
 from recorder.errors import UsageError
 from recorder.media.frame import Damage, FrameInfo
 from recorder.media.geometry import Rect, Size
-from recorder.media.packet import (
-    Annotation,
-    AnnotationType,
-)
+from recorder.media.packet import Annotation, AnnotationType
 from recorder.media.tags import START_TAG
 
 _MAX_LINE_BYTES = 1 << 20
-_DISORDER = 2.0  # Rows are in order of time, except that input may come this much later.
+_MAX_DISORDER = 2.0  # Rows are in order of time, except that input may come this much later.
 _SMALL_ENOUGH = 1 << 12
 _COMMON_FIELDS = ("type", "time", "wall", "monotonic", "label")
 _ANNOTATIONS = frozenset(AnnotationType)
 
 
-class Row(msgspec.Struct):
+class IndexRow(msgspec.Struct):
+    """A line of an index, usually that of a frame."""
+
     type: str
     time: float
     wall: float
@@ -44,17 +43,17 @@ class _Header(msgspec.Struct):
     version: int
 
 
-_frame_decoder = msgspec.json.Decoder(Row)
+_frame_decoder = msgspec.json.Decoder(IndexRow)
 
 
-def _parse(line: bytes) -> Row | Annotation | None:
-    """None for a damaged line. Rows of types that we do not know stay rows."""
+def _parse(line: bytes) -> IndexRow | Annotation | None:
+    """Parses a line, or returns None if it is damaged. An unknown type gives an `IndexRow`."""
     try:
         if line.startswith(b'{"type":"frame"'):
             return _frame_decoder.decode(line)
         # The standard parser is slower, but a label need not be valid Unicode.
         fields: dict[str, Any] = json.loads(line)
-        row = msgspec.convert(fields, Row)
+        row = msgspec.convert(fields, IndexRow)
     except (ValueError, RecursionError):
         return None
     if row.type not in _ANNOTATIONS:
@@ -65,14 +64,14 @@ def _parse(line: bytes) -> Row | Annotation | None:
 
 
 class EmptyIndex(Exception):
-    """A kill or a power cut came before the first row was on the disk."""
+    """The index has no row, because a kill or a power cut came before the first was on disk."""
 
 
 class Index:
-    """It reads only the part that is asked for."""
+    """Reads the rows of an index file. It parses only the part that is asked for."""
 
     def __init__(self, path: str, pinned_path: str | None = None) -> None:
-        """With a `pinned_path`, it reads that and only speaks of `path`."""
+        """Checks the header. Given a `pinned_path`, it reads that, and names `path` in errors."""
         self.path, self._readable = path, pinned_path or path
         if not os.path.isfile(self._readable):
             raise UsageError(f"{path} is not an ordinary file")
@@ -87,9 +86,9 @@ class Index:
             raise EmptyIndex
         self._check_header(header)
         self.first = _parse(line)
-        if not self.first and not line.endswith(b"\n"):
-            raise EmptyIndex
         if not self.first:
+            if not line.endswith(b"\n"):
+                raise EmptyIndex
             raise UsageError(f"{path} is damaged at its start")
 
     def _check_header(self, line: bytes) -> None:
@@ -101,11 +100,6 @@ class Index:
             raise UsageError(f"{self.path} is damaged, or not the index of a recording")
         if header.version > INDEX_VERSION:
             raise UsageError(f"{self.path} has index version {header.version}: upgrade recorderd")
-
-    @property
-    def has_frames(self) -> bool:
-        """Without them, it only keeps the marks and pauses of a file that was not closed."""
-        return isinstance(self.first, Row)
 
     def _mapped(self) -> mmap.mmap:
         try:
@@ -126,20 +120,21 @@ class Index:
                 high = middle
         return low
 
-    def rows(self, start: float, end: float) -> Iterator[Row | Annotation]:
-        """Those from `start` to `end`, and some around them. Damaged lines are left out."""
+    def rows(self, start: float, end: float) -> Iterator[IndexRow | Annotation]:
+        """Yields the rows from `start` to `end`, and some around them, but no damaged ones."""
         with self._mapped() as text:
-            text.seek(self._offset_before(text, start - _DISORDER))
+            text.seek(self._offset_before(text, start - _MAX_DISORDER))
             for row in filter(None, map(_parse, iter(text.readline, b""))):
-                if row.time > end + _DISORDER:
+                if row.time > end + _MAX_DISORDER:
                     return
                 yield row
 
-    def frames(self, start: float, end: float) -> Iterator[Row]:
-        return (row for row in self.rows(start, end) if row.type == "frame" and type(row) is Row)
+    def frames(self, start: float, end: float) -> Iterator[IndexRow]:
+        rows = self.rows(start, end)
+        return (row for row in rows if row.type == "frame" and type(row) is IndexRow)
 
     def annotations(self, *types: AnnotationType) -> list[Annotation]:
-        """All of those types, in order of time. A search for their names spares the parsing."""
+        """Returns all annotations of those types by time. Only lines that name one are parsed."""
         found: dict[int, Annotation] = {}
         with self._mapped() as text:
             for name in types:

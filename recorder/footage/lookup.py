@@ -10,7 +10,7 @@ import av
 
 from recorder.errors import OutputError, UsageError
 from recorder.footage.archive import Archive, list_folder, local_time, open_archives
-from recorder.footage.frames import ROUNDING, Shot, to_rgb
+from recorder.footage.frames import ROUNDING, LazyFrame, to_rgb
 from recorder.footage.video import Video
 from recorder.media.frame import Bytes
 
@@ -22,28 +22,28 @@ class Cursor:
 
     def __init__(self, video: Video) -> None:
         self.video = video
-        self._shots: Iterator[Shot] = iter(())
-        self._shot: Shot | None = None
+        self._frames: Iterator[LazyFrame] = iter(())
+        self._frame: LazyFrame | None = None
 
-    def shot_at(self, time: float) -> Shot:
-        """Past the end, that is the last one."""
-        shot, time = self._shot, time + ROUNDING
-        if not shot or not shot.time <= time < shot.end + _WORTH_A_SEEK:
-            self._shots = self.video.shots(time - ROUNDING)
-            shot = next(self._shots, None)
-        while shot and shot.end <= time and (following := next(self._shots, None)):
-            shot = following
-        if not shot:
+    def frame_at(self, time: float) -> LazyFrame:
+        """Returns the frame that shows at that time, or the last one for a time past the end."""
+        frame, time = self._frame, time + ROUNDING
+        if not frame or not frame.time <= time < frame.end + _WORTH_A_SEEK:
+            self._frames = self.video.frames(time - ROUNDING)
+            frame = next(self._frames, None)
+        while frame and frame.end <= time and (following := next(self._frames, None)):
+            frame = following
+        if not frame:
             raise OutputError(f"{self.video.path} was cut short before {time:.3f} s")
-        self._shot = shot
-        return shot
+        self._frame = frame
+        return frame
 
     def picture_at(self, time: float) -> av.VideoFrame:
-        return self.shot_at(time).picture()
+        return self.frame_at(time).picture()
 
 
 def exact_time(video: Video, time: float, wall: float) -> float:
-    """A frame is seen a little after its time in the file. The index knows by how much."""
+    """Corrects `time` by the index: a frame is grabbed a little after its time in the file."""
     if not video.index or not video.clock:
         return time
     stretch = next(one for one in reversed(video.clock.stretches) if one.start <= max(time, 0))
@@ -106,8 +106,7 @@ def _find(archives: list[Archive], path: str, wall: float) -> tuple[Video, float
     found: list[tuple[Video, float]] = []
     for archive in archives:
         if archive.is_series or not found:  # The other videos may be clips of a series.
-            places = archive.places_at(wall)
-            found += [(video, at) for number, at in places if (video := archive.video(number))]
+            found += [(archive.video_at(place), place.time) for place in archive.places_at(wall)]
     if found[1:]:
         paths = ", ".join(video.path for video, _ in found)
         raise UsageError(f"several videos show {local_time(wall)}; give one: {paths}")
@@ -117,12 +116,12 @@ def _find(archives: list[Archive], path: str, wall: float) -> tuple[Video, float
         raise UsageError(f"{path} does not show {local_time(wall)}: {'; '.join(words)}")
     video, time = found[0]
     if not video.lists_its_pauses:
-        video.checked_index()  # Only that could tell of them, so it must be intact.
+        video.checked_index()  # Only the index could list its pauses, so it must be intact.
     return video, exact_time(video, time, wall)
 
 
 def frame_at(path: str | os.PathLike[str], when: float | timedelta | datetime) -> Bytes:
-    """The picture at `when`, as (height, width, 3) RGB.
+    """Returns the picture at `when`, as (height, width, 3) RGB.
 
     `when` is a time in the file, or a datetime (local time if it is naive). For a datetime, `path`
     may be a folder of segments.

@@ -8,7 +8,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from recorder.convert.cpu import convert_part
 from recorder.filters.fit import Scaler
 from recorder.filters.overlay import Overlay, Overlays, sprites_drawn
-from recorder.footage.frames import Shot
+from recorder.footage.frames import LazyFrame
 from recorder.media.frame import NO_DAMAGE, Bytes, Damage
 from recorder.media.geometry import Rect, Size
 from recorder.media.packet import BT709, LIMITED_RANGE
@@ -24,7 +24,7 @@ class Painter:
     def __init__(
         self, size: Size, format: str, masks: Sequence[Rect] = (), captions: Overlay | None = None
     ) -> None:
-        """`format` is nv12 or bgra. The masks are in the source's coordinates."""
+        """Paints in `format`, which is nv12 or bgra. The masks are in the source's coordinates."""
         self._size, self._format, self._masks = size, format, masks
         self.changes_pictures = bool(masks or captions)
         self._canvas, self._scaler = MemoryCanvas(), Scaler(size, padded=format == "nv12")
@@ -32,40 +32,39 @@ class Painter:
         self._to_nv12, self._to_bgra = VideoReformatter(), VideoReformatter()
         shape = (size.height * 3 // 2, size.width) if format == "nv12" else (*size[::-1], 4)
         self._picture = np.zeros(shape, np.uint8)
-        self._passed: Bytes | None = None  # the last picture, if it took the short way
+        self._passthrough: Bytes | None = None  # the last picture, if it needed no painting
 
     @property
     def next_change(self) -> float:
         return self._overlays.next_change
 
-    def paint(self, shot: Shot | None, time: float) -> tuple[Bytes, Damage | None]:
-        """With no shot, the source is as it was. The damage is None if it is not known."""
-        if not shot and self._passed is not None:
-            return self._passed, NO_DAMAGE
-        if shot and self._needs_no_change(shot):
-            frame = self._to_nv12.reformat(shot.picture(), format="nv12", threads=1)
-            self._passed = np.asarray(frame.to_ndarray(), np.uint8)
-            return self._passed, None
-        follows_other, self._passed = self._passed is not None, None
-        if shot:
-            self._take_in(shot)
+    def paint(self, frame: LazyFrame | None, time: float) -> tuple[Bytes, Damage | None]:
+        """Returns the picture and its damage, if known. With no frame, the last one is reused."""
+        if not frame and self._passthrough is not None:
+            return self._passthrough, NO_DAMAGE
+        if frame and self._needs_no_change(frame):
+            nv12 = self._to_nv12.reformat(frame.picture(), format="nv12", threads=1)
+            self._passthrough = np.asarray(nv12.to_ndarray(), np.uint8)
+            return self._passthrough, None
+        was_passthrough, self._passthrough = self._passthrough is not None, None
+        if frame:
+            self._update_canvas(frame)
         self._overlays.place(painted := self._scaler.fit(self._canvas.frame(time)))
         with sprites_drawn(painted):
             for rect in painted.damage:
                 convert_part(self._picture, painted.pixels, rect)
-        return self._picture, None if follows_other else painted.damage
+        return self._picture, None if was_passthrough else painted.damage
 
-    def _take_in(self, shot: Shot) -> None:
-        frame = self._to_bgra.reformat(
-            shot.picture(), format="bgra", interpolation=_FLAGS, threads=1
-        )
-        if (size := Size(frame.width, frame.height)) != self._canvas.size:
+    def _update_canvas(self, frame: LazyFrame) -> None:
+        picture = frame.picture()
+        bgra = self._to_bgra.reformat(picture, format="bgra", interpolation=_FLAGS, threads=1)
+        if (size := Size(bgra.width, bgra.height)) != self._canvas.size:
             self._canvas.reset(size, self._masks)
-        self._canvas.update(frame.to_ndarray().view(np.uint32)[..., 0], size.rect)
+        self._canvas.update(bgra.to_ndarray().view(np.uint32)[..., 0], size.rect)
 
-    def _needs_no_change(self, shot: Shot) -> bool:
-        if self.changes_pictures or self._format != "nv12" or shot.track.size != self._size:
+    def _needs_no_change(self, frame: LazyFrame) -> bool:
+        if self.changes_pictures or self._format != "nv12" or frame.track.size != self._size:
             return False
-        frame = shot.picture()
-        colours = frame.format.name, frame.colorspace, frame.color_range
+        picture = frame.picture()
+        colours = picture.format.name, picture.colorspace, picture.color_range
         return colours == ("yuv420p", BT709, LIMITED_RANGE)

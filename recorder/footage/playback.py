@@ -22,7 +22,7 @@ _DISPLAY_MATRIX = struct.Struct("=2i4x2i")  # the four numbers of it that turn a
 
 
 def _turns(frame: av.VideoFrame) -> list[tuple[str, str]]:
-    """The filters that do what the frame's display matrix says, with their arguments."""
+    """Returns the filters, with their arguments, that apply the frame's display matrix."""
     if not (matrix := frame.side_data.get(Type.DISPLAYMATRIX)):
         return []
     # A point goes to (x * x_to_x + y * y_to_x, x * x_to_y + y * y_to_y).
@@ -53,7 +53,7 @@ class Playback:
         self._graph: tuple[object, Graph] | None = None  # with the kind of frame that it takes
 
     def _stretched(self, frame: av.VideoFrame) -> Size:
-        """Like players, it stretches one side and never shrinks the other."""
+        """Returns the size with square pixels. Like players, it only ever lengthens a side."""
         wider, taller = max(self._pixel_aspect, _SQUARE), max(1 / self._pixel_aspect, _SQUARE)
         return Size(round(frame.width * wider), round(frame.height * taller))
 
@@ -90,19 +90,18 @@ def _size_of(frame: av.VideoFrame) -> Size:
 
 
 def open_playback(container: InputContainer) -> Playback | None:
-    """Only a decoded frame tells how it is turned. None if the video has none."""
+    """Decodes the first frame, which alone tells the rotation. Returns None if there is none."""
     stream = container.streams.video[0]
-    aspect = stream.sample_aspect_ratio
+    ratio = stream.sample_aspect_ratio
+    aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else _SQUARE
     with contextlib.suppress(av.InvalidDataError, av.EOFError):
         for frame in container.decode(stream):
-            return Playback(
-                frame, Fraction(aspect.numerator, aspect.denominator) if aspect else _SQUARE
-            )
+            return Playback(frame, aspect)
     return None
 
 
 def losses(container: InputContainer, playback: Playback | None) -> list[str]:
-    """What the file has that a clip of it does not, in words."""
+    """Describes each thing that the file has and that a clip of it loses."""
     streams = container.streams
     format = streams.video[0].codec_context.format
     bits = format.components[0].bits if format else 8

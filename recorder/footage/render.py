@@ -17,9 +17,9 @@ from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
 from recorder.filters.overlay import Overlay
 from recorder.footage import audio
-from recorder.footage.activity import shots_with_info
+from recorder.footage.activity import frames_with_info
 from recorder.footage.annotations import annotations
-from recorder.footage.frames import Shot, quantiser
+from recorder.footage.frames import LazyFrame, quantiser
 from recorder.footage.painter import Painter
 from recorder.footage.selection import Span
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
@@ -35,7 +35,6 @@ from recorder.media.packet import (
     Item,
     Packet,
     Tracks,
-    VideoTrack,
     is_frame,
 )
 from recorder.outputs.whole import WholeFile
@@ -51,7 +50,9 @@ class Budget(NamedTuple):
 
 
 class Rendered(NamedTuple):
-    file: WholeFile  # finished, and not yet published
+    """A clip or a save that is written in full, but does not have its name yet."""
+
+    file: WholeFile
     frames: int
     duration: float
     size: Size
@@ -63,7 +64,7 @@ def write_items(
     streams: Iterable[Iterable[Item]],
     reached: Callable[[float], None] = lambda _: None,
 ) -> Rendered:
-    """The first stream is the video. Each is in order of time."""
+    """Merges streams, each in order of time, into a new file. The first is the video."""
     frames, *others = map(iter, streams)
     with ExitStack() as undo:
         file = undo.enter_context(closing(WholeFile(spec, tracks)))
@@ -98,30 +99,32 @@ def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
 
 
 class Renderer:
+    """Renders spans as one clip. It can do so again and again, with different budgets."""
+
     def __init__(self, spec: ClipSpec, spans: list[Span]) -> None:
         self._spec, self._spans, self._format = spec, spans, FORMATS[spec.format]
         self.duration = sum(span.end - span.start for span in spans)
         seconds: Counter[tuple[object, ...]] = Counter()
         for video, start, end in spans:
-            seconds[video.track[:3]] += end - start  # type: ignore[assignment]
+            seconds[video.track.coding] += end - start  # type: ignore[assignment]
         # The kind of video that fills most of the clip sets its size, and is the one to copy.
         commonest = seconds.most_common(1)[0][0]
-        self._main = next(span.video for span in spans if span.video.track[:3] == commonest)
+        self._main = next(span.video for span in spans if span.video.track.coding == commonest)
         source = self._main.track
         usual = source.codec if source.codec in self._format.codecs else self._format.codecs[0]
         self.codec = spec.codec or usual
         self.quantiser = spec.quality or quantiser(source)
-        self._has_index = spec.index
+        self._has_index = bool(spec.index)
         if spec.index is None:
             is_dated = all(span.video.clock for span in spans)
-            self._has_index = is_dated and any(span.video.has_frame_rows for span in spans)
+            self._has_index = is_dated and any(span.video.frame_index for span in spans)
         has_audio = spec.audio and self._format.audio_encoder
         most = max((span.video.audio for span in spans), key=len)
         self.audio_titles = [title or "" for _, title in most] if has_audio else []
 
     @property
     def would_only_encode_again(self) -> bool:
-        """Whether the clip is all of one video that we cannot copy by packets, and nothing more."""
+        """Whether the clip is all of one video, unchanged, whose packets cannot be copied."""
         spec, ((video, start, end), *others) = self._spec, self._spans
         changes = spec.masks, spec.captions, spec.size, spec.fps, spec.constant_rate, spec.quality
         is_whole = not others and start <= 0 and end >= video.duration
@@ -136,7 +139,7 @@ class Renderer:
         max_size: int | None = None,
         progress: Callable[[float], None] = lambda _: None,
     ) -> Rendered:
-        """Raises SizeLimitReached if it does not fit."""
+        """Writes the clip. Raises SizeLimitReached if it is larger than `max_size`."""
         spec = self._spec
         size = sized(spec.size, self._main.track.size)
         if budget:
@@ -145,22 +148,19 @@ class Renderer:
         events = annotations(self._spans, size, spec)
         captions = captions_for(events, size) if spec.captions else None
         painter = Painter(size, input_format(self.codec), spec.masks, captions)
+        drawn_input = self._drawn_input(events)
+        file = (
+            GifSpec(spec.destination, self._has_index, max_size)
+            if spec.format == "gif"
+            else FileSpec(spec.destination, spec.format, self._has_index, max_size)
+        )
         with ExitStack() as parts:
             splicer = self._splicer(size, painter, budget, parts)
             audio = [self._audio(number, budget) for number in range(len(self.audio_titles))]
-            file_spec = (
-                GifSpec(spec.destination, bool(self._has_index), max_size)
-                if spec.format == "gif"
-                else FileSpec(spec.destination, spec.format, bool(self._has_index), max_size)
-            )
-            return write_items(
-                file_spec,
-                Tracks(
-                    splicer.track, tuple(track for track, _ in audio), self._drawn_input(events)
-                ),
-                [splicer.packets(self._shots(), self.duration), events, *(one for _, one in audio)],
-                lambda time: progress(time / self.duration),
-            )
+            tracks = Tracks(splicer.track, tuple(track for track, _ in audio), drawn_input)
+            video = splicer.packets(self._frames(), self.duration)
+            streams: list[Iterable[Item]] = [video, events, *(packets for _, packets in audio)]
+            return write_items(file, tracks, streams, lambda time: progress(time / self.duration))
 
     def _drawn_input(self, events: list[Annotation]) -> InputLevel | None:
         levels = [span.video.tags.drawn_input for span in self._spans]
@@ -190,7 +190,10 @@ class Renderer:
         is_unchanged = not (budget or fps or spec.quality or painter.changes_pictures)
         if is_unchanged and (self.codec, size) == (source.codec, source.size):
             copies = source if self._main.can_be_copied else None
-            are_whole = copies and all(self._is_whole_copy(one, source) for one in self._spans)
+            are_whole = copies and all(
+                not start and video.can_be_copied and video.track.coding == source.coding
+                for video, start, _ in self._spans
+            )
             # Even where whole videos meet, two keyframes with the same id may need an encoder.
             needs_encoder = copies and (not are_whole or self._spans[1:])
             if needs_encoder and (encoder := matching_encoder(source, settings)):
@@ -200,36 +203,28 @@ class Renderer:
         encoder = parts.enter_context(closing(open_software(self.codec, settings)))
         return Splicer(encoder, painter, None, fps)
 
-    @staticmethod
-    def _is_whole_copy(span: Span, track: VideoTrack) -> bool:
-        return not span.start and span.video.can_be_copied and span.video.track[:3] == track[:3]
-
-    def _shots(self) -> Iterator[Shot]:
+    def _frames(self) -> Iterator[LazyFrame]:
         at = 0.0
         for video, group in itertools.groupby(self._spans, lambda span: span.video):
             cuts = [(span.start, span.end) for span in group]
             start = cuts[0][0]
-            shots = shots_with_info(video, start) if self._has_index else video.shots(start)
+            frames = frames_with_info(video, start) if self._has_index else video.frames(start)
             starts, offset = iter(cuts), 0.0
-            for shot in between(shots, cuts, at):
-                if shot.after_cut:
-                    offset = next(starts)[0] - shot.time
-                yield shot._replace(info=self._info(video, shot, shot.time + offset))
+            for frame in between(frames, cuts, at):
+                if frame.after_cut:
+                    offset = next(starts)[0] - frame.time
+                yield frame._replace(info=self._info(video, frame, frame.time + offset))
             at += sum(end - start for start, end in cuts)
             video.close()
 
-    def _info(self, video: Video, shot: Shot, source_time: float) -> FrameInfo | None:
+    def _info(self, video: Video, frame: LazyFrame, source_time: float) -> FrameInfo | None:
         if not video.clock:
             return None
         size, wall = video.track.size, video.clock.wall_at(source_time)
-        info = shot.info or FrameInfo(wall, None, size)
-        if shot.after_cut:
+        info = frame.info or FrameInfo(wall, None, size)
+        if frame.after_cut:
             # A frame that begins at the cut was grabbed a little after it, and keeps its times.
-            later = max(0.0, wall - info.wall)
-            monotonic = info.monotonic and info.monotonic + later
-            info = info._replace(
-                wall=info.wall + later, monotonic=monotonic, damage=Damage([size.rect])
-            )
+            info = info.later(max(0.0, wall - info.wall))._replace(damage=Damage([size.rect]))
         info = info._replace(
             has_pointer_moved=video.is_pointing_at(source_time),
             source_size=video.source_size_at(source_time) or size,

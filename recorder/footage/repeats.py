@@ -1,4 +1,4 @@
-"""Spares a decoder the H.264 frames that only repeat: half of a kiosk's, and most with --cfr."""
+"""Saves decoding H.264 frames that only repeat: half of a kiosk's, and most with --cfr."""
 
 import functools
 import math
@@ -23,35 +23,35 @@ def _rules(track: VideoTrack) -> SliceRules | None:
 
 
 class RepeatSkipper:
-    """What it lets through is a valid stream, since it numbers the frames anew."""
+    """Drops repeated frames from a stream, and renumbers the rest so that it stays valid."""
 
     def __init__(self, track: VideoTrack) -> None:
         self._rules = rules = _rules(track)
-        self._is_ours = False  # whether `screen` made the keyframe, and so all until the next
+        self._is_ours = False  # whether our `screen` encoder made the current GOP
         macroblocks = math.prod(-(-side // 16) for side in track.size)
         self._repeats = functools.lru_cache(
             lambda data: rules is not None and is_repeat(data[_PREFIX:], rules, macroblocks)
         )
-        self._passed = 0  # since the keyframe
+        self._passed = 0  # the number of frames let through since the keyframe
 
-    def sift(self, packet: Packet) -> tuple[bool, bytes]:
-        """Whether it is a repeat, and what to decode in its place: perhaps nothing."""
+    def skip_if_repeat(self, packet: Packet) -> tuple[bool, bytes]:
+        """Returns whether the packet is a repeat, and the bytes to decode for it, if any."""
         data = packet.data
-        if packet.keyframe or not self._rules:
-            self._passed, self._is_ours = 1, self._made_by_screen(data)
+        if not self._rules:
+            return False, data
+        if packet.keyframe:
+            start = data[_PREFIX:_LONGEST_REPEAT]
+            self._passed, self._is_ours = 1, is_long_term_keyframe(start, self._rules)
             return False, data
         repeats = len(data) <= _LONGEST_REPEAT and self._repeats(data)
         if not self._is_ours:
             return repeats, data
-        # A later frame may turn the one before it into the long-term one. A keyframe cannot be.
+        # The first repeat after a keyframe is kept: a later frame may make the frame before it the
+        # long-term reference, and that must not be the keyframe.
         if repeats and self._passed > 1:
             return True, b""
         self._passed += 1
         return repeats, self._numbered(data, self._passed - 1, self._rules.log2_max_frame_num)
-
-    def _made_by_screen(self, keyframe: bytes) -> bool:
-        start = keyframe[_PREFIX:_LONGEST_REPEAT]
-        return self._rules is not None and is_long_term_keyframe(start, self._rules)
 
     @staticmethod
     def _numbered(data: bytes, number: int, bits: int) -> bytes:

@@ -18,9 +18,9 @@ from PIL import Image
 from recorder.config import paths
 from recorder.config.destinations import Destination
 from recorder.errors import RecorderError, UsageError
-from recorder.footage.activity import Interval, merged, screen_events, sounds
+from recorder.footage.activity import Interval, audible_intervals, merged, screen_events
 from recorder.footage.archive import check_destination, list_folder
-from recorder.footage.gestures import gestures, in_order
+from recorder.footage.gestures import Gesture, gestures, in_order
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
 from recorder.footage.video import Video
@@ -32,11 +32,13 @@ from recorder.outputs.storage import write_whole
 from recorder.results import FAILURE_MARK
 
 _POSTER = Size(288, 162)
-_BURST = 0.15  # Changes that follow each other this closely are one step for the keys.
+_BURST = 0.15  # The page's keys step over changes that are this close together as one.
 _MOST_DATA = 300
 
 
-class Entry(NamedTuple):
+class ReviewEntry(NamedTuple):
+    """A video to show on the review page."""
+
     path: str
     series: str | None = None
     title: str | None = None  # None is the file's name
@@ -44,18 +46,20 @@ class Entry(NamedTuple):
 
 
 class Page(NamedTuple):
+    """A review page that has been written, and the reasons why videos are missing from it."""
+
     path: str
     problems: list[str]
 
 
-def entries_of(source: str) -> list[Entry]:
+def entries_of(source: str) -> list[ReviewEntry]:
     if not os.path.isdir(source):
         with closing(Video(source)) as video:  # A file that was named must be usable.
             if video.track.codec == "gif":
                 raise UsageError(f"a browser cannot seek in {source}: `recorder clip` it to .mp4")
-        return [Entry(source)]
+        return [ReviewEntry(source)]
     entries = [
-        Entry(path, archive.name if archive.is_series else None)
+        ReviewEntry(path, archive.name if archive.is_series else None)
         for archive in list_folder(source)
         for path in archive.paths
         if not path.lower().endswith(".gif")  # A browser cannot seek in one.
@@ -93,7 +97,7 @@ def _argument(path: str) -> str:
     return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 
-def _describe(entry: Entry, folder: str, input: InputLevel | None) -> dict[str, Any]:
+def _describe(entry: ReviewEntry, folder: str, input: InputLevel | None) -> dict[str, Any]:
     relative = _relative(entry.path, folder)
     with closing(Video(entry.path)) as video:
         span = Span(video, 0.0, video.duration)
@@ -113,33 +117,31 @@ def _describe(entry: Entry, folder: str, input: InputLevel | None) -> dict[str, 
             "size": video.track.size,
             "duration": round(video.duration, 3),
             "origin": round(video.origin, 3),
-            "stretches": _rounded(video.clock.stretches if video.clock else []),
+            "stretches": _rounded(video.stretches),
             "changes": _rounded(changes),
-            "sounds": _rounded(merged(sounds(span))),
-            "moments": [
-                {
-                    "time": round(one.first.time, 3),
-                    "type": one.type,
-                    "text": one.in_words(),
-                    "data": None if one.data is None else _as_json(one.data)[:_MOST_DATA],
-                }
-                for one in gestures(events)
-            ],
+            "sounds": _rounded(merged(audible_intervals(span))),
+            "moments": [_moment(gesture) for gesture in gestures(events)],
         }
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _moment(gesture: Gesture) -> dict[str, Any]:
+    data = None if gesture.data is None else json.dumps(gesture.data, ensure_ascii=False)
+    return {
+        "time": round(gesture.first.time, 3),
+        "type": gesture.type,
+        "text": gesture.in_words(),
+        "data": data and data[:_MOST_DATA],
+    }
 
 
 def write_page(
-    entries: Sequence[Entry],
+    entries: Sequence[ReviewEntry],
     destination: Destination,
     title: str,
     input: InputLevel | None = InputLevel.SHORTCUTS,
     progress: Callable[[str, float], None] = lambda *_: None,
 ) -> Page:
-    """A video that cannot be read is left out, and named among the problems."""
+    """Writes the review page. An unreadable video is left out, and named in `problems`."""
     check_destination(destination, [entry.path for entry in entries])
     folder, videos, problems = os.path.dirname(destination.path), [], []
     pool = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))

@@ -10,7 +10,7 @@ from recorder.encode.base import EncoderSettings
 from recorder.encode.table import input_format, open_software
 from recorder.errors import StateError
 from recorder.footage.audio import renumbered
-from recorder.footage.frames import ROUNDING, Shot, shots_of
+from recorder.footage.frames import ROUNDING, LazyFrame, lazy_frames
 from recorder.footage.painter import Painter
 from recorder.footage.render import write_items
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
@@ -25,7 +25,7 @@ _AUDIO_LEAD = 0.1
 
 
 def _last(ring: PacketRing, spec: SaveSpec, until: float | None) -> tuple[list[Item], float, float]:
-    """The items from a keyframe to the frame at `until`, and the stretch that is wanted of them."""
+    """Returns the items from a keyframe up to `until`, and the start and end to be saved."""
     entries = ring.entries()
     frames = [entry for entry in entries if entry.track == 0]
     keyframes = [frame.time for frame in frames if frame.keyframe]
@@ -61,22 +61,18 @@ def _splicer(
     return Splicer(encoder, painter, track if matching else None)
 
 
-def _from_the_cut(shots: Iterator[Shot], start: float) -> Iterator[Shot]:
-    """The first frame has been on screen since before the cut."""
-    first = next(shots)
+def _from_the_cut(frames: Iterator[LazyFrame], start: float) -> Iterator[LazyFrame]:
+    """Dates the first frame to the cut, since it has been on screen from before that."""
+    first = next(frames)
     if (info := first.info) and first.packet:
-        later = max(0.0, start - first.packet.time)
-        monotonic = info.monotonic and info.monotonic + later
-        damage = Damage([info.size.rect])
-        first = first._replace(
-            info=info._replace(wall=info.wall + later, monotonic=monotonic, damage=damage)
-        )
+        info = info.later(max(0.0, start - first.packet.time))
+        first = first._replace(info=info._replace(damage=Damage([info.size.rect])))
     yield first
-    yield from shots
+    yield from frames
 
 
 def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
-    """It runs in a process of its own, whether the recording goes on or has ended."""
+    """Saves from the ring in `memory`, whether its recording goes on or has ended."""
     with closing(PacketRing(memory)) as ring:
         found = None
         while found is None:
@@ -94,21 +90,17 @@ def save_replay(memory: int, spec: SaveSpec, until: float | None) -> Saved:
     annotations.sort(key=lambda one: one.time)
     packets = [item for item in items if isinstance(item, Packet)]
     audio = [
-        renumbered(
-            iter([(one.time, one.data) for one in packets if one.track == number]),
-            *(track, number, start, end),
-        )
-        for number, track in enumerate(tracks.audio, 1)
+        renumbered([(p.time, p.data) for p in packets if p.track == n], track, n, start, end)
+        for n, track in enumerate(tracks.audio, 1)
     ]
     with ExitStack() as parts:
         header = frames[0].header or tracks.video.header
         track = tracks.video._replace(header=header, header_may_change=False)
         splicer = _splicer(spec, track, frames, start, parts)
-        shots = between(shots_of(frames, track, end), [(start, end)], 0.0)
-        video = splicer.packets(_from_the_cut(shots, start), end - start)
+        wanted = between(lazy_frames(frames, track, end), [(start, end)], 0.0)
+        video = splicer.packets(_from_the_cut(wanted, start), end - start)
         allowed = at_level(annotations, spec.allowed_input)
-        made = write_items(
-            spec.file, tracks._replace(video=splicer.track), [video, allowed, *audio]
-        )
+        tracks = tracks._replace(video=splicer.track)
+        made = write_items(spec.file, tracks, [video, allowed, *audio])
     with closing(made.file):
         return Saved(made.file.publish(), round(made.duration, 3), made.frames, made.file.bytes)

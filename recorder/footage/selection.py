@@ -1,4 +1,4 @@
-"""From the moments that a user names to the parts of videos that lie between them."""
+"""Turns the moments that a user names into the spans of video that lie between them."""
 
 import itertools
 import math
@@ -12,14 +12,15 @@ from typing import NamedTuple
 from recorder.config import parsers
 from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock, implied_zone
 from recorder.errors import UsageError
-from recorder.footage.archive import Archive, Place, local_time, seam
+from recorder.footage.archive import Archive, Place, local_time, max_skew
 from recorder.footage.frames import ROUNDING
 from recorder.footage.lookup import Cursor
 from recorder.footage.video import Video
+from recorder.media.geometry import Size
 from recorder.media.wall_clock import Stretch
 
 _SLACK = 1.0  # People type whole seconds, and a segment's name has no more.
-_SLIP = 1800.0
+_TYPO_REACH = 1800.0
 _MOST_LISTED = 8
 _MOST_DAYS = 3660
 _FRAME = 1 / 60
@@ -27,12 +28,16 @@ _LONGEST_TICK = _FRAME + ROUNDING  # unless the rate is constant
 
 
 class NotCovered(UsageError):
+    """The footage does not show the moment that was asked for, which is `wall` if known."""
+
     def __init__(self, message: str, wall: float | None = None) -> None:
         super().__init__(message)
         self.wall = wall
 
 
 class Span(NamedTuple):
+    """The part of one video from `start` to `end`, in seconds."""
+
     video: Video
     start: float
     end: float
@@ -57,7 +62,7 @@ class Locator:
         is_end: bool = False,
         is_exact: bool = False,
     ) -> Place:
-        """A time with no day means the first one `after` that place, if one is given."""
+        """Finds a moment. Given `after`, a time with no day means the first one past it."""
         if isinstance(moment, Offset) and moment.is_relative and after:
             return self._moved(after, moment.seconds)
         if isinstance(moment, Offset):
@@ -88,14 +93,14 @@ class Locator:
         return places[0]
 
     def _across_gap(self, wall: float, is_end: bool) -> Place | None:
-        """Incidents lie at crashes, so a stretch may begin or end between two pieces of footage."""
+        """Returns the nearest footage for a time that falls in a gap, such as a crash leaves."""
         before, after = (self._archive.edge_near(wall, reach) for reach in (-math.inf, math.inf))
         if not (before and after):
             return None
         (place,) = before if is_end else after
-        video = self._archive.video(place.number)
-        assert video and video.clock
-        edge = video.clock.wall_at(place.time - (ROUNDING / 4 if is_end else 0))
+        inside = place._replace(time=place.time - ROUNDING / 4) if is_end else place
+        edge = self._archive.wall_at(inside)
+        assert edge is not None
         self.edge_gaps.append((min(wall, edge), max(wall, edge)))
         self._in_gap = wall
         return place
@@ -110,11 +115,9 @@ class Locator:
         if moment.day:
             days = [moment.day]
         else:
-            video = self._archive.video(after.number) if after else None
-            since = video.clock.wall_at(after.time) if after and video and video.clock else None
-            if since := self._in_gap or since:
-                # A little before the start, it is more likely a slip than the next day.
-                return self._nearest(moment, since - _SLIP, 1)
+            if since := self._in_gap or (after and self._archive.wall_at(after)):
+                # An end a little before the start is more likely a typo than the next day.
+                return self._nearest(moment, since - _TYPO_REACH, 1)
             if moment.weekday is not None:
                 return self._nearest(moment, now, -1)
             extent = self._archive.extent() or (now, now)
@@ -174,13 +177,12 @@ class Locator:
         return self._moved(places[0], shift + (_FRAME if is_end and not shift else 0))
 
     def _describe(self, place: Place) -> str:
-        video = self._archive.video(place.number)
-        if len(self._archive.paths) > 1 and video and video.clock:
-            return local_time(video.clock.wall_at(place.time))
+        if len(self._archive.paths) > 1 and (wall := self._archive.wall_at(place)) is not None:
+            return local_time(wall)
         return f"{place.time:.3f}"
 
     def _moved(self, place: Place, seconds: float) -> Place:
-        """That much footage later or earlier, as far as there is any."""
+        """Moves a place by that many seconds of footage, at most to an end of the archive."""
         number, at = place.number, place.time + seconds
         if at < 0:
             for number, video in self._archive.videos(reversed(range(place.number))):  # noqa: B007
@@ -194,24 +196,22 @@ class Locator:
         return place
 
     def _past_a_pause(self, place: Place) -> Place:
-        """The last frame before a pause lasts one tick, and so reaches a little past it."""
-        video = self._archive.video(place.number)
-        assert video
+        """Moves a start past the last frame before a pause, whose one tick reaches beyond it."""
+        video = self._archive.video_at(place)
         one_frame = float(1 / video.track.fps)
-        for stretch in self._archive.stretches(video)[1:]:
+        for stretch in video.stretches[1:]:
             if 0 <= place.time - stretch.start < max(one_frame, _LONGEST_TICK):
-                shot = Cursor(video).shot_at(stretch.start)
-                length = shot.end - shot.time
+                frame = Cursor(video).frame_at(stretch.start)
+                length = frame.end - frame.time
                 if length <= _LONGEST_TICK or abs(length - one_frame) <= ROUNDING:
-                    return place._replace(time=max(place.time, shot.end))
+                    return place._replace(time=max(place.time, frame.end))
         return place
 
     def ends(self, start: Moment | None, end: Moment | None) -> tuple[Place, Place]:
         first = self._past_a_pause(self.place(start or Offset(0)))
         if isinstance(start, OnClock) and isinstance(end, OnClock) and not end.zone:
-            video = self._archive.video(first.number)
-            assert video and video.clock
-            wall = self._in_gap or video.clock.wall_at(first.time)
+            wall = self._in_gap or self._archive.wall_at(first)
+            assert wall is not None
             end = end._replace(zone=implied_zone(start, wall, end))
         last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
         return first, last
@@ -244,7 +244,7 @@ class Locator:
 
 
 def choose(archives: list[Archive], source: str, moment: Moment | None) -> Archive:
-    """The only series that shows the moment."""
+    """Returns the one series that shows the moment, and raises if none or several do."""
     if len(archives) == 1:
         return archives[0]
     showing, refusals = [], []
@@ -266,7 +266,7 @@ def choose(archives: list[Archive], source: str, moment: Moment | None) -> Archi
 
 
 class Jump(NamedTuple):
-    """A place in a row of spans at which the wall clock leaps."""
+    """A point in a sequence of spans at which the wall clock jumps."""
 
     time: float  # from the start of the first span
     wall_before: float
@@ -278,15 +278,14 @@ def jumps(spans: list[Span]) -> Iterator[Jump]:
     offset, reached = 0.0, None
     before: tuple[Video, Stretch] | None = None
     for video, start, end in spans:
-        for stretch in video.clock.stretches if video.clock else ():
+        for stretch in video.stretches:
             if stretch.start < end and stretch.end > start:
                 begin = max(start, stretch.start)
                 wall = stretch.wall_start + begin - stretch.start
                 if before and reached is not None:
-                    slack = seam(video, before[0]) if video is not before[0] else 0.0
-                    is_cut = (
-                        stretch is before[1] or abs(stretch.wall_start - before[1].wall_end) < slack
-                    )
+                    slack = max_skew(video, before[0]) if video is not before[0] else 0.0
+                    is_gapless = abs(stretch.wall_start - before[1].wall_end) < slack
+                    is_cut = stretch is before[1] or is_gapless
                     if abs(wall - reached) >= slack:
                         yield Jump(offset + begin - start, reached, wall, is_cut)
                 reached, before = wall + min(end, stretch.end) - begin, (video, stretch)
@@ -296,13 +295,12 @@ def jumps(spans: list[Span]) -> Iterator[Jump]:
 
 
 def resizes(spans: list[Span]) -> Iterator[float]:
-    """When the source's size changes, from the start of the first span."""
-    offset, before = 0.0, None
+    """Yields the times, from the start of the first span, at which the source is resized."""
+    offset = 0.0
+    before: tuple[Size | None, Size | None] = None, None
     for video, start, end in spans:
         sizes = video.track.size, video.source_size_at(start)
-        if before and any(
-            old and new and old != new for old, new in zip(before, sizes, strict=True)
-        ):
+        if any(old and new and old != new for old, new in zip(before, sizes, strict=True)):
             yield offset
         inside = [at for at, _ in video.resizes if start + ROUNDING < at < end - ROUNDING]
         yield from (offset + at - start for at in inside)

@@ -1,4 +1,4 @@
-"""One recording on disk, closed, killed or still being written: when it was, and what happened."""
+"""Adds to a video file what its index and trailer know: when it was made, and what happened."""
 
 import bisect
 import contextlib
@@ -10,11 +10,11 @@ from functools import cached_property
 from recorder.config.paths import index_path, is_inside
 from recorder.errors import UsageError
 from recorder.footage.frames import ROUNDING
-from recorder.footage.index import EmptyIndex, Index, Row
+from recorder.footage.index import EmptyIndex, Index, IndexRow
 from recorder.footage.video_file import VideoFile
 from recorder.media.geometry import Size
 from recorder.media.packet import INPUT_TYPES, Annotation, AnnotationType
-from recorder.media.wall_clock import Anchor, WallClock
+from recorder.media.wall_clock import Anchor, Stretch, WallClock
 from recorder.outputs.series import parse_name
 
 _LONGEST_START = 10.0  # from the first frame until the file's clock runs
@@ -22,12 +22,14 @@ _LONGEST_CLOSE = 5.0
 
 
 class Video(VideoFile):
+    """One recording on disk, which may be closed, killed or still being written."""
+
     def __init__(
         self, path: str, root: str | None = None, pins: contextlib.ExitStack | None = None
     ) -> None:
-        """With a `root`, it follows no link that leads out of that folder.
+        """Opens the video, which stays readable until `pins` is closed, even if it is deleted.
 
-        Until `pins` is closed, it can be read even if it is deleted.
+        With a `root`, it follows no link that leads out of that folder.
         """
         if root and not (is_inside(path, root) and is_inside(index_path(path), root)):
             raise UsageError(f"{path} leads out of {root}")
@@ -46,7 +48,7 @@ class Video(VideoFile):
         return False
 
     def checked_index(self) -> Index | None:
-        """Raises if the file beside it is damaged, or belongs to another video."""
+        """Opens the index, if there is one. Raises if it is damaged, or of another video."""
         if not (self._pinned_index or os.path.lexists(index_path(self.path))):
             return None
         try:
@@ -55,7 +57,7 @@ class Video(VideoFile):
             return None
         first, start = index.first, self.tags.start_time
         assert first
-        if isinstance(first, Row):
+        if isinstance(first, IndexRow):
             belongs = first.start == self.tags.start
         else:
             belongs = abs(first.wall - first.time - (start or 0)) < _LONGEST_START
@@ -66,14 +68,19 @@ class Video(VideoFile):
 
     @cached_property
     def index(self) -> Index | None:
-        """None also if it cannot be used. The video then speaks for itself."""
+        """The index, or None if it is missing or unusable. The video alone is used then."""
         with contextlib.suppress(UsageError):
             return self.checked_index()
         return None
 
     @property
-    def has_frame_rows(self) -> bool:
-        return self.index is not None and self.index.has_frames
+    def frame_index(self) -> Index | None:
+        """The index, unless it holds only the marks and pauses of a file that was not closed."""
+        return self.index if self.index and isinstance(self.index.first, IndexRow) else None
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return self.clock.stretches if self.clock else []
 
     @property
     def start(self) -> float | None:
@@ -81,13 +88,13 @@ class Video(VideoFile):
         return self.tags.start_time or (self.clock.wall_at(0) if self.clock else None)
 
     @property
-    def goes_by_its_name(self) -> bool:
+    def is_dated_by_name(self) -> bool:
         """Whether only a segment's name tells when it began, as with those of version 0.1."""
         return bool(self.clock and not (self.tags.start_time or self.lists_its_pauses))
 
     @cached_property
     def clock(self) -> WallClock | None:
-        """None if nothing says when it was recorded."""
+        """The video's wall clock, or None if nothing says when it was recorded."""
         if self._anchors:
             return WallClock(self._anchors, self.duration)
         name = parse_name(os.path.basename(self.path))
@@ -136,19 +143,19 @@ class Video(VideoFile):
 
     @cached_property
     def resizes(self) -> list[tuple[float, Size]]:
-        """When its source changed its size, and to what."""
+        """The times at which the source changed its size, each with the new size."""
         if self._anchors or not self.index:
             return self._events.resizes
         rows = self.index.annotations(AnnotationType.RESIZE)
         return [(row.time, size) for row in rows if (size := _size_in(row))]
 
     def source_size_at(self, time: float) -> Size | None:
-        """None if the file does not say."""
+        """Returns the source's size before any scaling, or None if the file does not say."""
         sizes = [size for at, size in self.resizes if at <= time + ROUNDING]
         return sizes[-1] if sizes else self.tags.source_size
 
     def is_pointing_at(self, time: float) -> bool:
-        """Whether the trailer says that the pointer was on the move."""
+        """Returns whether the trailer says that the pointer was moving at that time."""
         moves = self._events.pointing
         after = bisect.bisect(moves, (time + ROUNDING, math.inf))
         return after > 0 and time <= moves[after - 1][1] + ROUNDING
@@ -162,7 +169,7 @@ def _size_in(row: Annotation) -> Size | None:
 
 
 def _pinned(path: str, pins: contextlib.ExitStack | None) -> str | None:
-    """Another path to that file, which outlasts its name."""
+    """Returns another path to the file, which works even after the file is deleted."""
     if pins is not None:
         with contextlib.suppress(OSError):
             pins.callback(os.close, descriptor := os.open(path, os.O_PATH))

@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from recorder.errors import OutputError, RecorderError
-from recorder.footage.frames import ROUNDING, Shot, shots_of
+from recorder.footage.frames import ROUNDING, LazyFrame, lazy_frames
 from recorder.footage.playback import Playback, losses, open_playback
 from recorder.media.geometry import Size
 from recorder.media.packet import BT709, RGB_FORMAT, SRGB, Packet, VideoTrack
@@ -33,10 +33,10 @@ _AUDIO_PREROLL = 0.2  # A decoder needs the packets before the first that is hea
 
 
 class VideoFile:
-    """`close` frees its decoder. It opens the file again if it is used after that."""
+    """Reads one video file. `close` frees the decoder, and a later use opens the file again."""
 
     def __init__(self, path: str, pinned_path: str | None = None) -> None:
-        """With a `pinned_path`, it reads that and only speaks of `path`."""
+        """Reads the header. Given a `pinned_path`, it reads that, and names `path` in errors."""
         self.path, self._readable = path, pinned_path or path
         self._handles = contextlib.ExitStack()
         self._container: InputContainer | None = None
@@ -99,7 +99,7 @@ class VideoFile:
             raise OutputError(f"{self.path} holds no frames")
 
     def _playback_if_needed(self, container: InputContainer) -> Playback | None:
-        """None for a file that is as we wrote it, whose packets can be taken one by one."""
+        """Returns a `Playback`, or None for an unaltered file of ours, which needs none."""
         if self._anchors:
             return None
         with contextlib.ExitStack() as handles:
@@ -127,26 +127,26 @@ class VideoFile:
         )
 
     def _read_end(self, container: InputContainer) -> float:
-        """In the file's own times."""
+        """Returns where the video ends, in the file's own times, which include `origin`."""
         video_end, *audio_ends = map(
             _declared_end, (container.streams.video[0], *container.streams.audio)
         )
         end = video_end or (container.duration or 0) / av.time_base
         if not end:  # A Matroska file learns its length only at the close.
-            return self._reach(container, None, with_audio=False)
+            return self._packets_end(container, None, with_audio=False)
         if self._anchors:
             return end
         if not self.tags.is_ours and max(audio_ends, default=0) > end + _LONGEST_PADDING:
             end = max(audio_ends)  # Players show the last picture until the audio is over.
-        reach = self._reach(container, end + self.origin) or self._reach(container, 0)
+        reach = self._packets_end(container, end + self.origin) or self._packets_end(container, 0)
         self.is_cut_short = reach < end - _LONGEST_LAST_FRAME
         # Matroska's writers disagree on whether its length counts from zero or from the origin.
         return reach if self.is_cut_short or (self.origin and not video_end) else end
 
-    def _reach(
+    def _packets_end(
         self, container: InputContainer, start: float | None, with_audio: bool = True
     ) -> float:
-        """Where its packets really end, or 0 if it has none from the keyframe before `start` on."""
+        """Returns where the packets from the keyframe before `start` on end, or 0 with none."""
         packets = self._demux(container, container.streams.video[0], start, with_audio)
         ends = ((one.pts + (one.duration or 0)) * one.time_base for one in packets)
         return float(max(ends, default=0))
@@ -154,7 +154,7 @@ class VideoFile:
     def _demux(
         self, container: InputContainer, stream: Any, start: float | None, with_audio: bool = False
     ) -> Iterator[Any]:
-        """From the keyframe before `start`, or from where the file stands, until it breaks off."""
+        """Yields intact packets from the keyframe before `start`, or from the current position."""
         with self.reading():
             if start is not None:
                 container.seek(math.floor(start / stream.time_base), stream=stream)
@@ -178,34 +178,34 @@ class VideoFile:
         with self.reading():
             shutil.copyfile(self._readable, path)
 
-    def shots(self, start: float) -> Iterator[Shot]:
-        """From the keyframe before that time. Only one such iterator may be in use."""
+    def frames(self, start: float) -> Iterator[LazyFrame]:
+        """Yields frames from the keyframe before `start`. Use only one such iterator at a time."""
         with self.reading():
             if self._playback:
-                yield from self._played_shots(start, self._playback)
+                yield from self._played_frames(start, self._playback)
             else:
-                yield from shots_of(self._packets(start + ROUNDING), self.track, self.duration)
+                yield from lazy_frames(self._packets(start + ROUNDING), self.track, self.duration)
 
-    def _played_shots(self, start: float, playback: Playback) -> Iterator[Shot]:
-        frames, is_from_the_top = self._frames_before(start + self.origin)
-        for frame, after in itertools.pairwise(itertools.chain(frames, [None])):
-            assert frame
+    def _played_frames(self, start: float, playback: Playback) -> Iterator[LazyFrame]:
+        pictures, is_first = self._pictures_from(start + self.origin)
+        for picture, after in itertools.pairwise(itertools.chain(pictures, [None])):
+            assert picture
             # While only the audio has begun, players show the first picture.
-            time, is_from_the_top = 0.0 if is_from_the_top else frame.time - self.origin, False
+            time, is_first = 0.0 if is_first else picture.time - self.origin, False
             end = after.time - self.origin if after else self.duration
-            yield Shot(time, end, cache(partial(playback.show, frame)), self.track)
+            yield LazyFrame(time, end, cache(partial(playback.show, picture)), self.track)
 
-    def _frames_before(self, start: float) -> tuple[Iterator[av.VideoFrame], bool]:
-        """The frames from at most that time on, and whether they are the file's very first.
+    def _pictures_from(self, start: float) -> tuple[Iterator[av.VideoFrame], bool]:
+        """Returns the pictures from `start` or earlier, and whether they begin the file.
 
         A seek may come out too late: in an open GOP, the frames that show just before a keyframe
         need the GOP before it too.
         """
         reach = 0.0
         while start - reach > self.origin:
-            frames = self._decode(self._opened(), start - reach)
-            if (first := next(frames, None)) and first.time <= start + ROUNDING:
-                return itertools.chain([first], frames), False
+            pictures = self._decode(self._opened(), start - reach)
+            if (first := next(pictures, None)) and first.time <= start + ROUNDING:
+                return itertools.chain([first], pictures), False
             reach = 2 * reach + 0.5
         self.close()  # Not every file can seek to its very start.
         return self._decode(self._opened(), None), True
@@ -219,7 +219,7 @@ class VideoFile:
 
     @cached_property
     def hides_frames(self) -> bool:
-        """A cut by `ffmpeg -c copy` keeps frames before its start, which players do not show."""
+        """Whether it has frames before its start that players skip, as after `ffmpeg -c copy`."""
         with contextlib.ExitStack() as handles, self.reading():
             container = self._open(handles)
             first = next(self._demux(container, container.streams.video[0], None), None)
@@ -231,7 +231,7 @@ class VideoFile:
         return self.tags.is_ours and not self._playback and not self.hides_frames
 
     def audio_packets(self, number: int, start: float) -> Iterator[Any]:
-        """PyAV's packets of that audio track, from a little before that time."""
+        """Yields PyAV's packets of an audio track, from a little before `start`."""
         with contextlib.ExitStack() as handles, self.reading():
             container = self._open(handles)
             begin = start - _AUDIO_PREROLL
@@ -246,7 +246,7 @@ class VideoFile:
 
 
 def _audio_tracks(container: InputContainer) -> list[av.AudioStream]:
-    """The one that players choose comes first, since they choose a clip's first."""
+    """Returns the audio tracks, the default one first, since players choose a clip's first."""
     return sorted(
         container.streams.audio, key=lambda one: not one.disposition & Disposition.default
     )
@@ -258,12 +258,10 @@ def _title(track: av.AudioStream) -> str | None:
 
 
 def _declared_end(stream: Any) -> float:
-    """0 if the header does not say."""
-    return (
-        float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-        if stream.duration
-        else 0.0
-    )
+    """Returns where the header says that the stream ends, or 0 if it does not say."""
+    if not stream.duration:
+        return 0.0
+    return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
 
 
 def _fraction(rational: Any) -> Fraction:

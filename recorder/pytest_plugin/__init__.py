@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 _DISPLAY_AT_START = os.environ.get("DISPLAY")  # before another plugin starts one of its own
 
 
-class Hooks:
+class _HookSpecs:
     @pytest.hookspec
     def pytest_recording_saved(self, item: pytest.Item, path: Path) -> None:
-        """A test's video is closed and kept. The report of its teardown comes after this."""
+        """Is called once a test's video is closed and kept, before its teardown is reported."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    pluginmanager.add_hookspecs(Hooks)
+    pluginmanager.add_hookspecs(_HookSpecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -43,7 +43,7 @@ def _is_taken(parser: pytest.Parser, flag: str) -> bool:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, object, None]:
-    """Our flags come last, so that one which another plugin has, as SeleniumBase does, is left."""
+    """Adds our flags last, and skips any that another plugin has taken, as SeleniumBase does."""
     # So far pytest takes our folder for a path of tests, and would look for conftests only there.
     paths = early_config.known_args_namespace.file_or_dir
     for flag, value in itertools.pairwise(args):

@@ -24,15 +24,16 @@ Start = Callable[[Path], Recording]
 
 
 class TestVideo:
-    """No fault of a recording ever fails a test. It is kept in `problem`."""
+    """Records one test. A fault of the recording goes to `problem`, and never fails the test."""
 
     __test__ = False
 
     def __init__(self, path: Path, start: Start) -> None:
-        self.path, self.picture = path, path.with_suffix(".png")
+        self.path, self._picture_path = path, path.with_suffix(".png")
         self.failed = False  # in any attempt
-        self.is_failure_noted = self.is_in_html = False  # in this one
-        self.has_picture = self.shows_change = False
+        self.is_failure_noted = self.is_in_html = False  # in this attempt
+        self.picture: Path | None = None  # of the failure
+        self.shows_change = False
         self.problem: str | None = None
         self._start = start
         self._attempts, self._has_footage = 0, False
@@ -52,7 +53,7 @@ class TestVideo:
         self.chapter("set-up" if self._attempts == 1 else f"attempt {self._attempts}: set-up")
 
     def follow_display(self) -> bool:
-        """If a fixture has started a display, all that was recorded of the other one is dropped."""
+        """Starts over if the display is new, as a fixture's is, and returns whether it did."""
         if (session := [os.environ.get(name) for name in _DISPLAY_VARIABLES]) == self._session:
             return False
         self._session, self.problem = session, None
@@ -63,19 +64,19 @@ class TestVideo:
         try:
             self._recording = self._start(later if self._has_footage else self.path)
             self._first_change = self._recording.process.status.last_change
-            self._add(self._chapter)
+            self._add_chapter(self._chapter)
         except RecorderError as error:
             self.problem = str(error)
         return True
 
-    def _add(self, label: str) -> None:
+    def _add_chapter(self, label: str) -> None:
         if self._recording:  # To wait for the answer now would only cost time.
             self._unanswered = [self._recording.process.ask(messages.AddMark(label))]
 
     def chapter(self, label: str) -> None:
         self._chapter = label
         if not self.follow_display():
-            self._add(label)
+            self._add_chapter(label)
 
     def mark(self, label: str | None = None, *, data: object = None) -> None:
         try:
@@ -87,30 +88,30 @@ class TestVideo:
             pass
 
     def note_failure(self) -> None:
-        """Call it before anything is torn down."""
+        """Marks the failure and takes a picture of it. Call it before anything is torn down."""
         self.failed = self.is_failure_noted = True
         if recording := self._recording:
             sleep(_PAINT_SECONDS)
             mode = recording.process.spec.on_disk[0].destination.mode
-            destination = Destination(str(self.picture), mode, IfExists.REPLACE)
+            destination = Destination(str(self._picture_path), mode, IfExists.REPLACE)
             with contextlib.suppress(RecorderError):
                 recording.mark(FAILURE_MARK)
                 recording.process.ask(messages.SavePicture(destination)).result()
-                self.has_picture = True
+                self.picture = self._picture_path
 
     def end_attempt(self, keep: bool) -> bool:
-        """Returns whether there is a video."""
+        """Keeps or deletes this attempt's recording, and returns whether there is a video."""
         recording, self._recording = self._recording, None
-        if not self.has_picture:
-            self.picture.unlink(missing_ok=True)  # An earlier run may have left it.
+        if not self.picture:
+            self._picture_path.unlink(missing_ok=True)  # An earlier run may have left it.
         if recording and not keep:
             recording.delete()
         elif recording:
-            wait(self._unanswered, STOP_GRACE)  # A stop would overtake it.
+            wait(self._unanswered, STOP_GRACE)  # A stop would overtake the last chapter.
             recording.close()
             status = recording.process.final_status()
             self.shows_change |= status.last_change != self._first_change
-            if status.error and status.reason != "display_lost":  # Its fixture may have ended it.
+            if status.error and status.reason != "display_lost":  # A fixture may close it.
                 self.problem = status.error
             if status.output and self._has_footage:
                 self._append(status.output, recording.process.spec.on_disk[0])
@@ -127,5 +128,4 @@ class TestVideo:
             self.problem = f"attempt {self._attempts} is in {later}: {error}"
         else:
             for path in (later, index_path(later)):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
+                Path(path).unlink(missing_ok=True)

@@ -34,7 +34,7 @@ _OUR_PAGE = b'<meta name="generator" content="recorderd">'
 
 
 def _file_name(node_id: str) -> str:
-    """The name is safe in any archive. If that loses something, a hash keeps names apart."""
+    """Returns a name that is safe in any archive, with a hash if names could otherwise clash."""
     node_id = re.sub(r"@[^\]/:]*$", "", node_id)  # xdist's loadgroup adds the test's group.
     plain = node_id.replace("::", "--").replace("/", ".")
     name = re.sub(r"[^\w.\-\[\]]", "_", plain).lstrip(".-")
@@ -44,7 +44,7 @@ def _file_name(node_id: str) -> str:
     return name
 
 
-def _noting(video: TestVideo, report: Callable[..., object]) -> Callable[..., object]:
+def _noting_failure(video: TestVideo, report: Callable[..., object]) -> Callable[..., object]:
     def note_and_report(*arguments: object) -> object:
         if not video.is_failure_noted:
             video.note_failure()
@@ -62,6 +62,8 @@ class _Result:
 
 
 class TestVideos:
+    """The plugin that `--record` turns on: it records each test, and reports the videos."""
+
     def __init__(
         self,
         config: pytest.Config,
@@ -87,18 +89,16 @@ class TestVideos:
             self._given |= {"virtual": False, "overwrite": True}
             # The process that only hands out tests needs nothing more.
             if hasattr(config, "workerinput") or not config.getoption("numprocesses", None):
-                self._prepare(self._options)
+                self._prepare()
         except RecorderError as error:
             raise pytest.UsageError(f"--record: {error}") from None
 
-    def _prepare(self, options: Options) -> None:
-        # Before collection, since importing a test module may already open the display.
-        if options.virtual:
-            display = self._parts.enter_context(
-                closing(VirtualDisplay(options.virtual, options.wm))
-            )
-            self._parts.enter_context(mock.patch.dict(os.environ, display.env, clear=True))
-            self._display = display
+    def _prepare(self) -> None:
+        # This runs before collection, since importing a test module may already open the display.
+        if self._options.virtual:
+            self._display = VirtualDisplay(self._options.virtual, self._options.wm)
+            self._parts.callback(self._display.close)
+            self._parts.enter_context(mock.patch.dict(os.environ, self._display.env, clear=True))
         self._fork_server = self._parts.enter_context(closing(ForkServer(own_session=True)))
 
     def _path(self, node_id: str) -> Path:
@@ -154,7 +154,8 @@ class TestVideos:
                 # A TestCase's tearDown runs inside the call. unittest tells the item before that.
                 for name in ("addFailure", "addError"):
                     if report := getattr(item, name, None):
-                        patches.enter_context(mock.patch.object(item, name, _noting(video, report)))
+                        wrapped = _noting_failure(video, report)
+                        patches.enter_context(mock.patch.object(item, name, wrapped))
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -168,12 +169,8 @@ class TestVideos:
             raise
         finally:
             if video and video.end_attempt(keep=video.failed or self._keep_all):
-                attachments.to_allure(self._config, *self._files(video))
+                attachments.to_allure(self._config, video.path, video.picture)
                 item.ihook.pytest_recording_saved(item=item, path=video.path)
-
-    @staticmethod
-    def _files(video: TestVideo) -> tuple[Path, Path | None]:
-        return video.path, video.picture if video.has_picture else None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
@@ -190,7 +187,7 @@ class TestVideos:
             # pytest-html 4.0, which SeleniumBase asks for, ignores a teardown that passes.
             if (report.failed or report.when == "call") and not video.is_in_html:
                 video.is_in_html = True
-                attachments.to_html(self._config, report, *self._files(video))
+                attachments.to_html(self._config, report, video.path, video.picture)
             if is_last and not video.shows_change:
                 report.user_properties.append(("recording_note", _SHOWS_NOTHING))
         if is_last and video.problem:
@@ -199,7 +196,7 @@ class TestVideos:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
-        """A worker of pytest-xdist has died. Its recording closes the file by itself."""
+        """Reports the video of an xdist worker that died. Its recording closes the file itself."""
         if (path := self._path(crashitem)).exists():
             report.user_properties.append(("recording", str(path)))
             attachments.to_failure(report, str(path))
@@ -231,10 +228,10 @@ class TestVideos:
             self._problems[f"the page: {error}"] = None
 
     def _write_page(self, page: Path) -> None:
-        from recorder.footage.review import Entry, write_page
+        from recorder.footage.review import ReviewEntry, write_page
 
         order = sorted(self._results.items(), key=lambda one: (not one[1].has_failed, one[0]))
-        entries = [Entry(path, None, one.node_id, one.verdict) for path, one in order]
+        entries = [ReviewEntry(path, None, one.node_id, one.verdict) for path, one in order]
         destination = Destination(str(page), self._options.file_mode, IfExists.REPLACE)
         self._page = write_page(entries, destination, "Test recordings").path
 
@@ -245,7 +242,7 @@ class TestVideos:
             if result.has_failed:
                 lines.append("  ".join([path, *(f"({one})" for one in remarks if one)]))
         unchanged = sum(not one.has_failed and bool(one.note) for one in self._results.values())
-        lines += [f"in {unchanged} passing tests, {_SHOWS_NOTHING}"] * bool(unchanged)
+        lines += [f"in {unchanged} passing tests, {_SHOWS_NOTHING}"] if unchanged else []
         lines += [f"not recorded: {problem}" for problem in self._problems]
         lines += [f"review: {self._page}"] if self._page else []
         if lines:

@@ -1,4 +1,4 @@
-"""`recorder clip`, of real recordings with pauses, kills and sound."""
+"""`recorder clip`, of real recordings with pauses, kills and audio."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import recorder
-from recorder.footage.archive import SEAM
+from recorder.footage.archive import MAX_SKEW
 from rig import card
 from rig.sound import TONE, Sound, pitch_of
 from rig.video import Video, chapters, every_number, probe
@@ -103,7 +103,7 @@ def test_a_stretch_of_a_folder_crosses_pauses_restarts_and_sizes(x11, container)
     x11.wait_for_frames(2)
     kill_within_a_segment(pid)
     x11.ended()
-    time.sleep(2 * SEAM)  # An outage that is shorter is no gap.
+    time.sleep(2 * MAX_SKEW)  # An outage that is shorter is no gap.
     x11.start(*flags, "--size=1280x720")
     moments |= shown_between(x11, [9, 10])
 
@@ -164,15 +164,15 @@ def test_a_killed_file_comes_out_as_an_ordinary_one(x11, player, name):
     ("source", "name"),
     [("a.mp4", "b.mp4"), ("a.mkv", "b.mkv"), ("a.mkv", "b.mp4"), ("out --segment=1", "b.webm")],
 )
-def test_sound_follows_the_cut(x11, player, source, name):
+def test_audio_follows_the_cut(x11, player, source, name):
     path = x11.start(*source.split(), "--audio=system").output
     x11.run_for(1.3)
     late = x11.flash_and_beep(player, 1)
     x11.run_for(0.8)
     x11.client.stop()
     made = recorder.clip(path, name, start=0.77, end="-0.2s")
-    video, sound = Video(name), Sound(name)
-    assert sound.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
-    assert sound.duration == pytest.approx(made.duration, abs=0.025) and probe(name)
+    video, audio = Video(name), Sound(name)
+    assert audio.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
+    assert audio.duration == pytest.approx(made.duration, abs=0.025) and probe(name)
     assert len(probe(recorder.clip(path, "mute.mp4", audio=False).output)["streams"]) == 1
-    assert sound.strength(TONE)[30:-30].min() > 0.5 * np.median(sound.strength(TONE))
+    assert audio.strength(TONE)[30:-30].min() > 0.5 * np.median(audio.strength(TONE))

@@ -39,7 +39,7 @@ def test_what_fits_is_not_encoded_anew_and_what_cannot_is_refused(user, counter)
     assert "do not fit" in user.error("clip", "long.mp4", "c.mp4", "--fit=10k", status=2)
 
 
-def test_the_room_that_a_still_picture_leaves_goes_to_the_sound(counter):
+def test_the_room_that_a_still_picture_leaves_goes_to_the_audio(counter):
     mix = "-f lavfi -i anoisesrc=r=48000:d=20:c=pink -c:v copy -map_metadata 0 -b:a 200k b.mp4"
     subprocess.run(["ffmpeg", "-v", "error", "-i", counter, *mix.split()], check=True)
     made = recorder.clip("b.mp4", "c.mp4", fit=300_000)

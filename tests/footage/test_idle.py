@@ -138,7 +138,7 @@ def test_a_real_terminal(x11, owned):
 
 
 @pytest.mark.real_time
-def test_sound_is_not_idle(x11, log_in, owned):
+def test_audio_is_not_idle(x11, log_in, owned):
     server = log_in(PulseAudio())
     x11.start("a.mp4", "--audio=system")
     x11.run_for(2)

@@ -133,7 +133,7 @@ def test_hdr_is_mapped_and_all_that_is_lost_is_named(user):
     assert white.min() > 190 and red[0] > 190 and red[1:].max() < 60
 
 
-def test_sound_that_outlasts_the_picture_is_kept(user):
+def test_audio_that_outlasts_the_picture_is_kept(user):
     encode("a.mp4", 5, inputs="-f lavfi -i sine=r=48000:d=2")
     assert recorder.clip("a.mp4", "b.mp4").duration == pytest.approx(2, abs=0.03)
     assert Sound("b.mp4").duration == pytest.approx(2, abs=0.05)
@@ -149,7 +149,7 @@ def test_a_file_that_fits_stays_as_it_is(user, arguments):
     assert recorder.clip(source, source.with_stem("c"), fit="10M", end=1).duration == 1
 
 
-def test_the_sound_track_that_players_choose_stays_the_one(user):
+def test_the_audio_track_that_players_choose_stays_the_one(user):
     inputs = "-f lavfi -i anullsrc=r=48000:d=0.5 -f lavfi -i sine=r=48000:d=0.5"
     tracks = "-map 0 -map 1 -map 2 -disposition:a:0 0 -disposition:a:1 default"
     encode(f"{tracks} -metadata:s:a:1 language=eng -c:a aac a.mkv", 5, inputs=inputs)
