@@ -36,6 +36,8 @@ class OutputContext(NamedTuple):
 
 
 class OutputStatus(NamedTuple):
+    """What an output has written so far. A field that does not apply to it is None."""
+
     frames: int = 0
     duration: float = 0.0
     bytes: int = 0
@@ -68,9 +70,9 @@ class Output(ABC):
         """Returns True once the first frame has arrived, or never will."""
 
     def catch_up(self, time: float, timeout: float) -> float | None:
-        """For an output that can be saved from: waits until it holds that time of the recording.
+        """Waits until a replay buffer holds that time, and returns it as the buffer counts it.
 
-        Returns the time as the output counts it.
+        Any other output returns None.
         """
         return None
 
@@ -99,7 +101,7 @@ class Writer(Protocol):
 
 
 class WriterWrapper:
-    """A writer in front of another."""
+    """A writer that passes all calls on to another. A subclass adds `write`."""
 
     def __init__(self, inner: Writer) -> None:
         self._inner = inner
@@ -120,14 +122,13 @@ class WriterWrapper:
 
 
 def heard_at(packet: Packet, tracks: Tracks) -> float:
-    """A cut at time T begins with the first packet for which this is T or more.
+    """Returns an audio packet's time for cuts. A cut at T begins with the first one from T on.
 
     Players skip the priming at the start of a file, so that packet also ends the file before,
     cut down to the priming. Every sample is then heard once, within half a packet of its time.
     """
-    return packet._replace(
-        pts=packet.pts + tracks.priming(packet.track) + packet.duration // 2
-    ).time
+    middle = packet.pts + tracks.priming(packet.track) + packet.duration // 2
+    return packet._replace(pts=middle).time
 
 
 class Excerpt(WriterWrapper):
@@ -148,7 +149,7 @@ class Excerpt(WriterWrapper):
             self._inner.write(item._replace(pts=item.pts - self._zeros[item.track]))
 
     def _zero_for(self, first: Packet) -> int:
-        """Audio that begins well after a cut that nobody foresaw must stay in its place."""
+        """Returns the pts that becomes 0. Audio that begins well after the cut keeps its delay."""
         heard = first.pts + self._tracks.priming(first.track)
         cut = round(self._start / first.time_base)
         return cut if first.track and heard - cut > first.duration else heard

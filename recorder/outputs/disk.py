@@ -119,7 +119,7 @@ class DiskOutput(Output):
         self._frames += bool(item.data)
         self._frame_gap, self._duration = item.end - self._duration, item.end
         if not self._started.is_set():
-            # To end the recording would lose what waits in memory, and the disk may come back.
-            # So it has a deadline only while somebody waits for it: at the start and at the close.
+            # Ending the recording would lose what waits in memory, and the disk may come back.
+            # So the disk has a deadline only while somebody waits: at the start and at the close.
             progress.deadline = math.inf
             self._started.set()

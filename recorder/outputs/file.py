@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from types import SimpleNamespace
 
 from recorder.config.outputs import FileSpec, PipeSpec
 from recorder.errors import OutputError
@@ -68,7 +69,7 @@ class FileWriter(VideoWriter):
         return muxer
 
     def _write_placeholder(self, packet: Packet, tags: Tags) -> None:
-        """Until the muxer lets go of its first frame, the file is a video of that frame alone."""
+        """Writes a video of the first frame alone, to play until the muxer releases that frame."""
         placeholder = Staging()
         muxer = Muxer(placeholder, self._format.muxer, {}, Tracks(self._tracks.video), tags)
         muxer.mux(packet)
@@ -111,7 +112,7 @@ class FileWriter(VideoWriter):
                 self._file.sync()
                 for offset, data in self._staging.patches:
                     self._file.write_at(offset, data)
-                self._adopt_trailer(self._file)
+                self._include_trailer(self._file)
                 self._is_complete = True
         finally:
             self._file.close(discard)
@@ -119,14 +120,7 @@ class FileWriter(VideoWriter):
 
 def open_file(spec: FileSpec, tracks: Tracks, hooks: Hooks = NO_HOOKS) -> Writer:
     video = FileWriter(spec, tracks, hooks)
-    return IndexWriter(video, spec, tracks, hooks, True, video.holds_annotations)
-
-
-class _Unseekable:
-    """It has no `seek`, so FFmpeg never goes back."""
-
-    def __init__(self, staging: Staging) -> None:
-        self.write = staging.write
+    return IndexWriter(video, spec, tracks, hooks, holds_annotations=video.holds_annotations)
 
 
 class PipeWriter(VideoWriter):
@@ -139,7 +133,8 @@ class PipeWriter(VideoWriter):
     def _open_muxer(self, first: Packet, tags: Tags) -> Muxer:
         muxer = self._format.muxer
         options = {**self._format.muxer_options, **(_FRAGMENTS_ONLY if muxer == "mp4" else {})}
-        return Muxer(_Unseekable(self._staging), muxer, options, self._tracks, tags)
+        unseekable = SimpleNamespace(write=self._staging.write)  # With no `seek`, FFmpeg streams.
+        return Muxer(unseekable, muxer, options, self._tracks, tags)
 
     def write(self, item: Item) -> None:
         super().write(item)

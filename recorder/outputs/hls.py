@@ -32,22 +32,22 @@ class _Entry(NamedTuple):
     follows_break: bool
 
 
-class Playlist:
+class _Playlist:
     def __init__(self, spec: HlsSpec, hooks: Hooks) -> None:
         self._spec, self._hooks = spec, hooks
         self.path = spec.destination.path
         self._target = math.ceil(spec.length - 0.1)
         self._entries: deque[_Entry] = deque()
         self._sequence = self._break_sequence = 0  # how many of each have left the list
-        self._longest = 0.0  # the longest that it has lasted
-        self._retired: dict[str, float] = {}  # until when each must still be there, on the clock
+        self._longest = 0.0  # the longest duration that the list has had
+        self._retired: dict[str, float] = {}  # files off the list, and until when they must stay
         self._after_break = False
         if spec.destination.if_exists == IfExists.REPLACE:
             with contextlib.suppress(OSError, ValueError):
                 self._continue_from(read_start(self.path, _MAX_PLAYLIST_BYTES).decode())
 
     def _continue_from(self, text: str) -> None:
-        """Viewers may still have the old list, so no number in it is used again."""
+        """Carries on from an old playlist. Viewers may still have it, so no number is reused."""
 
         def number(tag: str) -> int:
             found = re.search(rf"^#EXT-X-{tag}:(\d+)", text, re.M)
@@ -59,9 +59,8 @@ class Playlist:
         for marker, duration, name in re.findall(
             rf"^({_DISCONTINUITY}\n)?#EXTINF:([\d.]+),\n(.+)$", text, re.M
         ):
-            size = (
-                os.path.getsize(path) if os.path.exists(path := os.path.join(folder, name)) else 0
-            )
+            path = os.path.join(folder, name)
+            size = os.path.getsize(path) if os.path.exists(path) else 0
             self._entries.append(_Entry(name, float(duration), size, bool(marker)))
         self._longest, self._after_break = self._duration(), bool(self._entries)
         goes_on = self._spec.resumes and "#EXT-X-ENDLIST" not in text
@@ -73,7 +72,7 @@ class Playlist:
         return sum(entry.duration for entry in self._entries)
 
     def spared(self) -> set[str]:
-        """The files that a viewer may still ask for."""
+        """Returns the files that a viewer may still ask for."""
         now = time.monotonic()
         self._retired = {name: until for name, until in self._retired.items() if until > now}
         return {*self._retired, *(entry.name for entry in self._entries)}
@@ -136,7 +135,7 @@ def _begins_keyframe(packet: bytes) -> bool:
 
 
 class HlsWriter:
-    """One muxer writes all segments, so that timestamps and counters run on across them."""
+    """Writes HLS. One muxer makes all segments, so timestamps and counters run on across them."""
 
     def __init__(self, spec: HlsSpec, context: OutputContext) -> None:
         self._spec, self._context = spec, context
@@ -144,7 +143,7 @@ class HlsWriter:
         folder, name = os.path.split(os.path.splitext(spec.destination.path)[0])
         self.series = Series(folder, name, spec.retention, context.warnings)
         self._hooks = context.hooks(self.series.make_room)
-        self._playlist = Playlist(spec, self._hooks)
+        self._playlist = _Playlist(spec, self._hooks)
         self.series.spared = self._playlist.spared()
         self.path, self.bytes = self._playlist.path, 0
         self._staging, format = Staging(), FORMATS["m3u8"]
@@ -179,25 +178,20 @@ class HlsWriter:
             if (pid := _pid(packet)) in (_PAT_PID, _PMT_PID, _SDT_PID):
                 self._tables[pid] = packet
                 continue
-            if _begins_keyframe(packet) and self._starts_segment(
-                start := self._keyframes.popleft()
-            ):
-                self._append(pending)
-                self._finish(start)
-                pending = self._begin(start)
+            if _begins_keyframe(packet):
+                start, length = self._keyframes.popleft(), self._spec.length
+                if segment_at(start, length) > segment_at(self._start, length):
+                    self._append(pending)
+                    self._finish(start)
+                    pending = self._begin(start)
             pending += packet
         self._append(pending)
-
-    def _starts_segment(self, time: float) -> bool:
-        length = self._spec.length
-        return segment_at(time, length) > segment_at(self._start, length)
 
     def _begin(self, start: float) -> bytearray:
         """Opens the next file, and returns the two tables that it must begin with."""
         self._names.append(name := self.series.open_next("ts", time.time()))
-        destination = Destination(
-            self.series.path(name), self._spec.destination.mode, IfExists.REFUSE
-        )
+        mode = self._spec.destination.mode
+        destination = Destination(self.series.path(name), mode, IfExists.REFUSE)
         self._file, self._file_bytes, self._start = NewFile(destination, self._hooks), 0, start
         tables = bytearray()
         for pid in (_PAT_PID, _PMT_PID):
@@ -228,7 +222,7 @@ class HlsWriter:
         try:
             file.close()
         finally:
-            self.series.closed(name)
+            self.series.mark_closed(name)
         if self._file_bytes:
             self.series.spared = {name, *self._playlist.spared()}
             self._playlist.add(name, duration, self._file_bytes)

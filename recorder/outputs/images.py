@@ -1,6 +1,5 @@
 """The outputs whose frames are images: an animated GIF, and a folder of PNG files."""
 
-import contextlib
 import itertools
 import math
 import os
@@ -36,12 +35,12 @@ _SHORTEST, _LONGEST = 2, 0xFFFF
 
 
 class GifWriter:
-    """The GIF is whole after every frame. A frame's delay is patched as time goes by."""
+    """Writes a GIF that is valid after every frame, and patches the last delay as time passes."""
 
     def __init__(
         self, file: NewFile, tracks: Tracks, max_size: int | None, live: bool = True
     ) -> None:
-        """Unless it is `live`, it gets its name only at the close."""
+        """Writes to `file`, and names it at the first frame if `live`, or else at the close."""
         self.bytes = 0
         self._file, self._live = file, live
         self._header = b"GIF89a" + struct.pack("<HHBxx", *tracks.video.size, 0x70) + _LOOP_FOR_EVER
@@ -123,7 +122,7 @@ class SequenceWriter:
             raise OutputExistsError(f"{self.path} holds frames: choose another, or --overwrite")
 
     def follow(self) -> None:
-        """A folder that was deleted is made anew. Its closed files cannot be brought back."""
+        """Follows a renamed folder, or makes a deleted one anew, without the files that it had."""
         self.path = locate(self._lock.descriptor, self.path) or self.path
         with writing(self.path):
             make_folders(self.path)
@@ -146,11 +145,12 @@ class SequenceWriter:
         self.bytes += len(item.data)
 
     def close(self, discard: bool) -> None:
-        with contextlib.ExitStack() as steps:
-            steps.callback(self._lock.release)
+        try:
             self.follow()
             for number in range(1, self._count + 1) if discard else ():
                 Path(self._name(number)).unlink(missing_ok=True)
+        finally:
+            self._lock.release()
 
 
 def open_gif(spec: GifSpec, tracks: Tracks, hooks: Hooks) -> Writer:

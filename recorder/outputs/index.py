@@ -9,15 +9,7 @@ from recorder.config.paths import index_path
 from recorder.media.clock import iso_time
 from recorder.media.frame import FrameInfo
 from recorder.media.geometry import Rect, Size
-from recorder.media.packet import (
-    INPUT_TYPES,
-    Annotation,
-    AnnotationType,
-    Item,
-    Packet,
-    Tracks,
-    is_frame,
-)
+from recorder.media.packet import INPUT_TYPES, Annotation, AnnotationType, Item, Tracks, is_frame
 from recorder.media.tags import START_TAG
 from recorder.outputs.base import Writer, WriterWrapper
 from recorder.outputs.storage import Hooks, NewFile, remove_index
@@ -29,8 +21,8 @@ def _row(type: str, time: float, stamp: Annotation | FrameInfo) -> dict[str, obj
     return {"type": type} | {name: value and round(value, 6) for name, value in clocks.items()}
 
 
-def row_of(item: Item, frame: Size) -> dict[str, object] | None:
-    """Audio has no row."""
+def _row_of(item: Item, frame: Size) -> dict[str, object] | None:
+    """Returns the index row of a frame or an annotation, and None for audio."""
     if isinstance(item, Annotation):
         label = {} if item.label is None else {"label": item.label}
         return _row(item.type, item.time, item) | label | dict(item.fields)
@@ -61,7 +53,7 @@ class IndexWriter(WriterWrapper):
         live: bool = True,
         holds_annotations: Callable[[], bool] | None = None,
     ) -> None:
-        """`holds_annotations` is for a video format, and is asked after the close."""
+        """Wraps a writer. A video's `holds_annotations` is called only after the close."""
         super().__init__(inner)
         self._wanted, self._live, self._holds_annotations = spec.index, live, holds_annotations
         self._mode, self._frame = spec.destination.mode, tracks.video.size
@@ -93,24 +85,22 @@ class IndexWriter(WriterWrapper):
         if is_frame(item) and (info := item.info) and info.source_size:
             before, self._source_size = self._source_size, info.source_size
             if before not in (None, info.source_size):
-                clocks = item.time, info.wall, info.monotonic
-                self.write(
-                    Annotation(AnnotationType.RESIZE, *clocks, fields={"size": info.source_size})
-                )
+                clocks, fields = (item.time, info.wall, info.monotonic), {"size": info.source_size}
+                self.write(Annotation(AnnotationType.RESIZE, *clocks, fields=fields))
         self._inner.write(item)
         is_first = self._rows == 0
-        if self._wanted and (row := row_of(item, self._frame)):
-            if is_first and self._holds_annotations and isinstance(item, Packet) and item.info:
+        if self._wanted and (row := _row_of(item, self._frame)):
+            if is_first and self._holds_annotations and is_frame(item) and item.info:
                 row[START_TAG] = iso_time(item.info.wall)
             self._append(row)
             self._rows += 1
         elif self._holds_annotations and _belongs_in_the_video(item):
-            self._keep(item)
+            self._keep_until_close(item)
         if self._live and is_frame(item):
             self._keep_in_step()
 
-    def _keep(self, item: Item) -> None:
-        row = row_of(item, self._frame)
+    def _keep_until_close(self, item: Item) -> None:
+        row = _row_of(item, self._frame)
         assert row
         if self._file:
             self._append(row)
@@ -141,16 +131,16 @@ class IndexWriter(WriterWrapper):
     def close(self, discard: bool) -> None:
         try:
             self._inner.close(discard)
-            if self._file and not self._live and self._is_spare():
+            if self._file and not self._live and self._is_redundant():
                 self._file.close()
                 self._file = None
             if not discard and self.bytes:
                 self._keep_in_step()
         finally:
             if self._file:
-                self._file.close(discard or self._is_spare())
+                self._file.close(discard or self._is_redundant())
 
-    def _is_spare(self) -> bool:
+    def _is_redundant(self) -> bool:
         return bool(not self._wanted and self._holds_annotations and self._holds_annotations())
 
 

@@ -9,16 +9,16 @@ _HEAD_BYTES = 256
 
 
 def _boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """The type, the start and the end of each."""
+    """Yields the type, the start and the end of each box."""
     while start + _HEADER <= end and (size := int.from_bytes(data[start : start + 4])):
         yield data[start + 4 : start + _HEADER], start, start + size
         start += size
 
 
 def drop_chapter_track(file: NewFile) -> None:
-    """FFmpeg also writes the chapters as a text track, and that moves the first one to zero.
+    """Turns the chapters' text track, which is the last track, into free space.
 
-    Players prefer that track to the plain list. It is the last, and becomes free space.
+    FFmpeg writes it beside the plain list. Players prefer it, but its first chapter moves to zero.
     """
     head = file.read_start(_HEAD_BYTES)
     start, end = next(box[1:] for box in _boxes(head, 0, len(head)) if box[0] == b"moov")

@@ -13,6 +13,8 @@ from recorder.outputs.base import Excerpt, Writer, heard_at
 
 @dataclass
 class Part:
+    """One file of a recording that has several, with the stretch of time that it holds."""
+
     name: str
     writer: Writer
     start: float
@@ -24,7 +26,7 @@ class Part:
 
 
 class MultiFileWriter(ABC):
-    """A file ends at the keyframe on each multiple of the length, and where the header changes."""
+    """Begins a new file at the keyframe on each multiple of the length, or with a new header."""
 
     def __init__(self, tracks: Tracks, length: float) -> None:
         self._tracks = tracks._replace(video=tracks.video._replace(header_may_change=False))
@@ -37,7 +39,7 @@ class MultiFileWriter(ABC):
 
     @abstractmethod
     def _open_file(self, wall: float) -> tuple[str, Writer]:
-        """Returns the part's name too."""
+        """Opens the next file, and returns its name and its writer."""
 
     @abstractmethod
     def _close_file(self, part: Part, discard: bool) -> None: ...
@@ -73,8 +75,10 @@ class MultiFileWriter(ABC):
         if frame.header is not None and frame.header != video.header:
             self._tracks = self._tracks._replace(video=video._replace(header=frame.header))
             self._header_changed_at = frame.time
-            if not self.bytes:
-                self._begin_again(frame)
+            if not self.bytes:  # The first file is still empty, so a new one takes its place.
+                self._header_changed_at = math.inf
+                self._finish(0)
+                self._begin(0, frame.time, time.time())
         number = self._number_at(frame.time)
         if frame.keyframe and number > self._reached[0]:
             self._begin(number, frame.time, frame.info.wall if frame.info else time.time())
@@ -85,12 +89,6 @@ class MultiFileWriter(ABC):
         early, self._early = self._early, []
         for item in early:
             self._route(item)
-
-    def _begin_again(self, frame: Packet) -> None:
-        """The very first frame has the new header, so its file takes the place of the empty one."""
-        self._header_changed_at = math.inf
-        self._finish(0)
-        self._begin(0, frame.time, time.time())
 
     def _route(self, item: Item) -> None:
         is_audio = isinstance(item, Packet)
@@ -116,7 +114,7 @@ class MultiFileWriter(ABC):
             self._closed_bytes += part.writer.bytes
 
     def close(self, discard: bool) -> None:
-        with ExitStack() as steps:  # They run last first, and each whatever the others raise.
+        with ExitStack() as steps:  # The steps run in reverse, even if one of them raises.
             for number in reversed(self._open):
                 steps.callback(self._finish, number, discard)
             last = self._open[max(self._open)].writer if self._open else None

@@ -1,4 +1,4 @@
-"""Packets into a container, through PyAV."""
+"""Puts packets into a container, through PyAV."""
 
 import io
 import itertools
@@ -33,7 +33,7 @@ _SKIP_AT_END = struct.Struct("<4xI2x")
 class Staging:
     """Stands in for the file, so that FFmpeg never sees a path and never waits for the disk.
 
-    What it writes at the end is kept apart from what it rewrites, so that the two can reach the
+    What FFmpeg appends is kept apart from what it rewrites, so that the two can reach the
     disk in an order that is safe at every step.
     """
 
@@ -98,6 +98,8 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
 
 
 class Muxer:
+    """Writes encoded packets to `target`, which is a URL or an object like a file."""
+
     def __init__(
         self,
         target: Any,
@@ -132,7 +134,7 @@ class Muxer:
         self._container.mux_one(copy)
 
     def close(self, marks: Sequence[tuple[float, str]] = (), end: float = 0) -> None:
-        """Each mark, a time and a title, becomes a chapter that lasts until the next."""
+        """Ends the container. Each mark, a time and a title, is a chapter until the next one."""
         if marks:
             asked = (round(time * 1000) for time, _ in [*marks, (end, "")])
             # Players drop a chapter that begins with the one before.

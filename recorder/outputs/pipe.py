@@ -11,7 +11,7 @@ from recorder.system.wakeup import wait_writable
 
 
 def open_pipe(path: str, wait_for_reader: Callable[[], object] | None = None) -> int:
-    """Calls `wait_for_reader` for as long as a FIFO has none."""
+    """Opens standard output or a FIFO. While a FIFO has no reader, it calls `wait_for_reader`."""
     with writing(path):
         while path != STANDARD_OUTPUT:
             try:

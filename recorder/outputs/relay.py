@@ -49,7 +49,7 @@ class _Silence:
 
 
 def _tls_options() -> dict[str, str]:
-    """FFmpeg checks no certificate unless asked, and its wheel does not know the system's CAs."""
+    """Turns on certificate checks. FFmpeg has them off, and its wheel knows no system CAs."""
     usual = (ssl.get_default_verify_paths().cafile, *filter(os.path.exists, _CA_BUNDLES))
     bundle = next(filter(None, usual), None)
     return {"tls_verify": "1"} | ({"ca_file": bundle} if bundle else {})

@@ -1,4 +1,4 @@
-"""One file, and a second beside it if the encoder changes, since a file has only one header."""
+"""Goes on in a second file if the encoder changes, since a file has only one header."""
 
 import math
 import time
@@ -16,6 +16,8 @@ from recorder.outputs.storage import remove_index
 
 
 class RolloverWriter(MultiFileWriter):
+    """Writes one file, and a numbered one beside it from where the header changes."""
+
     def __init__(self, spec: FileSpec, context: OutputContext) -> None:
         super().__init__(context.tracks, math.inf)
         self._spec, self._context = spec, context

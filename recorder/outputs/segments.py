@@ -15,7 +15,7 @@ from recorder.outputs.series import Series
 
 
 class SegmentWriter(MultiFileWriter):
-    """The first frame at or after each multiple of the length must be a keyframe."""
+    """Writes segments. The first frame from each multiple of the length on must be a keyframe."""
 
     def __init__(self, spec: SegmentsSpec, context: OutputContext) -> None:
         super().__init__(context.tracks, spec.length)
@@ -48,7 +48,7 @@ class SegmentWriter(MultiFileWriter):
         try:
             writer.close(discard)
         finally:
-            self.series.closed(part.name)
+            self.series.mark_closed(part.name)
         if writer.bytes and not discard:
             self._written.append(part.name)
             if not self._open and not os.path.isdir(self.path):  # The folder was renamed.
@@ -56,7 +56,7 @@ class SegmentWriter(MultiFileWriter):
             self._emit(events.Segment(writer.path, part.duration))
 
     def close(self, discard: bool) -> None:
-        with ExitStack() as steps:  # They run last first, and each whatever the others raise.
+        with ExitStack() as steps:  # The steps run in reverse, even if one of them raises.
             steps.callback(self.series.close)
             if discard:
                 for name in self._written:

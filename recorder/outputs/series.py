@@ -35,6 +35,8 @@ class _Ledger(msgspec.Struct):
 
 
 class SegmentName(NamedTuple):
+    """What a segment's file name says."""
+
     prefix: str
     stamp: int  # the Unix time at which it began, unless the clock had gone back
 
@@ -49,7 +51,7 @@ def parse_name(name: str) -> SegmentName | None:
 
 
 def prefix_of(series: str) -> str:
-    """Its characters mean the same in a path and in a URL, and a playlist is read as either."""
+    """Escapes a series' name so that it reads the same as a path and as a playlist's URL."""
     return re.sub(r"[^\w-]", lambda odd: f"~{ord(odd[0]):02x}", series)
 
 
@@ -65,9 +67,10 @@ def _size(path: str) -> int:
 
 
 class Series:
-    """Only a file that the ledger lists is ever deleted, whatever else has a name like ours.
+    """Names the files of a series, lists them in a ledger, and deletes the old ones.
 
-    No one odd file stops it. What it cannot read, write or delete, it warns of and goes around.
+    It deletes only files that the ledger lists, whatever else has a name like ours. If it cannot
+    read, write or delete one file, it warns and goes on.
     """
 
     def __init__(self, folder: str, name: str, retention: Retention, warnings: Warnings) -> None:
@@ -104,7 +107,7 @@ class Series:
             try:
                 files = msgspec.json.decode(read_start(path, _MAX_LEDGER_BYTES), type=_Ledger).files
             except (OSError, ValueError, RecursionError) as error:
-                if not os.path.lexists(path):  # Whoever deletes the ledger keeps its files.
+                if not os.path.lexists(path):  # A user who deletes the ledger keeps the files.
                     break
                 self._warnings.add(f"{path} is damaged: {error}")
             else:
@@ -159,7 +162,7 @@ class Series:
         oldest = next(filter(None, map(parse_name, itertools.chain(kept, self._open))), None)
         self.oldest = oldest.stamp if oldest else None
 
-    def closed(self, name: str) -> None:
+    def mark_closed(self, name: str) -> None:
         self._open.remove(name)
         self._closed[name] = self._bytes_of(name)
         self._closed_bytes += self._closed[name]
@@ -187,7 +190,7 @@ class Series:
                 self.delete(name)
 
     def make_room(self) -> bool:
-        """For a full disk. Only a `keep_size` allows deleting for the sake of room."""
+        """Deletes a file on a full disk, which only `keep_size` allows. Returns whether it did."""
         if not self._retention.keep_size:
             return False
         for name in [name for name in self._closed if name not in self.spared]:

@@ -28,11 +28,13 @@ log = logging.getLogger(__name__)
 
 
 class Hooks(NamedTuple):
+    """The callbacks that a file uses when its disk is full, or when it has been deleted."""
+
     make_room: Callable[[], bool] = lambda: False  # returns whether it has deleted something
     restored: Callable[[str], None] = lambda path: None  # A deleted file was written anew there.
 
     def with_room(self, action: Callable[[], T]) -> T:
-        """Tries again on a full disk, for as long as room can be made."""
+        """Runs `action`, and tries again on a full disk for as long as room can be made."""
         while True:
             try:
                 return action()
@@ -61,7 +63,7 @@ def make_folders(folder: str) -> None:
 
 
 def read_start(path: str, length: int) -> bytes:
-    """Raises OSError unless it is an ordinary file. Opening a FIFO must not block."""
+    """Reads the start of an ordinary file. Anything else raises OSError, and never blocks."""
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(errno.EINVAL, "it is not an ordinary file")
@@ -69,7 +71,7 @@ def read_start(path: str, length: int) -> bytes:
 
 
 def remove_index(video: str) -> None:
-    """Leaves a file of that name alone unless it is one of our indexes."""
+    """Deletes a video's index. A file of that name that is not an index is left alone."""
     header = to_json({"format": INDEX_FORMAT})[:-1]
     with contextlib.suppress(OSError):
         if read_start(index_path(video), len(header)) == header:
@@ -77,7 +79,7 @@ def remove_index(video: str) -> None:
 
 
 def locate(descriptor: int, path: str) -> str | None:
-    """Where the open file or folder that had this path is now. None if it has been deleted."""
+    """Returns the present path of an open file or folder, or None if it has been deleted."""
     found = os.fstat(descriptor)
     with contextlib.suppress(OSError):
         if os.path.samestat(found, os.stat(path)):
@@ -146,7 +148,7 @@ class _Draft:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
             self.replace(path)
             return
-        # Python follows the link in /proc only if it is given a descriptor, which is not used.
+        # Python follows the link in /proc only if it gets a `src_dir_fd`, whose value is unused.
         os.link(f"/proc/self/fd/{self.descriptor}", path, src_dir_fd=self.descriptor)
 
     def replace(self, path: str) -> None:
@@ -174,7 +176,7 @@ def _set_mode(descriptor: int, mode: int) -> None:
 
 
 class NewFile:
-    """It has no name until `publish`, and a file that it replaces stays whole until then."""
+    """A file that has no name until `publish`. A file that it replaces stays whole until then."""
 
     def __init__(self, destination: Destination, hooks: Hooks = NO_HOOKS) -> None:
         self.path = destination.path
@@ -182,28 +184,25 @@ class NewFile:
         with writing(self.path):
             if destination.if_exists == IfExists.REFUSE and os.path.lexists(self.path):
                 raise _exists_error(self.path)
+            folder = os.path.dirname(self.path)
             if destination.if_exists == IfExists.REPLACE:
                 _refuse_unless_replaceable(self.path)
-            self._draft: _Draft | None = self._new_draft()
+                folder = os.path.dirname(os.path.realpath(self.path))
+            self._draft: _Draft | None = hooks.with_room(lambda: _Draft(folder))
         self._descriptor = os.dup(self._draft.descriptor)
         self._followed_at = 0.0
         self._closing = threading.Event()
         self._syncer: threading.Thread | None = None
         self._sync_error: OSError | None = None
 
-    def _new_draft(self) -> _Draft:
-        replaces = self._destination.if_exists == IfExists.REPLACE
-        folder = os.path.dirname(os.path.realpath(self.path) if replaces else self.path)
-        return self._hooks.with_room(lambda: _Draft(folder))
-
     @property
     def draft_path(self) -> str:
-        """A path to it before `publish`, for a library that opens files itself."""
+        """A path to the file before `publish`, for a library that opens files itself."""
         assert self._draft
         return self._draft.path
 
     def publish(self, path: str | None = None) -> None:
-        """Gives the file its name, or that one in the same folder."""
+        """Gives the file its name, or else `path`, which must be in the same folder."""
         if not (draft := self._draft):
             return
         self.path = path or self.path
@@ -229,7 +228,7 @@ class NewFile:
         raise AssertionError
 
     def _adopt(self, draft: _Draft) -> None:
-        """The kernel tells of renames only for a descriptor that was opened by name."""
+        """Reopens the file by its name, since only then does the kernel tell of renames."""
         os.dup2(draft.descriptor, self._descriptor, inheritable=False)
         with contextlib.suppress(OSError), open(self.path, "r+b", buffering=0) as named:
             if os.path.sameopenfile(named.fileno(), draft.descriptor):
@@ -297,7 +296,7 @@ class NewFile:
             os.fdatasync(self._descriptor)
 
     def keep_synced(self) -> None:
-        """A sync can take seconds, so it has its own thread and writing goes on meanwhile."""
+        """Syncs the file regularly, on a thread of its own, since a sync can take seconds."""
         self._syncer = threading.Thread(target=self._sync_until_closed, name="sync", daemon=True)
         self._syncer.start()
 
@@ -310,7 +309,7 @@ class NewFile:
                 self._sync_error = error
 
     def close(self, discard: bool = False) -> None:
-        """A file that was never published leaves nothing."""
+        """Closes the file. Nothing is left of it if it is discarded, or was never published."""
         self._closing.set()
         if self._syncer:
             self._syncer.join()
@@ -326,15 +325,15 @@ class NewFile:
                 os.close(self._descriptor)
 
 
-def write_whole(destination: Destination, content: bytes, hooks: Hooks = NO_HOOKS) -> str:
-    with contextlib.closing(NewFile(destination, hooks)) as file:
+def write_whole(destination: Destination, content: bytes) -> str:
+    with contextlib.closing(NewFile(destination)) as file:
         file.write_at(0, content)
         file.publish()
     return file.path
 
 
 def replace_whole(path: str, content: bytes, mode: int, hooks: Hooks = NO_HOOKS) -> None:
-    """For a name of our own making: readers see all of it or none, and no link is followed."""
+    """Replaces a file that we named, and follows no link. Readers see all of it or none."""
 
     def write() -> None:
         with contextlib.closing(_Draft(os.path.dirname(path))) as draft:

@@ -56,7 +56,7 @@ class LiveStream(Output):
         return due and self._state == StreamState.LIVE
 
     def wait_for_start(self, timeout: float) -> bool:
-        """Raises if the first try to connect has failed."""
+        """Waits for the first attempt to connect, and raises if that has failed."""
         tried = self._tried.wait(timeout)
         if tried and self._problem:
             raise OutputError(f"cannot stream to {self._address}: {self._problem}")
@@ -133,7 +133,7 @@ class LiveStream(Output):
         return said.decode(errors="replace").strip() or "the server does not answer"
 
     def _log_lines(self, stderr: IO[bytes]) -> None:
-        """The relay's log holds FFmpeg's lines and the server's, and either may quote the key."""
+        """Logs the relay's lines without the key, which FFmpeg or the server may have quoted."""
         with stderr:
             for line in stderr:
                 text = redacted(line.decode(errors="replace").rstrip(), self._job[0])

@@ -33,7 +33,7 @@ def _file(one: spec.FileSpec, context: OutputContext) -> Output:
 
 
 def _with_thread(open_writer: Callable[[Any, Tracks, Hooks], Writer]) -> _Opener:
-    return lambda one, its: DiskOutput(open_writer(one, its.tracks, its.hooks()), its)
+    return lambda one, ctx: DiskOutput(open_writer(one, ctx.tracks, ctx.hooks()), ctx)
 
 
 def _series(kind: type[SegmentWriter | HlsWriter]) -> _Opener:
@@ -60,7 +60,7 @@ class Outputs:
     ) -> None:
         self.members: dict[spec.OutputSpec, Output] = {}
         self._context = next(iter(contexts.values()))
-        self._has_spares, self._unattended = len(contexts) > 1, unattended
+        self._has_several, self._unattended = len(contexts) > 1, unattended
         self._failure: RecorderError | None = None  # of an output that the others have outlived
         with ExitStack() as undo:
             for one, context in contexts.items():
@@ -69,7 +69,7 @@ class Outputs:
                 try:
                     self.members[one] = OUTPUTS[type(one)](one, context)
                 except (RecorderError, OSError) as error:
-                    if not (unattended and self._has_spares and isinstance(one, spec.DiskSpec)):
+                    if not (unattended and self._has_several and isinstance(one, spec.DiskSpec)):
                         raise
                     self._go_on_without(error)
                 else:
@@ -78,7 +78,7 @@ class Outputs:
 
     def _on_failure(self, one: spec.OutputSpec, error: Exception) -> None:
         may_go_on = self._unattended or self.members[one].status().frames > 0
-        if self._has_spares and may_go_on and not isinstance(error, SizeLimitReached):
+        if self._has_several and may_go_on and not isinstance(error, SizeLimitReached):
             self._go_on_without(error)
         else:
             self._context.fail(error)
@@ -99,7 +99,7 @@ class Outputs:
         return any(output.is_backed_up() for output in self.members.values())
 
     def wait_for_start(self, timeout: float) -> bool:
-        """Only the first output counts: a stream beside a file may connect at any time."""
+        """Waits for the first output only: a stream beside a file may connect at any time."""
         return next(iter(self.members.values())).wait_for_start(timeout)
 
     def catch_up(self, time: float, timeout: float) -> float:
@@ -108,14 +108,14 @@ class Outputs:
         return next(one for one in times if one is not None)
 
     def status(self) -> OutputStatus:
-        """The first output's status, with the fields that it lacks taken from the others."""
+        """Returns the first output's status, with the fields that it lacks from the others."""
         fields = zip(*(output.status() for output in self.members.values()), strict=True)
         return OutputStatus._make(
             next((value for value in values if value is not None), None) for values in fields
         )
 
     def close(self, discard: bool) -> None:
-        with ExitStack() as steps:  # Each is closed, whatever the others raise.
+        with ExitStack() as steps:  # Every output is closed, even if one of them raises.
             for output in reversed(self.members.values()):
                 steps.callback(output.close, discard)
         if self._failure:

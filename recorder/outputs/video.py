@@ -31,7 +31,7 @@ class VideoWriter(ABC):
         self._end = 0.0  # of the last frame
         self._anchors: list[Anchor] = []
         self._frames, self._settled_after = 0, _FRAMES_TO_SETTLE if is_live else 1
-        self._has_data = False
+        self._has_mark_data = False
         self._events = Events()
 
     @abstractmethod
@@ -47,16 +47,17 @@ class VideoWriter(ABC):
             self._note_frame(item)
 
     def follow(self) -> None:  # noqa: B027
-        """Only a live file can be renamed while it is written."""
+        """Does nothing, since only a live file can be renamed while it is written."""
 
     def holds_annotations(self) -> bool:
-        """Returns whether the closed file says all that its marks and pauses did."""
-        return not self._has_data and len(self._chapters) <= (self._format.max_chapters or math.inf)
+        """Returns whether the closed file holds all its marks and pauses, with nothing lost."""
+        all_fit = len(self._chapters) <= (self._format.max_chapters or math.inf)
+        return all_fit and not self._has_mark_data
 
     def _note_frame(self, frame: Packet) -> None:
         self._end, self._frames = frame.end, self._frames + 1
         if frame.info and len(self._anchors) <= 1 and self._frames <= self._settled_after:
-            # A live file's first frame is older than its clock. Each other is seen within its tick.
+            # A live file's first frame predates its clock. Later ones are grabbed in their tick.
             zero = frame.info.wall - frame.time
             if self._frames > 2 and self._anchors:
                 zero = min(zero, self._anchors[0].wall)
@@ -76,7 +77,7 @@ class VideoWriter(ABC):
         return label.encode(errors="replace")[: self._format.max_title_bytes]
 
     def _bytes_for(self, item: Item) -> int:
-        """Returns at most what it adds to the chapters and the trailer."""
+        """Returns the most that an item adds to the chapters and the trailer."""
         if isinstance(item, Packet):
             return _BYTES_AN_ENTRY if self._begins_a_move(item) else 0
         if item.type in (AnnotationType.MARK, AnnotationType.RESUME, AnnotationType.RESIZE):
@@ -85,10 +86,9 @@ class VideoWriter(ABC):
 
     def _note(self, annotation: Annotation) -> None:
         if annotation.type == AnnotationType.MARK:
-            self._chapters.append(
-                (annotation.time, self._title(annotation).decode(errors="ignore"))
-            )
-            self._has_data |= bool(annotation.fields)
+            title = self._title(annotation).decode(errors="ignore")
+            self._chapters.append((annotation.time, title))
+            self._has_mark_data |= bool(annotation.fields)
         elif annotation.type == AnnotationType.RESUME and self._anchors:
             self._anchors.append(Anchor(annotation.time, annotation.wall))
         elif annotation.type == AnnotationType.RESIZE:
@@ -97,7 +97,7 @@ class VideoWriter(ABC):
     def _trailer(self) -> bytes:
         return trailer(self._anchors, self._events, self._format.muxer) if self._anchors else b""
 
-    def _adopt_trailer(self, file: NewFile) -> None:
-        """Call it once the trailer ends the file."""
+    def _include_trailer(self, file: NewFile) -> None:
+        """Makes a Matroska file's Segment include the trailer. Call it once that is written."""
         if self._anchors and self._format.muxer != "mp4":
             file.write_at(*segment_size_patch(file.read_start(_MATROSKA_HEAD_BYTES), self.bytes))

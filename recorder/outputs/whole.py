@@ -19,7 +19,7 @@ from recorder.outputs.storage import NO_HOOKS, NewFile
 from recorder.outputs.video import VideoWriter
 
 
-class _Draft(VideoWriter):
+class _DraftWriter(VideoWriter):
     """Lets FFmpeg write to a file that has no name yet."""
 
     def __init__(self, spec: FileSpec, tracks: Tracks) -> None:
@@ -44,9 +44,8 @@ class _Draft(VideoWriter):
         # A browser can begin an MP4 at once only if its index comes first.
         options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
         options["flush_packets"] = "0"
-        return Muxer(
-            f"file:{self._file.draft_path}", self._format.muxer, options, self._tracks, tags
-        )
+        url = f"file:{self._file.draft_path}"
+        return Muxer(url, self._format.muxer, options, self._tracks, tags)
 
     def write(self, item: Item) -> None:
         with self._writing():
@@ -63,7 +62,7 @@ class _Draft(VideoWriter):
                 drop_chapter_track(self._file)
             self._file.write_at(self._file.size(), self._trailer())
             self.bytes = self._file.size()
-        self._adopt_trailer(self._file)
+        self._include_trailer(self._file)
 
     def close(self, discard: bool) -> None:
         with contextlib.closing(self._file):
@@ -79,7 +78,7 @@ class WholeFile:
     """Writes a video or a GIF with its index. Call `finish` and `publish`, or it leaves nothing."""
 
     def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
-        self._video = _Draft(spec, tracks) if isinstance(spec, FileSpec) else None
+        self._video = _DraftWriter(spec, tracks) if isinstance(spec, FileSpec) else None
         self._writer = IndexWriter(
             self._video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False),
             *(spec, tracks, NO_HOOKS),
@@ -93,7 +92,7 @@ class WholeFile:
         return self._writer.bytes
 
     def write(self, item: Item) -> None:
-        """Like `finish`, it raises SizeLimitReached past the spec's `max_size`."""
+        """Writes an item. Like `finish`, it raises SizeLimitReached past the spec's `max_size`."""
         self._writer.write(item)
 
     def finish(self) -> None:

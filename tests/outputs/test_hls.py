@@ -118,7 +118,7 @@ setTimeout(() => done(`stuck at ${video.currentTime}`), 20000);
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], ["--audio=system"]], ids=["silent", "sound"])
+@pytest.mark.parametrize("flags", [[], ["--audio=system"]], ids=["silent", "audio"])
 def test_chromium_plays_it_every_time(x11, browser, log_in, owned, flags):
     log_in(PulseAudio())
     x11.start("a.m3u8", "--keep-for=10s", *flags)

@@ -52,12 +52,12 @@ def test_both_tracks_and_the_marks_cover_the_same_stretch(x11, player, running, 
     x11.client.pause()  # So the save ends here, however long it takes to ask for it.
     last = x11.status().duration - before_the_beep
     x11.client.save(name := f"a.{saved}", last=last)
-    video, sound = Video(name), Sound(name)
-    assert video.duration < last + 0.05 and sound.duration == pytest.approx(
+    video, audio = Video(name), Sound(name)
+    assert video.duration < last + 0.05 and audio.duration == pytest.approx(
         video.times[-1], abs=0.08
     )
-    assert sound.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
-    assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
+    assert audio.beeps() == [pytest.approx(video.time_of(1) - late, abs=0.04)]
+    assert pitch_of(audio.samples) == pytest.approx(TONE, abs=2)
     ((title, start),) = chapters(name)
     whole = x11.stop()
     assert title == "after the beep" and whole.numbers == [0, 1]
@@ -123,7 +123,7 @@ def test_the_buffer_is_bounded_in_time_and_in_bytes(owned):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_a_frozen_display_holds_up_neither_sound_nor_a_save(x11, player, name):
+def test_a_frozen_display_holds_up_neither_audio_nor_a_save(x11, player, name):
     x11.start(name, "--audio", "system", "--replay", "1m")
     x11.play([1])
     with x11.desktop.painter.at_once():  # as a window manager does during a drag

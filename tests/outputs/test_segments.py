@@ -43,14 +43,14 @@ def test_no_sample_is_lost_or_doubled_at_a_boundary(x11, player, container):
     late = x11.flash_and_beep(player, 1)
     x11.ended()
     *earlier, last = videos_in("out")
-    sounds = [Sound(path) for path in (*earlier, last)]
-    joined = np.concatenate([sound.samples for sound in sounds])
-    assert len(sounds) == 4 and 0 <= len(joined) - 4 * 48000 < 1024
+    tracks = [Sound(path) for path in (*earlier, last)]
+    joined = np.concatenate([audio.samples for audio in tracks])
+    assert len(tracks) == 4 and 0 <= len(joined) - 4 * 48000 < 1024
     turned = joined[24_000:150_000] * np.exp(-2j * np.pi * TONE * np.arange(126_000) / 48000)
     phases = np.unwrap(np.angle(turned.reshape(-1, 6000).sum(axis=1)))
     assert np.abs(np.diff(phases)).max() < 2 * np.pi * TONE / 48000 * 3  # three samples
     assert container == "mkv" or worst_click(joined[24_000:150_000]) < 0.005
-    assert sounds[-1].beeps() == [pytest.approx(Video(last).time_of(1) - late, abs=0.04)]
+    assert tracks[-1].beeps() == [pytest.approx(Video(last).time_of(1) - late, abs=0.04)]
 
 
 def test_after_kill_9_every_segment_plays(x11):

@@ -92,7 +92,7 @@ def test_segments_that_were_moved_away_do_not_count(tmp_path):
     for _ in range(3):
         paths.append(tmp_path / series.open_next("mp4", 0))
         paths[-1].write_bytes(bytes(100))
-        series.closed(paths[-1].name)
+        series.mark_closed(paths[-1].name)
     paths[1].unlink()
     series.prune(100)
     assert paths[0].exists()

@@ -29,7 +29,7 @@ def wait_for_stream(stage, state):
     until(lambda: stage.status().stream.state == state, 30, interval=0.05)
 
 
-def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, player, nginx):
+def test_rtmp_with_audio_beside_a_file_and_a_replay(x11, player, nginx):
     x11.start("a.mkv", "--stream", f"{nginx.start().url}/{KEY}", "--audio=system", "--replay=1m")
     wait_for_stream(x11, "live")
     x11.wait_for_frames(4)
@@ -39,10 +39,10 @@ def test_rtmp_with_sound_beside_a_file_and_a_replay(x11, player, nginx):
     assert x11.stop().numbers == Video(saved.output).numbers == [0, 1, 2, 3]
     (received,) = nginx.received()
     until(lambda: Video(received).last.number == 3)
-    video, sound = Video(received), Sound(received)
+    video, audio = Video(received), Sound(received)
     assert received.name.startswith(KEY) and video.numbers == [0, 1, 2, 3]
-    assert pitch_of(sound.samples) == pytest.approx(TONE, abs=2)
-    assert sound.beeps() == [pytest.approx(video.time_of(3) - late, abs=0.04)]
+    assert pitch_of(audio.samples) == pytest.approx(TONE, abs=2)
+    assert audio.beeps() == [pytest.approx(video.time_of(3) - late, abs=0.04)]
 
 
 @pytest.mark.parametrize("scheme", ["udp", "rtsp"])
@@ -113,9 +113,9 @@ def test_rtmp_without_audio_carries_silence(x11, nginx):
     x11.run_for(1.5)
     x11.client.stop()
     (received,) = nginx.received()
-    sound = Sound(received)
-    assert sound.duration == pytest.approx(Video(received).times[-1], abs=0.15)
-    assert sound.duration > 1 and not sound.samples.any()
+    audio = Sound(received)
+    assert audio.duration == pytest.approx(Video(received).times[-1], abs=0.15)
+    assert audio.duration > 1 and not audio.samples.any()
 
 
 @pytest.mark.parametrize("host", ["localhost", pytest.param("127.0.0.1", marks=pytest.mark.slow)])
