@@ -1,4 +1,4 @@
-"""Puts a device's samples on our clock. A pure object, fed timestamps.
+"""Puts a device's samples on our clock. It reads no clock itself, and is given timestamps.
 
 A sound card counts time by its own crystal. Its samples are kept in one unbroken row and read at
 a speed that follows the drift smoothly, since a dropped or doubled sample would click.
@@ -22,7 +22,7 @@ _MAX_STRETCH = 0.005
 
 
 def _kernels() -> Samples:
-    """For each fraction of a sample, a windowed sinc."""
+    """Returns a windowed sinc for each fraction of a sample."""
     distance = np.arange(_TAPS) - (_TAPS // 2 - 1) - np.arange(_PHASES)[:, None] / _PHASES
     kernels = np.sinc(distance) * np.i0(7 * np.sqrt(1 - (2 * distance / _TAPS) ** 2))
     result: Samples = (kernels / kernels.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -33,27 +33,27 @@ _KERNELS = _kernels()
 
 
 class Aligner:
+    """Takes one device's samples as they come, and resamples them to the times asked for."""
+
     def __init__(self, rate: int = SAMPLE_RATE) -> None:
         self._rate = rate
         self._chunks: deque[tuple[int, Samples]] = deque()  # each with its place in the row
         self._end = 0
         self._origin: float | None = None  # when the row's sample 0 is played
-        self._estimates: deque[float] = deque(
-            maxlen=_ESTIMATES
-        )  # of `_origin`, one from each chunk
+        self._estimates: deque[float] = deque(maxlen=_ESTIMATES)  # of `_origin`, one a chunk
         self._unplaced: list[tuple[Samples, float]] = []
         self._stretch = 0.0
         self._reading = False
 
     @property
     def until(self) -> float:
-        """How far `read` can go without running into silence."""
+        """The time up to which `read` can go without running into silence."""
         return (
             -math.inf if self._origin is None else self._origin + (self._end - _TAPS) / self._rate
         )
 
     def add(self, samples: Samples, clock: float) -> None:
-        """`clock` is when the first of them was heard, give or take."""
+        """Appends samples. `clock` is roughly when the first of them was heard."""
         self._unplaced.append((samples, clock))
         origins, place = [], self._end
         for chunk, heard in self._unplaced:
@@ -73,14 +73,14 @@ class Aligner:
         self._unplaced.clear()
 
     def _resynchronise(self, origin: float) -> None:
-        """Leave a gap in the row, or overlap it, so that what follows is at its time."""
+        """Leaves a gap in the row, or overlaps it, so that the next samples are on time."""
         self._origin = origin if self._origin is None else self._origin
         self._end += round((origin - self._origin) * self._rate)
         self._estimates.clear()
         self._estimates.extend([self._origin] * _OUTLIERS)
 
     def restart(self) -> None:
-        """What comes next does not continue what came before."""
+        """Forgets the timing, because the next samples do not continue the earlier ones."""
         self._estimates.clear()
         self._unplaced.clear()
 
@@ -94,7 +94,7 @@ class Aligner:
             self._chunks.popleft()
 
     def read(self, clock: float, count: int) -> Samples:
-        """`count` samples at our rate from `clock` on, with silence where there are none."""
+        """Returns `count` samples from `clock` on, with silence where there are none."""
         if self._origin is None:
             return np.zeros((2, count), np.float32)
         self._reading, seconds = True, count / self._rate

@@ -25,7 +25,7 @@ _DRAIN_SECONDS = 2.0  # What a stream played before it ended is kept this long f
 log = logging.getLogger(__name__)
 
 
-class _Feed:
+class _Stream:
     def __init__(self) -> None:
         self.aligner = Aligner()
         self.tap: Tap | None = None
@@ -39,46 +39,48 @@ class _Feed:
 
 
 class Input(ABC):
+    """Listens to what one --audio names, and mixes its streams into one signal."""
+
     def __init__(self, name: str, warnings: Warnings) -> None:
         self.name = name
-        self.device: str | None = None  # that is being heard
+        self.device: str | None = None  # the one that is being heard
         self.emit: events.Emit = lambda _: None
         self._warnings = warnings
-        self._feeds: dict[int, _Feed] = {}
+        self._streams: dict[int, _Stream] = {}
         self._mixer = Mixer()
         self._peak, self._peak_at = 0.0, 0.0
 
     @abstractmethod
     def check(self, devices: Devices) -> None:
-        """At the start: raises if it cannot be listened to."""
+        """Raises if this input cannot be listened to. It is called once, at the start."""
 
     @abstractmethod
     def follow(self, server: AudioServer, devices: Devices, now: float) -> None: ...
 
     @property
     def is_connecting(self) -> bool:
-        return any(feed.tap and not feed.tap.ready for feed in self._feeds.values())
+        return any(stream.tap and not stream.tap.ready for stream in self._streams.values())
 
     @property
     def heard_until(self) -> float:
-        heard = (feed.aligner.until for feed in self._feeds.values() if feed.tap and feed.tap.ready)
-        return min(heard, default=-math.inf)
+        ready = (one for one in self._streams.values() if one.tap and one.tap.ready)
+        return min((stream.aligner.until for stream in ready), default=-math.inf)
 
     def listen(self, now: float) -> None:
-        for feed in self._feeds.values():
-            if feed.tap and (heard := feed.tap.read()):
-                feed.aligner.add(*heard)
+        for stream in self._streams.values():
+            if stream.tap and (heard := stream.tap.read()):
+                stream.aligner.add(*heard)
                 peak = float(np.abs(heard[0]).max())
                 if peak >= self._peak or now > self._peak_at + _LEVEL_SECONDS:
                     self._peak, self._peak_at = peak, now
 
     def read(self, clock: float, count: int) -> Samples:
-        signals = [feed.aligner.read(clock, count) for feed in self._feeds.values()]
+        signals = [stream.aligner.read(clock, count) for stream in self._streams.values()]
         return self._mixer.mix(signals or [np.zeros((2, count), np.float32)])
 
     def forget_before(self, clock: float) -> None:
-        for feed in self._feeds.values():
-            feed.aligner.forget_before(clock)
+        for stream in self._streams.values():
+            stream.aligner.forget_before(clock)
 
     def level(self) -> AudioLevel:
         peak = self._peak if time.monotonic() < self._peak_at + 2 * _LEVEL_SECONDS else 0.0
@@ -86,8 +88,8 @@ class Input(ABC):
         return AudioLevel(self.name, self.device, round(decibels, 1))
 
     def disconnect(self) -> None:
-        for feed in self._feeds.values():
-            feed.disconnect()
+        for stream in self._streams.values():
+            stream.disconnect()
 
     def report(self, device: str | None, cause: str = "") -> None:
         before, self.device = self.device, device
@@ -99,6 +101,8 @@ class Input(ABC):
 
 
 class DeviceInput(Input):
+    """Listens to one device, and follows the name if it comes to mean another device."""
+
     def check(self, devices: Devices) -> None:
         if self.name in devices.by_name:
             return
@@ -110,18 +114,18 @@ class DeviceInput(Input):
         raise UsageError(f"there is no audio device {self.name!r}; there are: {choices}")
 
     def follow(self, server: AudioServer, devices: Devices, now: float) -> None:
-        if not self._feeds:
-            self._feeds[0] = _Feed()
-        feed, wanted = self._feeds[0], devices.by_name.get(self.name)
-        if feed.tap and (feed.tap.lost or feed.tap.device != wanted):
-            if feed.tap.lost or not wanted:
+        if not self._streams:
+            self._streams[0] = _Stream()
+        stream, wanted = self._streams[0], devices.by_name.get(self.name)
+        if stream.tap and (stream.tap.lost or stream.tap.device != wanted):
+            if stream.tap.lost or not wanted:
                 self.report(None, "the device went away")
-            # Another device can be tried at once. The same one would fail again.
-            feed.retry_at = now + RETRY_SECONDS if feed.tap.device == wanted else now
-            feed.disconnect()
-        if wanted and not feed.tap and now >= feed.retry_at:
-            feed.tap = Tap(server, wanted)
-        if feed.tap and feed.tap.ready:
+            # Another device can be tried at once, but the same one would only fail again.
+            stream.retry_at = now + RETRY_SECONDS if stream.tap.device == wanted else now
+            stream.disconnect()
+        if wanted and not stream.tap and now >= stream.retry_at:
+            stream.tap = Tap(server, wanted)
+        if stream.tap and stream.tap.ready:
             self.report(wanted)
         muted = f"{self.name} is muted, so it gives silence"
         if wanted in devices.muted:
@@ -131,32 +135,31 @@ class DeviceInput(Input):
 
 
 class ProgramInput(Input):
-    """It listens in on each stream where that plays, and so changes nothing that the user hears."""
+    """Listens to each stream of a program where it plays, so the user hears no difference."""
 
-    _absence = ""
+    _silence_warning = ""
 
     def check(self, devices: Devices) -> None:
         if not devices.streams_of(self.name):
             playing = [one.name for one in devices.listed if one.name.startswith(APP_PREFIX)]
-            self._absence = (
-                f"{self.name} plays nothing yet; these do: {', '.join(playing) or 'none'}"
-            )
-            self._warnings.add(self._absence)
+            names = ", ".join(playing) or "none"
+            self._silence_warning = f"{self.name} plays nothing yet; these do: {names}"
+            self._warnings.add(self._silence_warning)
 
     def follow(self, server: AudioServer, devices: Devices, now: float) -> None:
-        streams = devices.streams_of(self.name)
-        for index in streams - self._feeds.keys():
-            self._feeds[index] = _Feed()
-            self._warnings.remove(self._absence)
-        for index, feed in list(self._feeds.items()):
-            if feed.tap and (feed.tap.lost or index not in streams):
-                feed.disconnect()
-            if index in streams:
-                feed.wanted_at = now
-                if not feed.tap and now >= feed.retry_at:
-                    feed.tap, feed.retry_at = Tap(server, index), now + RETRY_SECONDS
-            elif now > feed.wanted_at + _DRAIN_SECONDS:
-                del self._feeds[index]
+        playing = devices.streams_of(self.name)
+        for index in playing - self._streams.keys():
+            self._streams[index] = _Stream()
+            self._warnings.remove(self._silence_warning)
+        for index, stream in list(self._streams.items()):
+            if stream.tap and (stream.tap.lost or index not in playing):
+                stream.disconnect()
+            if index in playing:
+                stream.wanted_at = now
+                if not stream.tap and now >= stream.retry_at:
+                    stream.tap, stream.retry_at = Tap(server, index), now + RETRY_SECONDS
+            elif now > stream.wanted_at + _DRAIN_SECONDS:
+                del self._streams[index]
         if not self.is_connecting:
             self.report(self.name)
 

@@ -16,10 +16,10 @@ _WATCHFUL_INTERVAL, _JOINING_INTERVAL = 0.025, 0.003
 
 
 class Listener:
-    """One thread at a time uses it."""
+    """Keeps the inputs connected to the audio server. One thread at a time may use it."""
 
     def __init__(self, names: Sequence[str], emit: Emit, warnings: Warnings) -> None:
-        """Returns once every device is open, and raises if one cannot be."""
+        """Opens every device before it returns, and raises if one cannot be opened."""
         self.inputs = [input_for(name, warnings) for name in names]
         self._follows_programs = any(isinstance(one, ProgramInput) for one in self.inputs)
         self._server = AudioServer(follows_programs=self._follows_programs)
@@ -45,15 +45,14 @@ class Listener:
 
     @property
     def interval(self) -> float:
-        """How soon to poll again."""
+        """The seconds until `poll` should be called again."""
         if not self._follows_programs:
             return _USUAL_INTERVAL
         now = time.monotonic()
         if not (self._server.is_asking or any(one.is_connecting for one in self.inputs)):
             self._settled_at = now
-        return (
-            _JOINING_INTERVAL if 0 < now - self._settled_at < RETRY_SECONDS else _WATCHFUL_INTERVAL
-        )
+        is_joining = 0 < now - self._settled_at < RETRY_SECONDS
+        return _JOINING_INTERVAL if is_joining else _WATCHFUL_INTERVAL
 
     def poll(self) -> None:
         now = time.monotonic()

@@ -33,7 +33,7 @@ class _Span:
     end: float = math.inf  # on the clock
 
 
-class TrackEncoder(Protocol):
+class _TrackEncoder(Protocol):
     track: AudioTrack
 
     def encode(self, samples: Samples) -> list[Packet]: ...
@@ -42,10 +42,12 @@ class TrackEncoder(Protocol):
 
 
 class AudioLoop:
+    """Reads, mixes and encodes a recording's audio tracks, on a thread of its own."""
+
     def __init__(
         self,
         spec: AudioSpec,
-        open_encoder: Callable[[str, int, str], TrackEncoder],
+        open_encoder: Callable[[str, int, str], _TrackEncoder],
         emit: Emit,
         warnings: Warnings,
         clock: Callable[[], float] = time.monotonic,

@@ -1,4 +1,4 @@
-"""Several signals as one."""
+"""Mixes several signals into one."""
 
 from collections.abc import Sequence
 

@@ -28,16 +28,18 @@ SERVER_DEFAULT = 0xFFFFFFFF
 
 
 class SampleSpec(ctypes.Structure):
+    """libpulse's `pa_sample_spec`."""
+
     _fields_ = (("format", c_int), ("rate", c_uint32), ("channels", c_uint8))
 
 
-class BufferAttr(ctypes.Structure):
+class _BufferAttr(ctypes.Structure):
     _fields_ = tuple(
         (name, c_uint32) for name in ("maxlength", "tlength", "prebuf", "minreq", "fragsize")
     )
 
 
-class ServerInfo(ctypes.Structure):
+class _ServerInfo(ctypes.Structure):
     _fields_ = (
         *((name, c_char_p) for name in ("user", "host", "version", "name")),
         ("spec", SampleSpec),
@@ -46,7 +48,7 @@ class ServerInfo(ctypes.Structure):
     )
 
 
-class SourceInfo(ctypes.Structure):
+class _SourceInfo(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
         ("index", c_uint32),
@@ -61,7 +63,7 @@ class SourceInfo(ctypes.Structure):
     )
 
 
-class SinkInputInfo(ctypes.Structure):
+class _SinkInputInfo(ctypes.Structure):
     _fields_ = (
         ("index", c_uint32),
         ("name", c_char_p),
@@ -76,7 +78,7 @@ class SinkInputInfo(ctypes.Structure):
     )
 
 
-class TimingInfo(ctypes.Structure):
+class _TimingInfo(ctypes.Structure):
     _fields_ = (
         ("seconds", ctypes.c_long),
         ("microseconds", ctypes.c_long),
@@ -90,9 +92,9 @@ class TimingInfo(ctypes.Structure):
     )
 
 
-OnServerInfo = ctypes.CFUNCTYPE(None, handle, POINTER(ServerInfo), handle)
-OnSourceInfo = ctypes.CFUNCTYPE(None, handle, POINTER(SourceInfo), c_int, handle)
-OnSinkInputInfo = ctypes.CFUNCTYPE(None, handle, POINTER(SinkInputInfo), c_int, handle)
+OnServerInfo = ctypes.CFUNCTYPE(None, handle, POINTER(_ServerInfo), handle)
+OnSourceInfo = ctypes.CFUNCTYPE(None, handle, POINTER(_SourceInfo), c_int, handle)
+OnSinkInputInfo = ctypes.CFUNCTYPE(None, handle, POINTER(_SinkInputInfo), c_int, handle)
 OnEvent = ctypes.CFUNCTYPE(None, handle, c_int, c_uint32, handle)
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -121,7 +123,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stream_get_state": (c_int, handle),
     "stream_get_device_name": (c_char_p, handle),
     "stream_update_timing_info": (handle, handle, handle, handle),
-    "stream_get_timing_info": (POINTER(TimingInfo), handle),
+    "stream_get_timing_info": (POINTER(_TimingInfo), handle),
     "stream_peek": (c_int, handle, POINTER(handle), POINTER(c_size_t)),
     "stream_drop": (c_int, handle),
     "stream_disconnect": (c_int, handle),
@@ -143,11 +145,11 @@ def load() -> Any:
 _CARDS = ("alsa_", "bluez_")  # how the names of real outputs begin
 
 
-class Playback(NamedTuple):
+class _ProgramStream(NamedTuple):
     """One stream that a program plays."""
 
     number: int
-    names: tuple[str, ...]  # the one that the program gives, and its file's
+    names: tuple[str, ...]  # the name that the program gives itself, and that of its executable
 
 
 class _Source(NamedTuple):
@@ -158,11 +160,13 @@ class _Source(NamedTuple):
 
 
 class Devices(NamedTuple):
+    """The devices and the programs that an audio server has at one moment."""
+
     server: str
     listed: list[AudioDevice]
     by_name: dict[str, str]  # from each name that a user may give, to the source
     muted: set[str]
-    playing: list[Playback]
+    playing: list[_ProgramStream]
 
     def streams_of(self, name: str) -> set[int]:
         wanted = name.removeprefix(APP_PREFIX).casefold()
@@ -174,24 +178,23 @@ def _text(value: bytes | None) -> str:
 
 
 class AudioServer:
-    """The connection makes progress only in `pump`, which never waits."""
+    """A connection to the audio server. It makes progress only in `pump`, which never waits."""
 
     def __init__(self, ask_display: bool = True, follows_programs: bool = False) -> None:
-        """libpulse asks the X display where the server is, and blocks if that is frozen."""
+        """Begins to connect. With `ask_display`, libpulse asks X where to, and hangs if X does."""
         self.pa = pa = load()
         self.devices: Devices | None = None
-        self._events = (
-            SOURCE_EVENTS | SERVER_EVENTS | (SINK_INPUT_EVENTS if follows_programs else 0)
-        )
+        program_events = SINK_INPUT_EVENTS if follows_programs else 0
+        self._events = SOURCE_EVENTS | SERVER_EVENTS | program_events
         self._loop = pa.mainloop_new()
         hidden = None if ask_display else os.environ.pop("DISPLAY", None)
         self.context = pa.context_new(pa.mainloop_get_api(self._loop), b"recorder")
         if hidden:
             os.environ["DISPLAY"] = hidden
-        self._outdated, self._asking, self._subscribed = True, False, False
-        self._about = "", "", ""
+        self._outdated, self.is_asking, self._subscribed = True, False, False
+        self._about = "", "", ""  # the server's name, its default sink and its default source
         self._sources: list[_Source] = []
-        self._playing: list[Playback] = []
+        self._playing: list[_ProgramStream] = []
         self._on_sink_input = OnSinkInputInfo(self._take_sink_input)
         self._on_event = OnEvent(lambda *_: setattr(self, "_outdated", True))
         self._on_server = OnServerInfo(self._take_server)
@@ -208,23 +211,19 @@ class AudioServer:
         while pa.mainloop_iterate(self._loop, 0, None) > 0:
             pass
         state = pa.context_get_state(context)
-        if state == CONTEXT_READY and self._outdated and not self._asking:
+        if state == CONTEXT_READY and self._outdated and not self.is_asking:
             if not self._subscribed:
                 pa.context_set_subscribe_callback(context, self._on_event, None)
-                self._forget(pa.context_subscribe(context, self._events, None, None))
-            self._outdated, self._asking, self._subscribed = False, True, True
+                self._unref(pa.context_subscribe(context, self._events, None, None))
+            self._outdated, self.is_asking, self._subscribed = False, True, True
             self._sources, self._playing = [], []
-            self._forget(pa.context_get_sink_input_info_list(context, self._on_sink_input, None))
-            self._forget(pa.context_get_server_info(context, self._on_server, None))
-            self._forget(pa.context_get_source_info_list(context, self._on_source, None))
+            self._unref(pa.context_get_sink_input_info_list(context, self._on_sink_input, None))
+            self._unref(pa.context_get_server_info(context, self._on_server, None))
+            self._unref(pa.context_get_source_info_list(context, self._on_source, None))
             return self.pump()
         return not self._refused and state < CONTEXT_FAILED
 
-    @property
-    def is_asking(self) -> bool:
-        return self._asking
-
-    def _forget(self, operation: int | None) -> None:
+    def _unref(self, operation: int | None) -> None:
         if operation:
             self.pa.operation_unref(operation)
 
@@ -238,18 +237,18 @@ class AudioServer:
         if not end:
             keys, stream = (b"application.name", b"application.process.binary"), info.contents
             names = (_text(self.pa.proplist_gets(stream.properties, key)).strip() for key in keys)
-            self._playing.append(Playback(stream.index, tuple(filter(None, names))))
+            self._playing.append(_ProgramStream(stream.index, tuple(filter(None, names))))
 
     def _take_source(self, _: object, info: Any, end: int, __: object) -> None:
         if end:  # This is the last of the answers.
-            self.devices, self._asking = self._gathered(), False
+            self.devices, self.is_asking = self._collect_devices(), False
             return
         source = info.contents
         name, description, sink = map(_text, (source.name, source.description, source.sink))
         is_muted = bool(source.mute) or not any(source.volume[1 : 1 + source.spec.channels])
         self._sources.append(_Source(name, description, sink, is_muted))
 
-    def _gathered(self) -> Devices:
+    def _collect_devices(self) -> Devices:
         (server, default_sink, default_source), sources = self._about, self._sources
         descriptions = [one.description for one in sources]
         by_name = {
@@ -312,7 +311,7 @@ class Tap:
         spec = SampleSpec(FLOAT32LE, SAMPLE_RATE, 2)
         self._stream = pa.stream_new(server.context, b"screen recording", spec, None)
         fragment = int(_FRAGMENT_SECONDS * _BYTES_A_SECOND)
-        buffering = BufferAttr(fragsize=fragment, maxlength=SERVER_DEFAULT)
+        buffering = _BufferAttr(fragsize=fragment, maxlength=SERVER_DEFAULT)
         flags = DONT_MOVE | ADJUST_LATENCY
         if self._stream and isinstance(device, int):
             pa.stream_set_monitor_stream(self._stream, device)
@@ -339,13 +338,12 @@ class Tap:
     def read(self) -> tuple[Samples, float] | None:
         """Returns what the last `pump` brought, and the monotonic time of its first sample."""
         pa = self._pa
-        if not self.ready or (
-            self._timing_update
-            and pa.operation_get_state(self._timing_update) == _OPERATION_RUNNING
-        ):
+        if not self.ready:
             return None
         heard = None
         if self._timing_update:
+            if pa.operation_get_state(self._timing_update) == _OPERATION_RUNNING:
+                return None
             pa.operation_unref(self._timing_update)
             clock = self._clock_of_next_sample()
             if (data := self._drain()) and clock is not None:
@@ -354,7 +352,7 @@ class Tap:
         return heard
 
     def _clock_of_next_sample(self) -> float | None:
-        """It uses the server's own timing, so it does not matter how late we come to read."""
+        """Returns when the next sample was heard, by the server's timing, however late we read."""
         found = self._pa.stream_get_timing_info(self._stream)
         if not found or found.contents.read_index_corrupt or found.contents.write_index_corrupt:
             return None

@@ -62,13 +62,13 @@ def test_an_ordinary_recording(x11, server, owned, name, codec):
     (level,) = x11.status().audio
     late |= cue(x11, player, [2])
     stopped = x11.client.stop()
-    sound = Sound(name)
+    audio = Sound(name)
     assert (level.name, level.device) == ("system", "speakers.monitor")
     assert level.level == pytest.approx(-14, abs=0.5)
-    assert sound.codec == codec and abs(sound.start) < 0.008
-    assert sound.duration == pytest.approx(stopped.duration, abs=0.04)
+    assert audio.codec == codec and abs(audio.start) < 0.008
+    assert audio.duration == pytest.approx(stopped.duration, abs=0.04)
     assert_in_step(name, late)
-    assert_tone(steady := sound.part(quiet_from, quiet_from + 1.4))
+    assert_tone(steady := audio.part(quiet_from, quiet_from + 1.4))
     assert worst_click(steady) < 0.005
     assert [stream["codec_type"] for stream in probe(name)["streams"]] == ["video", "audio"]
 
@@ -87,9 +87,9 @@ def test_two_sources_are_mixed_without_clipping_or_kept_apart(x11, server, owned
     assert np.median(mixed.strength(2 * 700 + TONE, 0.04)) < 0.005  # clipping would make this
     for name in ("apart.mkv", "apart.mp4"):
         for track, (title, pitch) in enumerate([("system", TONE), ("mic", 700)]):
-            sound = Sound(name, track)
-            assert (sound.title, sound.duration) == (title, pytest.approx(1.5, abs=0.025))
-            assert_tone(sound.part(0.4, 1.4), pitch, 0.8)
+            audio = Sound(name, track)
+            assert (audio.title, audio.duration) == (title, pytest.approx(1.5, abs=0.025))
+            assert_tone(audio.part(0.4, 1.4), pitch, 0.8)
 
 
 @pytest.mark.slow
@@ -106,8 +106,8 @@ def test_fifty_pauses(x11, server, owned):
         x11.run_for(0.03)
     late |= cue(x11, player, [2])
     stopped = x11.client.stop()
-    sound = Sound("a.mp4")
-    assert len(sound.beeps()) == 2 and sound.duration == pytest.approx(stopped.duration, abs=0.04)
+    audio = Sound("a.mp4")
+    assert len(audio.beeps()) == 2 and audio.duration == pytest.approx(stopped.duration, abs=0.04)
     assert_in_step("a.mp4", late)
 
 
@@ -126,13 +126,13 @@ def test_a_suspended_device_and_a_still_screen(x11, server, owned):
     x11.run_for(0.6)
     stopped = x11.client.stop()  # It does not wait for the server.
     server.process.send_signal(signal.SIGCONT)
-    sound = Sound("a.mp4")
-    assert sound.duration == pytest.approx(stopped.duration, abs=0.04)
-    assert not sound.part(0, 1.4).any()
+    audio = Sound("a.mp4")
+    assert audio.duration == pytest.approx(stopped.duration, abs=0.04)
+    assert not audio.part(0, 1.4).any()
     assert_in_step("a.mp4", late)
 
 
-def next_sound_event(events, name):
+def next_audio_event(events, name):
     return next(event for event in events if event["name"] == name and "audio" in event)
 
 
@@ -142,11 +142,11 @@ def test_a_named_device_is_unplugged_and_never_replaced(x11, server, owned):
     x11.start("a.mp4", "--audio", "headset.monitor", "--name", "a")
     events = x11.client.events(timeout=20)
     server.unplug("headset")
-    assert next_sound_event(events, "a")["event"] == "audio_lost"
+    assert next_audio_event(events, "a")["event"] == "audio_lost"
     x11.play([1])
     x11.run_for(0.7)
     server.plug("headset")
-    assert next_sound_event(events, "a")["event"] == "audio_back"
+    assert next_audio_event(events, "a")["event"] == "audio_back"
     player = owned(Player(server, "headset"))
     wait_for_level(x11)
     late = cue(x11, player, [2])
@@ -160,7 +160,7 @@ def test_system_follows_the_default(x11, server, owned):
     x11.start("a.mp4", "--audio", "system", "--name", "a")
     events = x11.client.events(timeout=20)
     server.set_default("room")
-    assert next_sound_event(events, "a")["device"] == "room.monitor"
+    assert next_audio_event(events, "a")["device"] == "room.monitor"
     wait_for_level(x11)
     late = cue(x11, player, [1])
     x11.client.stop()
@@ -171,10 +171,10 @@ def test_the_server_restarts(x11, server, owned):
     x11.start("a.mkv", "--audio", "speakers", "--name", "a")
     events = x11.client.events(timeout=20)
     server.stop()
-    assert "server" in next_sound_event(events, "a")["cause"]
+    assert "server" in next_audio_event(events, "a")["cause"]
     x11.play([1])
     server.start()
-    assert next_sound_event(events, "a")["event"] == "audio_back"
+    assert next_audio_event(events, "a")["event"] == "audio_back"
     player = owned(Player(server))
     wait_for_level(x11)
     late = cue(x11, player, [2])
@@ -197,9 +197,9 @@ def test_other_rates_and_layouts(x11, server, owned, rate, gains, heard):
     server.plug("odd", rate, len(gains))
     owned(Player(server, "odd", gains=gains, rate=rate))
     x11.record("a.mp4", "--audio", "odd", "--duration", "1.2")
-    sound = Sound("a.mp4")
-    assert pitch_of(sound.part(0.3, 1.1)) == pytest.approx(TONE, rel=0.003)
-    assert tuple(sound.channels.std(axis=1) > 0.01) == heard
+    audio = Sound("a.mp4")
+    assert pitch_of(audio.part(0.3, 1.1)) == pytest.approx(TONE, rel=0.003)
+    assert tuple(audio.channels.std(axis=1) > 0.01) == heard
 
 
 @pytest.mark.parametrize("stalled", [False, True], ids=["playing", "stalled"])
@@ -220,9 +220,9 @@ def test_kill_9_loses_at_most_a_second(x11, server, owned, stalled, busy):
     server.process.send_signal(signal.SIGCONT)
     for name in names:
         assert_kill_cost_at_most_a_second(name)
-        sound, given = Sound(name), index_rows(name, "frame")
-        assert sound.duration >= given[-1]["time"] - 1
-        assert_tone(sound.part(0.3, 0.6))
+        audio, given = Sound(name), index_rows(name, "frame")
+        assert audio.duration >= given[-1]["time"] - 1
+        assert_tone(audio.part(0.3, 0.6))
         times = Video(name).times
         assert times == pytest.approx([row["time"] for row in given[: len(times)]], abs=0.025)
 
@@ -262,7 +262,7 @@ def play(server, user, name, pitch):
 
 def test_one_program_and_nothing_else(x11, server, owned):
     def strengths(start, end):
-        part = sound.part(start, end)
+        part = audio.part(start, end)
         return [round(float(np.median(strength(part, one, 0.1))), 1) for one in (TONE, 1000, 1500)]
 
     def streams_heard():
@@ -283,13 +283,13 @@ def test_one_program_and_nothing_else(x11, server, owned):
     first.kill()
     until(lambda: streams_heard() == 1, interval=0.05)
     x11.run_for(1.2)
-    stopped, sound = x11.client.stop(), Sound("a.mp4")
+    stopped, audio = x11.client.stop(), Sound("a.mp4")
     assert stopped.notes == [] and strengths(0, 0.3) == [0, 0, 0]
     assert strengths(both - 0.5, both) == [0, 0.2, 0.2]
-    assert strengths(sound.duration - 0.5, sound.duration) == [0, 0, 0.2]
+    assert strengths(audio.duration - 0.5, audio.duration) == [0, 0, 0.2]
 
 
-def test_a_programs_sound_is_in_step(x11, server, owned):
+def test_a_programs_audio_is_in_step(x11, server, owned):
     player = owned(Player(server))
     x11.start("a.mp4", "--audio", "app:recorder")
     late = cue(x11, player, [1, 2, 3])
