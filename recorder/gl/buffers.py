@@ -31,7 +31,7 @@ def new_fence() -> Any:
 
 
 def wait_for_fence(fence: Any, timeout: float = math.inf) -> bool:
-    """Whether it signalled in time. If so, it is deleted."""
+    """Returns whether the fence signalled in time, and deletes it if so."""
     outcome = GL.glClientWaitSync(fence, 0, int(min(timeout, _LONGEST_WAIT) * 1e9))
     if outcome == GL.GL_TIMEOUT_EXPIRED and timeout < _LONGEST_WAIT:
         return False
@@ -44,12 +44,8 @@ def wait_for_fence(fence: Any, timeout: float = math.inf) -> bool:
     return True
 
 
-def at_address(address: int, length: int) -> Bytes:
-    return np.frombuffer(memoryview((ctypes.c_ubyte * length).from_address(address)), np.uint8)
-
-
 def pin(memory: Bytes) -> int:
-    """A buffer object whose storage is `memory`, which begins on a page."""
+    """Returns a buffer object whose storage is `memory`, which must begin on a page."""
     name = int(GL.glGenBuffers(1))
     GL.glBindBuffer(PINNED_MEMORY_TARGET, name)
     pointer = ctypes.c_void_p(memory.ctypes.data)
@@ -59,7 +55,7 @@ def pin(memory: Bytes) -> int:
 
 
 class Buffer:
-    """Ordinary memory: the read returns when the pixels are there."""
+    """Ordinary memory to read a frame into. A read returns only when the pixels are there."""
 
     name = 0  # of the buffer object
     must_unmap = False
@@ -76,7 +72,7 @@ class Buffer:
         return self._memory
 
     def unmap(self) -> None:
-        """Call this only if `must_unmap` is set, and in the context that mapped."""
+        """Undoes `map`. Call it only if `must_unmap` is set, and in the context that mapped."""
 
     def close(self) -> None:
         if self.name:
@@ -116,7 +112,8 @@ class MappedBuffer(Buffer):
             address = GL.glMapBufferRange(GL.GL_PIXEL_PACK_BUFFER, 0, self._length, access)
         if not address:
             raise CaptureError("OpenGL cannot map the readback buffer")
-        return at_address(address, self._length)
+        mapped = (ctypes.c_ubyte * self._length).from_address(address)
+        return np.frombuffer(memoryview(mapped), np.uint8)
 
     def map(self) -> Bytes:
         return self._map(GL.GL_MAP_READ_BIT)
@@ -175,6 +172,8 @@ log = logging.getLogger(__name__)
 
 
 class Calibration(NamedTuple):
+    """The measured costs of reading through a PBO on one driver."""
+
     trigger_share: float  # of the time that a synchronous read blocks
     mapped_read: float  # seconds for an encoder's narrow reads of mapped memory
     copied_read: float  # seconds for one wide copy, and the same reads of the copy
@@ -189,7 +188,7 @@ class Calibration(NamedTuple):
         return self.mapped_read > 2 * self.copied_read
 
 
-def _best(work: Callable[[], object], between: Callable[[], object] = lambda: None) -> float:
+def _best_time(work: Callable[[], object], between: Callable[[], object] = lambda: None) -> float:
     times = []
     for _ in range(_ROUNDS):
         between()
@@ -201,7 +200,7 @@ def _best(work: Callable[[], object], between: Callable[[], object] = lambda: No
 
 @cache
 def calibrate(driver: Driver, persistent: bool) -> Calibration:
-    """Takes a few milliseconds, and changes the bindings that the passes change."""
+    """Measures a PBO. That takes a few milliseconds, and changes the bindings that passes do."""
     stride, length = 4 * _SIDE, 4 * _SIDE * _SIDE
     surface, ordinary = Surface(Size(_SIDE, _SIDE)), np.zeros(length, np.uint8)
     buffer = pixel_buffer(length, driver, persistent)
@@ -214,29 +213,26 @@ def calibrate(driver: Driver, persistent: bool) -> Calibration:
         _native.copy(ordinary, mapped)
         read_narrowly(ordinary)
 
-    blocking = _best(lambda: Buffer(ordinary).read(0, _SIDE, stride), GL.glFinish)
-    trigger = _best(lambda: buffer.read(0, _SIDE, stride), GL.glFinish)
+    blocking = _best_time(lambda: Buffer(ordinary).read(0, _SIDE, stride), GL.glFinish)
+    trigger = _best_time(lambda: buffer.read(0, _SIDE, stride), GL.glFinish)
     GL.glFinish()
     mapped = buffer.map()
-    found = Calibration(
-        trigger / blocking, _best(lambda: read_narrowly(mapped)), _best(copy_and_read)
-    )
+    mapped_read, copied_read = _best_time(lambda: read_narrowly(mapped)), _best_time(copy_and_read)
     buffer.close()
     surface.close()
-    return found
+    return Calibration(trigger / blocking, mapped_read, copied_read)
 
 
 def pixel_buffers(
     driver: Driver, length: int, count: int, persistent: bool, copy: bool | None = None
 ) -> list[Buffer]:
-    """PBOs whose frames are quick to read. With `copy` None, the calibration decides."""
+    """Returns PBOs whose frames are quick to read. If `copy` is None, a calibration decides."""
     buffers = [pixel_buffer(length, driver, persistent) for _ in range(count)]
     if copy is None:
         copy = calibrate(driver, persistent).copy_first
     mapping = "mapped once" if persistent else "mapped for each frame"
-    log.info(
-        "readback: PBOs that are %s, and read %s", mapping, "by a copy" if copy else "in place"
-    )
+    reading = "by a copy" if copy else "in place"
+    log.info("readback: PBOs that are %s, and read %s", mapping, reading)
     if copy:
         return [CopiedBuffer(np.zeros(length, np.uint8), buffer) for buffer in buffers]
     return buffers

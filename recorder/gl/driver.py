@@ -54,7 +54,7 @@ def integer(name: int) -> int:
 
 
 def is_robust() -> bool:
-    """Whether the current context survives a GPU reset. One that shares with it must be alike."""
+    """Returns whether the current context survives a GPU reset. Shared contexts must agree."""
     extensions = Driver.current().extensions
     if not extensions & {"GL_ARB_robustness", "GL_KHR_robustness", "GL_EXT_robustness"}:
         return False
@@ -62,6 +62,8 @@ def is_robust() -> bool:
 
 
 class Driver(NamedTuple):
+    """The renderer, version and extensions of an OpenGL context."""
+
     renderer: str
     version: tuple[int, int]
     es: bool

@@ -44,10 +44,12 @@ def _devices() -> list[Any]:
 
 
 class EglContext:
+    """An EGL context with no surface."""
+
     def __init__(
         self, display: Any, share: Any = None, es: bool = False, robust: bool = False
     ) -> None:
-        """After a GPU reset, a `robust` context gives errors. Another may end the process."""
+        """Makes a context. After a GPU reset a `robust` one gives errors; another may crash."""
         self._display = display
         self._api = EGL.EGL_OPENGL_ES_API if es else EGL.EGL_OPENGL_API
         before = EGL.eglQueryAPI()
@@ -61,7 +63,7 @@ class EglContext:
 
     @classmethod
     def headless(cls, es: bool = False, robust: bool = False) -> Self:
-        """It is `robust` only where the driver can be."""
+        """Makes a context on the first device that works. It is `robust` if the driver allows."""
         failure: object = "it lists no device"
         try:
             for device in _devices():
@@ -97,10 +99,6 @@ class EglContext:
 
     def close(self) -> None:
         EGL.eglDestroyContext(self._display, self.handle)
-
-
-def is_current() -> bool:
-    return bool(EGL.eglGetCurrentContext())
 
 
 def read_surface_size() -> Size | None:

@@ -1,4 +1,4 @@
-"""A frame in memory: its layout, and its loan. A process that only reads them needs no OpenGL."""
+"""The layout of a frame in memory, and how it is lent out. This module needs no OpenGL."""
 
 import ctypes
 import mmap
@@ -20,6 +20,8 @@ ROW_ALIGNMENT = 128
 
 
 class Layout(NamedTuple):
+    """How the pixels of a frame lie in memory."""
+
     format: str
     size: Size  # padded to even where the format shares chroma
     stride: int
@@ -71,7 +73,7 @@ class SharedMemory:
     """A memfd and its mapping, which lasts as long as any view of `bytes` does."""
 
     def __init__(self, length: int, fd: int | None = None) -> None:
-        """New memory, or else that of `fd`, which stays the caller's."""
+        """Maps new memory, or that of `fd`, which the caller must still close."""
         if fd is None:
             self.fd = new_memfd(length)
         elif (found := os.fstat(fd).st_size) < length:
@@ -85,9 +87,9 @@ class SharedMemory:
 
 
 def lend(address: int, length: int, owner: object, on_return: Callable[[], object]) -> Bytes:
-    """A read-only array over memory that `owner` keeps alive.
+    """Returns a read-only array over memory that `owner` keeps alive.
 
-    Every view, however derived, ends at one object; `on_return` runs when that is freed, which
+    All views of the array keep one root object alive. `on_return` runs when that is freed, which
     may be on any thread.
     """
     root: Any = (ctypes.c_ubyte * length).from_address(address)
@@ -99,6 +101,8 @@ def lend(address: int, length: int, owner: object, on_return: Callable[[], objec
 
 
 class Frame:
+    """A frame that was read back. It holds its slot until it and all its arrays are let go."""
+
     def __init__(self, memory: Bytes, layout: Layout, tag: Any, slot: int) -> None:
         self.tag = tag
         self.layout = layout
@@ -114,17 +118,20 @@ class Frame:
 
     @property
     def array(self) -> Bytes:
-        """(height, width, 4) for RGBA and BGRA, (height, width, 2) for YUYV, and
-        (height * 3 / 2, width) for NV12 and I420, as PyAV's `from_numpy_buffer` takes them."""
+        """The pixels, in the shape that PyAV's `from_numpy_buffer` takes.
+
+        That is (height, width, 4) for RGBA and BGRA, (height, width, 2) for YUYV, and
+        (height * 3 / 2, width) for NV12 and I420.
+        """
         return self.layout.array(self.memory)
 
     @property
     def planes(self) -> tuple[Bytes, ...]:
-        """(Y, UV) for NV12, (Y, U, V) for I420, and (array,) for the rest."""
+        """The planes: (Y, UV) for NV12, (Y, U, V) for I420, and (array,) for the rest."""
         return self.layout.planes(self.memory)
 
     def release(self) -> None:
-        """Give the slot back, once no array of this frame is left."""
+        """Gives the slot back, as soon as no array of this frame is left."""
         self._memory = None
 
     def __enter__(self) -> Self:
@@ -135,7 +142,7 @@ class Frame:
 
 
 def in_turn(take: Callable[[], Frame | None]) -> Iterator[Frame]:
-    """Each frame is released when the next is asked for."""
+    """Yields frames until `take` has none. Each is released when the next is asked for."""
     while frame := take():
         yield frame
         frame.release()

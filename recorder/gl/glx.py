@@ -65,7 +65,7 @@ def _ask(function: str, *arguments: object) -> int:
 
 @contextlib.contextmanager
 def _surviving_errors(display: int) -> Iterator[None]:
-    """Xlib's own handler ends the process."""
+    """Ignores X errors for a while, since Xlib's own handler would end the process."""
     before = _xlib().XSetErrorHandler(_ignore_error)
     try:
         yield
@@ -75,7 +75,7 @@ def _surviving_errors(display: int) -> Iterator[None]:
 
 
 def _current_config(*attributes: int, red_bits: int | None = None) -> int | None:
-    """The best configuration with those attributes on the current context's screen."""
+    """Returns the best configuration with those attributes on the current context's screen."""
     display, count = _glx("GetCurrentDisplay")(), c_int()
     screen = _ask("QueryContext", display, current(), _SCREEN)
     found = _glx("ChooseFBConfig")(display, screen, _attributes(*attributes), ctypes.byref(count))
@@ -101,7 +101,7 @@ def read_surface_size() -> Size | None:
 
 
 class GlxContext:
-    """Shares with the current context, and needs no window."""
+    """A GLX context that shares with the current one, and needs no window."""
 
     def __init__(self, es: bool) -> None:
         self._display = display = _glx("GetCurrentDisplay")()
@@ -140,11 +140,8 @@ class BoundPixmap:
             self._display = display = _glx("GetCurrentDisplay")()
             screen = _ask("QueryContext", display, current(), _SCREEN)
             if b"GLX_EXT_texture_from_pixmap" in _glx("QueryExtensionsString")(display, screen):
-                config = _current_config(
-                    *(_BIND_TO_TEXTURE_RGB, 1, _DRAWABLE_TYPE, _PIXMAP_BIT),
-                    *(_DOUBLEBUFFER, 0),
-                    red_bits=8,
-                )
+                wanted = _BIND_TO_TEXTURE_RGB, 1, _DRAWABLE_TYPE, _PIXMAP_BIT, _DOUBLEBUFFER, 0
+                config = _current_config(*wanted, red_bits=8)
         if not config:
             raise CaptureError("the display has no GLX_EXT_texture_from_pixmap")
         self.top_down = bool(_ask("GetFBConfigAttrib", display, config, _Y_INVERTED))
@@ -155,7 +152,7 @@ class BoundPixmap:
 
     @contextlib.contextmanager
     def bound(self) -> Iterator[None]:
-        """Binds it to the bound texture. What X has drawn shows only after a new binding."""
+        """Binds the pixmap to the bound texture. What X draws shows only after a new binding."""
         _glx("BindTexImageEXT")(self._display, self._pixmap, _FRONT_LEFT, None)
         try:
             yield

@@ -32,18 +32,16 @@ _RESOLVE_TARGETS = {
 }
 
 
-def _about(attachment: int, name: int) -> int:
+def _parameter(attachment: int, name: int) -> int:
     answer = (ctypes.c_int * 1)()
     QUICK.glGetFramebufferAttachmentParameteriv(GL.GL_READ_FRAMEBUFFER, attachment, name, answer)
     value: int = answer[0]
     return value
 
 
-def _address(handle: Any) -> int | None:
-    return ctypes.cast(handle, ctypes.c_void_p).value
-
-
 class Inputs:
+    """Copies what the caller has drawn into a texture that it owns and reuses."""
+
     def __init__(self, driver: Driver, usual_size: Size) -> None:
         self._driver = driver
         self._shaders = Shaders(driver)
@@ -54,7 +52,6 @@ class Inputs:
 
     def read(
         self,
-        *,
         framebuffer: object = None,
         texture: object = None,
         egl_image: Any = None,
@@ -86,7 +83,7 @@ class Inputs:
         texture = new_texture()
         try:
             open_image = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(address)
-            open_image(GL.GL_TEXTURE_2D, _address(image))
+            open_image(GL.GL_TEXTURE_2D, ctypes.cast(image, ctypes.c_void_p))
             return self._from_texture(texture, size, top_down)
         finally:
             GL.glDeleteTextures([texture])
@@ -139,21 +136,19 @@ class Inputs:
         return image
 
     def _drawn_part(self, whole: Size, multisampled: bool) -> Rect:
-        """The last viewport may be only an inset. So it counts where it suits the frame better."""
+        """Returns the viewport only if it suits the frame better, since it may be an inset."""
         viewport, usual = Rect(*integers(GL.GL_VIEWPORT)), self._usual_size
         if whole == usual or not viewport.area or not whole.rect.contains(viewport):
             return whole.rect
-        if (
-            multisampled and self._driver.es and viewport[:2] != (0, 0)
-        ):  # It cannot move as it resolves.
-            return whole.rect
+        if multisampled and self._driver.es and viewport[:2] != (0, 0):
+            return whole.rect  # OpenGL ES cannot move pixels while it resolves them.
         fills_frame = viewport.size.fitted_in(usual) == usual.rect != whole.fitted_in(usual)
         return viewport if viewport.size == usual or fills_frame else whole.rect
 
     def _size(self, attachment: int, multisampled: bool) -> Size:
-        name = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
+        name = _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
         width, height = (ctypes.c_int * 1)(), (ctypes.c_int * 1)()
-        if _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE) == GL.GL_RENDERBUFFER:
+        if _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE) == GL.GL_RENDERBUFFER:
             before = integer(GL.GL_RENDERBUFFER_BINDING)
             GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, name)
             QUICK.glGetRenderbufferParameteriv(GL.GL_RENDERBUFFER, GL.GL_RENDERBUFFER_WIDTH, width)
@@ -164,7 +159,7 @@ class Inputs:
             return Size(width[0], height[0])
         if self._driver.es and self._driver.version < (3, 1):
             return self._usual_size  # OpenGL ES 3.0 has no call that tells a texture's size.
-        level = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL)
+        level = _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL)
         target, binding = GL.GL_TEXTURE_2D, GL.GL_TEXTURE_BINDING_2D
         if multisampled:
             target, binding = GL.GL_TEXTURE_2D_MULTISAMPLE, GL.GL_TEXTURE_BINDING_2D_MULTISAMPLE
@@ -179,13 +174,13 @@ class Inputs:
         return Size(width[0], height[0])
 
     def _storage(self, attachment: int, multisampled: bool) -> Storage:
-        if _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == GL.GL_SRGB:
+        if _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == GL.GL_SRGB:
             return _SRGB
         # OpenGL ES does not copy between floating and fixed point either.
         if not multisampled and not self._driver.es:
             return RGBA8
-        red = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_RED_SIZE)
-        alpha = _about(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE)
+        red = _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_RED_SIZE)
+        alpha = _parameter(attachment, GL.GL_FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE)
         return _RESOLVE_TARGETS.get((red, alpha), RGBA8)
 
     def _copy_for(self, size: Size, storage: Storage) -> Surface:

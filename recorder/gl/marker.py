@@ -11,10 +11,10 @@ from recorder.media.geometry import Size
 
 
 class ContextMarker:
-    """A new context may get a dead one's address, and then our names would be its objects' names.
+    """Recognises a context, though a new one may get a dead one's address and object names.
 
     A sampler that holds a random number identifies the share group. A framebuffer, which is never
-    shared, identifies the context in it. Make it under a `StateGuard`.
+    shared, identifies the context in it. Make the marker under a `StateGuard`.
     """
 
     def __init__(self) -> None:

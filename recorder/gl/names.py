@@ -13,7 +13,7 @@ _KINDS = ("framebuffer", "texture", "renderbuffer")
 
 
 def gl_name(kind: str, given: object) -> int:
-    """`kind` is framebuffer or texture."""
+    """Returns the OpenGL name of `given`. `kind` is "framebuffer" or "texture"."""
     if type(given) is int and given >= 0:
         return given
     described = type(given).__name__

@@ -73,7 +73,7 @@ class _SpritePainter:
 
 @functools.cache
 def _painter(number: int) -> _SpritePainter:
-    """Each sprite of a frame needs a painter of its own. A process has only one such context."""
+    """Returns the painter of a frame's nth sprite. A process draws them in only one context."""
     return _SpritePainter()
 
 

@@ -18,7 +18,7 @@ _VERTEX = (
 )
 
 
-class Program(NamedTuple):
+class _Program(NamedTuple):
     name: int
     # The locations of its two uniforms.
     picture: int
@@ -54,11 +54,11 @@ def draw_part(part: Rect) -> None:
 
 
 class Shaders:
-    """The programs of passes.glsl. It belongs to the context that made it."""
+    """Builds and runs the programs of passes.glsl, in the context that made it."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, _Program] = {}
         self._vertex_array = int(GL.glGenVertexArrays(1))
 
     def draw(
@@ -81,10 +81,10 @@ class Shaders:
         for part in parts:
             draw_part(part)
 
-    def _build(self, name: str) -> Program:
+    def _build(self, name: str) -> _Program:
         program = link(self._driver, f"#define {name}\n{_FRAGMENT}")
         places = (int(GL.glGetUniformLocation(program, name)) for name in ("picture", "place"))
-        self._programs[name] = Program(program, *places)
+        self._programs[name] = _Program(program, *places)
         return self._programs[name]
 
     def close(self) -> None:
@@ -94,7 +94,7 @@ class Shaders:
 
 
 class Passes:
-    """Belongs to the context that made it: framebuffers and vertex arrays are not shared."""
+    """Converts textures to a layout. Its framebuffers and vertex array tie it to one context."""
 
     def __init__(self, driver: Driver, layout: Layout) -> None:
         self._shaders = Shaders(driver)
@@ -103,7 +103,7 @@ class Passes:
         self._target = Surface(Size(layout.stride // 4, layout.rows))
 
     def run(self, image: Texture, changed: Sequence[Rect] | None = None) -> list[Rect]:
-        """Leave the frame in the read framebuffer, and return the parts that were drawn.
+        """Converts `image` into the read framebuffer, and returns the parts that were drawn.
 
         `changed` says which parts of `image` differ from the last one; None is all of it.
         """

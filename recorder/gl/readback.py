@@ -1,4 +1,4 @@
-"""The ring and the shader, for a context that somebody else made."""
+"""`Readback`, which runs the ring and the shaders in a context that the caller made."""
 
 import logging
 import math
@@ -45,7 +45,7 @@ class Readback:
         copy: bool | None = None,
         row_alignment: int = ROW_ALIGNMENT,
     ) -> None:
-        """`persistent` and `copy` are None to let the driver and a calibration decide."""
+        """Makes the ring. The driver and a calibration set `persistent` and `copy` if None."""
         asked_size: Size = parsed("size", size, parsers.size)
         self.layout = Layout.of(str(format).lower(), asked_size, row_alignment)
         self.method: str = parsed("method", method, parsers.choice(*METHODS))
@@ -69,10 +69,10 @@ class Readback:
         self._ring = Ring(self.layout, buffers)
         self._closed = False
         # Mapped memory dies with the last context of its group. This one outlives the caller's.
-        self._anchor: Context | None = None
+        self._keepalive: Context | None = None
         if self.method == "pbo" and not self.copies:
             try:
-                self._anchor = shared_context()
+                self._keepalive = shared_context()
             except CaptureError as error:
                 log.warning("arrays of frames must not outlive this context: %s", error)
 
@@ -105,14 +105,16 @@ class Readback:
     def is_current(self) -> bool:
         return current_context() == self._context
 
-    def _check(self) -> None:
+    def _reserve_slot(self) -> None:
         if self._closed:
             raise StateError("this Readback is closed")
         if not self.is_current:
             raise StateError("the context that made this Readback is not current on this thread")
+        if not self._ring.reserve():
+            raise self._ring.full()
 
     def wait_for_slot(self, timeout: float = 0) -> bool:
-        """Whether the next trigger has a slot."""
+        """Waits up to `timeout` seconds, and returns whether the next trigger has a slot."""
         return self._ring.reserve(timeout)
 
     def trigger(
@@ -125,38 +127,28 @@ class Readback:
         size: tuple[int, int] | None = None,
         top_down: bool = False,
     ) -> None:
-        """Begin to read one input; by default the bound read framebuffer. Raises RingFull.
+        """Begins to read one input; by default the bound read framebuffer. Raises RingFull.
 
         `size` reads that much from the corner, and saves asking for it. An input of another size
         than the ring's is scaled to fit. `top_down` says that row 0 is the top one.
         """
-        self._check()
-        if not self._ring.reserve():
-            raise self._ring.full()
+        self._reserve_slot()
         with self._guard:
-            image = self._inputs.read(
-                framebuffer=framebuffer,
-                texture=texture,
-                egl_image=egl_image,
-                size=size,
-                top_down=top_down,
-            )
+            image = self._inputs.read(framebuffer, texture, egl_image, size, top_down)
             self._ring.read(tag, self._passes.run(image))
 
     def repeat(self, tag: Any = None) -> None:
-        """Deliver the last input again, without reading it."""
-        self._check()
-        if not self._ring.reserve():
-            raise self._ring.full()
+        """Delivers the last input again, without reading it."""
+        self._reserve_slot()
         with self._guard:
             self._passes.bind_result()
             self._ring.read(tag, [])
 
     def take(self, timeout: float | None = 0) -> Frame | None:
-        """The oldest frame, or None if it is not ready within `timeout` seconds.
+        """Returns the oldest frame, or None if it is not ready within `timeout` seconds.
 
-        With None, wait for as long as it takes: on another thread than the one that triggers,
-        also for the next trigger, until `finish`.
+        With None, it waits for as long as it takes. On another thread than the one that triggers,
+        it also waits for the next trigger, until `finish` is called.
         """
         if self._closed:
             raise StateError("this Readback is closed")
@@ -165,19 +157,19 @@ class Readback:
         return self._ring.take(seconds, wait_for_trigger=not self.is_current)
 
     def ready(self) -> Iterator[Frame]:
-        """The frames that are ready now. Each is released when the next is asked for."""
+        """Yields the frames that are ready now. Each is released when the next is asked for."""
         return in_turn(self.take)
 
     def collect(self) -> Iterator[Frame]:
-        """Like `ready`, but waits as `take(None)` does."""
+        """Yields frames like `ready`, but waits for each as `take(None)` does."""
         return in_turn(lambda: self.take(None))
 
     def finish(self) -> None:
-        """No more triggers will come: a worker's `collect` ends after the last frame."""
+        """Says that no more triggers will come, so a worker's `collect` ends after the last."""
         self._ring.finish()
 
     def close(self) -> None:
-        """Call this after the worker has ended. Arrays that are still held stay valid."""
+        """Frees the ring. Call it after the worker has ended. Arrays that are held stay valid."""
         if self._closed:
             return
         self._closed = True
@@ -188,8 +180,8 @@ class Readback:
             pinned = self._ring.close()
             self._inputs.close()
             self._passes.close()
-            if self._anchor and not pinned:
-                self._anchor.close()
+            if self._keepalive and not pinned:
+                self._keepalive.close()
 
     def __enter__(self) -> Self:
         return self

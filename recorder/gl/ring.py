@@ -23,7 +23,7 @@ class RingFull(StateError):
 
 
 @dataclass(eq=False)
-class Slot:
+class _Slot:
     index: int
     buffer: Buffer
     # The rows that are older than the shader's target. Only the render thread uses it.
@@ -34,26 +34,29 @@ class Slot:
 
 
 class Ring:
-    """One thread calls `read`. One thread, that one or another in a shared context, takes."""
+    """A ring of buffers to read frames into.
+
+    One thread calls `read`. One thread calls `take`: the same, or another in a shared context.
+    """
 
     def __init__(self, layout: Layout, buffers: list[Buffer]) -> None:
         self.layout = layout
         self._slots = [
-            Slot(index, buffer, np.ones(layout.rows, np.uint8))
+            _Slot(index, buffer, np.ones(layout.rows, np.uint8))
             for index, buffer in enumerate(buffers)
         ]
-        self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
-        self._pending: queue.SimpleQueue[Slot | None] = queue.SimpleQueue()  # None wakes it.
-        self._to_unmap: queue.SimpleQueue[Slot] = queue.SimpleQueue()
+        self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
+        self._pending: queue.SimpleQueue[_Slot | None] = queue.SimpleQueue()  # None wakes `take`.
+        self._to_unmap: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
         for slot in self._slots:
             self._free.put(slot)
-        self._reserved: Slot | None = None  # The render thread owns it.
-        self._oldest: Slot | None = None  # The collector keeps it here until its fence signals.
+        self._reserved: _Slot | None = None  # The render thread owns it.
+        self._oldest: _Slot | None = None  # The collector keeps it here until its fence signals.
         self._collector: int | None = None
         self._finished = False
 
     def reserve(self, timeout: float = 0) -> bool:
-        """Make sure of a slot for the next `read`."""
+        """Reserves a slot for the next `read`, and returns whether there was one in time."""
         if self._reserved is None:
             if self._collector == threading.get_ident():
                 self._unmap_returned()
@@ -70,7 +73,7 @@ class Ring:
         )
 
     def read(self, tag: Any, drawn: list[Rect]) -> None:
-        """Begin to read the read framebuffer, of which `drawn` is new, into the reserved slot."""
+        """Begins to read the read framebuffer, of which `drawn` is new, into the reserved slot."""
         slot, self._reserved = self._reserved, None
         assert slot is not None
         for other in self._slots:
@@ -88,7 +91,7 @@ class Ring:
         self._pending.put(slot)
 
     def take(self, timeout: float, wait_for_trigger: bool = True) -> Frame | None:
-        """The oldest frame, or None if it is not ready in time or none will come."""
+        """Returns the oldest frame, or None if it is not ready in time or none will come."""
         self._collector = threading.get_ident()
         deadline = time.monotonic() + timeout
         self._unmap_returned()
@@ -101,26 +104,21 @@ class Ring:
                 return None
             self._unmap_returned()
         slot = self._oldest
-        if slot.fence and not self._signalled(slot, max(0.0, deadline - time.monotonic())):
+        if slot.fence and not wait_for_fence(slot.fence, max(0.0, deadline - time.monotonic())):
             return None
-        self._oldest = None
+        self._oldest = slot.fence = None
         memory = slot.buffer.map()
         tag, slot.tag, slot.lent = slot.tag, None, True
         lent = lend(memory.ctypes.data, self.layout.bytes, memory, partial(self._returned, slot))
         return Frame(lent, self.layout, tag, slot.index)
 
     def finish(self) -> None:
-        """No more frames will come: the collector may stop waiting for them."""
+        """Tells the collector that no more frames will come, so that it stops waiting."""
         self._finished = True
         self._pending.put(None)
 
-    def _signalled(self, slot: Slot, timeout: float) -> bool:
-        if wait_for_fence(slot.fence, timeout):
-            slot.fence = None
-        return slot.fence is None
-
-    def _returned(self, slot: Slot) -> None:
-        """Runs on whichever thread drops the last view, so it makes no OpenGL call."""
+    def _returned(self, slot: _Slot) -> None:
+        """Takes a slot back. Any thread may drop the last view, so this makes no OpenGL call."""
         slot.lent = False
         if slot.buffer.must_unmap:
             self._to_unmap.put(slot)
@@ -134,13 +132,14 @@ class Ring:
             slot.buffer.unmap()
             self._free.put(slot)
 
-    def close(self) -> list[Slot]:
-        """Delete the buffers, but for the slots returned here, which views still look at."""
+    def close(self) -> list[_Slot]:
+        """Deletes the buffers, except those that views still use. Returns the slots of those."""
         self.finish()
         pinned = [slot for slot in self._slots if slot.lent]
         for slot in self._slots:
             if slot.fence:
-                self._signalled(slot, math.inf)  # The GPU may still be writing to memory of ours.
+                wait_for_fence(slot.fence)  # The GPU may still be writing to memory of ours.
+                slot.fence = None
             if slot not in pinned:
                 slot.buffer.close()
         return pinned

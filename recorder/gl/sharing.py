@@ -33,9 +33,9 @@ class FrameSender:
         socket.send_fds(channel, [to_json([ring.layout, ring.slot_bytes])], [ring.fd])
 
     def send(self, wait: bool = False) -> None:
-        """Pass on the frames that are ready, whose tags are JSON values.
+        """Passes on the frames that are ready. Their tags must be JSON values.
 
-        With `wait`, return only once the ring has a free slot. Raises BrokenPipeError if the
+        With `wait`, it returns only once the ring has a free slot. Raises BrokenPipeError if the
         reader has gone.
         """
         self._pass_on(0)
@@ -67,7 +67,7 @@ class FrameSender:
         return True
 
     def close(self) -> None:
-        """Send what is left, and end the reader's loop. Trigger no more after this."""
+        """Sends what is left, and ends the reader's loop. Trigger no more after this."""
         with contextlib.suppress(ConnectionError):
             while self._pass_on(None):
                 pass
@@ -80,7 +80,7 @@ def _give_back(channel: socket.socket, slot: int) -> None:
 
 
 def receive_frames(channel: socket.socket) -> Iterator[Frame]:
-    """In the other process, which needs no OpenGL. A frame is released at the next."""
+    """Yields a `FrameSender`'s frames, and releases each at the next. It needs no OpenGL."""
     message, descriptors, _, _ = socket.recv_fds(_checked(channel), 4096, 1)
     if not descriptors:
         return

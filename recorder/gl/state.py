@@ -27,7 +27,7 @@ Setter = Callable[..., object]
 
 
 def forget_errors() -> None:
-    """An error that the caller left behind would be raised as one of ours."""
+    """Clears OpenGL's errors, so that one which the caller left is not raised as ours."""
     for _ in range(_MAX_STALE_ERRORS):
         if not glGetError():
             return
@@ -45,7 +45,7 @@ def _switches(driver: Driver) -> list[int]:
 
 
 class StateGuard:
-    """A context manager that may be entered again and again, on the context's thread."""
+    """Sets our state at each entry and restores the caller's at exit, on the context's thread."""
 
     def __init__(self, driver: Driver, pixel_store: dict[int, int] = PACKING) -> None:
         self._es = driver.es
@@ -59,30 +59,19 @@ class StateGuard:
             self._switches.append((GL.GL_BLEND, GL.glDisablei, GL.glEnablei, (GL.GL_BLEND, 0)))
         else:
             self._switches.append((GL.GL_BLEND, QUICK.glDisable, QUICK.glEnable, (GL.GL_BLEND,)))
-        # What must have a certain value. The texture unit comes first: the sampler depends on it.
+        bind_buffer, bind_framebuffer = QUICK.glBindBuffer, QUICK.glBindFramebuffer
+        # These must have a certain value. The texture unit comes first: the sampler depends on it.
         self._required: list[tuple[int, Setter, int]] = [
             (GL.GL_ACTIVE_TEXTURE, GL.glActiveTexture, GL.GL_TEXTURE0),
             (GL.GL_SAMPLER_BINDING, partial(GL.glBindSampler, 0), 0),
-            (
-                GL.GL_PIXEL_UNPACK_BUFFER_BINDING,
-                partial(QUICK.glBindBuffer, GL.GL_PIXEL_UNPACK_BUFFER),
-                0,
-            ),
-            *(
-                (name, partial(QUICK.glPixelStorei, name), value)
-                for name, value in pixel_store.items()
-            ),
+            (GL.GL_PIXEL_UNPACK_BUFFER_BINDING, partial(bind_buffer, GL.GL_PIXEL_UNPACK_BUFFER), 0),
         ]
+        for name, value in pixel_store.items():
+            self._required.append((name, partial(QUICK.glPixelStorei, name), value))
         self._overwritten: list[tuple[int, Setter]] = [
-            (
-                GL.GL_READ_FRAMEBUFFER_BINDING,
-                partial(QUICK.glBindFramebuffer, GL.GL_READ_FRAMEBUFFER),
-            ),
-            (
-                GL.GL_DRAW_FRAMEBUFFER_BINDING,
-                partial(QUICK.glBindFramebuffer, GL.GL_DRAW_FRAMEBUFFER),
-            ),
-            (GL.GL_PIXEL_PACK_BUFFER_BINDING, partial(QUICK.glBindBuffer, GL.GL_PIXEL_PACK_BUFFER)),
+            (GL.GL_READ_FRAMEBUFFER_BINDING, partial(bind_framebuffer, GL.GL_READ_FRAMEBUFFER)),
+            (GL.GL_DRAW_FRAMEBUFFER_BINDING, partial(bind_framebuffer, GL.GL_DRAW_FRAMEBUFFER)),
+            (GL.GL_PIXEL_PACK_BUFFER_BINDING, partial(bind_buffer, GL.GL_PIXEL_PACK_BUFFER)),
             (GL.GL_TEXTURE_BINDING_2D, partial(QUICK.glBindTexture, GL.GL_TEXTURE_2D)),
             (GL.GL_VERTEX_ARRAY_BINDING, QUICK.glBindVertexArray),
             (GL.GL_CURRENT_PROGRAM, QUICK.glUseProgram),

@@ -1,4 +1,4 @@
-"""A texture with a framebuffer that draws into it."""
+"""Makes textures, and framebuffers that draw into them."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from recorder.media.geometry import Size
 
 
 def new_texture() -> int:
-    """A texture, left bound, that is complete without mipmaps."""
+    """Makes a texture that is complete without mipmaps, and leaves it bound."""
     texture = int(GL.glGenTextures(1))
     GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
     GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, GL.GL_NEAREST)
@@ -19,6 +19,8 @@ def new_texture() -> int:
 
 
 class Storage(NamedTuple):
+    """The formats that `glTexImage2D` takes."""
+
     internal_format: int = GL.GL_RGBA8
     format: int = GL.GL_RGBA
     type: int = GL.GL_UNSIGNED_BYTE
@@ -28,7 +30,7 @@ RGBA8 = Storage()
 
 
 def allocate(size: Size, storage: Storage = RGBA8) -> None:
-    """Give the bound texture its memory."""
+    """Gives the bound texture its memory."""
     if max(size) > (limit := integer(GL.GL_MAX_TEXTURE_SIZE)):
         raise CaptureError(f"{size} is too large for this OpenGL driver, whose limit is {limit}")
     internal_format, format, type = storage
@@ -37,6 +39,8 @@ def allocate(size: Size, storage: Storage = RGBA8) -> None:
 
 
 class Surface:
+    """A texture with a framebuffer that draws into it."""
+
     def __init__(self, size: Size, storage: Storage = RGBA8) -> None:
         self.size = size
         self.storage = storage

@@ -1,4 +1,4 @@
-"""The other direction: from shared memory into a texture."""
+"""Uploads from shared memory into a texture, which is the reverse of a readback."""
 
 import ctypes
 import logging
@@ -41,7 +41,7 @@ class SharedTexture:
         self.copies = not self._buffer
 
     def upload(self) -> None:
-        """Returns once the memory may be written to again."""
+        """Copies the memory into the texture, and returns once it may be written to again."""
         start = ctypes.c_void_p(0 if self._buffer else self.array.ctypes.data)
         with self._guard:
             GL.glBindTexture(GL.GL_TEXTURE_2D, self.texture)

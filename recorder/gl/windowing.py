@@ -11,23 +11,25 @@ from recorder.media.geometry import Size
 
 
 class Context(Protocol):
+    """An OpenGL context of GLX or EGL."""
+
     def make_current(self) -> None:
         """Makes it current on the calling thread."""
 
     def release(self) -> None:
-        """Call this on the thread where it is current."""
+        """Makes it no longer current. Call this on the thread where it is."""
 
     def close(self) -> None: ...
 
 
 def current_context() -> int | None:
-    """A number that tells contexts apart."""
+    """Returns a number that identifies the current context, or None if there is none."""
     handle = PLATFORM.GetCurrentContext()
     return ctypes.cast(handle, ctypes.c_void_p).value if handle else None
 
 
 def shared_context() -> Context:
-    """A new context, for another thread, that shares with the current one and needs no window."""
+    """Makes a context for another thread. It shares with the current one, and needs no window."""
     es = Driver.current().es
     if glx.current():
         return glx.GlxContext(es)
@@ -37,7 +39,7 @@ def shared_context() -> Context:
 
 
 def window_size() -> Size | None:
-    """The size of the default framebuffer, which OpenGL itself cannot tell."""
+    """Returns the size of the default framebuffer, which OpenGL itself cannot tell."""
     if glx.current():
         return glx.read_surface_size()
     from recorder.gl import egl
