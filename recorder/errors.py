@@ -2,13 +2,19 @@
 
 from typing import ClassVar
 
+_BY_KIND: dict[str, type["RecorderError"]] = {}
+
 
 class RecorderError(Exception):
-    """The base of all of them. The message names the cause and, where it can, the remedy."""
+    """The base of all our errors. The message names the cause and, where it can, the remedy."""
 
     kind: ClassVar[str] = "failed"
     code: ClassVar[int] = -32000
     exit_status: ClassVar[int] = 1
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):  # Any other subclass reaches another process as its parent.
+            _BY_KIND[cls.kind] = cls
 
 
 class UsageError(RecorderError, ValueError):
@@ -59,28 +65,13 @@ class NoDaemonError(RecorderError, ConnectionError):
     kind, code, exit_status = "no_daemon", -32006, 3
 
 
-_BY_KIND = {
-    error.kind: error
-    for error in (
-        UsageError,
-        StateError,
-        CaptureError,
-        CancelledError,
-        OutputError,
-        OutputExistsError,
-        DeadlineError,
-        NoDaemonError,
-    )
-}
-
-
 def rebuild(kind: str, message: str) -> RecorderError:
-    """The error that another process reported."""
+    """Returns the error that another process has reported."""
     return _BY_KIND.get(kind, RecorderError)(message)
 
 
 def explain(error: BaseException) -> RecorderError:
-    """`error` as users should see it. A foreign one is a bug, so its traceback is logged."""
+    """Returns `error` as users should see it. A foreign one is a bug, and logs its traceback."""
     if isinstance(error, RecorderError):
         return error
     import logging

@@ -8,13 +8,15 @@ FAILURE_MARK = "failure"  # A test's video has this where the test failed.
 
 
 class _Word(StrEnum):
-    """Users' programs see these as the plain strings that the manual lists."""
+    """An enum that users' programs see as the plain strings that the manual lists."""
 
     def __repr__(self) -> str:
         return repr(self.value)
 
 
 class State(_Word):
+    """The stage of its life that a recording is in."""
+
     WAITING = auto()  # A login recording is between two tries.
     STARTING = auto()
     RECORDING = auto()
@@ -56,24 +58,32 @@ class Reason(_Word):
 
 
 class StreamState(_Word):
+    """The state of a stream's connection to its server."""
+
     CONNECTING = auto()
     LIVE = auto()
     RECONNECTING = auto()
 
 
 class AudioLevel(Struct, frozen=True):
+    """The device and the loudness of one audio input."""
+
     name: str  # as it was asked for
     device: str | None  # None while there is none to listen to
     level: float  # the latest peak, in dBFS; -100 is silence
 
 
 class StreamStatus(Struct, frozen=True):
+    """How a recording's stream is doing."""
+
     address: str  # without the path, which holds the key
     state: StreamState
     problem: str | None = None
 
 
 class RecordingStatus(Struct, frozen=True, kw_only=True):
+    """All that is known about one recording at one moment."""
+
     name: str
     state: State = State.STARTING
     output: str | None = None
@@ -102,6 +112,8 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
 
 
 class Saved(Struct):
+    """The file that `save` has written from a replay buffer."""
+
     output: str
     duration: float
     frames: int
@@ -116,6 +128,8 @@ class Gap(Struct):
 
 
 class Clip(Struct):
+    """The file that `clip` has made."""
+
     output: str
     duration: float
     frames: int
@@ -137,12 +151,16 @@ class Download(Struct):
 
 
 class Health(Struct):
+    """The verdict of `check` on one recording."""
+
     name: str
     ok: bool
     detail: str
 
 
 class Mark(Struct, omit_defaults=True):
+    """A mark that has been added to a recording."""
+
     name: str  # of the recording
     label: str
     time: float  # in the recording
@@ -150,6 +168,8 @@ class Mark(Struct, omit_defaults=True):
 
 
 class Status(Struct, kw_only=True):
+    """The daemon's recordings, both running and ended."""
+
     recordings: list[RecordingStatus]
     ended: list[RecordingStatus]  # the latest few, oldest first
     pid: int
@@ -157,6 +177,8 @@ class Status(Struct, kw_only=True):
 
 
 class Screenshot(Struct):
+    """The picture that `screenshot` has saved."""
+
     output: str
     width: int
     height: int
@@ -164,6 +186,8 @@ class Screenshot(Struct):
 
 
 class Monitor(Struct):
+    """A monitor that can be recorded."""
+
     number: int
     name: str
     region: str
@@ -171,18 +195,24 @@ class Monitor(Struct):
 
 
 class Window(Struct):
+    """A window that can be recorded."""
+
     id: str
     title: str
     size: str
 
 
 class AudioDevice(Struct):
+    """An audio device that can be recorded."""
+
     name: str
     description: str
     default_for: list[str]  # system, mic
 
 
 class Sources(Struct, kw_only=True):
+    """Everything that can be recorded on one display."""
+
     display: str
     size: str | None  # The portal tells nothing until the user has agreed.
     monitors: list[Monitor]
@@ -191,6 +221,8 @@ class Sources(Struct, kw_only=True):
 
 
 class Check(Struct):
+    """One finding of `doctor`."""
+
     name: str
     verdict: str  # ok, note or fail
     detail: str

@@ -6,7 +6,7 @@ on is never begun. `Request`s get a `Reply` each, and `Done` is the child's last
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_args
 
 import msgspec
 from msgspec import Struct
@@ -20,29 +20,27 @@ from recorder.results import Check, Clip, Mark, Reason, RecordingStatus, Saved, 
 R = TypeVar("R")
 
 
-def _any_subclass(base: type) -> Any:
-    return functools.reduce(operator.or_, base.__subclasses__())
-
-
 def decode(value: object, kind: Any) -> Any:
-    """Makes that type of a JSON value. The only type that needs the hook is Fraction."""
+    """Converts a JSON value to that type. The only type that needs the hook is Fraction."""
     return msgspec.convert(value, kind, dec_hook=lambda custom, text: custom(text))
 
 
 class Message(Struct, frozen=True, tag=True):
-    pass
+    """The base of all messages. The class's name is its tag on the wire."""
 
 
 class Call(Message, Generic[R], frozen=True):
     """A message that has a result."""
 
-    result_type: ClassVar[Any]
-
     def read_result(self, value: object) -> R:
-        return cast(R, decode(value, self.result_type))
+        """Decodes a result as the type that the subclass names in `Call[...]`."""
+        (result_type,) = get_args(vars(type(self))["__orig_bases__"][0])
+        return cast(R, decode(value, result_type))
 
 
 class Failure(Struct, frozen=True):
+    """An error, in the form in which it passes between processes."""
+
     kind: str
     message: str
 
@@ -59,35 +57,41 @@ class Failure(Struct, frozen=True):
 
 
 class Record(Call[RecordingStatus], frozen=True):
+    """Makes a recording, and returns its last status."""
+
     name: str
     spec: RecordingSpec
-    result_type = RecordingStatus
 
 
 class TakeScreenshot(Call[Screenshot], frozen=True):
+    """Saves one picture of a source."""
+
     spec: ScreenshotSpec
-    result_type = Screenshot
 
 
 class ListSources(Call[Sources], frozen=True):
+    """Lists what can be recorded on a display."""
+
     source: SourceSpec
-    result_type = Sources
 
 
 class Examine(Call[list[Check]], frozen=True):
+    """Runs the checks of `doctor`."""
+
     source: SourceSpec
-    result_type = list[Check]
 
 
 class Save(Call[Saved], frozen=True):
+    """Writes a replay buffer to a file."""
+
     spec: SaveSpec
     until: float | None  # in the buffer's time; None is its end
-    result_type = Saved
 
 
 class MakeClip(Call[Clip], frozen=True):
+    """Makes a new file from existing footage."""
+
     spec: ClipSpec
-    result_type = Clip
 
 
 Task = MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
@@ -96,34 +100,32 @@ Task = MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
 
 
 class GetStatus(Call[RecordingStatus | None], frozen=True):
-    result_type = RecordingStatus | None
+    """Asks for the recording's status. A process that does another job answers None."""
 
 
 class Pause(Call[RecordingStatus], frozen=True):
-    result_type = RecordingStatus
+    """Pauses the recording."""
 
 
 class Resume(Call[RecordingStatus], frozen=True):
-    result_type = RecordingStatus
+    """Resumes the recording."""
 
 
 class AddMark(Call[Mark], frozen=True):
+    """Adds a mark at this moment."""
+
     label: str | None
     data: Any = None
-    result_type = Mark
 
 
 class SavePicture(Call[str], frozen=True):
     """Writes the latest frame as a PNG, and returns its path."""
 
     destination: Destination
-    result_type = str
 
 
 class Flush(Call[float], frozen=True):
     """Brings the replay buffer up to this moment, and returns the moment's time in it."""
-
-    result_type = float
 
 
 Command = GetStatus | Pause | Resume | AddMark | SavePicture | Flush
@@ -132,18 +134,22 @@ Command = GetStatus | Pause | Resume | AddMark | SavePicture | Flush
 
 
 class Job(Message, frozen=True):
+    """Tells a new process what to do."""
+
     task: Task
     session: dict[str, str] | None  # the caller's desktop; None keeps the supervisor's
     verbose: bool
 
 
 class Request(Message, frozen=True):
+    """Carries a command to a running process. Its `Reply` has the same `id`."""
+
     id: int
     command: Command
 
 
 class Stop(Message, frozen=True):
-    """It has no reply: `Done` follows."""
+    """Tells a process to end its job. It has no reply, but `Done` follows."""
 
     reason: Reason
     discard: bool = False
@@ -156,37 +162,47 @@ ToChild = Job | Request | Stop
 if TYPE_CHECKING:
     AnyEvent = Event
 else:
-    AnyEvent = _any_subclass(Event)
+    AnyEvent = functools.reduce(operator.or_, Event.__subclasses__())
 
 
 class Ready(Message, frozen=True):
+    """Says that a new process is there, and waits for its `Job`."""
+
     pid: int
 
 
 class Reply(Message, frozen=True):
+    """Answers one `Request`."""
+
     id: int
     result: Any = None
     failure: Failure | None = None
 
 
 class Notice(Message, frozen=True):
+    """Reports a recording's event, with its status at that moment."""
+
     event: AnyEvent
     status: RecordingStatus
 
 
 class LogLine(Message, frozen=True):
+    """Passes one line of the job's log to the supervisor's."""
+
     level: int
     logger: str
     text: str
 
 
 class Done(Message, frozen=True):
+    """Reports how the job has ended. It is the child's last message."""
+
     result: Any = None
     failure: Failure | None = None
 
 
 class Exited(Message, frozen=True):
-    """From the fork server, which is the child's parent."""
+    """Reports the child's exit status. The fork server sends it, as the child's parent."""
 
     status: int
 
