@@ -45,7 +45,7 @@ def status(recording: Recording) -> Status:
 
 @_VERBS.add()
 def events(_: Recording) -> object:
-    """A client that waits long asks this, to see that we live."""
+    """Answers at once. A client that has waited long asks this to see that we still run."""
     return {}
 
 

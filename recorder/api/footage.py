@@ -34,8 +34,8 @@ def clip(
         logs.be_verbose()
     path = paths.absolute(parsed("source", os.fspath(source), parsers.text))
     made = make_clip(resolve_clip(path, paths.output(output), chosen), progress)
-    for note in made.notes:
-        log.warning("%s", note)
+    for warning in made.notes:
+        log.warning("%s", warning)
     return made
 
 

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_early_end(process: RecordingProcess, event: events.Event) -> None:
-    """A failure is raised by `stop`. An end that is no failure would otherwise go unnoticed."""
+    """Warns of an unexpected end that is no failure. A failure is raised by `stop` instead."""
     if isinstance(event, events.Stopped) and process.began and not process.error:
         reason = event.reason
         if reason and reason not in (Reason.STOP, Reason.DURATION):
@@ -45,7 +45,7 @@ def resolve_foreground(
 
 
 class Recording:
-    """It runs in a child process, and closes its file even if this program is killed."""
+    """A recording in a child process, which closes its file even if this program is killed."""
 
     env: dict[str, str]
     """The environment in which a program shows its windows on the recorded display."""
@@ -59,7 +59,7 @@ class Recording:
         listener: Listener = warn_of_early_end,
         owner: Owner | None = None,
     ) -> None:
-        """Begins to start it. A `fork_server` or a `display` that is lent stays open afterwards."""
+        """Begins the start. A `fork_server` or a `display` that is given stays open afterwards."""
         options, spec = resolve_foreground(output, given)
         if options.verbose:
             logs.be_verbose()
@@ -72,13 +72,12 @@ class Recording:
                 display = VirtualDisplay(options.virtual, options.wm)
                 parts.callback(display.close)
             self.env = dict(display.env if display else os.environ)
+            source = spec.source
             if display:
-                spec = replace(
-                    spec, source=replace(spec.source, display=display.name, is_virtual=True)
-                )
+                source = replace(source, display=display.name, is_virtual=True)
             if owner:
-                wait = spec.source.wait or _FOR_EVER
-                spec = replace(spec, source=replace(spec.source, owner=owner, wait=wait))
+                source = replace(source, owner=owner, wait=source.wait or _FOR_EVER)
+            spec = replace(spec, source=source)
             session = layers.session(self.env)
             self.process = RecordingProcess(fork_server, "record", spec, session, listener)
             parts.callback(self.process.release_replay)
@@ -99,7 +98,7 @@ class Recording:
         return self.process.ask(messages.Resume()).result()
 
     def mark(self, label: str | None = None, *, data: object = None) -> Mark:
-        """A chapter at this moment. `data` is any JSON value, and goes into the index."""
+        """Adds a chapter at this moment. `data` is any JSON value, and goes into the index."""
         text = None if label is None else parsed("label", label, parsers.label)
         return self.process.ask(messages.AddMark(text, parsed("data", data, parsers.data))).result()
 
@@ -111,28 +110,28 @@ class Recording:
         overwrite: bool = False,
     ) -> Saved:
         """Writes the replay buffer, or its `last` stretch, to a file. It works until `stop`."""
-        seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
+        seconds = layers.seconds("last", last)
         process = self.process
         spec = resolve_save(process.name, process.spec, paths.output(output), seconds, overwrite)
         return process.save(spec)
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait for it to end by itself, as at a `duration`. Returns whether it has."""
+        """Waits for the recording to end by itself, as at a `duration`. Returns whether it has."""
         return self.process.ended.wait(timeout)
 
     def stop(self, discard: bool = False) -> RecordingStatus:
-        """Returns once the file is closed. Raises if the recording failed at any time."""
+        """Stops, and returns once the file is closed. Raises if the recording ever failed."""
         self.close(discard)
         return self.process.wait_until_stopped()
 
     def close(self, discard: bool = False) -> None:
-        """Like `stop`, but raises nothing."""
+        """Stops the recording as `stop` does, but raises nothing."""
         with self._parts:
             self.process.begin_stop(Reason.STOP, discard)
             self.process.ended.wait()
 
     def delete(self) -> None:
-        """For a recording to one file: stops it, and deletes that even if it had ended before."""
+        """Stops a recording to one file, and deletes the file even if it had ended before."""
         self.close(discard=True)
         if path := self.process.final_status().output:
             Path(path).unlink(missing_ok=True)
@@ -151,7 +150,7 @@ class Recording:
 
 
 def record(output: str | os.PathLike[str] | None = None, **options: Any) -> Recording:
-    """Start recording, and return once the first frame is in the file."""
+    """Starts a recording, and returns once the first frame is in the file."""
     recording = Recording(output, options)
     try:
         recording.process.wait_until_started()

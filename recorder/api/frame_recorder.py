@@ -25,7 +25,7 @@ class FrameRecorder(HostedRecorder):
         realtime: bool | None = None,
         **options: Any,
     ) -> None:
-        """With no `size`, the first picture gives it, and the file is opened then.
+        """Opens the file, or with no `size`, leaves that to the first picture, which gives it.
 
         Unless `realtime`, each picture is the next frame. Its default is False if `fps` is given
         and there is no audio.
@@ -45,7 +45,7 @@ class FrameRecorder(HostedRecorder):
         return self._open(size, self._source, CpuConverter(size, self._format))
 
     def _time_for(self, given: float | None) -> float | None:
-        """None means the clock."""
+        """Returns the next frame's time in seconds, or None if the clock is to give it."""
         if given is not None and self._is_realtime:
             raise UsageError("with realtime, the clock gives each frame its time")
         if given is not None and self._count:
@@ -57,10 +57,11 @@ class FrameRecorder(HostedRecorder):
         return float((self._count - 1) / self._fps)
 
     def write(self, picture: Any, time: float | None = None) -> bool:
-        """Takes grey, RGB or RGBA as uint8, or a Pillow image. Returns False once it has ended.
+        """Records a picture. Returns False once the recording has ended.
 
-        With `time`, in seconds, or as the next frame, it waits for the encoder and drops nothing.
-        By the clock it never waits: of pictures that come too fast, the latest is recorded.
+        The picture is grey, RGB or RGBA as uint8, or a Pillow image. With `time`, in seconds, or as
+        the next frame, it waits for the encoder and drops nothing. By the clock, only the first
+        call waits: of pictures that come too fast, the latest is recorded.
         """
         array = checked_picture(picture)
         with self._callers_turn():

@@ -58,7 +58,7 @@ class GLRecorder(HostedRecorder):
         size: tuple[int, int] | str | None = None,
         **options: Any,
     ) -> None:
-        """With no `size`, the video has that of the viewport."""
+        """Opens the file. With no `size`, the video has the size of the viewport."""
         super().__init__(output, options)
         self._source = _CallerSource()
         self._captured_at, self._lost = -math.inf, 0
@@ -82,14 +82,14 @@ class GLRecorder(HostedRecorder):
 
     @property
     def dropped(self) -> int:
-        """How many frames the encoder or the disk was too slow for, or the GPU kept."""
+        """The number of frames lost to a slow encoder or disk, or left on the GPU at the end."""
         return super().dropped + self._lost
 
     def capture(self, time: float | None = None, **source: Any) -> bool:
         """Records the bound read framebuffer, or an input as `Readback.trigger` takes it.
 
-        With `time`, in seconds, it waits for the encoder and drops nothing. Without, it stamps
-        the frame by the clock, never waits for the encoder, and returns whether it was taken.
+        With `time`, in seconds, it waits for the encoder and drops nothing. Otherwise it stamps the
+        frame by the clock, waits only for the first frame, and returns whether it was taken.
         """
         with self._callers_turn():
             self._require_context()

@@ -87,17 +87,17 @@ class HostedRecorder:
 
     @property
     def frames(self) -> int:
-        """How many are in the file so far."""
+        """The number of frames in the file so far."""
         return self._status().frames
 
     @property
     def dropped(self) -> int:
-        """How many changes the encoder or the disk was too slow for."""
+        """The number of changes that were lost because the encoder or the disk was too slow."""
         return sum(self._status().dropped.values())
 
     @property
     def reason(self) -> Reason | None:
-        """Why it has ended by itself, such as "max_size". It is None while it takes frames."""
+        """Why the recording has ended by itself, such as "max_size". None while it runs."""
         return self._lifecycle.phase.reason
 
     def _warn_of_early_end(self) -> None:
@@ -147,7 +147,7 @@ class HostedRecorder:
         return not self.reason
 
     def _end_at_the_duration(self) -> None:
-        """The last picture has stood until then."""
+        """Repeats the last picture at the end of the duration, and stops the recording."""
         pipeline, timing = self._pipeline, self._spec.timing
         assert pipeline and timing.duration
         last_frame = timing.duration - float(1 / timing.fps)
@@ -170,7 +170,7 @@ class HostedRecorder:
         self._last_time = float(time)
 
     def _keep_time(self) -> None:
-        """Repeats the picture while none comes, for the audio, a stream, segments and a crash."""
+        """Repeats the picture while none comes. Audio, streams, segments and a crash need that."""
         assert self._pipeline
         with self._lock, self._lifecycle.ending_on_error():
             while not (self._closed or self.reason):
@@ -202,7 +202,7 @@ class HostedRecorder:
         """Writes the replay buffer, or its `last` stretch, to a file."""
         from recorder.footage.save import save_replay
 
-        seconds = None if last is None else parsed("last", layers.plain(last), parsers.duration)
+        seconds = layers.seconds("last", last)
         name = type(self).__name__
         spec = resolve_save(name, self._spec, paths.output(output), seconds, overwrite)
         with self._callers_turn():
@@ -212,10 +212,10 @@ class HostedRecorder:
             return save_replay(memory, spec, pipeline.wait_for_replay())
 
     def _release(self) -> None:
-        """Called once, when no more frames will be submitted."""
+        """Frees what a subclass holds. It is called once, after the last frame was submitted."""
 
     def close(self) -> None:
-        """Returns once the file is closed. With no frame in it, no file is left."""
+        """Ends the recording, and returns once the file is closed. An empty file is removed."""
         if threading.get_ident() in self._callers:
             # A signal's handler has interrupted another call, which must unwind first.
             self._is_close_due = True

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from recorder.config import layers, parsers
-from recorder.config.option import parsed
+from recorder.config import layers
 from recorder.config.options import PICTURE_OPTIONS, Options
 from recorder.config.resolve import resolve_source
 from recorder.media.frame import Bytes
@@ -48,7 +47,7 @@ class _Pool:
                 self._sweeper.start()
 
     def _sweep(self) -> None:
-        """A desktop shows that its screen is shared for as long as a viewer is open."""
+        """Closes idle viewers, since a desktop shows a sharing notice while one is open."""
         while True:
             time.sleep(_KEPT_SECONDS / 10)
             with self._lock:
@@ -95,30 +94,26 @@ def _viewer(options: dict[str, Any]) -> Iterator[Viewer]:
     _pool.give_back(key, viewer)
 
 
-def _seconds(key: str, value: Duration | None) -> float | None:
-    return None if value is None else float(parsed(key, layers.plain(value), parsers.duration))
-
-
 def grab(**options: Any) -> Bytes:
-    """The screen now, as (height, width, 3) RGB. Takes the options that say what to record."""
+    """Returns the screen as (height, width, 3) RGB. Takes the options that say what to record."""
     with _viewer(options) as viewer:
         return viewer.read(to_rgb)[0]
 
 
 def wait_still(duration: Duration = 0.3, timeout: Duration | None = None, **options: Any) -> Bytes:
-    """The screen, once it has not changed for that long. A caret and the pointer do not count.
+    """Returns the screen once it has not changed for `duration`.
 
-    Raises DeadlineError after `timeout`.
+    A caret and the pointer do not count. Raises DeadlineError after `timeout`.
     """
-    seconds, limit = _seconds("duration", duration), _seconds("timeout", timeout)
+    seconds, limit = layers.seconds("duration", duration), layers.seconds("timeout", timeout)
     with _viewer(options) as viewer:
         Watcher(viewer).wait_still(seconds or 0, limit)
         return viewer.read(to_rgb)[0]
 
 
 def wait_change(timeout: Duration | None = None, **options: Any) -> Bytes:
-    """The screen, once it has changed after this call. A caret and the pointer do not count."""
-    limit = _seconds("timeout", timeout)
+    """Returns the screen at its first change after this call, ignoring a caret and the pointer."""
+    limit = layers.seconds("timeout", timeout)
     with _viewer(options) as viewer:
         Watcher(viewer).wait_change(limit)
         return viewer.read(to_rgb)[0]

@@ -30,7 +30,7 @@ class ScreenFrame(NamedTuple):
 
 
 def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
-    """The screen now, and then each time that it has changed, at most `fps` times a second.
+    """Yields the screen now, and then each time that it has changed, at most `fps` times a second.
 
     Takes `fps`, `duration`, and the options that say what to record. Nothing is grabbed while the
     caller is busy, so a slow one always gets the newest picture.

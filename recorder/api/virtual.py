@@ -4,12 +4,12 @@ import os
 import secrets
 import socket
 import struct
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import Any
 
 from recorder.config import paths
@@ -42,26 +42,25 @@ def _authority(cookie: bytes, family: int, host: str = "", number: str = "") -> 
     return struct.pack(">H", family) + b"".join(struct.pack(">H", len(f)) + f for f in fields)
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _launch(command: list[str], stdin: int = DEVNULL, **settings: Any) -> Popen[bytes]:
+    """Starts a program in a new session, so that it outlasts a Ctrl-C until the file is closed."""
+    return Popen(command, stdin=stdin, start_new_session=True, **settings)
+
+
+def _end(process: Popen[bytes]) -> None:
     process.terminate()
     try:
         process.wait(5)
-    except subprocess.TimeoutExpired:
+    except TimeoutExpired:
         process.kill()
         process.wait()
 
 
 @contextmanager
-def _ended_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """A shell ends it once our side of a pipe closes, as that does even if we are killed."""
+def _ended_with_us(process: Popen[bytes]) -> Iterator[None]:
+    """Has a shell end `process` when our end of its pipe closes, so even if we are killed."""
     command = ["/bin/sh", "-c", 'read -r _; kill "$0"', str(process.pid)]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as guard:
+    with _launch(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as guard:
         try:
             yield
         finally:
@@ -69,6 +68,8 @@ def _ended_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
 
 
 class VirtualDisplay:
+    """Runs an Xvfb, and perhaps a window manager on it, until `close` is called."""
+
     def __init__(self, size: Size, window_manager: list[str] | None = None) -> None:
         cookie = secrets.token_bytes(16)
         with ExitStack() as parts:
@@ -76,16 +77,10 @@ class VirtualDisplay:
             authority, log = Path(folder, "Xauthority"), Path(folder, "log")
             authority.write_bytes(_authority(cookie, _ANY_HOST))
             command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{size}x24", "-nolisten", "tcp"]
+            command += ["-auth", str(authority), "-terminate"]
             try:
                 with log.open("wb") as errors:
-                    server = subprocess.Popen(
-                        [*command, "-auth", authority, "-terminate"],
-                        stdin=subprocess.DEVNULL,
-                        stdout=subprocess.PIPE,
-                        stderr=errors,
-                        # It must outlast a Ctrl-C until the file is closed.
-                        start_new_session=True,
-                    )
+                    server = _launch(command, stdout=PIPE, stderr=errors)
             except FileNotFoundError:
                 raise CaptureError("--virtual needs Xvfb: sudo apt install xvfb") from None
             parts.callback(_end, server)
@@ -102,7 +97,7 @@ class VirtualDisplay:
             self.env = without_desktop() | {"DISPLAY": self.name, "XAUTHORITY": str(authority)}
             import xcffib.xproto
 
-            # It exits with its last client, so it is not left behind even if we are killed.
+            # Xvfb exits with its last client, so it is not left behind even if we are killed.
             connection = xcffib.connect(self.name, auth=_SCHEME + b":" + cookie)
             parts.callback(connection.disconnect)
             if window_manager:
@@ -112,23 +107,16 @@ class VirtualDisplay:
                 _wait_until_managed(connection, manager, log)
             self.close = parts.pop_all().close
 
-    def _start_manager(self, command: list[str], log: Path) -> "subprocess.Popen[bytes]":
+    def _start_manager(self, command: list[str], log: Path) -> Popen[bytes]:
         try:
             with log.open("wb") as output:
-                return subprocess.Popen(
-                    command,
-                    env=self.env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
+                return _launch(command, env=self.env, stdout=output, stderr=output)
         except OSError as error:
             raise UsageError(f"wm: cannot run {command[0]}: {error.strerror}") from None
 
 
-def _wait_until_managed(connection: Any, manager: "subprocess.Popen[bytes]", log: Path) -> None:
-    """A window that comes before its manager is ready may never get a frame or the focus."""
+def _wait_until_managed(connection: Any, manager: Popen[bytes], log: Path) -> None:
+    """Waits for the manager. A window that came before it might never get a frame or the focus."""
     from xcffib import xproto
 
     core, root, window = connection.core, connection.setup.roots[0].root, connection.generate_id()
@@ -137,7 +125,7 @@ def _wait_until_managed(connection: Any, manager: "subprocess.Popen[bytes]", log
     while manager.poll() is None and time.monotonic() < give_up:
         selected = core.GetWindowAttributes(root).reply().all_event_masks
         if selected & xproto.EventMask.SubstructureRedirect:
-            # It is at work once it answers a request to resize a window.
+            # The manager is at work once it answers a request to resize a window.
             core.ConfigureWindow(window, xproto.ConfigWindow.Width, [2])
             give_up = min(give_up, time.monotonic() + VIRTUAL_DEADLINE)
             if core.GetGeometry(window).reply().width == 2:

@@ -17,7 +17,7 @@ _RETRY_SECONDS, _RECHECK_SECONDS = 0.5, 3.0  # A daemon that is killed sends no 
 
 
 def snapshots(daemon: "Client", name: str | None) -> Iterator[list[RecordingStatus]]:
-    """It outlasts the daemon, since a bar starts it only once."""
+    """Yields the recordings at each change. It outlasts the daemon, as a bar starts it once."""
     while True:
         with contextlib.suppress(NoDaemonError, DeadlineError):
             while True:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from recorder.cli.help import Flag, Purpose, Verbs
+from recorder.cli.help import Flag, Purpose, VerbGroup
 from recorder.config import layers
 from recorder.config.option import Group, Option
 from recorder.config.options import CLIP_FLAGS, OPTIONS
@@ -48,16 +48,15 @@ def with_options(options: Mapping[str, Option], are_stored: bool = True) -> Deco
                 )
             )
             if are_stored:
-                command.params.append(
-                    click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True)
-                )
+                negation = click.Option([f"--no-{flag}", f"no_{key}"], is_flag=True, hidden=True)
+                command.params.append(negation)
         return command
 
     return decorate
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """The options that were typed, of all that `with_options` added."""
+    """Returns the options that the user typed, out of all that `with_options` added."""
     context = click.get_current_context()
     source_of = context.get_parameter_source
     typed = {k: v for k, v in flags.items() if source_of(k) is ParameterSource.COMMANDLINE}
@@ -68,7 +67,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anywhere(flag: str, **settings: Any) -> Decorator:
-    """A flag that may stand before or after the verb. Its value is in the context's `meta`."""
+    """Makes a flag that may stand before or after the verb. Its value goes into `context.meta`."""
 
     def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
         if context.get_parameter_source(str(parameter.name)) is ParameterSource.COMMANDLINE:
@@ -91,9 +90,8 @@ def connect_flags(function: Any) -> Any:
 def common_flags(function: Any) -> Any:
     verbose = _anywhere("--verbose/--no-verbose", default=None, help=OPTIONS["verbose"].help)
     notify = _anywhere("--notify/--no-notify", default=None, help=OPTIONS["notify"].help)
-    return _anywhere("--json", is_flag=True, help="Print one JSON value.")(
-        notify(verbose(function))
-    )
+    json = _anywhere("--json", is_flag=True, help="Print one JSON value.")
+    return json(notify(verbose(function)))
 
 
 name_flag = click.option("--name", metavar="NAME", help="Which recording.")
@@ -110,7 +108,8 @@ output_argument = click.argument(
 
 
 @click.group(
-    cls=Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=VerbGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="recorder")
 @common_flags
@@ -136,25 +135,25 @@ def command(purpose: Purpose, **settings: Any) -> Decorator:
 
 
 def client_command(purpose: Purpose, **settings: Any) -> Decorator:
-    """Like `command`, for a verb that can ask a daemon over TCP."""
+    """Makes a function into a verb that can also ask a daemon over TCP."""
     return lambda function: command(purpose, **settings)(connect_flags(function))
 
 
 def wants_verbose() -> bool:
-    """The flag, or else the variable. Commands that read the config file heed that too."""
+    """Reads --verbose, or else its variable. Commands that read the config file heed that too."""
     variable = layers.variable_of("verbose")
     typed = click.get_current_context().meta.get("verbose", os.environ.get(variable) or False)
     return bool(OPTIONS["verbose"].read("verbose", typed, f"{variable}: "))
 
 
 def begin_work(verbose: bool, ffmpeg: bool = False) -> None:
-    """For a command that handles pixels itself, and runs no command of the user's."""
+    """Sets up a command that handles pixels itself, and runs no command of the user's."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each of numpy's would spin at its start.
     begin_log(verbose, ffmpeg)
 
 
 def begin_log(verbose: bool, ffmpeg: bool = False) -> None:
-    """A command that only asks the daemon starts faster without `logging`."""
+    """Sets up the log. A command that only asks the daemon skips this, and so starts faster."""
     import logging
 
     from recorder.system import logs
@@ -176,7 +175,5 @@ def client(autostart: bool = True) -> "Client":
     from recorder.rpc.client import Client  # A command that needs no daemon is spared ZeroMQ.
 
     context = click.get_current_context()
-    where: dict[str, Any] = {
-        key: context.meta.get(key) for key in ("connect", "server_key", "key_file")
-    }
+    where: Any = {key: context.meta.get(key) for key in ("connect", "server_key", "key_file")}
     return context.with_resource(Client(**where, autostart=autostart, verbose=wants_verbose()))

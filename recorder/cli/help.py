@@ -41,10 +41,10 @@ def grouped_options(
     return {"Options": [row for rows in groups.values() for row in rows]}
 
 
-class Verb(click.Command):
-    """A command, with its options under headings.
+class VerbCommand(click.Command):
+    """A command whose help lists its options under headings.
 
-    Only one that is `for_hotkeys` notifies the desktop. A script reports its own failures.
+    It notifies the desktop only if it is `for_hotkeys`, since a script reports its own failures.
     """
 
     def __init__(
@@ -59,19 +59,18 @@ class Verb(click.Command):
                 formatter.write_dl(rows)
 
 
-class Verbs(click.Group):
+class VerbGroup(click.Group):
     """The `recorder` command, which lists its verbs under headings."""
 
-    command_class = Verb
+    command_class = VerbCommand
 
-    def grouped(self) -> dict[str, list[Verb]]:
-        verbs = [one for one in self.commands.values() if isinstance(one, Verb)]
+    def grouped(self) -> dict[str, list[VerbCommand]]:
+        verbs = [one for one in self.commands.values() if isinstance(one, VerbCommand)]
         return {title: [one for one in verbs if one.purpose == title] for title in Purpose}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in self.grouped().items():
+            rows = [(f"{one.name:11}", one.get_short_help_str(85)) for one in commands]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{one.name:11}", one.get_short_help_str(85)) for one in commands]
-                )
+                formatter.write_dl(rows)
         click.Command.format_options(self, ctx, formatter)

@@ -18,8 +18,8 @@ def _has_terminal() -> bool:
     return any(map(os.isatty, (0, 1, 2)))
 
 
-def wish(context: click.Context) -> bool | None:
-    """The value of the option `notify`. None is for a terminal, which needs only the tray icon."""
+def notify_setting(context: click.Context) -> bool | None:
+    """Returns the option `notify`. None means a terminal, where the tray icon is enough."""
     if "notify" in context.meta:
         return bool(context.meta["notify"])
     if layers.is_under_test() or any(map(context.meta.get, ("json", "is_virtual", "command"))):
@@ -36,7 +36,7 @@ def wish(context: click.Context) -> bool | None:
 def tell(
     summary: str, body: str, file: str | None = None, context: click.Context | None = None
 ) -> None:
-    if wish(context or click.get_current_context()):
+    if notify_setting(context or click.get_current_context()):
         from recorder.desktop.notify import notify
 
         notify(summary, body, file or "")

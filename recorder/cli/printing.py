@@ -9,19 +9,10 @@ from typing import Any
 
 import click
 
+from recorder import results
 from recorder.config.paths import STANDARD_OUTPUT
 from recorder.errors import UsageError
-from recorder.results import (
-    Check,
-    Clip,
-    Health,
-    Mark,
-    RecordingStatus,
-    Screenshot,
-    Sources,
-    State,
-    Status,
-)
+from recorder.results import RecordingStatus, State
 from recorder.system.channel import to_json
 
 _MOST_GAPS = 10
@@ -32,7 +23,7 @@ def wants_json() -> bool:
 
 
 def keep_stdout_for(output: str | None) -> None:
-    """If OUT is standard output, nothing else may be printed there."""
+    """Stops all other printing to standard output if the video or the picture goes there."""
     if output == STANDARD_OUTPUT:
         if wants_json():
             raise UsageError("--json and OUT `-` both need standard output: give only one")
@@ -55,13 +46,15 @@ def warn(message: object) -> None:
     click.echo(f"recorder: {message}", err=True)
 
 
-def show_warnings(result: Clip | Mark | RecordingStatus | Screenshot) -> None:
+def show_warnings(
+    result: results.Clip | results.Mark | RecordingStatus | results.Screenshot,
+) -> None:
     for warning in result.notes:
         warn(warning)
 
 
 def tell_window(status: RecordingStatus) -> None:
-    """A title may match another window than the one that was meant."""
+    """Says which window is recorded, since a title may match another one than the user meant."""
     if window := (status.source or "").partition(" window ")[2]:
         warn(f"recording window {window}")
 
@@ -79,7 +72,7 @@ def _one_line(text: str) -> str:
 
 
 def live_line(status: RecordingStatus, width: int) -> str:
-    """A line that wraps could not be redrawn, so the least useful parts give way."""
+    """Fits the progress into `width`, so it can be redrawn. The least useful parts give way."""
     time, *_ = progress(status).split()
     dropped = sum(status.dropped.values())
     parts = [
@@ -96,7 +89,7 @@ def live_line(status: RecordingStatus, width: int) -> str:
     return _one_line("  ".join(filter(None, [parts[0], file, source, *parts[1:], ending])))[:width]
 
 
-def status_lines(status: Status) -> Iterable[str]:
+def status_lines(status: results.Status) -> Iterable[str]:
     if not status.recordings:
         yield "nothing is being recorded"
     for one in status.recordings:
@@ -117,7 +110,7 @@ def status_lines(status: Status) -> Iterable[str]:
             yield f"  stream {stream.address}: {stream.state} {stream.problem or ''}".rstrip()
         for audio in one.audio:
             yield f"  audio {audio.name}: {audio.device or 'no device'}, {audio.level:.0f} dB"
-        yield from (f"  {note}" for note in one.notes)
+        yield from (f"  {warning}" for warning in one.notes)
     if status.ended:
         yield "ended:"
     for one in status.ended:
@@ -133,7 +126,7 @@ def _clock(wall: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S%z", time.localtime(wall))
 
 
-def gap_lines(clip: Clip) -> Iterable[str]:
+def gap_lines(clip: results.Clip) -> Iterable[str]:
     for gap in clip.gaps[:_MOST_GAPS]:
         what = "gap: there is no footage" if gap.end > gap.start else "the clock went back"
         seconds = abs(gap.end - gap.start)
@@ -142,13 +135,13 @@ def gap_lines(clip: Clip) -> Iterable[str]:
         yield f"and {more} more gaps, which --json lists"
 
 
-def health_line(health: Health) -> str:
+def health_line(health: results.Health) -> str:
     detail = " ".join(health.detail.split())
     return f"{'OK' if health.ok else 'FAIL'} {health.name}: {detail}"
 
 
-def source_lines(sources: Sources) -> Iterable[str]:
-    """Each name is quoted for a shell, so that it can be pasted after its option."""
+def source_lines(sources: results.Sources) -> Iterable[str]:
+    """Lists the sources. Names are quoted for a shell, so they can be pasted after an option."""
 
     def quoted(name: str) -> str:
         visible = "".join(one for one in name if one.isprintable() or one.isspace())
@@ -166,7 +159,7 @@ def source_lines(sources: Sources) -> Iterable[str]:
         yield f"audio {'  '.join(map(quoted, names))}{roles}"
 
 
-def check_lines(checks: list[Check]) -> Iterable[str]:
+def check_lines(checks: list[results.Check]) -> Iterable[str]:
     for check in checks:
         yield f"{check.verdict:5}{check.name:10}{check.detail}"
         if check.remedy:
@@ -190,7 +183,7 @@ def config_lines(report: dict[str, Any]) -> Iterable[str]:
 
 
 def bench_lines(report: dict[str, Any]) -> Iterable[str]:
-    """Markdown that also reads well in a terminal."""
+    """Formats the report as Markdown that also reads well in a terminal."""
     yield from ("```", report["versions"], report["system"], report["renderer"], "")
     yield f"{'convert':45}{'CPU ms':>11}{'latency ms':>12}{'MB more':>9}"
     for row in report["paths"]:

@@ -8,6 +8,8 @@ _ON_TERMINAL, _IN_LOG = 0.1, 5.0  # seconds between two lines
 
 
 class ProgressLine:
+    """A progress callback that redraws one line on a terminal, and writes seldom to a log."""
+
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
         self._next_at = time.monotonic() + _QUIET_SECONDS

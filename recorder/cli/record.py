@@ -15,18 +15,9 @@ import click
 from recorder import events
 from recorder.api.foreground import Recording, resolve_foreground, warn_of_early_end
 from recorder.api.virtual import VirtualDisplay, without_desktop
-from recorder.cli import hotkey
+from recorder.cli import hotkey, printing
 from recorder.cli.group import begin_log
-from recorder.cli.printing import (
-    keep_stdout_for,
-    live_line,
-    progress,
-    show,
-    stdout_is_taken,
-    tell_window,
-    wants_json,
-    warn,
-)
+from recorder.cli.printing import progress, show, stdout_is_taken, wants_json, warn
 from recorder.config import paths
 from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
@@ -50,12 +41,14 @@ def _in_terminal_foreground() -> bool:
 
 
 def _ignore_stop_signals() -> None:
-    """Python drops its handlers as it exits, so an impatient user could spoil the exit status."""
+    """Protects the exit status from a late Ctrl-C, since Python drops its handlers as it exits."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
-class Foreground:
+class RecordCommand:
+    """One run of `recorder record`: the recording, the user's COMMAND, and the signals."""
+
     def __init__(self, output: str | None, given: dict[str, Any], command: list[str]) -> None:
         self._output, self._given, self._command = output, given, command
         self._options, _ = resolve_foreground(output, given)
@@ -78,7 +71,7 @@ class Foreground:
             raise UsageError("nobody can --select on a --virtual display")
         if given.get("keep") and options.keep == "failed" and not self._command:
             raise UsageError("--keep failed needs a COMMAND after --")
-        keep_stdout_for(self._output)
+        printing.keep_stdout_for(self._output)
 
     def run(self) -> int:
         begin_log(self._options.verbose)
@@ -88,7 +81,7 @@ class Foreground:
             warn(f"cannot run {program}: it is not found, or not executable")
             return 126 if os.sep in program and os.path.exists(program) else 127
         for number in STOP_SIGNALS:
-            # nohup's ignored SIGHUP stays so. The SIGINT that a shell ignores for `&` does not.
+            # Under nohup, SIGHUP stays ignored. A shell's `&` ignores SIGINT, but we handle that.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
         with ExitStack() as parts:
@@ -113,20 +106,16 @@ class Foreground:
         if options.virtual:
             display = parts.enter_context(closing(VirtualDisplay(options.virtual, options.wm)))
             self._environment |= {key: display.env[key] for key in ("DISPLAY", "XAUTHORITY")}
-        if (
-            control
-            and options.window not in (None, ACTIVE_WINDOW)
-            and not WINDOW_ID.fullmatch(str(options.window))
-        ):
+        window = options.window
+        # A title means a window of the command, so the command must run before the recording can.
+        if control and window and window != ACTIVE_WINDOW and not WINDOW_ID.fullmatch(window):
             self._spawn()
-            owner = (
-                Owner(self._child.pid, f"{paths.CONTROL_VARIABLE}={control}")
-                if self._child
-                else None
-            )
-            if not owner:
+            if not self._child:
                 raise StateError("the command did not start")
-        recording = Recording(self._output, self._given, fork_server, display, self._tell, owner)
+            owner = Owner(self._child.pid, f"{paths.CONTROL_VARIABLE}={control}")
+        recording = Recording(
+            self._output, self._given, fork_server, display, self._on_event, owner
+        )
         self._recording = recording
         if self._signal:
             recording.process.begin_stop(Reason.SIGNAL)
@@ -138,7 +127,7 @@ class Foreground:
                         f"the command opened no window {options.window!r}. For another program's "
                         "window, give its id, as `recorder sources` lists it"
                     )
-        tell_window(recording.process.wait_until_started())
+        printing.tell_window(recording.process.wait_until_started())
         self._start_settled.set()
 
     def _offer_control(self, parts: ExitStack) -> str:
@@ -156,12 +145,9 @@ class Foreground:
     def _finish(self, exit_status: int) -> int:
         assert self._recording
         failure: RecorderError | None = None
+        has_passed = self._command and not (exit_status or self._signal)
         try:
-            if (
-                self._command
-                and self._options.keep == "failed"
-                and not (exit_status or self._signal)
-            ):
+            if has_passed and self._options.keep == "failed":
                 self._recording.delete()
             else:
                 self._recording.stop()
@@ -181,7 +167,7 @@ class Foreground:
             return exit_status
         return RECORDING_FAILED if self._command else 1
 
-    def _tell(self, process: RecordingProcess, event: events.Event) -> None:
+    def _on_event(self, process: RecordingProcess, event: events.Event) -> None:
         with suppress(OSError):
             if isinstance(event, events.Waiting):
                 warn(f"waiting for {event.waiting_for}")
@@ -192,7 +178,7 @@ class Foreground:
             elif event == events.Stopped(Reason.DURATION) and self._command:
                 warn(f"the recording has ended before the command: {Reason.DURATION.in_words}")
             elif event == events.Stopped(Reason.WINDOW_CLOSED) and process.spec.source.owner:
-                # A program that exits closes its window first. That is no news.
+                # A program closes its window just before it exits, so warn only if it lives on.
                 timer = threading.Timer(_EXIT_SECONDS, warn_of_early_end, (process, event))
                 timer.daemon = True
                 timer.start()
@@ -208,7 +194,7 @@ class Foreground:
             self._child.send_signal(number)
 
     def _spawn(self) -> int:
-        """Returns the exit status if the command cannot run."""
+        """Starts COMMAND. Returns 0, or the exit status to report if it was not started."""
         if self._signal:
             return 128 + self._signal
         try:
@@ -234,7 +220,8 @@ class Foreground:
             with suppress(OSError):
                 while not self._recording.wait(_REFRESH_SECONDS):
                     width = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_WIDTH
-                    sys.stderr.write(f"\r{live_line(self._recording.status(), width - 1)}\x1b[K")
+                    line = printing.live_line(self._recording.status(), width - 1)
+                    sys.stderr.write(f"\r{line}\x1b[K")
                     sys.stderr.flush()
                 sys.stderr.write(f"\r{progress(self._recording.status())}\x1b[K\n")
         self._recording.wait()

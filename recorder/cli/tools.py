@@ -21,6 +21,7 @@ from recorder.cli.group import (
     recorder,
     with_options,
 )
+from recorder.cli.help import Purpose
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers, paths
 from recorder.config.option import parsed
@@ -31,11 +32,10 @@ from recorder.config.options import (
     SCREENSHOT_OPTIONS,
     Options,
 )
+from recorder.errors import NoDaemonError, UsageError
 
 if TYPE_CHECKING:
     from recorder.config.spec import SourceSpec
-from recorder.cli.help import Purpose
-from recorder.errors import NoDaemonError, UsageError
 
 
 def _source(options: dict[str, Any]) -> "SourceSpec":
@@ -109,10 +109,7 @@ def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> 
     """
     if still is None and not change:
         raise UsageError("say what to wait for: --still DURATION, or --change")
-    seconds, limit = (
-        None if text is None else parsed(key, text, parsers.duration)
-        for key, text in (("still", still), ("timeout", timeout))
-    )
+    seconds, limit = layers.seconds("still", still), layers.seconds("timeout", timeout)
     options = Options.parse(layers.merged(given(flags), PICTURE_OPTIONS))
     begin_work(options.verbose)
     from recorder.config.resolve import resolve_source

@@ -22,7 +22,7 @@ from recorder.cli.group import (
     output_argument,
     with_options,
 )
-from recorder.cli.help import Purpose, Verb
+from recorder.cli.help import Purpose, VerbCommand
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import parsers
 from recorder.config.option import parsed
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _ASK_WHY_SECONDS = 0.7
 
 
-class _TakesCommand(Verb):
+class _TakesCommand(VerbCommand):
     """Keeps what follows `--` apart, so that its first word is never taken for OUT."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -65,11 +65,10 @@ def record(output: str | None, **flags: Any) -> int:
     It ends at Ctrl-C, at a limit, or with COMMAND. The exit status is COMMAND's, or 125 if only
     the recording failed. --no-OPTION turns off what the config file turns on.
     """
-    from recorder.cli.record import Foreground
+    from recorder.cli.record import RecordCommand
 
-    return Foreground(
-        output, given(flags), click.get_current_context().meta.get("command", [])
-    ).run()
+    program = click.get_current_context().meta.get("command", [])
+    return RecordCommand(output, given(flags), program).run()
 
 
 @contextlib.contextmanager
@@ -93,9 +92,9 @@ def _telling_what_it_waits_for(daemon: "Client", name: str | None) -> Iterator[N
 
 
 def _start_options(flags: dict[str, Any]) -> dict[str, Any]:
-    """The daemon speaks up for a recording that ends by itself, so it must know our wish."""
-    wish = None if is_remote() else hotkey.wish(click.get_current_context())
-    return given(flags) | ({} if wish is None else {"notify": wish})
+    """Adds our `notify` to the options, as the daemon reports a recording that ends by itself."""
+    notify = None if is_remote() else hotkey.notify_setting(click.get_current_context())
+    return given(flags) | ({} if notify is None else {"notify": notify})
 
 
 def _tell_warnings(status: RecordingStatus) -> None:
@@ -249,10 +248,8 @@ def check(name: str | None, max_still: str | None) -> int:
     daemon.
     """
     found = client().check(name, max_still=max_still)
-    absent = (
-        f"FAIL {name}: there is no such recording" if name else "FAIL nothing is being recorded"
-    )
-    show(found, [printing.health_line(one) for one in found] or [absent])
+    absent = f"{name}: there is no such recording" if name else "nothing is being recorded"
+    show(found, [printing.health_line(one) for one in found] or [f"FAIL {absent}"])
     return int(not found or not all(one.ok for one in found))
 
 

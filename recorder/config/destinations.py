@@ -22,12 +22,16 @@ class Spec(Struct, frozen=True, tag=True):
 
 
 class IfExists(StrEnum):
+    """What to do if a file of that name exists already."""
+
     REFUSE = auto()
     REPLACE = auto()
     NUMBER = auto()  # NAME_2, NAME_3 and so on
 
 
 class Destination(Spec, frozen=True):
+    """Where a file or a folder is to be made, and with which permissions."""
+
     path: str
     mode: int
     if_exists: IfExists
@@ -51,7 +55,7 @@ def if_exists_for(overwrite: bool) -> IfExists:
 def file_destination(
     output: str | None, mode: int, if_exists: IfExists, prefix: str, extension: str
 ) -> Destination:
-    """With no OUT, or a folder, the file gets a dated name that begins with `prefix`."""
+    """Returns OUT's destination. With no OUT, or a folder, the name is `prefix` and the date."""
     if output is None or is_folder(output):
         name = f"{paths.dated_name(prefix)}.{extension}"
         path = os.path.join(output or paths.recordings_folder(), name)
@@ -60,7 +64,7 @@ def file_destination(
 
 
 def format_of(output: str | None, chosen: str | None, usual: str) -> str:
-    """OUT's extension decides first, then the format that was `chosen`."""
+    """Returns the format that OUT's extension names, or else the `chosen` or the `usual` one."""
     extension = extension_of(output)
     if extension in FORMATS:
         return extension

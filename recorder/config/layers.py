@@ -38,7 +38,7 @@ SESSION_VARIABLES = (
 )
 
 
-class Setting(NamedTuple):
+class _Setting(NamedTuple):
     value: Any
     origin: str
 
@@ -56,12 +56,12 @@ def bus_address(environment: Mapping[str, str] = os.environ) -> str:
 
 
 def is_under_test() -> bool:
-    """A test that runs on somebody's desktop must not pop anything up there."""
+    """Returns whether a test runs us. It must not pop anything up on somebody's desktop."""
     return any(os.environ.get(name) for name in ("PYTEST_CURRENT_TEST", "CI"))
 
 
 def plain(value: object) -> Any:
-    """`value` as JSON can carry it."""
+    """Returns `value` in a form that JSON can carry."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, datetime):
@@ -75,7 +75,16 @@ def plain(value: object) -> Any:
     return value
 
 
-class Config(NamedTuple):
+def seconds(key: str, value: object) -> float | None:
+    """Parses an optional duration that a caller gave as a number, text or a timedelta."""
+    return None if value is None else float(parsed(key, plain(value), parsers.duration))
+
+
+def _that_are_set(given: Mapping[str, object]) -> dict[str, Any]:
+    return {key: plain(value) for key, value in given.items() if value is not None}
+
+
+class _Config(NamedTuple):
     options: dict[str, Any]
     recordings: dict[str, dict[str, Any]]  # each may also have an `output`
     daemon: dict[str, Any]
@@ -100,7 +109,7 @@ def _recording(name: str, table: object, origin: str) -> dict[str, Any]:
     return _checked(_table(table, origin), known, origin)
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path) -> _Config:
     import tomllib
 
     try:
@@ -118,7 +127,7 @@ def read_config(path: Path) -> Config:
     check_keys(table, [*OPTIONS, "recordings", "daemon"], f"{path}: ")
     recordings = _table(table.pop("recordings", {}), f"{path}: recordings: ")
     daemon = _table(table.pop("daemon", {}), f"{path}: daemon: ")
-    return Config(
+    return _Config(
         _checked(_table(table, ""), OPTIONS, f"{path}: "),
         {
             name: _recording(name, one, f"{path}: [recordings.{name}] ")
@@ -132,7 +141,7 @@ def variable_of(key: str) -> str:
     return f"RECORDER_{key.upper()}"
 
 
-def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
+def _from_environment(known: Mapping[str, Option]) -> dict[str, _Setting]:
     layer = {}
     for key, option in known.items():
         text = os.environ.get(variable := variable_of(key))
@@ -145,7 +154,7 @@ def _from_environment(known: Mapping[str, Option]) -> dict[str, Setting]:
         elif option.repeats:
             value = re.split("[;,]" if key == "audio" else ";", text.strip().rstrip(";"))
         option.read(key, value, f"{variable}: ")
-        layer[key] = Setting(value, variable)
+        layer[key] = _Setting(value, variable)
     return layer
 
 
@@ -157,24 +166,21 @@ def _listed(value: object) -> list[object]:
 
 def in_force(
     given: Mapping[str, object], known: Mapping[str, Option] = OPTIONS, recording: object = None
-) -> dict[str, Setting]:
-    """Each option that some layer sets. None in `given` sets nothing.
+) -> dict[str, _Setting]:
+    """Returns each option that some layer sets, with its origin. None in `given` sets nothing.
 
-    The table of a `recording` that the config file names is a layer too.
+    If the config file has a table for the `recording`, that is a layer too.
     """
     config = read_config(path := paths.config_file())
     stored = config.options if known is OPTIONS else config.daemon
+    own = {} if recording is None else config.recordings.get(str(recording), {})
     stack = [
-        {key: Setting(value, str(path)) for key, value in stored.items()},
+        {key: _Setting(value, str(path)) for key, value in stored.items()},
         _from_environment(known),
-        {
-            key: Setting(value, str(path))
-            for key, value in config.recordings.get(str(recording), {}).items()
-            if recording is not None
-        },
-        {key: Setting(plain(value), _GIVEN) for key, value in given.items() if value is not None},
+        {key: _Setting(value, str(path)) for key, value in own.items()},
+        {key: _Setting(value, _GIVEN) for key, value in _that_are_set(given).items()},
     ]
-    found: dict[str, Setting] = {}
+    found: dict[str, _Setting] = {}
     for layer in stack:
         # A region on the command line replaces a monitor in the config, and the like.
         if any(layer[key].value is not False for key in TARGETS if key in layer):
@@ -191,7 +197,7 @@ def in_force(
 def merged(
     given: Mapping[str, object], keys: Iterable[str] = OPTIONS, recording: object = None
 ) -> dict[str, Any]:
-    """The values of those `keys` that are set, ready for `Options.parse` or for a request."""
+    """Returns the values of those `keys` that are set, ready for `Options.parse` or a request."""
     keys = list(keys)
     check_keys(given, keys)
     found = in_force(given, OPTIONS, recording)
@@ -204,15 +210,15 @@ def merged(
 
 
 def asked_for(given: Mapping[str, object], recording: str | None = None) -> set[str]:
-    """The keys that were set for this very recording, and not for recordings in general."""
+    """Returns the keys that were set for this very recording, not for recordings in general."""
     table = read_config(paths.config_file()).recordings.get(recording or "", {})
     return {key for key, value in (*table.items(), *given.items()) if value is not None}
 
 
 def _masks_beside_window(
-    found: dict[str, Setting], given: Mapping[str, object], recording: object
+    found: dict[str, _Setting], given: Mapping[str, object], recording: object
 ) -> dict[str, list[object]]:
-    """A stored mask hides a part of the desktop. Only one beside the window is the window's."""
+    """Splits the masks into the desktop's, which are stored, and those set with the window."""
     stored = in_force({}, OPTIONS, recording).get("mask")
     if not stored or not (on_desktop := _listed(stored.value)):
         return {}
@@ -225,16 +231,13 @@ def _masks_beside_window(
 
 def for_own_frames(given: Mapping[str, object]) -> dict[str, Any]:
     check_keys(given, taken_by(Taker.HOSTED))
-    stored = merged({}, taken_by(Taker.STORED))
-    return stored | {key: plain(value) for key, value in given.items() if value is not None}
+    return merged({}, taken_by(Taker.STORED)) | _that_are_set(given)
 
 
 def for_clip(given: Mapping[str, object]) -> dict[str, Any]:
-    """Stored settings are about the screen, so only those about the file apply to a clip."""
+    """Returns a clip's options. Of the stored settings, only those about the file apply."""
     check_keys(given, CLIP_OPTIONS)
-    return merged({}, FILE_OPTIONS) | {
-        key: plain(one) for key, one in given.items() if one is not None
-    }
+    return merged({}, FILE_OPTIONS) | _that_are_set(given)
 
 
 def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
@@ -244,7 +247,7 @@ def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def login_outputs() -> dict[str, str | None]:
-    """The OUT of each [recordings.NAME]. It is relative to the home: a daemon has no folder."""
+    """Returns each login recording's OUT. A daemon has no folder, so it is relative to home."""
     outputs: dict[str, str | None] = {}
     for name, table in read_config(paths.config_file()).recordings.items():
         output = table.get("output")
@@ -253,10 +256,10 @@ def login_outputs() -> dict[str, str | None]:
 
 
 def report() -> dict[str, Any]:
-    """What `recorder config` shows."""
+    """Returns what `recorder config` shows."""
 
     def described(known: Mapping[str, Option]) -> dict[str, object]:
-        found = {key: Setting(option.default, "default") for key, option in known.items()}
+        found = {key: _Setting(option.default, "default") for key, option in known.items()}
         found |= in_force({}, known)
         return {
             key: {"value": shown(key, one.value), "origin": one.origin}

@@ -8,17 +8,8 @@ from typing import NamedTuple
 from recorder.config import parsers
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTHS: tuple[str, ...] = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-)
-_MONTHS += ("september", "october", "november", "december")
+_MONTHS: tuple[str, ...] = ("january", "february", "march", "april", "may", "june", "july")
+_MONTHS += ("august", "september", "october", "november", "december")
 _FIRST_UNIX_TIME = 1e9  # No recording lasts thirty years.
 _YEARS = range(1970, 3000)
 _CLOCK = re.compile(
@@ -32,27 +23,35 @@ _EXPECTED = "expected a time such as 90, 1:30, -30s, mark:LABEL, 2026-12-29 14:0
 
 
 class Offset(NamedTuple):
+    """A moment given in seconds from the start or the end of the footage."""
+
     seconds: float
     from_end: bool = False
     is_relative: bool = False  # As an end, it counts from the start of the stretch.
 
 
 class AtMark(NamedTuple):
+    """A moment given by a mark."""
+
     text: str  # a label, perhaps with +DURATION or -DURATION after it
 
 
 class Instant(NamedTuple):
+    """A moment given as a Unix time."""
+
     wall: float
 
 
 class OnClock(NamedTuple):
+    """A time of day, perhaps with a date or a weekday."""
+
     time: time
     zone: tzinfo | None = None  # None is the local one
     day: date | None = None
     weekday: int | None = None
 
     def walls_on(self, day: date) -> list[float]:
-        """None if the start of summer time skips it, and two if its end repeats it."""
+        """Returns its Unix times on `day`: none if summer time skips it, two if it repeats."""
         naive = datetime.combine(day, self.time)
         walls = {naive.replace(tzinfo=self.zone, fold=fold).timestamp() for fold in (0, 1)}
         return [
@@ -66,18 +65,16 @@ Moment = Offset | AtMark | Instant | OnClock
 
 
 def implied_zone(start: OnClock, start_wall: float, end: OnClock) -> tzinfo | None:
-    """The zone of an end that names none: the start's, unless that only spells the local one.
+    """Returns the zone of an end that names none, or None for the local one.
 
-    `CEST` in Berlin is such a spelling, and the local clock may leave it before the end.
+    It is the start's zone, unless that only spells the local one. `CEST` in Berlin is such a
+    spelling, and the local clock may leave it before the end.
     """
     local = datetime.fromtimestamp(start_wall).astimezone()
-    is_local = (
-        start.zone not in (None, UTC)
-        and start.zone
-        and start.zone.utcoffset(None) == local.utcoffset()
-    )
+    zone = start.zone
+    is_local = zone is not None and zone != UTC and zone.utcoffset(None) == local.utcoffset()
     comes_twice = len(end.walls_on(end.day or local.date())) > 1 and end.time > start.time
-    return None if is_local and not comes_twice else start.zone
+    return None if is_local and not comes_twice else zone
 
 
 def as_text(value: object) -> str:
@@ -161,7 +158,7 @@ def _on_clock(typed: str) -> OnClock:
 
 
 def parse(text: str, in_folder: bool) -> Moment:
-    """`14:02` is on the clock for a folder, and in the file for a file."""
+    """Parses a moment. `14:02` is a time of day for a folder, but an offset for a file."""
     if text.lstrip().lower().startswith("mark:"):
         return AtMark(text.partition(":")[2])
     typed = " ".join(text.split())

@@ -33,7 +33,7 @@ class Taker(Flag):
     LOOK = auto()  # `grab`, the waits and `frames`
     DISPLAY = auto()  # `sources` and `doctor`
     HOSTED = auto()  # `FrameRecorder` and `GLRecorder`
-    STORED = auto()  # They take it from the config too. Most of that is about the screen.
+    STORED = auto()  # Those two also read it from the config, which is mostly about the screen.
     FILES = auto()  # Clips, pages and downloads take it from the config too.
     REMOTE = auto()  # A client over TCP may give it.
 
@@ -50,7 +50,7 @@ class Option(NamedTuple):
     repeats: bool = False
 
     def read(self, key: str, value: object, origin: str = "") -> Any:
-        """The value in force for `value`. False turns any option off."""
+        """Parses and checks `value`. False turns any option off."""
         if value is False and self.metavar:
             value = self.default
         elif value is not None and self.repeats and not isinstance(value, list | tuple):
@@ -93,7 +93,7 @@ def parsed(key: str, value: object, parse: Callable[[object], Any], origin: str 
 
 
 def shown(key: str, value: object) -> object:
-    """`value` as a message or a report may hold it."""
+    """Returns `value` without its secrets, for a message or a report."""
     if not key.endswith("stream") or not value:
         return value
     if isinstance(value, list):

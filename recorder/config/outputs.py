@@ -23,23 +23,31 @@ class _Output(Spec, frozen=True):
 
 
 class DiskSpec(_Output, frozen=True):
+    """The base of the outputs that write to a disk."""
+
     destination: Destination
-    # A series may run for weeks, so a discard that was meant for another recording would be dire.
+    # A series may hold weeks of footage, so `stop --discard` deletes one only if it is named.
     is_series: ClassVar[bool] = False
 
 
 class FileSpec(DiskSpec, frozen=True):
+    """One video file."""
+
     format: str
     index: bool
     max_size: int | None = None
 
 
 class Retention(Spec, frozen=True):
+    """The limits past which the oldest segments are deleted."""
+
     keep_size: int | None = None
     keep_for: float | None = None
 
 
 class SegmentsSpec(DiskSpec, frozen=True):
+    """A folder of video files that each last `length` seconds."""
+
     format: str
     index: bool
     series: str
@@ -49,6 +57,8 @@ class SegmentsSpec(DiskSpec, frozen=True):
 
 
 class HlsSpec(DiskSpec, frozen=True):
+    """An HLS playlist and its segments."""
+
     length: float
     retention: Retention
     resumes: bool  # whether it goes on in the same playlist after a fault
@@ -56,21 +66,29 @@ class HlsSpec(DiskSpec, frozen=True):
 
 
 class GifSpec(DiskSpec, frozen=True):
+    """One GIF file."""
+
     index: bool
     max_size: int | None
 
 
 class SequenceSpec(DiskSpec, frozen=True):
+    """A folder of numbered PNG frames."""
+
     index: bool
     max_size: int | None
 
 
 class PipeSpec(_Output, frozen=True):
+    """A video that is written into a pipe."""
+
     path: str  # a FIFO, or STANDARD_OUTPUT
     format: str
 
 
 class ReplaySpec(_Output, frozen=True):
+    """A buffer that keeps the latest footage in memory."""
+
     seconds: float
     max_bytes: int
     # These three apply to the files that are saved from it.
@@ -81,6 +99,8 @@ class ReplaySpec(_Output, frozen=True):
 
 
 class StreamSpec(_Output, frozen=True):
+    """A live stream to a server."""
+
     url: str
     is_alone: bool = False  # Then a stream that never gets through is a failure.
     needs_many_keyframes = True
@@ -127,7 +147,7 @@ class OutputRequest(NamedTuple):
         return Destination(path, self.options.file_mode, self.if_exists)
 
     def segments(self, default_length: float = 0) -> tuple[float, Retention]:
-        """The length is rounded to whole ticks, so that a frame can lie on each boundary."""
+        """Returns the length and limits. The length is in whole ticks, so cuts fall on frames."""
         options = self.options
         length = options.segment or default_length
         if options.keep_for and options.keep_for < length:
@@ -207,7 +227,7 @@ _KINDS = (
 
 
 def outputs_for(request: OutputRequest) -> tuple[list[OutputSpec], str | None]:
-    """Also returns the codec, if OUT decides that."""
+    """Returns the specs of all outputs, and the codec if OUT decides that."""
     options, kind = request.options, next(kind for kind in _KINDS if kind.applies(request))
     for key in kind.refused_options:
         if getattr(options, key):

@@ -35,7 +35,7 @@ def _typed(value: object) -> str:
 
 
 def text(value: object) -> str:
-    """Text exactly as given: a file name, a title."""
+    """Accepts text exactly as it is given, such as a file name or a title."""
     if not isinstance(value, str):
         raise ValueError("expected text")
     if not value.strip():
@@ -48,7 +48,7 @@ def text(value: object) -> str:
 
 
 def name(value: object) -> str:
-    """The name or the number of something."""
+    """Parses the name or the number of something."""
     return text(str(value) if type(value) is int else value).strip()
 
 
@@ -65,7 +65,7 @@ def label(value: object) -> str:
 
 
 def data(value: object) -> object:
-    """Any JSON value of modest size."""
+    """Accepts any JSON value of modest size."""
     import json
 
     try:
@@ -87,7 +87,7 @@ def json_text(value: object) -> object:
 
 
 def command(value: object) -> list[str]:
-    """A program and its arguments, quoted as for a shell, though no shell sees them."""
+    """Splits a program and its arguments. They are quoted as for a shell, but none runs."""
     import shlex
 
     return shlex.split(text(value))
@@ -114,7 +114,7 @@ def choice(*names: str, aliases: Mapping[str, str] | None = None) -> Callable[[o
 
 
 def duration(value: object) -> float:
-    """Seconds, from `90`, `1.5s`, `10m`, `1h30m` or `01:30:00`."""
+    """Parses `90`, `1.5s`, `10m`, `1h30m` or `01:30:00` into seconds."""
     typed = _typed(value)
     if re.fullmatch(_NUMBER, typed):
         seconds = float(typed)
@@ -132,7 +132,7 @@ def duration(value: object) -> float:
 
 
 def byte_size(value: object) -> int:
-    """Bytes, from `500M` or `2 GB` (powers of 1000) or `2GiB` (powers of 1024)."""
+    """Parses `500M` or `2 GB` (powers of 1000) or `2GiB` (powers of 1024) into bytes."""
     match = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?))?b?", _typed(value))
     if not match:
         raise ValueError("expected a size such as 500M, 2 GB or 1.5GiB")
@@ -144,7 +144,7 @@ def byte_size(value: object) -> int:
 
 
 def bit_rate(value: object) -> int:
-    """Bits a second, from `6M`, `2500k` or `6 Mbit/s`."""
+    """Parses `6M`, `2500k` or `6 Mbit/s` into bits a second."""
     if re.search(r"B(/s|ps)?$", str(value).strip()):
         raise ValueError("B could mean bytes: count in bits, such as 6M or 6 Mbit/s")
     match = re.fullmatch(rf"({_NUMBER})\s*([kmg]?)(?:bits?|b)?(?:/s|ps)?", _typed(value))
@@ -200,7 +200,7 @@ def size_or_scale(value: object) -> Size | Scale:
 
 
 def rect(value: object) -> Rect:
-    """From X11's `WxH+X+Y`, or slurp's `X,Y WxH`."""
+    """Parses X11's `WxH+X+Y`, or slurp's `X,Y WxH`."""
     typed = _typed(value)
     if match := re.fullmatch(rf"{_SIZE}\s*\+\s*(-?\d{{1,6}})\s*[+,]\s*(-?\d{{1,6}})", typed):
         width, height, x, y = match.groups()
@@ -212,7 +212,7 @@ def rect(value: object) -> Rect:
 
 
 def file_mode(value: object) -> int:
-    """From `640` or `"0640"`, or from the number that 0o640 is."""
+    """Parses permissions from `640` or `"0640"`, or from the number that 0o640 is."""
     if type(value) is int and 0o600 <= value <= 0o777:
         if value in (400, 440, 444):
             raise ValueError(f'it could be octal or decimal: write "0{value}"')
@@ -223,7 +223,7 @@ def file_mode(value: object) -> int:
 
 
 def quality(value: object) -> int:
-    """A quantiser on x264's scale, where lower is better."""
+    """Parses a level or a number into a quantiser on x264's scale, where lower is better."""
     named = {"low": 30, "medium": 24, "high": 18, "best": 10}
     typed = _typed(value)
     if typed in named:
@@ -258,7 +258,7 @@ def stream_url(value: object) -> str:
 
 
 def without_secrets(url: str) -> str:
-    """The scheme and the host. A password or a key may be anywhere else."""
+    """Returns only the scheme and the host, since a password or a key may be anywhere else."""
     found = re.match(r"\s*(\w{1,8}://)(?:[^/]*@)?([^/?#@\s]*)(\S?)", url)
     # After a later "@", what looks like the host may be half a password.
     if not found or "@" in url[found.end(2) :]:

@@ -16,7 +16,7 @@ _MAX_SOCKET_PATH = 107
 
 
 def runtime_folder() -> Path:
-    """The folder of the daemon's sockets, made if need be, and proven to be this user's alone."""
+    """Returns the sockets' folder, made if need be, after checking that it is ours alone."""
     base = os.environ.get("XDG_RUNTIME_DIR", "")
     if os.path.isabs(base) and os.access(base, os.W_OK):
         folder = Path(base, "recorder")
@@ -73,7 +73,7 @@ def dated_name(prefix: str) -> str:
 
 
 def absolute(output: str | os.PathLike[str]) -> str:
-    """`output` as the caller means it. `..` stays, since a symlink may come before it."""
+    """Makes a path absolute. It keeps `..`, since a symlink may come before that."""
     path = os.fspath(output)
     if path.startswith("~/"):
         path = os.path.expanduser(path)
@@ -81,7 +81,7 @@ def absolute(output: str | os.PathLike[str]) -> str:
 
 
 def output(given: str | os.PathLike[str] | None, may_be_standard: bool = False) -> str | None:
-    """Only the text `-` is standard output. A Path of that name is a file."""
+    """Checks OUT, and makes it absolute. The text `-` is standard output, but a Path is not."""
     if given != STANDARD_OUTPUT:
         return None if given is None else absolute(parsed("output", os.fspath(given), parsers.text))
     if not may_be_standard:
@@ -100,7 +100,7 @@ def is_pipe(output: str | None) -> bool:
 
 
 def packaged(name: str) -> str:
-    """The text of a file that ships inside the package."""
+    """Returns the text of a file that ships inside the package."""
     return (Path(__file__).parents[1] / "data" / name).read_text()
 
 
@@ -109,5 +109,5 @@ def index_path(video: str) -> str:
 
 
 def is_inside(path: str, folder: str | os.PathLike[str]) -> bool:
-    """Whether the path is that folder or lies below it, once all links are followed."""
+    """Returns whether the path is that folder or lies below it, once all links are followed."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))

@@ -87,7 +87,7 @@ def _audio(options: Options, format: str) -> AudioSpec | None:
 
 
 def _video_bitrate(options: Options, codec: str) -> int | None:
-    """What the ceiling leaves for the picture."""
+    """Returns the part of `max_bitrate` that the audio and the container leave for video."""
     if not options.max_bitrate:
         return None
     if codec not in ("h264", "hevc") or options.encoder not in (None, *CAPPED_ENCODERS):
@@ -113,7 +113,7 @@ def _input(options: Options, outputs: list[OutputSpec]) -> InputSpec | None:
 
 
 def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
-    """There is a limit only where one file's chapters are all that holds the marks."""
+    """Returns the limit on marks. There is one only if a file's chapters alone hold them."""
     if isinstance(first_output, FileSpec) and not (first_output.index or options.replay):
         return FORMATS[first_output.format].max_chapters
     return None
@@ -131,7 +131,7 @@ def resolve_source(options: Options) -> SourceSpec:
 def resolve_recording(
     output: str | None, options: Options, series: str | None = None, numbered: bool = False
 ) -> RecordingSpec:
-    """Segments are named after `series`. With `numbered`, OUT gets a number if it exists."""
+    """Builds the spec. `series` names the segments. If `numbered`, a taken OUT gets a number."""
     format = format_of(output, options.container, options.usual_container)
     if_exists = IfExists.NUMBER if numbered else if_exists_for(options.overwrite)
     request = OutputRequest(output, options, format, if_exists, series or "segment")
@@ -159,7 +159,7 @@ def resolve_recording(
 def applicable(output: str | None, settings: dict[str, Any], asked_for: set[str]) -> dict[str, Any]:
     """Turns off each of the settings that does not apply to OUT, unless it was asked for.
 
-    The others are for recordings in general: `audio` in the config must not forbid a GIF.
+    Stored settings are for recordings in general, so `audio` in the config must not forbid a GIF.
     """
     while True:
         try:
@@ -180,7 +180,7 @@ def recording_options(
     keys: Iterable[str] = OPTIONS,
     name: str | None = None,
 ) -> dict[str, Any]:
-    """What is given, over the stored settings that apply to OUT."""
+    """Returns the given options, laid over the stored settings that apply to OUT."""
     return applicable(output, layers.merged(given, keys, name), layers.asked_for(given, name))
 
 
@@ -195,7 +195,7 @@ def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
 
 
 def resolve_login(name: str) -> RecordingSpec:
-    """The recording that the config file's [recordings.NAME] describes."""
+    """Returns the spec of the login recording in the config file's [recordings.NAME]."""
     outputs = layers.login_outputs()
     try:
         if name not in outputs:  # The defaults would record what its masks or its region hid.
@@ -207,7 +207,7 @@ def resolve_login(name: str) -> RecordingSpec:
 
 
 def checked_login_names() -> list[str]:
-    """A recording that can never start is an error now, so that it does not wait for ever."""
+    """Returns the login recordings' names. One that could never start is an error right now."""
     names = list(layers.login_outputs())
     for name in names:
         resolve_login(name)

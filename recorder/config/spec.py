@@ -10,11 +10,15 @@ from recorder.media.levels import InputLevel
 
 
 class Owner(Spec, frozen=True):
+    """The command whose window is to be recorded."""
+
     pid: int
     marker: str  # NAME=VALUE in its environment, which also its orphans inherit
 
 
 class SourceSpec(Spec, frozen=True):
+    """Which part of which display to capture, and when to begin."""
+
     display: str | None = None
     monitor: str | None = None
     region: Rect | None = None
@@ -32,6 +36,8 @@ class SourceSpec(Spec, frozen=True):
 
 
 class VideoSpec(Spec, frozen=True):
+    """How pictures are scaled, converted and encoded."""
+
     size: Size | Scale | None  # None is the source's
     convert: str
     codec: str
@@ -42,6 +48,8 @@ class VideoSpec(Spec, frozen=True):
 
 
 class TimingSpec(Spec, frozen=True):
+    """When frames are taken, and when the recording ends."""
+
     fps: Fraction
     constant_rate: bool = False
     duration: float | None = None
@@ -51,12 +59,16 @@ class TimingSpec(Spec, frozen=True):
 
 
 class AudioSpec(Spec, frozen=True):
+    """Which audio devices are recorded, and how they are encoded."""
+
     devices: tuple[str, ...]
     separate_tracks: bool
     encoder: str
 
 
 class InputSpec(Spec, frozen=True):
+    """Which clicks and keys are recorded, and where they go."""
+
     level: InputLevel
     is_kept: bool  # in the index
     is_shown: bool  # on the picture
@@ -67,6 +79,8 @@ class InputSpec(Spec, frozen=True):
 
 
 class RecordingSpec(Spec, frozen=True):
+    """A whole recording, from its source to its outputs."""
+
     source: SourceSpec
     video: VideoSpec
     timing: TimingSpec
@@ -87,7 +101,7 @@ class RecordingSpec(Spec, frozen=True):
         return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
 
     def max_bitrate_for(self, output: OutputSpec) -> int | None:
-        """If there is a stream, the ceiling is for that alone, and spares the other outputs."""
+        """Returns an output's ceiling. If there is a stream, no other output has one."""
         streams = [one for one in self.outputs if isinstance(one, StreamSpec)]
         return self.video.max_bitrate if output in (streams or self.outputs) else None
 
@@ -97,6 +111,8 @@ class RecordingSpec(Spec, frozen=True):
 
 
 class SaveSpec(Spec, frozen=True):
+    """A save of a replay buffer to a file."""
+
     file: FileSpec
     last: float
     is_exact: bool  # Otherwise it begins at the keyframe before, and nothing is encoded anew.
@@ -105,6 +121,8 @@ class SaveSpec(Spec, frozen=True):
 
 
 class ClipSpec(Spec, frozen=True):
+    """A new file that is made from existing footage."""
+
     source: str
     destination: Destination
     format: str  # a container, or png or jpeg
@@ -131,6 +149,8 @@ class ClipSpec(Spec, frozen=True):
 
 
 class ScreenshotSpec(Spec, frozen=True):
+    """One picture of a source, and the file that it goes to."""
+
     source: SourceSpec
     size: Size | Scale | None
     destination: Destination
