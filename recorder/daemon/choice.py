@@ -23,7 +23,7 @@ def how_it_ended(status: RecordingStatus) -> str:
     return f"{status.name} ended ({status.error or status.reason}){where}"
 
 
-def several(candidates: Sequence[RecordingProcess]) -> StateError:
+def ambiguous(candidates: Sequence[RecordingProcess]) -> StateError:
     names = ", ".join(one.name for one in candidates)
     ended = [how_it_ended(one.final_status()) for one in candidates if one.ended.is_set()]
     if ended:
@@ -40,7 +40,7 @@ def not_under_way(login: RecordingStatus) -> StateError:
 def none_found(
     name: str | None, running: Sequence[str], ended: Sequence[RecordingStatus]
 ) -> StateError:
-    """With no `name`, all that are `running` are login recordings."""
+    """Explains why no recording matches. With no `name`, `running` has only login recordings."""
     parts = ["nothing else is being recorded" if running else "nothing is being recorded"]
     if name:
         parts = [f"no recording named {name!r} is running"]

@@ -21,7 +21,7 @@ def _hang_up(descriptor: int) -> None:
 
 
 class Connections:
-    """Past the limit, the longest idle one goes, so that a newcomer's `stop` always gets in."""
+    """Tracks the clients. Past the limit it drops the longest idle, so a `stop` always gets in."""
 
     def __init__(self, sockets: Iterable[zmq.Socket[bytes]]) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -42,7 +42,7 @@ class Connections:
             self.monitors[monitor] = {}
 
     def begin_request(self, descriptor: int) -> threading.Event:
-        """Returns an event that is set once that connection has gone."""
+        """Marks a connection as busy. Returns an event that is set once that has gone."""
         self._busy[descriptor] += 1
         self.update()
         for known in self.monitors.values():

@@ -1,12 +1,11 @@
 """Files that wait for a client to fetch them. They have no name, so nothing is left behind."""
 
 import base64
-import contextlib
 import os
 import secrets
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import msgspec
@@ -20,8 +19,18 @@ _IDLE_SECONDS = 60.0
 _MOST_WAITING = 64
 
 
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Makes a folder inside the output folder, since other temporary folders may be in memory."""
+    parent = paths.recordings_folder()
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".download-", dir=parent)
+    except OSError as error:
+        raise OutputError(f"cannot write in {parent}: {error.strerror}") from None
+
+
 class Downloads:
-    """Any thread may use it."""
+    """Keeps finished files open until their clients fetch them. Any thread may use it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -31,24 +40,11 @@ class Downloads:
         """Has `make` write to an OUT of ours. Returns its result, with the files to fetch."""
         if len(self._waiting) >= _MOST_WAITING:
             raise StateError(f"{_MOST_WAITING} downloads wait already; try again in a minute")
-        with self._scratch_folder() as folder:
+        with _scratch_folder() as folder:
             result = make(os.path.join(folder, os.path.basename(name or "")))
             files = filter(os.path.exists, (result.output, paths.index_path(result.output)))
             downloads = [self._keep(path) for path in files]
         return msgspec.structs.asdict(result) | {"output": downloads[0].name, "files": downloads}
-
-    @staticmethod
-    @contextlib.contextmanager
-    def _scratch_folder() -> Iterator[str]:
-        """It is in the output folder, since the others may be memory."""
-        parent = paths.recordings_folder()
-        try:
-            parent.mkdir(parents=True, exist_ok=True)
-            scratch = tempfile.TemporaryDirectory(prefix=".download-", dir=parent)
-        except OSError as error:
-            raise OutputError(f"cannot write in {parent}: {error.strerror}") from None
-        with scratch as folder:
-            yield folder
 
     def _keep(self, path: str) -> Download:
         token = secrets.token_urlsafe()
@@ -68,11 +64,10 @@ class Downloads:
                 waiting[0].close()
 
     def fetch(self, token: str | None, offset: int) -> dict[str, str]:
-        """The last chunk ends the download."""
+        """Returns the chunk at `offset`. The last chunk ends the download."""
         with self._lock:
-            if token not in self._waiting:
+            if token is None or token not in self._waiting:
                 raise StateError("there is no such download: it is over, or has waited too long")
-            assert token
             file, timer = self._waiting.pop(token)
             timer.cancel()
             size = os.fstat(file.fileno()).st_size

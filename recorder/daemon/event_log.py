@@ -17,6 +17,8 @@ Publish = Callable[[dict[str, Any]], None]
 
 
 class EventLog:
+    """Publishes each event with its number. Any thread may use it."""
+
     def __init__(self, publish: Publish) -> None:
         self._publish = publish
         self._kept: deque[dict[str, Any]] = deque(maxlen=_EVENTS_KEPT)

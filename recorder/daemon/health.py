@@ -26,6 +26,5 @@ def judge(status: RecordingStatus, answers: bool, max_still: float | None) -> He
         return Health(status.name, False, "its process does not answer")
     still = max(0.0, time.time() - (status.last_change or time.time()))
     problems = "; ".join(_problems(status, still, max_still))
-    return Health(
-        status.name, not problems, problems or f"recording; last change {still:.0f} s ago"
-    )
+    detail = problems or f"recording; last change {still:.0f} s ago"
+    return Health(status.name, not problems, detail)

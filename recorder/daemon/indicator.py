@@ -26,8 +26,9 @@ def _session(recording: RecordingProcess) -> Mapping[str, str]:
 
 
 class Indicator:
+    """Keeps the tray icons up to date, and sends notifications. `ask` carries out a verb."""
+
     def __init__(self, ask: Callable[[str, dict[str, object]], Any]) -> None:
-        """`ask` carries out a verb."""
         self._ask = ask
         self._lock = threading.Lock()
         # By the address of the session's bus: each recording, with the ids of its menu entries.
@@ -35,7 +36,7 @@ class Indicator:
         self._trays: dict[str, Tray] = {}
         self._ids = itertools.count(1)
 
-    def note(self, recording: RecordingProcess, event: events.Event) -> None:
+    def on_event(self, recording: RecordingProcess, event: events.Event) -> None:
         session = _session(recording)
         if recording.spec.notify is False or not has_bus(session):
             return
@@ -53,7 +54,7 @@ class Indicator:
 
     @staticmethod
     def _tell_of_end(recording: RecordingProcess) -> None:
-        """No command waits for one that ends by itself."""
+        """Reports a recording that has ended by itself, since no command waits to do so."""
         status, session = recording.status, _session(recording)
         if status.error:
             notify("The recording has failed", status.error, status.output or "", session)
@@ -61,10 +62,7 @@ class Indicator:
             notify_saved(status.output, session)
 
     def _update(self, address: str) -> None:
-        from recorder.desktop.tray import (  # A daemon with no desktop needs no D-Bus.
-            IconState,
-            Tray,
-        )
+        from recorder.desktop.tray import IconState, Tray  # Only a desktop needs D-Bus.
 
         if not (shown := self._shown[address]):
             del self._shown[address]

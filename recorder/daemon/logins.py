@@ -20,20 +20,22 @@ log = logging.getLogger(__name__)
 
 
 def should_restart(recording: RecordingProcess) -> bool:
-    """Only a fault is a cause. Whoever stopped it, or refused to share, is not asked again."""
+    """Returns True only after a fault. A user who stopped it or refused to share is left alone."""
     status = recording.status
     has_failed = bool(status.error) or status.reason == Reason.ERROR
     return has_failed and not recording.stopping and status.reason != Reason.REFUSED
 
 
 def restart_delay(last_delay: float, reason: Reason | None, ran_for: float) -> float:
-    """It doubles while tries keep failing. Looking for a display is cheap, and needs no backoff."""
+    """Returns a delay that doubles while tries fail, except for the cheap wait for a display."""
     if not last_delay or reason == Reason.NO_DISPLAY or ran_for > _HEALTHY_SECONDS:
         return _FIRST_DELAY
     return min(2 * last_delay, _LONGEST_DELAY)
 
 
 class LoginRecording:
+    """Launches one login recording on its own thread, and again after each failure."""
+
     def __init__(self, name: str, launch: Callable[[], RecordingProcess]) -> None:
         self.is_cancelled = False
         self._status = RecordingStatus(name=name, state=State.WAITING)
@@ -49,7 +51,7 @@ class LoginRecording:
 
     @property
     def status(self) -> RecordingStatus:
-        """How it stands between two tries."""
+        """The status to show between two tries."""
         return replace(self._status, state=State.PAUSED) if self._paused else self._status
 
     @property
@@ -95,7 +97,7 @@ class LoginRecording:
                     self._note_failure(Reason.ERROR, str(explain(refusal)))
                     idle = delay = restart_delay(delay, Reason.ERROR, 0)
                 continue
-            recording.impaired.wait()
+            recording.failed_or_ended.wait()
             idle = delay = restart_delay(delay, recording.status.reason, time.monotonic() - began)
             # If only its file has failed, its buffer or its stream runs on until the next try.
             if not recording.ended.wait(delay):

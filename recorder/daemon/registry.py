@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from recorder import events
 from recorder.config.resolve import checked_login_names, resolve_login
 from recorder.config.spec import RecordingSpec
-from recorder.daemon.choice import Preference, narrowed, none_found, not_under_way, several
+from recorder.daemon.choice import Preference, ambiguous, narrowed, none_found, not_under_way
 from recorder.daemon.event_log import EventLog, Publish
 from recorder.daemon.health import judge
 from recorder.daemon.logins import LoginRecording
@@ -30,12 +30,16 @@ log = logging.getLogger(__name__)
 
 
 class NameTaken(StateError):
+    """A running recording has that name already."""
+
     def __init__(self, holder: RecordingProcess) -> None:
         super().__init__(f"a recording named {holder.name!r} is running already")
         self.holder = holder
 
 
 class Registry:
+    """Launches recordings, remembers those that have ended, and finds the one that a verb means."""
+
     def __init__(self, publish: Publish, listener: Listener) -> None:
         self._listener = listener
         names = checked_login_names()
@@ -104,8 +108,7 @@ class Registry:
         name, status = recording.name, recording.status
         del self._running[name]
         if not recording.began:
-            before = self._ended_without_stop.get(name)
-            recording.release_replay(kept_by=before)
+            recording.release_replay(kept_by=self._ended_without_stop.get(name))
             return
         log.info("%s: %s (%s)", name, status.state, status.error or status.reason)
         self._ended.append(recording)
@@ -139,7 +142,7 @@ class Registry:
             return not (self._running or kept)
 
     def _waiting(self) -> dict[str, LoginRecording]:
-        """The login recordings that are between two tries."""
+        """Returns the login recordings that are between two tries."""
         return {
             name: login
             for name, login in self.logins.items()
@@ -153,11 +156,10 @@ class Registry:
     def pick(
         self, name: str | None, *preferences: Preference, logins: bool = False
     ) -> RecordingProcess:
-        """The one that is named, or else the only one that fits best. It may need `logins`."""
+        """Returns the named recording, or the best fit. Login recordings fit only if `logins`."""
         with self._lock:
-            return self._exactly_one(
-                name, narrowed(self._matching(name, logins), *preferences), logins
-            )
+            found = narrowed(self._matching(name, logins), *preferences)
+            return self._exactly_one(name, found, logins)
 
     def _matching(self, name: str | None, logins: bool) -> list[RecordingProcess]:
         return [
@@ -170,7 +172,7 @@ class Registry:
         self, name: str | None, found: list[RecordingProcess], logins: bool
     ) -> RecordingProcess:
         if len(found) > 1:
-            raise several(found)
+            raise ambiguous(found)
         if not found:
             for its, login in self._waiting().items():
                 if its == name or (name is None and logins):
@@ -197,28 +199,22 @@ class Registry:
             return self._exactly_one(name, found, logins=True)
 
     def pick_to_stop(self, name: str | None) -> RecordingProcess:
-        """It chooses as if those that ended by themselves still ran, so no other is hit instead."""
+        """Picks for `stop`. Those that ended by themselves count, so that no other is hit."""
         with self._lock:
-            found = self._matching(name, logins=False)
+            found, ended = self._matching(name, logins=False), self._ended_without_stop
             if name is None:
-                found += [
-                    one
-                    for its, one in self._ended_without_stop.items()
-                    if its in self._awaiting_stop
-                ]
-                kept = [
-                    one for its, one in self._ended_without_stop.items() if its not in self.logins
-                ]
-                found = found or [one for one in kept if one.replay][-1:]
-            elif not found and name in self._ended_without_stop:
-                found = [self._ended_without_stop[name]]
+                found += [one for its, one in ended.items() if its in self._awaiting_stop]
+                kept = [one for its, one in ended.items() if one.replay and its not in self.logins]
+                found = found or kept[-1:]
+            elif not found and name in ended:
+                found = [ended[name]]
             found = narrowed(found, lambda one: not one.replay)
             # The reply reports them, so the next `stop` need not.
             self._awaiting_stop -= {one.name for one in found}
             return self._exactly_one(name, found, logins=False)
 
     def stop(self, recording: RecordingProcess, reason: Reason, discard: bool = False) -> None:
-        """Begins to stop it, and gives up its replay buffer."""
+        """Begins to stop a recording, and gives up its replay buffer."""
         with self._lock:
             name = recording.name
             if name in self.logins:
@@ -239,13 +235,13 @@ class Registry:
             return login.cancel()
 
     def hold(self, name: str | None) -> None:
-        """If it is a login recording, it does not restart until it is resumed."""
+        """Keeps a login recording from restarting until it is resumed. It ignores other names."""
         with self._lock:
             if name in self.logins and (name in self._running or self.waiting(name)):
                 self.logins[name].paused = True
 
     def statuses(self, name: str | None) -> tuple[list[RecordingStatus], list[RecordingStatus]]:
-        """Returns those that run or wait, and those that have ended."""
+        """Returns the statuses of the recordings that run or wait, and of those that ended."""
         with self._lock:
             asked = self._matching(name, logins=True)
         refresh(asked)
@@ -261,7 +257,7 @@ class Registry:
             return running, [one.status for one in ended if name in (None, one.name)]
 
     def health(self, name: str | None, max_still: float | None) -> list[Health]:
-        """Of those that run or wait, and of those that failed and have had no `stop`."""
+        """Judges the recordings that run or wait, and those that failed and had no `stop`."""
         with self._lock:
             asked = self._matching(name, logins=True)
         silent = refresh(asked, HEALTH_DEADLINE)
@@ -276,7 +272,7 @@ class Registry:
         return [judge(one, its not in silent_names, max_still) for its, one in found.items()]
 
     def stop_all(self, reason: Reason) -> list[RecordingStatus]:
-        """Nothing can be started afterwards."""
+        """Stops every recording, and waits for their ends. Nothing can be started afterwards."""
         with self._lock:
             first, self._quitting = not self._quitting, True
             recordings = list(self._running.values())
@@ -292,7 +288,7 @@ class Registry:
 
 
 def _continuing(before: RecordingProcess, spec: RecordingSpec) -> RecordingSpec:
-    """A buffer holds frames of one size, so a screen that has changed is fitted into it."""
+    """Returns `spec` at the size of the replay buffer's frames, which must all be equal."""
     held, wanted = Size(before.status.width, before.status.height), spec.video.size
     size = wanted if isinstance(wanted, Size) else held
     return replace(spec, video=replace(spec.video, size=size))

@@ -46,7 +46,7 @@ class RemotePolicy:
         }
 
     def admit(self, method: str, verb: Verb, params: dict[str, Any]) -> str | None:
-        """Returns the request's OUT, in the output folder."""
+        """Refuses what is closed to remote clients. Returns OUT, inside the output folder."""
         if not verb.is_remote:
             raise _refusal(f"cannot ask for {method}")
         if "session" in params:
@@ -89,9 +89,7 @@ class RemotePolicy:
 
     def check_on_disk(self, output: outputs.DiskSpec | spec.ScreenshotSpec | spec.ClipSpec) -> None:
         _check_inside(output.destination.path)
-        if not isinstance(
-            output, outputs.SegmentsSpec
-        ):  # Those keep their indexes in their folder.
+        if not isinstance(output, outputs.SegmentsSpec):  # Their indexes are inside their folder.
             _check_inside(index_path(output.destination.path))
 
     def confined_save(self, save: spec.SaveSpec, name: str, download: bool) -> spec.SaveSpec:
@@ -102,7 +100,7 @@ class RemotePolicy:
         return replace(save, allowed_input=self._options.allow_input) if download else save
 
     def confined_clip(self, clip: spec.ClipSpec, source: str, names_input: bool) -> spec.ClipSpec:
-        """`source` is a path in the output folder, or the name of a login recording."""
+        """Limits what a clip reads. `source` is in the output folder, or a login recording."""
         self.check_on_disk(clip)
         allowed = self._options.allow_input
         if clip.input and clip.input.exceeds(allowed):
@@ -143,5 +141,5 @@ class RemotePolicy:
 
 
 def _own_options(name: str | None) -> Options:
-    """What the daemon's settings say with no word from the client."""
+    """Returns the options as the daemon's own settings give them, without the client's."""
     return Options.parse(layers.merged({}, START_OPTIONS, name))

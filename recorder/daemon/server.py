@@ -21,7 +21,7 @@ from recorder.daemon.dispatcher import Dispatcher
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.service import VERBS, Service
 from recorder.daemon.sockets import Sockets
-from recorder.daemon.systemd import Notifier
+from recorder.daemon.systemd import SystemdNotifier
 from recorder.daemon.verbs import Caller
 from recorder.errors import RecorderError, StateError, explain
 from recorder.results import Reason
@@ -40,16 +40,17 @@ log = logging.getLogger(__name__)
 
 
 class Server:
+    """Receives requests, has other threads carry them out, and sends the replies and events."""
+
     def __init__(self, given: Mapping[str, object], detached: bool = False) -> None:
-        """If it is `detached`, its standard error is the log in the runtime folder."""
-        self._detached = detached
+        self._detached = detached  # whether standard error is the log in the runtime folder
         layers.merged({})  # This reports a wrong config file now, not at the first start.
         options = DaemonOptions.parse(layers.for_daemon(given))
         logs.log_to_stderr(logging.DEBUG if options.verbose else logging.INFO)
         logs.log_uncaught_exceptions()
         if options.output_folder:
             os.environ[paths.OUTPUT_FOLDER_VARIABLE] = options.output_folder
-        self._notifier = Notifier()
+        self._notifier = SystemdNotifier()
         self._sockets = Sockets(options)
         self._connections = Connections([*self._sockets.control, *self._sockets.events])
         self._wakeup = Wakeup()
@@ -96,7 +97,7 @@ class Server:
         self._service.close()
 
     def _stay_reachable(self) -> None:
-        """A daemon that no command can reach must not record on."""
+        """Replaces lost sockets, or else quits. A daemon out of reach must not record on."""
         if self._quitting or self._exit_by:
             return
         try:
@@ -114,9 +115,8 @@ class Server:
     def _done(self) -> bool:
         if self._exit_by is None:
             return False
-        return (
-            self._dispatcher.idle and self._callbacks.empty()
-        ) or time.monotonic() > self._exit_by
+        has_answered_all = self._dispatcher.idle and self._callbacks.empty()
+        return has_answered_all or time.monotonic() > self._exit_by
 
     def _call_soon(self, callback: Callable[..., object], *arguments: object) -> None:
         """Has the main loop call this. Any thread may ask."""

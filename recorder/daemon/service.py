@@ -90,7 +90,7 @@ class Service:
 
     def __init__(self, publish: Publish, policy: RemotePolicy) -> None:
         self._policy = policy
-        self._registry = Registry(publish, Indicator(partial(self.handle, Caller())).note)
+        self._registry = Registry(publish, Indicator(partial(self.handle, Caller())).on_event)
         self._downloads = Downloads()
         self._saves: set[threading.Event] = set()
 

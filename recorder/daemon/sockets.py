@@ -43,6 +43,8 @@ def _listen(socket: zmq.Socket[bytes], address: str) -> None:
 
 
 class Sockets:
+    """Binds the sockets for requests and events: local ones, and TCP ones if asked to."""
+
     def __init__(self, options: DaemonOptions) -> None:
         keys = load_keys(options.key_file) if options.listen else None
         self._lock: int | None = None
@@ -114,7 +116,7 @@ class Sockets:
         return socket
 
     def vacate(self) -> None:
-        """Let a new daemon start, while our last replies still go out."""
+        """Gives up the socket files and the lock, so a new daemon can start while we reply."""
         for path, ours in self._own_files.items():
             if _is_at(path, ours):
                 path.unlink(missing_ok=True)

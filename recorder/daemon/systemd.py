@@ -15,9 +15,11 @@ from recorder.rpc.unit import UNIT, systemctl, unit_path
 log = logging.getLogger(__name__)
 
 
-class Notifier:
+class SystemdNotifier:
+    """Tells systemd that the daemon is ready, alive or stopping, if systemd has started it."""
+
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child speaks for us.
+        # We remove these from the environment, so that no child speaks for us.
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         microseconds = os.environ.pop("WATCHDOG_USEC", "")
         ours = os.environ.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
@@ -35,7 +37,7 @@ class Notifier:
 
 
 def _quoted(argument: str) -> str:
-    """One word of a unit's command line, taken literally."""
+    """Quotes one word of a unit's command line, so that systemd takes it literally."""
     escaped = "".join(
         f"\\x{ord(character):02x}" if character in '\\"' or character < " " else character
         for character in argument
@@ -52,7 +54,7 @@ def unit_text(python: str = sys.executable) -> str:
 
 
 def login_session() -> dict[str, str] | None:
-    """A unit starts before the desktop, which later hands its variables to the user's systemd."""
+    """Returns the desktop's variables from systemd, since the unit starts before they are set."""
     if "INVOCATION_ID" not in os.environ:
         return None
     try:
@@ -66,14 +68,14 @@ def login_session() -> dict[str, str] | None:
 
 
 def _unquoted(value: bytes) -> str:
-    """systemctl writes a value that holds any odd character as a shell's $'…'."""
+    """Decodes a value from systemctl, which writes one with odd characters as a shell's $'…'."""
     if value.startswith(b"$'"):
         value = codecs.decode(value[2:-1], "unicode_escape").encode("latin-1")
     return os.fsdecode(value)
 
 
 def install(start: bool) -> str | None:
-    """Write and enable the unit. Returns why systemd did not take it up, if it did not."""
+    """Writes and enables the unit. Returns why systemd did not take it up, if it did not."""
     path = unit_path()
     link = path.parent / "default.target.wants" / UNIT
     try:
@@ -88,7 +90,7 @@ def install(start: bool) -> str | None:
 
 
 def uninstall() -> bool:
-    """Returns whether there was a unit."""
+    """Stops and removes the unit. Returns whether there was one."""
     path = unit_path()
     if not path.exists():
         return False

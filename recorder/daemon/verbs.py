@@ -99,7 +99,7 @@ class Verbs(dict[str, Verb]):
         return register
 
     def find(self, method: str, deadline: object) -> Verb:
-        """Raises if there is no such verb, or if it is too late to begin."""
+        """Returns the verb. Raises if there is none, or if the request's deadline has passed."""
         if method not in self:
             raise UnknownMethod(f"no such method; there are: {', '.join(self)}")
         if deadline is not None and time.time() > parsed("deadline", deadline, _number):

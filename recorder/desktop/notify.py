@@ -19,7 +19,7 @@ def has_bus(session: Mapping[str, str]) -> bool:
 def notify(
     summary: str, body: str, file: str = "", session: Mapping[str, str] = os.environ
 ) -> None:
-    """With a `file`, it has buttons. A process of its own waits for a click on them."""
+    """Shows a notification. With a `file` it has buttons, and a new process waits for a click."""
     if not has_bus(session):
         return
     with contextlib.suppress(OSError):

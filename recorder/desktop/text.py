@@ -5,7 +5,7 @@ import os
 
 
 def readable(text: str) -> str:
-    """D-Bus and JSON take only valid Unicode, which a file's name need not be."""
+    """Returns valid Unicode, which D-Bus and JSON need, and which a file's name need not be."""
     return os.fsencode(text).decode(errors="replace")
 
 

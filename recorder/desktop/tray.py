@@ -33,19 +33,23 @@ log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
+    """One entry of the icon's menu."""
+
     id: int  # A click may come late, so an id must always mean the same action.
     label: str
     action: Callable[[], object]
 
 
 class IconState(NamedTuple):
+    """Everything that the tray icon shows."""
+
     icon: str
     tooltip: str
     menu: tuple[Entry, ...]
 
 
 class Tray:
-    """It has a thread of its own, so that a slow bus holds nobody up."""
+    """Shows one tray icon. It has a thread of its own, so that a slow bus holds nobody up."""
 
     def __init__(self, bus_address: str, state: IconState) -> None:
         self._state, self._revision, self._is_closed = state, 1, False

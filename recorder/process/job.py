@@ -99,14 +99,8 @@ def _receive(connection: socket.socket) -> messages.ToChild | None:
     return None if value is None else messages.decode(value, messages.ToChild)
 
 
-def _enter_session(session: dict[str, str]) -> None:
-    for name in SESSION_VARIABLES:
-        os.environ.pop(name, None)
-    os.environ.update(session)
-
-
 class _Runner:
-    """The main thread does the task. Others answer the supervisor, however stuck that one is."""
+    """Does the task on the main thread. Other threads answer the supervisor even if that hangs."""
 
     def __init__(self, connection: socket.socket, job: Job, memory: int | None) -> None:
         self._connection, self._memory = connection, memory
@@ -227,20 +221,22 @@ class _Runner:
         timer.start()
 
     def _give_up_if_not_begun(self) -> None:
-        """Connecting to a frozen server cannot be interrupted."""
+        """Ends the process, since a connection to a frozen server cannot be interrupted."""
         if not self._recording or not self._recording.has_outputs:
             failure = Failure.of(StateError("it was stopped before it could begin"))
             self._outbox.finish(Done(self._recording and self._recording.status(), failure))
 
 
 def run_job(connection: socket.socket, memory: int | None) -> None:
-    """Returns only if the supervisor has given up before it sent the job."""
+    """Waits for the job, does it and exits. It returns only if the supervisor sends none."""
     with contextlib.suppress(ConnectionError):
         channel.send(connection, messages.Ready(os.getpid()))
     early: list[Request | Stop] = []
     while message := _receive(connection):
         if isinstance(message, Job):
             if message.session is not None:
-                _enter_session(message.session)
+                for name in SESSION_VARIABLES:
+                    os.environ.pop(name, None)
+                os.environ.update(message.session)
             _Runner(connection, message, memory).run(early)
         early.append(message)

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class RecordingProcess(JobProcess[RecordingStatus]):
+    """Supervises the process of one recording, and keeps its latest status."""
+
     def __init__(
         self,
         fork_server: ForkServer,
@@ -35,9 +37,9 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         listener: Listener = lambda *_: None,
         replay: ReplayMemory | None = None,
     ) -> None:
-        """`listener` is called on the supervisor's thread. Its last event is `Stopped`.
+        """Starts the process. It goes on in an earlier `replay` buffer, if that is large enough.
 
-        It goes on in an earlier recording's `replay`, if that is large enough.
+        `listener` is called on the supervisor's thread. Its last event is `Stopped`.
         """
         self.name, self.spec, self.session = name, spec, session
         self.status = RecordingStatus(name=name)  # the latest that the process has sent
@@ -45,7 +47,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.stopping = False
         self._listener = listener
         self.start_settled = threading.Event()
-        self.impaired = threading.Event()  # An output has failed, or the recording has ended.
+        self.failed_or_ended = threading.Event()  # An output has failed, or the job has ended.
         self.replay = None
         if spec.replay:
             size = spec.replay.max_bytes
@@ -66,7 +68,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.stopping = True
 
     def wait_until_stopped(self) -> RecordingStatus:
-        """Raises if it failed, saying what was kept."""
+        """Returns the final status. If the recording failed, it raises and says what was kept."""
         self.ended.wait()
         status = self.final_status()
         if self.error:
@@ -75,7 +77,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         return status
 
     def final_status(self) -> RecordingStatus:
-        """It names no file that has gone since the recording ended."""
+        """Returns the status, but without its file if that has gone since the recording ended."""
         output = self.status.output
         if output and output != STANDARD_OUTPUT and not os.path.exists(output):
             return replace(self.status, output=None)
@@ -98,13 +100,13 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         return saved
 
     def release_replay(self, kept_by: "RecordingProcess | None" = None) -> None:
-        """Frees the buffer, unless it shares it with `kept_by`."""
+        """Frees the replay buffer, unless `kept_by` goes on in the same one."""
         if self.replay and not (kept_by and kept_by.replay is self.replay):
             self.replay.close()
         self.status = replace(self.status, replay=None)
 
     def ping(self) -> Future[Any]:
-        """The future is done once `status` is up to date."""
+        """Asks the process for its status. The future is done once `status` is up to date."""
         refreshed: Future[None] = Future()
 
         def keep(answer: Future[RecordingStatus | None]) -> None:
@@ -123,7 +125,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             self.began = True
             self.start_settled.set()
         elif isinstance(notice.event, events.OutputFailed):
-            self.impaired.set()
+            self.failed_or_ended.set()
 
     def _on_end(self, result: RecordingStatus | None, lost: Reason | None) -> None:
         status = replace(result or self.status, pid=None)
@@ -135,7 +137,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.status = status
         self._listener(self, events.Stopped(status.reason))
         self.start_settled.set()
-        self.impaired.set()
+        self.failed_or_ended.set()
 
 
 def refresh(

@@ -11,7 +11,7 @@ from recorder.system.memory import new_memfd
 
 
 class ReplayMemory:
-    """Any thread may use it."""
+    """Owns the descriptor of a replay buffer's shared memory. Any thread may use it."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes

@@ -31,7 +31,7 @@ class ForkServer:
     """The supervisor's end of `forkserver`. It starts a new one if that has died or stalled."""
 
     def __init__(self, own_session: bool = False, shares_stdout: bool = False) -> None:
-        """With `own_session`, a Ctrl-C in the caller's terminal does not reach the jobs."""
+        """Starts it. With `own_session`, a Ctrl-C in our terminal does not reach the jobs."""
         self._stdout = None if shares_stdout else subprocess.DEVNULL
         self._own_session = own_session
         self._lock = threading.Lock()
@@ -76,7 +76,7 @@ class ForkServer:
             return ours, self._process.pid
 
     def retire(self, pid: int) -> None:
-        """Later jobs go to a new fork server. The old one ends when its children have."""
+        """Sends later jobs to a new fork server. The old one ends when its children have."""
         with self._lock:
             if pid == self._process.pid:
                 self._replace()
@@ -105,7 +105,7 @@ def _crash(status: int | None) -> RecorderError:
 
 
 class JobProcess(Generic[R]):
-    """Any thread may use it. A thread of its own listens to the process."""
+    """Runs one job in a child process, and listens to it on a thread. Any thread may use it."""
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class JobProcess(Generic[R]):
         verbose: bool = False,
         memory: int | None = None,
     ) -> None:
-        """The process gets a copy of `memory`, which is a replay buffer's descriptor."""
+        """Forks the process. It gets a copy of `memory`, a replay buffer's descriptor."""
         self.ended = threading.Event()
         self.error: RecorderError | None = None
         self._result: R | None = None
@@ -165,7 +165,7 @@ class JobProcess(Generic[R]):
                 raise RecorderError(f"its process takes no request: {error}") from None
 
     def send_stop(self, reason: Reason, discard: bool = False) -> None:
-        """It takes no lock, so a signal handler may call it."""
+        """Tells the process to stop. It takes no lock, so a signal handler may call it."""
         self._signal(signal.SIGCONT)  # A stopped process could not close its files.
         self._send(messages.Stop(reason, discard))
 
@@ -181,10 +181,10 @@ class JobProcess(Generic[R]):
         return self.ask(messages.GetStatus())
 
     def _on_notice(self, notice: messages.Notice) -> None:
-        """Only recordings send these."""
+        """Lets a subclass handle an event. Only recordings send those."""
 
     def _on_end(self, result: R | None, lost: Reason | None) -> None:
-        """`lost` says why the process gave no result."""
+        """Lets a subclass handle the end. `lost` says why the process gave no result."""
 
     def _listen(self) -> None:
         lost: Reason | None = Reason.CRASHED
@@ -236,7 +236,7 @@ class JobProcess(Generic[R]):
             logger.handle(logging.LogRecord(line.logger, line.level, "", 0, text, None, None))
 
     def _next_message(self) -> messages.ToSupervisor | None:
-        """None means that the process has gone. Raises Hung if it stays silent."""
+        """Returns a message, or None if the process has gone. Raises Hung if it stays silent."""
         stall, stopped_seconds = liveness.Stall(), 0.0
         ping: Future[Any] | None = None
         while True:
@@ -262,12 +262,12 @@ class JobProcess(Generic[R]):
                     f"its process did not answer for {liveness.PROCESS_DEADLINE:.0f} s "
                     "and was killed"
                 )
-            # Ctrl-Z would have stopped us too. Alone, it only misses footage.
+            # Ctrl-Z would have stopped us too. A process that is stopped alone just misses footage.
             log.warning("process %d was stopped, and is told to continue", self._pid)
             self._signal(signal.SIGCONT)
 
     def kill(self) -> None:
-        """Waits for the process to die, so that it does nothing after its failure is reported."""
+        """Kills the process and waits, so that it does nothing after its failure is reported."""
         self._is_killed = True  # It may not have told its id yet.
         self._signal(signal.SIGKILL)
         give_up = time.monotonic() + liveness.EXIT_GRACE

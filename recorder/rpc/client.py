@@ -8,24 +8,15 @@ from collections.abc import Collection, Iterator
 from datetime import timedelta
 from typing import Any, Self
 
-import msgspec
 import zmq
+from msgspec import convert
 
+from recorder import results
 from recorder.config import layers, parsers, paths
 from recorder.config.option import parsed
 from recorder.config.options import DISPLAY_OPTIONS, SCREENSHOT_OPTIONS, START_OPTIONS, Options
 from recorder.errors import NoDaemonError, StateError, UsageError
-from recorder.results import (
-    Check,
-    Clip,
-    Health,
-    Mark,
-    RecordingStatus,
-    Saved,
-    Screenshot,
-    Sources,
-    Status,
-)
+from recorder.results import RecordingStatus
 from recorder.rpc.connection import Connection, DaemonLost, Remote
 from recorder.rpc.keys import load_keys
 
@@ -34,18 +25,16 @@ Event = dict[str, Any]
 
 
 def _status(reply: object) -> RecordingStatus:
-    return msgspec.convert(reply, RecordingStatus)
+    return convert(reply, RecordingStatus)
 
 
 def _remote(
     connect: str | None, server_key: str | None, key_file: PathLike | None
 ) -> Remote | None:
     def setting(key: str, given: PathLike | None) -> str | None:
-        return (
-            os.fspath(given)
-            if given is not None
-            else os.environ.get(layers.variable_of(key)) or None
-        )
+        if given is not None:
+            return os.fspath(given)
+        return os.environ.get(layers.variable_of(key)) or None
 
     if (address := setting("connect", connect)) is None:
         return None
@@ -61,14 +50,13 @@ def _remote(
 
 
 class Client:
-    """Safe to use from several threads.
+    """Sends requests to the daemon. Several threads may use one client.
 
     `timeout` is how long a request may wait to be begun, and how long the daemon may be silent.
-    With `autostart`, a verb that needs a daemon starts one if none runs.
-    `connect`, `server_key` and `key_file` reach a daemon over TCP; each defaults to its
-    RECORDER_ variable.
-    There, `download` brings a file back, and its `output` is then a path on this machine.
-    With `verbose`, what the daemon logs about each request is printed to standard error.
+    With `autostart`, a verb that needs a daemon starts one if none runs. `connect`, `server_key`
+    and `key_file` reach a daemon over TCP; each defaults to its RECORDER_ variable. Over TCP,
+    `download` brings a file back, and its `output` is then a path on this machine. With `verbose`,
+    what the daemon logs about each request is printed to standard error.
     """
 
     def __init__(
@@ -98,7 +86,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Recordings go on."""
+        """Closes the connection. The daemon's recordings go on."""
         self._connection.close()
         if self._enclosing:
             self._enclosing.close()
@@ -106,7 +94,7 @@ class Client:
     def start(
         self, output: PathLike | None = None, *, name: str | None = None, **options: Any
     ) -> RecordingStatus:
-        """Returns once the first frame is in the file."""
+        """Starts a recording, and returns once the first frame is in the file."""
         return _status(self._job("start", options, START_OPTIONS, output, name=name))
 
     def toggle(
@@ -123,24 +111,24 @@ class Client:
             raise
 
     def stop(self, name: str | None = None, *, discard: bool = False) -> RecordingStatus:
-        """Returns once the file is closed."""
+        """Stops a recording, and returns once the file is closed."""
         return _status(self._call("stop", name=name, discard=discard))
 
     def pause(self, name: str | None = None, *, toggle: bool = False) -> RecordingStatus:
-        """With `toggle`, one that is paused goes on."""
-        return _status(self._call("pause", self._about(name), name=name, toggle=toggle or None))
+        """Pauses a recording. With `toggle`, it resumes one that is paused."""
+        reply = self._call("pause", self._connection_for(name), name=name, toggle=toggle or None)
+        return _status(reply)
 
     def resume(self, name: str | None = None) -> RecordingStatus:
-        return _status(self._call("resume", self._about(name), name=name))
+        return _status(self._call("resume", self._connection_for(name), name=name))
 
     def mark(
         self, label: str | None = None, *, name: str | None = None, data: object = None
-    ) -> Mark:
-        """A chapter at this moment. `data` is any JSON value, and goes into the index."""
+    ) -> results.Mark:
+        """Adds a chapter at this moment. `data` is any JSON value, and goes into the index."""
         data = parsed("data", data, parsers.data)
-        return msgspec.convert(
-            self._call("mark", self._about(name), name=name, label=label, data=data), Mark
-        )
+        reply = self._call("mark", self._connection_for(name), name=name, label=label, data=data)
+        return convert(reply, results.Mark)
 
     def save(
         self,
@@ -150,12 +138,12 @@ class Client:
         name: str | None = None,
         overwrite: bool = False,
         download: bool = False,
-    ) -> Saved:
+    ) -> results.Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
         params = {"name": name, "last": layers.plain(last), "overwrite": overwrite}
         if download and self.is_remote:
-            return msgspec.convert(self._download("save", output, params), Saved)
-        return msgspec.convert(self._call("save", output=self._output(output), **params), Saved)
+            return convert(self._download("save", output, params), results.Saved)
+        return convert(self._call("save", output=self._output(output), **params), results.Saved)
 
     def clip(
         self,
@@ -164,15 +152,15 @@ class Client:
         *,
         download: bool = False,
         **options: Any,
-    ) -> Clip:
-        """Like `recorder.clip`, but the daemon does it."""
+    ) -> results.Clip:
+        """Has the daemon make a clip, as `recorder.clip` would."""
         params = options if self.is_remote else layers.for_clip(options)
         params = {key: layers.plain(value) for key, value in params.items()}
         params["source"] = self._output(source)
         if download and self.is_remote:
-            return msgspec.convert(self._download("clip", output, params), Clip)
+            return convert(self._download("clip", output, params), results.Clip)
         reply = self._call_or_start("clip", params | {"output": self._output(output)})
-        return msgspec.convert(reply, Clip)
+        return convert(reply, results.Clip)
 
     def _download(self, method: str, output: PathLike | None, params: dict[str, Any]) -> Any:
         from recorder.rpc.download import download
@@ -182,43 +170,40 @@ class Client:
 
     def check(
         self, name: str | None = None, *, max_still: float | str | timedelta | None = None
-    ) -> list[Health]:
-        """One for each recording that runs, waits or has failed. Empty if there is none."""
+    ) -> list[results.Health]:
+        """Returns the health of each recording that runs, waits or has failed, if any."""
         reply = self._call("check", name=name, max_still=layers.plain(max_still))
-        return msgspec.convert(reply, list[Health])
+        return convert(reply, list[results.Health])
 
-    def status(self, name: str | None = None) -> Status:
-        return msgspec.convert(self._call("status", self._about(name), name=name), Status)
+    def status(self, name: str | None = None) -> results.Status:
+        return convert(self._call("status", self._connection_for(name), name=name), results.Status)
 
-    def quit(self) -> Status:
+    def quit(self) -> results.Status:
         """Ends the daemon. `ended` lists the recordings that this closed."""
-        return msgspec.convert(self._call("quit"), Status)
+        return convert(self._call("quit"), results.Status)
 
     def screenshot(
         self, output: PathLike | None = None, *, download: bool = False, **options: Any
-    ) -> Screenshot:
+    ) -> results.Screenshot:
         if download and self.is_remote:
-            return msgspec.convert(self._download("screenshot", output, options), Screenshot)
-        return msgspec.convert(
-            self._job("screenshot", options, SCREENSHOT_OPTIONS, output), Screenshot
-        )
+            return convert(self._download("screenshot", output, options), results.Screenshot)
+        reply = self._job("screenshot", options, SCREENSHOT_OPTIONS, output)
+        return convert(reply, results.Screenshot)
 
-    def sources(self, display: str | None = None, **options: Any) -> Sources:
-        return msgspec.convert(
-            self._job("sources", {"display": display, **options}, DISPLAY_OPTIONS), Sources
-        )
+    def sources(self, display: str | None = None, **options: Any) -> results.Sources:
+        reply = self._job("sources", {"display": display, **options}, DISPLAY_OPTIONS)
+        return convert(reply, results.Sources)
 
-    def doctor(self, display: str | None = None, **options: Any) -> list[Check]:
-        return msgspec.convert(
-            self._job("doctor", {"display": display, **options}, DISPLAY_OPTIONS), list[Check]
-        )
+    def doctor(self, display: str | None = None, **options: Any) -> list[results.Check]:
+        reply = self._job("doctor", {"display": display, **options}, DISPLAY_OPTIONS)
+        return convert(reply, list[results.Check])
 
     def config(self) -> dict[str, Any]:
-        """The daemon's settings, and where each came from."""
+        """Returns the daemon's settings, and where each came from."""
         return dict(self._call_or_start("config", {}))
 
     def events(self, timeout: float | None = None) -> Iterator[Event]:
-        """Every event from this call on, until the daemon quits or `timeout` brings none."""
+        """Yields each event from now on, until the daemon quits or none comes for `timeout`."""
         here = self._call_or_start("events", {})
         return self._follow(here["seq"], timeout)
 
@@ -248,8 +233,8 @@ class Client:
             given["verbose"] = True
         return (connection or self._connection).call(method, given)
 
-    def _about(self, name: str | None) -> Connection | None:
-        """Inside the COMMAND of a `record`, a request with no name is about that recording."""
+    def _connection_for(self, name: str | None) -> Connection | None:
+        """Returns the `record` whose COMMAND we are, if the request names no recording."""
         return self._enclosing if name is None else None
 
     def _output(self, output: PathLike | None) -> str | None:
@@ -264,7 +249,7 @@ class Client:
         output: PathLike | None = None,
         **params: object,
     ) -> Any:
-        """A request that carries the caller's settings, folder and desktop session."""
+        """Sends a request that carries the caller's settings, folder and desktop session."""
         if self.is_remote:  # This machine's settings are about another screen.
             options = {key: layers.plain(value) for key, value in options.items()}
         else:

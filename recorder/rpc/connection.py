@@ -20,17 +20,19 @@ _LATE_REPLY_MS = 100
 
 
 class DaemonLost(NoDaemonError):
-    """It took the request and went away, so the request may have been carried out."""
+    """The daemon went away after it took the request, which may have been carried out."""
 
 
 class Remote(NamedTuple):
+    """The address of a daemon over TCP, its public key, and our own key pair."""
+
     address: str
     server_key: bytes
     keys: tuple[bytes, bytes]
 
 
 class MonitoredSocket:
-    """A socket and its monitor. Connecting to nobody succeeds; only the monitor tells."""
+    """A socket with its monitor, which alone tells that nobody listens: connecting succeeds."""
 
     def __init__(
         self, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], remote: Remote | None
@@ -63,11 +65,12 @@ class MonitoredSocket:
 
 
 class Connection:
+    """Sends each request on a new socket: to the daemon, or to the local socket at `path`."""
+
     def __init__(self, timeout: float, remote: Remote | None, path: str | None = None) -> None:
-        """A local `path` replaces the daemon's socket."""
         self._timeout, self._path = timeout, path
         self._remote = remote
-        self._clock_ahead: float | None = None if remote else 0.0  # how far the daemon's is
+        self._clock_ahead: float | None = None if remote else 0.0  # see `_ask_clock`
         self._daemon_version: str | None = None
         self._context = zmq.Context()
 
@@ -95,16 +98,15 @@ class Connection:
         return address if name == "control" else protocol.events_address(address)
 
     def call(self, method: str, params: dict[str, object], may_take_long: bool = True) -> Any:
-        """A request that has begun may take as long as it needs, while the daemon answers."""
+        """Returns a request's result. Once begun, it may take any time while the daemon lives."""
         if self._clock_ahead is None:
             self._clock_ahead = self._ask_clock()
         deadline = time.time() + self._clock_ahead + self._timeout
-        return self._exchange(
-            protocol.build_request(method, params | {"deadline": deadline}), may_take_long
-        )
+        request = protocol.build_request(method, params | {"deadline": deadline})
+        return self._exchange(request, may_take_long)
 
     def _ask_clock(self) -> float:
-        """A deadline is on the daemon's clock, which need not agree with ours."""
+        """Returns how far the daemon's clock is ahead of ours, since deadlines go by that one."""
         answer = self._exchange(protocol.build_request("events", {}), may_take_long=False)
         return float(answer["time"] - time.time())
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from recorder.config import layers, paths
-from recorder.config.destinations import Destination, IfExists
+from recorder.config.destinations import Destination, IfExists, if_exists_for, is_folder
 from recorder.config.options import FILE_OPTIONS, Options
 from recorder.errors import OutputError
 from recorder.outputs.storage import NewFile, remove_index
@@ -30,10 +30,10 @@ def _receive(call: Call, download: Download, file: NewFile) -> None:
 
 
 def download(call: Call, method: str, output: str | None, params: dict[str, Any]) -> Any:
-    """Returns the method's result, with its `output` here. A failure leaves no file."""
+    """Calls the method, fetches its file, and returns its result. A failure leaves no file."""
     local = Options.parse(layers.merged({key: params.pop(key, None) for key in FILE_OPTIONS}))
-    names_a_file = output is not None and not (output.endswith("/") or os.path.isdir(output))
-    if_exists = IfExists.REPLACE if local.overwrite else IfExists.REFUSE
+    names_a_file = output is not None and not is_folder(output)
+    if_exists = if_exists_for(local.overwrite)
     with ExitStack() as files:
 
         def new_file(path: str, if_exists: IfExists) -> NewFile:

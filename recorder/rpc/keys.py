@@ -16,7 +16,7 @@ def _path(key_file: str | None) -> Path:
 
 
 def load_keys(key_file: str | None) -> tuple[bytes, bytes]:
-    """The public key and the secret one."""
+    """Returns the public key and the secret one."""
     path = _path(key_file)
     try:
         secret = parsers.curve_key(path.read_text("utf-8-sig")).encode()

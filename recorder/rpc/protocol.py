@@ -13,19 +13,23 @@ from recorder.version import __version__
 MAX_REQUEST_BYTES = 64 * 1024
 
 
-class ParseError(UsageError):
+class _ParseError(UsageError):
     code = -32700
 
 
-class InvalidRequest(UsageError):
+class _InvalidRequest(UsageError):
     code = -32600
 
 
 class UnknownMethod(UsageError):
+    """The request names a verb that does not exist."""
+
     code = -32601
 
 
 class Request(NamedTuple):
+    """A JSON-RPC request whose envelope has been checked."""
+
     id: object
     wants_reply: bool
     method: str
@@ -36,7 +40,7 @@ class Request(NamedTuple):
 
 
 def events_address(control: str) -> str:
-    """Over TCP, events are on the next port."""
+    """Returns the TCP address of the events, which are on the port after the requests'."""
     host, _, port = control.rpartition(":")
     return f"{host}:{int(port) + 1}"
 
@@ -51,19 +55,19 @@ def _valid_id(value: object) -> bool:
 
 
 def parse_request(frames: list[bytes]) -> Request | bytes:
-    """The request, or else the error reply that it gets."""
+    """Returns the request, or else the error reply that it gets."""
     if len(frames) != 1:
-        return error_reply(None, InvalidRequest("a request is one frame"))
+        return error_reply(None, _InvalidRequest("a request is one frame"))
     try:
         message = json.loads(frames[0].decode("utf-8-sig"), parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
-        return error_reply(None, ParseError(f"the request is not JSON: {error}"))
+        return error_reply(None, _ParseError(f"the request is not JSON: {error}"))
     if not isinstance(message, dict) or not _valid_id(request_id := message.get("id")):
-        return error_reply(None, InvalidRequest("a request is one object, with a plain id"))
+        return error_reply(None, _InvalidRequest("a request is one object, with a plain id"))
     method, params = message.get("method"), message.get("params")
     if message.get("jsonrpc") != "2.0" or not isinstance(method, str):
         return error_reply(
-            request_id, InvalidRequest('a request has "jsonrpc": "2.0" and a method')
+            request_id, _InvalidRequest('a request has "jsonrpc": "2.0" and a method')
         )
     if params in (None, []):
         params = {}
@@ -71,9 +75,8 @@ def parse_request(frames: list[bytes]) -> Request | bytes:
         return error_reply(request_id, UsageError("params is an object, of parameters by name"))
     deadline = params.pop("deadline", message.get("deadline"))
     verbose = params.pop("verbose", False) is True
-    return Request(
-        request_id, "id" in message, method, params, deadline, verbose, "client" in message
-    )
+    wants_reply, asks_version = "id" in message, "client" in message
+    return Request(request_id, wants_reply, method, params, deadline, verbose, asks_version)
 
 
 def _reply(request_id: object, log: Sequence[str], with_version: bool, **outcome: object) -> bytes:
@@ -96,10 +99,9 @@ def error_reply(
 
 
 def build_request(method: str, params: dict[str, object]) -> bytes:
+    call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params, "client": __version__}
     try:
-        request = to_json(
-            {"jsonrpc": "2.0", "id": 1, "method": method, "params": params, "client": __version__}
-        )
+        request = to_json(call)
     except TypeError:
         raise UsageError("a parameter is not text, a number, a switch or a list of them") from None
     if len(request) > MAX_REQUEST_BYTES:

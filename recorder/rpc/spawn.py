@@ -7,15 +7,17 @@ from collections.abc import Mapping
 
 from recorder.config import paths
 from recorder.errors import RecorderError, rebuild
-from recorder.rpc import unit
+from recorder.rpc.unit import UNIT, is_managed, systemctl
 
 _MAX_LOG_BYTES = 1 << 20
 
 
 def spawn_daemon(environment: dict[str, str], given: Mapping[str, object]) -> None:
-    """Returns once it listens, or raises what kept it from that."""
-    if unit.is_managed():
-        unit.start_unit()
+    """Starts a daemon, and returns once it listens. Raises what kept it from that."""
+    if is_managed():
+        systemctl("reset-failed", UNIT)  # A few quick starts would otherwise hit its rate limit.
+        if systemctl("start", UNIT):
+            raise RecorderError(f"the service did not start: see `journalctl --user -u {UNIT}`")
         return
     log_path = paths.runtime_folder() / "daemon.log"
     with log_path.open("ab") as log:

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 from recorder.config import paths
-from recorder.errors import RecorderError
 
 UNIT = "recorder.service"
 
@@ -15,7 +14,7 @@ def unit_path() -> Path:
 
 
 def systemctl(*arguments: str) -> str | None:
-    """Returns what went wrong, if anything did."""
+    """Runs `systemctl --user`. Returns what went wrong, if anything did."""
     try:
         done = subprocess.run(["systemctl", "--user", *arguments], capture_output=True, text=True)
     except OSError as error:
@@ -24,15 +23,9 @@ def systemctl(*arguments: str) -> str | None:
 
 
 def has_manager() -> bool:
-    """A caller with a runtime folder of its own, such as a test, has none."""
+    """Returns whether the user's systemd is in reach. From a test's runtime folder it is not."""
     return Path(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "systemd", "private").exists()
 
 
 def is_managed() -> bool:
     return has_manager() and unit_path().exists() and not systemctl("cat", UNIT)
-
-
-def start_unit() -> None:
-    systemctl("reset-failed", UNIT)  # A few quick starts would otherwise hit its rate limit.
-    if systemctl("start", UNIT):
-        raise RecorderError(f"the service did not start: see `journalctl --user -u {UNIT}`")

@@ -8,7 +8,7 @@ from recorder.system.logs import is_verbose, log
 
 
 def log_ffmpeg() -> None:
-    """For our own processes, since FFmpeg's log is one setting for the whole of a process."""
+    """Takes over FFmpeg's log. That affects the whole process, so it is only for our own."""
     av.logging.set_level(av.logging.INFO if is_verbose() else av.logging.WARNING)
     source = logging.getLogger("libav")
     source.setLevel(logging.DEBUG)
@@ -17,7 +17,7 @@ def log_ffmpeg() -> None:
 
 
 class _FFmpegLines(logging.Handler):
-    """Its failures reach users as our errors, so its own lines are only background."""
+    """Logs FFmpeg's lines at a low level, since its failures reach users as our own errors."""
 
     def emit(self, record: logging.LogRecord) -> None:
         level = logging.INFO if record.levelno >= logging.WARNING else logging.DEBUG

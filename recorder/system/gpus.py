@@ -9,6 +9,8 @@ NVIDIA, INTEL = "0x10de", "0x8086"
 
 
 class Gpu(NamedTuple):
+    """One GPU, as the kernel describes it."""
+
     node: str  # its file in /dev
     vendor: str = ""  # These two are PCI ids, where it has them.
     model: str = ""
@@ -26,9 +28,8 @@ def _described(node: Path, device: Path) -> Gpu:
         except OSError:
             return ""
 
-    return Gpu(
-        str(node), read("vendor"), read("device"), read("power/runtime_status") == "suspended"
-    )
+    is_asleep = read("power/runtime_status") == "suspended"
+    return Gpu(str(node), read("vendor"), read("device"), is_asleep)
 
 
 def all_gpus() -> list[Gpu]:
@@ -46,7 +47,7 @@ def all_gpus() -> list[Gpu]:
 
 
 def usable_gpus() -> list[Gpu]:
-    """A laptop's second GPU sleeps to save the battery, so it is left out beside one that works."""
+    """Returns the GPUs that are awake, if any is. A laptop's second one sleeps to save power."""
     gpus = all_gpus()
     return [gpu for gpu in gpus if not gpu.is_asleep] or gpus
 

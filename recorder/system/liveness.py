@@ -40,7 +40,7 @@ GPU_TRIAL_DEADLINE = 10.0  # for the test of a GPU
 PULSE_DEADLINE = 3.0  # for the audio server to answer
 DEVICE_DEADLINE = 0.4  # An audio device that is later than this counts as silent.
 MANAGER_DEADLINE = 20.0  # for a virtual display's window manager to come up
-VIRTUAL_DEADLINE = 3.0  # for a virtual display to answer
+VIRTUAL_DEADLINE = 3.0  # for that window manager to answer its first request
 STREAM_DEADLINE = 5  # for a stream's server to answer
 STREAM_GRACE = 0.5  # for a stream to send what it still holds
 REPLY_GRACE = 0.5  # for the last replies of a daemon that quits
@@ -63,6 +63,8 @@ class Hung(RecorderError):
 
 
 class Sample(NamedTuple):
+    """The state and the CPU time of a thread or a process at one moment."""
+
     state: str  # as `ps` shows it
     cpu_seconds: float
 
@@ -72,7 +74,7 @@ class Sample(NamedTuple):
 
 
 def _sample(folder: str) -> Sample:
-    """A task that /proc does not show counts as asleep."""
+    """Reads a task's folder in /proc. A task that is not there counts as asleep."""
     try:
         with open(f"{folder}/stat", "rb") as file:
             state, *numbers = file.read().rpartition(b")")[2].split()
@@ -83,7 +85,7 @@ def _sample(folder: str) -> Sample:
 
 
 def sample_process(pid: int) -> Sample:
-    """A process is running if any of its threads is."""
+    """Samples a process, which counts as running if any of its threads is."""
     whole = _sample(f"/proc/{pid}")
     running = any(_sample(task).state == _RUNNING for task in glob(f"/proc/{pid}/task/*"))
     return whole._replace(state=_RUNNING) if running else whole
@@ -97,7 +99,7 @@ class Stall:
         self._before: tuple[object, Sample, float] | None = None
 
     def update(self, progress: object, sample: Sample, now: float) -> float:
-        """`progress` is any value that changes when the task gets somewhere."""
+        """Returns the seconds stalled. `progress` is any value that changes with each step."""
         before, self._before = self._before, (progress, sample, now)
         if before is None or before[0] != progress:
             self.seconds = 0.0
@@ -110,10 +112,10 @@ class Stall:
 
 
 class Progress:
-    """A thread does each step of its work inside `with progress:`, and waits for work outside."""
+    """Counts a thread's steps. It works inside `with progress:`, and waits for work outside."""
 
     def __init__(self, name: str) -> None:
-        """It belongs to the thread that makes it."""
+        """Begins to count for the calling thread."""
         self.name = name
         self.deadline = THREAD_DEADLINE
         self.stall = Stall()
@@ -178,7 +180,7 @@ class Watchdog:
                 raise Hung(self._hung)
 
     def pulse(self) -> None:
-        """For a thread that waits for another. It is not hung itself, but the other may be."""
+        """Counts as progress for a thread that waits for another, and checks the others."""
         for progress in list(self._watched):
             if progress.thread == threading.get_ident():
                 progress.beat()

@@ -15,7 +15,7 @@ _captured: ContextVar["Captured | None"] = ContextVar("captured", default=None)
 
 
 class _Stderr(logging.Handler):
-    """It looks `sys.stderr` up each time, and does not mind a terminal that has gone."""
+    """Writes to whatever `sys.stderr` is now, and does not mind a terminal that has gone."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -26,7 +26,7 @@ _stderr = _Stderr()
 
 
 def log_to_stderr(level: int) -> None:
-    """Warnings alone read like a command's other messages. More than that is a detailed log."""
+    """Logs to stderr: in detail, or at WARNING in the form of a command's other messages."""
     brief = logging.Formatter("recorder: %(message)s")
     _stderr.setFormatter(brief if level >= logging.WARNING else _DETAILED)
     log.addHandler(_stderr)
@@ -42,7 +42,7 @@ def is_verbose() -> bool:
 
 
 def log_uncaught_exceptions() -> None:
-    """For our own processes. It covers threads, finalizers and the callbacks of C libraries."""
+    """Logs what threads, finalizers and C callbacks raise. It is only for our own processes."""
 
     def report(where: object, error: BaseException | None) -> None:
         log.error("uncaught exception in %s", where, exc_info=error)

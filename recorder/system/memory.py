@@ -11,7 +11,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def new_memfd(length: int) -> int:
-    """The memory is sealed against shrinking, which would crash every reader."""
+    """Returns new shared memory. It is sealed against shrinking, which would crash readers."""
     descriptor: int = _libc.memfd_create(b"recorder", _CLOEXEC | _ALLOW_SEALING)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -21,6 +21,6 @@ def new_memfd(length: int) -> int:
 
 
 def trim_heap() -> None:
-    """glibc keeps freed memory until it is asked. Other C libraries have no such call, or need."""
+    """Has glibc return freed memory to the system. Other C libraries do not need asking."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)

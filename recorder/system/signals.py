@@ -9,7 +9,7 @@ _SI_KERNEL = 0x80  # The terminal sent the signal, so the whole process group ha
 
 
 def shell_status(status: int) -> int:
-    """The exit status as a shell reports it: 128 plus the signal that killed a process."""
+    """Returns the exit status as a shell reports it: 128 plus the signal that killed it."""
     return status if status >= 0 else 128 - status
 
 
