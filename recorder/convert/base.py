@@ -9,29 +9,32 @@ SLOTS = 3
 
 
 class Converter(Protocol):
-    """Turns frames into pictures of one size, in a ring of slots."""
+    """Turns frames into pictures of one size, in a ring of slots.
+
+    The encode thread reads `pictures`. The render thread calls the other methods.
+    """
 
     @property
     def kind(self) -> str:
-        """Where it works now: gpu or cpu."""
+        """Where it converts at present: gpu or cpu."""
 
     def reserve(self, timeout: float = 0) -> bool:
-        """From the render thread: makes sure of a slot for the next `submit`."""
+        """Reserves a slot for the next `submit`. Returns False if none is free in time."""
 
     def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:
-        """From the render thread: converts the frame's damage. It never blocks.
+        """Converts the frame's damage, without blocking.
 
         The frame's sprites must have been drawn. After PixelsNeeded, the slot stays reserved.
         """
 
     def drain(self) -> None:
-        """From the render thread: passes on any pictures that only this thread can fetch."""
+        """Passes on any pictures that only the render thread can fetch."""
         return
 
     def finish(self) -> None:
-        """From the render thread: ends `pictures` after the last one."""
+        """Makes `pictures` end after the last picture."""
 
     def pictures(self) -> Iterator[Picture]:
-        """On the encode thread: each picture, in order, as soon as it is ready."""
+        """Yields each picture, in order, as soon as it is ready."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""The GPU path under watch: a wrong picture is redrawn, and then left to the CPU."""
+"""Checks the GPU's pictures. A wrong one is redrawn, and after a second the CPU takes over."""
 
 import contextlib
 import math
@@ -16,13 +16,13 @@ from recorder.filters.overlay import sprites_drawn
 from recorder.media.frame import Damage, Frame, FrameInfo, Picture, PixelsNeeded
 from recorder.media.geometry import Size
 
-_SWEEP_INTERVAL, _SWEEP_STEP = 0.5, 16  # So often, one pair of rows in so many is checked.
+_SWEEP_INTERVAL, _SWEEP_STEP = 0.5, 16  # Each interval checks one pair of rows in every 16.
 _TRUSTED_AFTER = 60.0  # A GPU that goes wrong again within this many seconds is given up.
 _WRONG = "the GPU gave a wrong picture"
 
 
 class CheckedConverter(Converter):
-    """The render thread converts a few rows natively, and the encode thread compares them."""
+    """Converts on the GPU. The encode thread compares a few rows with the CPU's result."""
 
     def __init__(
         self, size: Size, gpu: GpuConverter, report: Callable[[events.Event], None]
@@ -114,7 +114,7 @@ class CheckedConverter(Converter):
             yield Picture(nv12, tick, None, info)
 
     def _checked_pictures(self) -> Iterator[Picture]:
-        """From a wrong picture until its redraw, it leaves them all out."""
+        """Yields the GPU's pictures, but none from a wrong one until that has been redrawn."""
         is_wrong = False
         try:
             for picture in self._gpu.pictures():

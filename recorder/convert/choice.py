@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def _open_route(
     route: str, size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
 ) -> tuple[Converter, str]:
-    """Also returns the renderer's name."""
+    """Opens a GPU converter through GLX or EGL. Returns it, and the renderer's name."""
     context = contexts.open_contexts(route, x_display)
     from recorder.convert.checked import CheckedConverter
     from recorder.convert.gpu import GpuConverter
@@ -79,7 +79,7 @@ def open_converter(
     warnings: Warnings,
     emit: events.Emit = lambda _: None,
 ) -> Converter:
-    """`choice` is auto, gpu or cpu. `format` is what the encoder takes."""
+    """Opens the converter for a `choice` of auto, gpu or cpu. The encoder takes `format`."""
     converter: Converter | None = None
     why = "it was asked for"
     if format != "nv12":

@@ -51,7 +51,7 @@ class _GlfwContexts:
 
     @staticmethod
     def _survive_the_display(display: int) -> None:
-        """Xlib exits the process when a driver touches a dead display, with our file still open."""
+        """Stops Xlib from exiting, with our file open, when a driver touches a dead display."""
         xlib = ctypes.CDLL("libX11.so.6")
         xlib.XSetIOErrorHandler(_ignore_io_error)
         if hasattr(xlib, "XSetIOErrorExitHandler"):  # libX11 has this from version 1.7.
@@ -68,12 +68,12 @@ class _GlfwContexts:
 
 
 def routes(x_display: str | None) -> list[str]:
-    """GLFW on the recorded display comes first. EGL finds a GPU that the display lacks."""
+    """Returns the ways to OpenGL, best first. EGL may find a GPU that the display lacks."""
     return [GLX, EGL] if x_display else [EGL]
 
 
 def prepare_drivers() -> None:
-    """Call it before OpenGL is loaded."""
+    """Sets the variables that drivers read. Call it before OpenGL is loaded."""
     os.environ.setdefault("__GL_YIELD", "USLEEP")  # NVIDIA's driver spins on a fence otherwise.
     if any(gpu.vendor == NVIDIA for gpu in spared_gpus()):
         # Merely listing EGL's devices with NVIDIA's library loaded wakes its GPU.

@@ -27,12 +27,12 @@ def _failure(error: OpenGLError) -> CaptureError:
 
 
 class GpuConverter(Converter):
-    """Works in the context that is current on the render thread. It makes NV12."""
+    """Converts to NV12 in the OpenGL context that is current on the render thread."""
 
     kind = "gpu"
 
     def __init__(self, size: Size, encode_context: Context) -> None:
-        """`encode_context` shares with the current one."""
+        # The encode thread's context must share its objects with the current one.
         self._encode_context = encode_context
         self._uploaded: Texture | None = None
         self._source_size: Size | None = None
@@ -50,7 +50,7 @@ class GpuConverter(Converter):
         return self._ring.reserve(timeout)
 
     def forget(self) -> None:
-        """The next frame is uploaded and drawn whole."""
+        """Makes the next `submit` upload and draw the whole frame."""
         self._source_size = None
 
     def submit(self, frame: Frame, tick: int, info: FrameInfo | None = None) -> None:

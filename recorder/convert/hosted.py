@@ -31,14 +31,14 @@ class _Entry(NamedTuple):
 
 
 class HostedConverter(Converter):
-    """One thread at a time calls it. A frame with no damage needs no OpenGL, and no slot."""
+    """Converts in the caller's context, for one thread at a time. A repeat needs no GL or slot."""
 
     kind = "gpu"
 
     def __init__(
         self, driver: Driver, size: Size, format: str, is_current: Callable[[], bool]
     ) -> None:
-        self._is_current = is_current  # whether the caller's context is
+        self._is_current = is_current  # whether the caller's context is current
         self._layout = layout = Layout.of(format, size)
         persistent = driver.persistent_mapping
         self._ring = Ring(layout, pixel_buffers(driver, layout.bytes, SLOTS, persistent, False))
@@ -48,7 +48,7 @@ class HostedConverter(Converter):
         self._ready: queue.SimpleQueue[tuple[_Entry, Bytes | None] | None] = queue.SimpleQueue()
 
     def has_room(self, timeout: float = 0) -> bool:
-        """Whether a new frame may be submitted."""
+        """Returns whether a new frame may be submitted."""
         if found := self._room.acquire(timeout=timeout):
             self._room.release()
         return found
@@ -85,7 +85,7 @@ class HostedConverter(Converter):
             self.collect(math.inf)
 
     def abandon(self) -> int:
-        """For a context that is out of reach. Returns how many frames were still in it."""
+        """Gives up the frames in a context that is out of reach. Returns how many there were."""
         lost = sum(not entry.is_repeat for entry in self._waiting)
         self._waiting = deque(entry for entry in self._waiting if entry.is_repeat)
         self._pass_on_repeats()
@@ -104,6 +104,6 @@ class HostedConverter(Converter):
                 yield Picture(last, entry.tick, NO_DAMAGE, entry.info)
 
     def close(self) -> None:
-        """The context must be current."""
+        """Frees the OpenGL objects. The context must be current."""
         self._ring.close()
         self._passes.close()

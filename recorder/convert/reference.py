@@ -21,6 +21,8 @@ def _are_alike(a: Bytes, b: Bytes) -> bool:
 
 
 class Reference(NamedTuple):
+    """The CPU's result for a whole picture, or for some of its rows."""
+
     nv12: Bytes
     rows: list[int] | None  # which of a picture's rows it holds; None is all
 
@@ -29,7 +31,7 @@ class Reference(NamedTuple):
 
 
 def _fitted(frame: Frame, size: Size, strips: list[Rect]) -> Pixels:
-    """The picture at that size. Only the `strips` are sure to be filled in."""
+    """Returns the picture scaled to `size`. Only the `strips` are sure to be filled in."""
     if frame.size.even == size:
         return frame.pixels
     fitted, place = np.zeros(size[::-1], np.uint32), frame.size.fitted_in(size)
@@ -50,7 +52,7 @@ def reference_of(frame: Frame, size: Size) -> Reference:
 
 
 def sample_of(frame: Frame, size: Size, pairs: Iterable[int]) -> Reference:
-    """Pair N is the rows 2N and 2N + 1, which share a row of chroma."""
+    """Converts some pairs of rows. Pair N is the rows 2N and 2N + 1, which share their chroma."""
     strips = [Rect(0, 2 * pair, size.width, 2) for pair in pairs]
     pixels = _fitted(frame, size, strips)
     nv12, rows = np.empty((len(strips), 3, size.width), np.uint8), []

@@ -1,4 +1,4 @@
-"""Whether a GPU converts right here. The answer is kept until the devices or drivers change."""
+"""Finds out whether a GPU converts right here, and caches that until a device or driver changes."""
 
 import contextlib
 import logging
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """The result of testing the GPUs for one display."""
+
     route: str | None  # None if no GPU will do
     detail: str  # the renderer, or else why not
     software_route: str | None = None  # what --convert gpu can still take

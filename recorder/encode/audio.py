@@ -18,8 +18,10 @@ _OPTIONS = {
 
 
 class AudioEncoder:
+    """Encodes one track as AAC or Opus, and takes any number of samples at a time."""
+
     def __init__(self, name: str, number: int, title: str, bit_rate: int | None = None) -> None:
-        """`number` is the track of its packets. A `bit_rate` replaces the usual quality."""
+        """Opens the encoder for track `number`. A `bit_rate` replaces the usual quality."""
         self._number = number
         self._planar = name == "aac"
         self._format = "fltp" if self._planar else "flt"

@@ -11,6 +11,8 @@ from recorder.media.packet import SRGB, Packet, VideoTrack
 
 
 class EncoderSettings(NamedTuple):
+    """What a video encoder is opened with."""
+
     size: Size
     fps: Fraction
     time_base: Fraction
@@ -25,7 +27,7 @@ class EncoderSettings(NamedTuple):
 
     @property
     def peak_rate(self) -> Fraction:
-        """At a variable rate, `fps` limits the mean. Two frames may be one tick apart."""
+        """How fast frames may come: one a tick at a variable rate, where `fps` is the mean."""
         return self.fps if self.constant_rate else 1 / Pacer(self.fps, False).time_base
 
 
@@ -50,7 +52,7 @@ class Encoder(ABC):
         return None
 
     def add_threads(self) -> None:  # noqa: B027
-        """Called when the encoder fills one core. Most encoders cannot act on that."""
+        """Uses more cores, if the encoder can. It is called when the encoder fills one core."""
 
     def close(self) -> list[Packet]:
         return []
@@ -66,5 +68,5 @@ class Encoder(ABC):
 
 
 def image_track(codec: str, settings: EncoderSettings) -> VideoTrack:
-    """The track of a codec whose packets are RGB images with no header."""
+    """Returns the track of a codec whose packets are RGB images with no header."""
     return VideoTrack(codec, b"", settings.size, settings.time_base, settings.fps, "rgb24")

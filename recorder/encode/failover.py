@@ -21,7 +21,7 @@ class FailoverEncoder(Encoder):
         open_software: Callable[[], Encoder],
         on_change: Callable[[str, str], None],
     ) -> None:
-        """`on_change` gets the new encoder's name, and the cause."""
+        """Begins with `hardware`. `on_change` gets the next encoder's name, and the cause."""
         track = hardware.track._replace(header_may_change=True)
         super().__init__(hardware.name, track, hardware.settings)
         self._open_software, self._on_change = open_software, on_change

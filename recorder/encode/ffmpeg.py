@@ -32,7 +32,7 @@ def _cores() -> int:
 
 @contextmanager
 def _keeping_our_priority() -> Iterator[None]:
-    """As root, SVT-AV1 makes its threads and its caller real-time, which would freeze a desktop."""
+    """Undoes the real-time priority that SVT-AV1 sets as root, which would freeze a desktop."""
     policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
     others = set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}
     try:
@@ -44,7 +44,7 @@ def _keeping_our_priority() -> Iterator[None]:
 
 
 class FFmpegEncoder(Encoder):
-    """Takes NV12, or BGRX if its `pixel_format` is RGB."""
+    """Encodes through PyAV. It takes NV12, or BGRX if its `pixel_format` is RGB."""
 
     pixel_format = "yuv420p"
     _remedy = "try another --size, --fps or --codec"
@@ -68,7 +68,7 @@ class FFmpegEncoder(Encoder):
         return "nv12" if takes_nv12 else self.pixel_format
 
     def _why_it_does_not_open(self, name: str, size: Size, error: Exception) -> str:
-        """PyAV's own message is a dump of the options."""
+        """Returns a message for users, since PyAV's own is a dump of the options."""
         if not isinstance(error, av.FFmpegError):
             return f"encoder {name} is not in this build of FFmpeg; {SEE_DOCTOR}"
         cause = str(error.log[-1]).strip(" .\n") if error.log else error.strerror
@@ -120,11 +120,13 @@ class FFmpegEncoder(Encoder):
 
 
 class RgbEncoder(FFmpegEncoder):
+    """An FFmpeg encoder that keeps the pixels as RGB."""
+
     pixel_format = RGB_FORMAT
 
 
 class X264Encoder(FFmpegEncoder):
-    """It is told what changed. It begins on one core, since more threads cost more in all."""
+    """x264, with hints of what changed. It begins on one core, as more threads cost more CPU."""
 
     def __init__(self, name: str, settings: EncoderSettings, tuning: Tuning) -> None:
         self._threads = 1
@@ -154,7 +156,7 @@ class X264Encoder(FFmpegEncoder):
         return packets
 
     def close(self) -> list[Packet]:
-        """The recording may go on with another encoder, so the memory goes back to the system."""
+        """Closes x264 and returns its memory, since the recording may go on without it."""
         packets = super().close()
         del self._context
         trim_heap()

@@ -40,10 +40,10 @@ def _quantised(pixels: Pixels) -> tuple[Bytes, bytes]:
 
 
 class GifEncoder(Encoder):
-    """A picture that has not changed gives an empty packet.
+    """Encodes GIF frames. A picture that has not changed gives an empty packet.
 
-    Players slow a GIF down that has more than one frame in a slot. So a further picture in a slot
-    waits for the next one, unless a newer picture comes by then.
+    Players slow down a GIF that has more than one frame in a slot of 1/50 s. So a further picture
+    in a slot waits for the next one, unless a newer picture comes by then.
     """
 
     def __init__(self, name: str, settings: EncoderSettings) -> None:

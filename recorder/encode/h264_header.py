@@ -14,6 +14,8 @@ _VERTICAL_RANGES = ((31, 511), (21, 255), (12, 127), (0, 63))
 
 
 class SliceRules(NamedTuple):
+    """The values in a header that each slice written under it must respect."""
+
     max_shift: int
     log2_max_frame_num: int
     pic_init_qp: int
@@ -60,7 +62,7 @@ def _read_frame_number_bits(sps: _Reader) -> int:
 
 
 def read_header(header: bytes) -> SliceRules:
-    """Raises OutputError if the header asks for anything that `screen` does not write."""
+    """Reads a header. Raises OutputError if it asks for anything that `screen` does not write."""
     sps, pps = _Reader(header, _SPS), _Reader(header, _PPS)
     log2_max_frame_num, level = _read_frame_number_bits(sps), level_of(header)
     _require("picture order type", sps.unsigned(), 2)
@@ -85,12 +87,12 @@ def read_header(header: bytes) -> SliceRules:
 
 
 def level_of(header: bytes) -> int:
-    """Ten times the level's name: 41 for level 4.1."""
+    """Returns the header's level times ten: 41 for level 4.1."""
     return _Reader(header, _SPS).bits(24) & 0xFF
 
 
 def quantiser_of(header: bytes) -> int:
-    """The PPS's initial quantiser, which is the one that a constant-quality encoder was given."""
+    """Returns the PPS's initial quantiser, which is what a constant-quality encoder was given."""
     pps = _Reader(header, _PPS)
     pps.unsigned(), pps.unsigned(), pps.bits(2), pps.unsigned(), pps.unsigned(), pps.unsigned()
     pps.bits(3)
@@ -98,7 +100,7 @@ def quantiser_of(header: bytes) -> int:
 
 
 def is_repeat(unit: bytes, rules: SliceRules, macroblocks: int) -> bool:
-    """Whether that NAL unit is a whole frame that only shows the one before again."""
+    """Returns whether that NAL unit is a whole frame that only shows the one before again."""
     try:
         bits = _Reader(unit, _SLICE)
         if (bits.unsigned(), bits.unsigned(), bits.unsigned()) != (0, _SLICE_P, 0):
@@ -115,14 +117,14 @@ def is_repeat(unit: bytes, rules: SliceRules, macroblocks: int) -> bool:
 
 
 def _keyframe_fields(unit: bytes, log2_max_frame_num: int) -> tuple[int, bool]:
-    """The keyframe's `idr_pic_id`, and whether it is a long-term reference."""
+    """Returns the keyframe's `idr_pic_id`, and whether it is a long-term reference."""
     bits = _Reader(unit, _KEYFRAME)
     bits.unsigned(), bits.unsigned(), bits.unsigned(), bits.bits(log2_max_frame_num)
     return bits.unsigned(), bool(bits.bits(2) & 1)
 
 
 def is_long_term_keyframe(unit: bytes, rules: SliceRules) -> bool:
-    """`screen` marks its keyframes so, and x264 does not. The unit's start is enough."""
+    """Tells `screen`'s keyframes, which are long-term, from x264's. The unit's start is enough."""
     try:
         return _keyframe_fields(unit, rules.log2_max_frame_num)[1]
     except (OutputError, ValueError):
@@ -130,7 +132,7 @@ def is_long_term_keyframe(unit: bytes, rules: SliceRules) -> bool:
 
 
 def keyframe_id(packet: bytes, header: bytes) -> int | None:
-    """The packet's `idr_pic_id`, in which two keyframes in a row must differ. None if unknown."""
+    """Returns `idr_pic_id`, in which two keyframes in a row must differ, or None if unknown."""
     units = nal.units(packet) if nal.has_start_codes(header) else nal.units_by_length(packet)
     try:
         unit = next(unit for unit in units if unit[0] & 31 == _KEYFRAME)

@@ -11,7 +11,7 @@ _RAW_BYTES = 384  # of one macroblock
 _FASTEST_RATE = 172  # No level counts on more frames a second than this.
 
 
-class Level(NamedTuple):
+class _Level(NamedTuple):
     number: int  # ten times its name, as a header holds it
     macroblocks_a_second: int
     macroblocks_a_frame: int
@@ -19,14 +19,14 @@ class Level(NamedTuple):
 
 # Nearly every decoder has level 4.1. The levels just below it allow a frame only half the bytes.
 _LEVELS = (
-    Level(41, 245_760, 8192),
-    Level(42, 522_240, 8704),
-    Level(50, 589_824, 22_080),
-    Level(51, 983_040, 36_864),
-    Level(52, 2_073_600, 36_864),
-    Level(60, 4_177_920, 139_264),
-    Level(61, 8_355_840, 139_264),
-    Level(62, 16_711_680, 139_264),
+    _Level(41, 245_760, 8192),
+    _Level(42, 522_240, 8704),
+    _Level(50, 589_824, 22_080),
+    _Level(51, 983_040, 36_864),
+    _Level(52, 2_073_600, 36_864),
+    _Level(60, 4_177_920, 139_264),
+    _Level(61, 8_355_840, 139_264),
+    _Level(62, 16_711_680, 139_264),
 )
 _LARGEST_COMMON = Size(4096, 2304)  # Windows and most hardware decode no more.
 
@@ -36,7 +36,7 @@ def _in_macroblocks(size: Size) -> Size:
 
 
 def level_for(size: Size, peak_rate: Fraction) -> int:
-    """The lowest level that allows frames of that size to follow each other at that rate."""
+    """Returns the lowest level that allows frames of that size at that rate."""
     blocks = _in_macroblocks(size)
     for level in _LEVELS:
         has_room = max(blocks.rect.area, max(blocks) ** 2 / 8) <= level.macroblocks_a_frame
@@ -46,7 +46,7 @@ def level_for(size: Size, peak_rate: Fraction) -> int:
 
 
 def max_frame_bytes(size: Size, number: int) -> int:
-    """The most that one frame may take at that level. It is never more than the raw picture."""
+    """Returns the most bytes for one frame at that level. It never exceeds the raw picture."""
     count = _in_macroblocks(size).rect.area
     rate = next((one.macroblocks_a_second for one in _LEVELS if one.number == number), 0)
     least_compression = 4 if 31 <= number <= 40 else 2
@@ -54,7 +54,7 @@ def max_frame_bytes(size: Size, number: int) -> int:
 
 
 def size_warning(size: Size) -> str | None:
-    """Says so if common players cannot decode H.264 of that size."""
+    """Returns a warning if common players cannot decode H.264 of that size."""
     if max(size) <= _LARGEST_COMMON.width and size.rect.area <= _LARGEST_COMMON.rect.area:
         return None
     return (

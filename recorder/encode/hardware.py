@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def _ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's log is off in a program that has not asked for it."""
+    """Captures FFmpeg's errors, even in a program that has left FFmpeg's log off."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.ERROR if level is None else level)
     try:
@@ -38,6 +38,8 @@ def _ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
 
 
 class HardwareEncoder(FFmpegEncoder):
+    """An FFmpeg encoder that runs on a GPU."""
+
     _remedy = f"check its GPU and driver, or leave out --encoder; {SEE_DOCTOR}"
 
     def __init__(self, name: str, settings: EncoderSettings, tuning: Tuning) -> None:
@@ -55,7 +57,7 @@ class HardwareEncoder(FFmpegEncoder):
             self.track = self.track._replace(header=self._header_from_a_keyframe())
 
     def _header_from_a_keyframe(self) -> bytes:
-        """A container needs the header first, and some drivers give it only with a frame."""
+        """Gets the header, which a file needs first, from a driver that waits for a frame."""
         width, height = self.settings.size
         blank = Picture(np.full((height * 3 // 2, width), _GREY, np.uint8), -1)
         with contextlib.suppress(av.FFmpegError):
@@ -68,7 +70,7 @@ class HardwareEncoder(FFmpegEncoder):
         raise OutputError(f"encoder {self.name} gives no header")
 
     def close(self) -> list[Packet]:
-        """A driver allows only a few sessions, so this one ends now, not at a collection."""
+        """Ends the session now and not at a collection, since a driver allows only a few."""
         del self._context  # It holds no frames, and asking a failed one for them can crash.
         return []
 
@@ -78,6 +80,8 @@ def may_have_vaapi(gpu: Gpu) -> bool:
 
 
 class VaapiEncoder(HardwareEncoder):
+    """A hardware encoder that reaches its GPU through VAAPI."""
+
     def _create(self, name: str) -> av.CodecContext:
         nodes = (gpu.node for gpu in usable_gpus() if may_have_vaapi(gpu))
         device = next(nodes, os.environ.get("DISPLAY"))  # libva can reach a GPU through X too.

@@ -38,7 +38,7 @@ def _field(frame: av.VideoFrame, offset: int) -> int:
 
 
 def _frame_offset() -> int:
-    """Where in a PyAV VideoFrame the address of its AVFrame is."""
+    """Returns where a PyAV VideoFrame holds the address of its AVFrame."""
     frame = av.VideoFrame(16, 16, "nv12")
     # An AVFrame begins with the addresses of its planes.
     planes = bytes((ctypes.c_size_t * 2)(*(plane.buffer_ptr for plane in frame.planes)))

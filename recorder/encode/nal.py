@@ -13,7 +13,7 @@ def units(data: bytes) -> list[bytes]:
 
 
 def units_by_length(data: bytes) -> list[bytes]:
-    """The units of a packet as a file holds it: each behind its length."""
+    """Splits a packet in a file's framing, where each unit follows its length."""
     found, at = [], 0
     while at < len(data):
         at, start = at + 4 + int.from_bytes(data[at : at + 4]), at + 4
@@ -34,7 +34,7 @@ def with_lengths(data: bytes) -> bytes:
 
 
 def h264_parameter_sets(header: bytes) -> bytes:
-    """The first SPS and PPS behind start codes, from those or from a file's avcC record."""
+    """Returns the first SPS and PPS with start codes. `header` has those, or is an avcC record."""
     if has_start_codes(header):
         return header
     sps_end = 8 + int.from_bytes(header[6:8])

@@ -16,7 +16,7 @@ _DECODERS = {"av1": "libdav1d"}  # FFmpeg's own AV1 decoder needs hardware.
 
 
 def _test_picture(track: VideoTrack, step: int) -> Bytes:
-    """Blocks whose levels differ at each step, as NV12 or as opaque grey BGRA."""
+    """Returns blocks whose levels differ at each step, as NV12 or as opaque grey BGRA."""
     size, is_rgb = track.size, track.pixel_format == RGB_FORMAT
     rows = np.arange(size.height if is_rgb else size.height * 3 // 2) // 16 * 40 + step * 50
     columns = np.arange(size.width) // 32 * 24 + np.arange(size.width) % 2 * 8

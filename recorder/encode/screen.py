@@ -33,7 +33,7 @@ class ScreenEncoder(Encoder):
         return 2 * self.unexplained >= self.changed
 
     def twin(self, settings: EncoderSettings | None = None) -> "ScreenEncoder":
-        """With other `settings`, its packets are only good for being measured."""
+        """Returns a new encoder with this header. Other `settings` are only for measuring."""
         return ScreenEncoder(self.name, self.track, settings or self.settings)
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
@@ -44,5 +44,5 @@ class ScreenEncoder(Encoder):
         return [self._packet(data, picture.tick, is_keyframe, picture.info)]
 
     def reconstruct(self, nv12: Bytes) -> None:
-        """Fills it with what a decoder shows for the last frame."""
+        """Fills `nv12` with what a decoder shows for the last frame."""
         self._native.reconstruct(nv12)

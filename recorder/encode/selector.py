@@ -43,7 +43,7 @@ class EncoderSelector:
         self._account = self._accounts[True]
 
     def wants_x264(self, time: float) -> bool:
-        """Whose turn it is. A still screen is `screen`'s."""
+        """Returns whether it is x264's turn. `screen` gets the turn when the screen is still."""
         if self._is_x264 and time - self._changed_at >= self._hold:
             self.give_turn_to_screen()
         return self._is_x264
@@ -63,7 +63,7 @@ class EncoderSelector:
         self._account.spent += size
 
     def wants_trial(self, time: float) -> bool:
-        """Whether it is time to compare the two on the next changes."""
+        """Returns whether it is time to compare the two encoders on the next changes."""
         if self._is_x264:
             return time - self._film_seen_at >= self._hold
         return self._account.spent >= self._account.wait * self._keyframe_bytes

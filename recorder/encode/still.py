@@ -13,7 +13,7 @@ _JPEG_QUALITY, _FULL_CHROMA = 93, 0
 
 
 def encode_still(pixels: Pixels, kind: str) -> bytes:
-    """`kind` is png or jpeg."""
+    """Encodes one picture. `kind` is png or jpeg."""
     if kind == "png":
         return encode_png(pixels)
     from PIL import Image  # A PNG is done sooner than this is loaded.
@@ -24,7 +24,7 @@ def encode_still(pixels: Pixels, kind: str) -> bytes:
 
 
 class PngEncoder(Encoder):
-    """A picture that has not changed gives an empty packet, unless the rate is constant."""
+    """Encodes PNG frames. An unchanged one gives an empty packet, unless the rate is constant."""
 
     def __init__(self, name: str, settings: EncoderSettings) -> None:
         super().__init__(name, image_track("png", settings), settings)

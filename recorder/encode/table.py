@@ -28,7 +28,7 @@ from recorder.media.geometry import Size
 from recorder.system.gpus import INTEL, NVIDIA, Gpu, usable_gpus
 from recorder.system.logs import Warnings
 
-Options = dict[str, str]
+FFmpegOptions = dict[str, str]
 
 
 def _by_effort(settings: EncoderSettings, low: object, medium: object, high: object) -> str:
@@ -39,18 +39,15 @@ def _on_63_scale(settings: EncoderSettings) -> str:
     return str(round(settings.quantiser * 63 / 51))
 
 
-def _ceiling(settings: EncoderSettings, quality_option: str) -> Options:
-    """The quality that was asked for, unless that would overflow a buffer of half a second."""
+def _ceiling(settings: EncoderSettings, quality_option: str) -> FFmpegOptions:
+    """Returns options that lower the quality only if a half-second buffer would overflow."""
     if not (rate := settings.max_bitrate):
         return {}
-    return {
-        quality_option: str(settings.quantiser),
-        "maxrate": str(rate),
-        "bufsize": str(rate // 2),
-    }
+    quality = {quality_option: str(settings.quantiser)}
+    return quality | {"maxrate": str(rate), "bufsize": str(rate // 2)}
 
 
-def x264(settings: EncoderSettings) -> Options:
+def x264(settings: EncoderSettings) -> FFmpegOptions:
     # Text that stays still is never coded again, so the keyframe gets a finer quantiser.
     params = "keyint=infinite:scenecut=0:ipratio=1.8"
     params += ":me=umh:merange=64"  # A scroll moves text further than the presets look.
@@ -70,7 +67,7 @@ def x264(settings: EncoderSettings) -> Options:
     }
 
 
-def x265(settings: EncoderSettings) -> Options:
+def x265(settings: EncoderSettings) -> FFmpegOptions:
     return {
         "preset": _by_effort(settings, "ultrafast", "veryfast", "fast"),
         "tune": "zerolatency",
@@ -80,14 +77,14 @@ def x265(settings: EncoderSettings) -> Options:
     }
 
 
-def svt_av1(settings: EncoderSettings) -> Options:
+def svt_av1(settings: EncoderSettings) -> FFmpegOptions:
     return {
         "preset": _by_effort(settings, 11, 10, 8),
         "svtav1-params": f"pred-struct=1:scm=1:crf={_on_63_scale(settings)}:keyint=-1",
     }
 
 
-def vp9(settings: EncoderSettings) -> Options:
+def vp9(settings: EncoderSettings) -> FFmpegOptions:
     return {
         "deadline": "realtime",
         "cpu-used": _by_effort(settings, 8, 7, 5),
@@ -99,11 +96,11 @@ def vp9(settings: EncoderSettings) -> Options:
     }
 
 
-def ffv1(_: EncoderSettings) -> Options:
+def ffv1(_: EncoderSettings) -> FFmpegOptions:
     return {"level": "3", "g": "1"}
 
 
-def nvenc(settings: EncoderSettings, qp_scale: int = 1) -> Options:
+def nvenc(settings: EncoderSettings, qp_scale: int = 1) -> FFmpegOptions:
     return {
         "preset": _by_effort(settings, "p2", "p4", "p6"),
         "tune": "ull",
@@ -116,7 +113,7 @@ def nvenc(settings: EncoderSettings, qp_scale: int = 1) -> Options:
     }
 
 
-def qsv(settings: EncoderSettings) -> Options:
+def qsv(settings: EncoderSettings) -> FFmpegOptions:
     return {
         "preset": _by_effort(settings, "veryfast", "medium", "slow"),
         "global_quality": str(settings.quantiser),
@@ -126,7 +123,7 @@ def qsv(settings: EncoderSettings) -> Options:
     }
 
 
-def vaapi(settings: EncoderSettings, qp_scale: int = 1) -> Options:
+def vaapi(settings: EncoderSettings, qp_scale: int = 1) -> FFmpegOptions:
     quantiser = str(settings.quantiser * qp_scale)
     # AV1's wrapper has no `qp`, and takes the general option.
     quality = {"qp": quantiser} if qp_scale == 1 else {"global_quality": quantiser}
@@ -146,6 +143,8 @@ log = logging.getLogger(__name__)
 
 
 class EncoderEntry(NamedTuple):
+    """How to open one encoder, and what it needs."""
+
     open: Callable[[str, EncoderSettings], Encoder]
     input: str = "nv12"  # or bgra; the same for all encoders of one codec
     runs_on: Callable[[Gpu], bool] | None = None  # for a hardware encoder
@@ -200,12 +199,12 @@ def input_format(codec: str) -> str:
 
 
 def encoded_size(codec: str, size: Size) -> Size:
-    """NV12 has no odd sizes, so those are padded."""
+    """Returns the size of the video. NV12 has no odd sizes, so those are padded."""
     return size.even if input_format(codec) == "nv12" else size
 
 
 def hardware_candidates(codec: str) -> list[str]:
-    """The hardware encoders that FFmpeg has, and for which a GPU is awake."""
+    """Returns the hardware encoders that FFmpeg has, and for which a GPU is awake."""
     gpus = usable_gpus()
     return [
         name
@@ -228,7 +227,7 @@ def open_encoder(
     warnings: Warnings,
     emit: events.Emit = lambda _: None,
 ) -> Encoder:
-    """An encoder that is `named` must open. Software takes over from any hardware that fails."""
+    """Opens the `named` encoder, or else the best. Software takes over if hardware fails."""
 
     def on_change(name: str, cause: str) -> None:
         warnings.add(f"{cause}, so software has taken over")
@@ -256,9 +255,8 @@ def open_encoder(
         except OutputError as error:
             warnings.add(str(error))
     encoder = open_software(codec, settings, warnings)
-    log.info(
-        "encoder: %s at %s, because no hardware encodes %s", encoder.name, settings.size, codec
-    )
+    why = f"no hardware encodes {codec}"
+    log.info("encoder: %s at %s, because %s", encoder.name, settings.size, why)
     return encoder
 
 

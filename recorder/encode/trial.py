@@ -29,7 +29,7 @@ def _whole_macroblocks(rect: Rect, size: Size) -> Rect:
 
 
 def _sample_of(damage: Damage) -> Rect:
-    """The change with its margin, or of a large one, the middle of its largest part."""
+    """Returns the change with its margin. Of a large one, it takes the largest part's middle."""
     largest = max(damage, key=lambda rect: rect.area)
     x = largest.x + (largest.width - _LARGEST.width) // 2
     y = largest.y + (largest.height - _LARGEST.height) // 2
@@ -38,7 +38,7 @@ def _sample_of(damage: Damage) -> Rect:
 
 
 class Trial:
-    """It keeps one picture, and gathers the next few changes into one."""
+    """One comparison of the encoders. It keeps a picture, and joins the next few changes."""
 
     def __init__(self, picture: Picture, settings: EncoderSettings) -> None:
         self.spent = 0  # on those changes, by the encoder at work
@@ -51,11 +51,11 @@ class Trial:
         self.spent += spent
 
     def is_ready(self, picture: Picture) -> bool:
-        """A short loop may just have come round to the picture that was kept."""
+        """Returns whether enough has changed. A short loop may be back at the kept picture."""
         return self._changes >= _CHANGES and not np.array_equal(self._before, picture.array)
 
     def cost(self, open_encoder: Opener, picture: Picture) -> int:
-        """The bytes of the step from the picture that was kept to this one."""
+        """Returns the bytes that an encoder spends on the step from the kept picture to this."""
         part = _whole_macroblocks(_sample_of(self._damage), self._settings.size)
         with closing(open_encoder(self._settings._replace(size=part.size))) as encoder:
             encoder.encode(Picture(_cropped(self._before, part), 0), keyframe=True)

@@ -53,8 +53,9 @@ def _verify(top_row: Bytes, number: int) -> None:
 
 
 class Bench:
+    """Times readbacks, copies and uploads in a headless context, each for that many `seconds`."""
+
     def __init__(self, seconds: float) -> None:
-        """Each row is measured for that many `seconds`."""
         EglContext.headless().make_current()
         self.driver = Driver.current()
         self._seconds = seconds
@@ -70,7 +71,7 @@ class Bench:
             f"OpenGL {GL.glGetString(GL.GL_VERSION).decode()}"
         )
 
-    def rows(self, sizes: tuple[Size, ...] = SIZES) -> Iterator[Row]:
+    def rows(self, sizes: tuple[Size, ...]) -> Iterator[Row]:
         methods: dict[str, Row] = {"sync": {"method": "sync"}, "pbo, mapped": {"persistent": False}}
         if self.driver.persistent_mapping:
             methods["pbo, persistent"] = {"persistent": True}

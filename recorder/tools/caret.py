@@ -22,7 +22,7 @@ def _has_caret_shape(rect: Rect) -> bool:
 
 
 def _extends_a_bar(old: Pixels, new: Pixels, rect: Rect) -> bool:
-    """A progress bar grows by a caret's shape, but has another colour on each side."""
+    """Recognises a progress bar, which grows by a caret's shape but differs on its two sides."""
     if rect.x < 1 or rect.right >= new.shape[1]:
         return False
     rows = rect.slices[0]
@@ -52,7 +52,7 @@ class CaretDetector:
         return bool(np.count_nonzero(differing) >= _SOLID * rect.area)
 
     def is_change(self, pixels: Pixels, places: Iterable[Rect], now: float) -> bool:
-        """`places` are where the picture differs from the last one that it was given."""
+        """Returns whether more than a caret has changed in `places` since the last picture."""
         if pixels.shape != self._before.shape:
             self._before = pixels.copy()
             return True
@@ -60,10 +60,8 @@ class CaretDetector:
         for rect in places:
             if rect == self._suspect:
                 self._appearances.append(_appearance(pixels, rect))
-                if (
-                    self._appearances[-1] == self._appearances[0]
-                    or len(self._appearances) > _FADE_STEPS
-                ):
+                has_returned = self._appearances[-1] == self._appearances[0]
+                if has_returned or len(self._appearances) > _FADE_STEPS:
                     self._blinking.add(rect)
                     self._suspect, self.suspect_until = None, math.inf
             elif not self._looks_like_a_caret(pixels, rect):

@@ -37,7 +37,7 @@ _GET_VAAPI = (
 
 
 def versions() -> str:
-    """What a bug report needs to say."""
+    """Returns the versions that a bug report needs to name."""
     return (
         f"recorderd {__version__}, Python {sys.version.split()[0]}, PyAV {av.__version__}, "
         f"FFmpeg {av.ffmpeg_version_info}, {os.uname().machine} with {_native.KERNELS} kernels"
@@ -93,9 +93,8 @@ class _Doctor:
             yield Check("opengl", "ok", f"{gpu.node} is a second GPU that sleeps, and is left so")
         verdict = fresh_verdict(self._x_display)
         if verdict.route:
-            yield Check(
-                "opengl", "ok", f"--convert auto takes gpu: {verdict.detail} passes the test"
-            )
+            detail = f"--convert auto takes gpu: {verdict.detail} passes the test"
+            yield Check("opengl", "ok", detail)
         else:
             is_usual = verdict.software_route and not usable_gpus()
             remedy = None if is_usual else "for a GPU: install its driver, libgl1 and libegl1"
