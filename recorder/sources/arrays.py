@@ -42,7 +42,7 @@ class ArraySource(Source):
         self._has_news = False
 
     def show(self, picture: Bytes) -> None:
-        """It copies what has changed, and keeps no reference."""
+        """Copies what has changed in the picture, and keeps no reference to it."""
         height, width = picture.shape[:2]
         if self._canvas.size != (width, height):
             self._canvas.reset(Size(width, height))

@@ -85,7 +85,7 @@ class CancelToken:
             raise SourceEnded(Reason.STOP, "it was stopped before it could begin", fault=False)
 
     def cancel(self) -> None:
-        """Any thread may call this."""
+        """Makes `wait` and `check` raise from now on. Any thread may call this."""
         self._cancelled = True
         self._wakeup.set()
 
@@ -157,6 +157,8 @@ class ScreenSource(Source):
 
 
 class Monitor(NamedTuple):
+    """One monitor, and its place on the desktop."""
+
     name: str
     rect: Rect
     primary: bool = False

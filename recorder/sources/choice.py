@@ -63,7 +63,7 @@ def _is_x11(display: str) -> bool:
 
 
 def _in_bounded_time(display: str, work: Callable[[], T], cancel: CancelToken) -> T:
-    """libxcb's calls to a frozen server block, so they are left behind on another thread."""
+    """Does `work` on a thread that can be left behind, as libxcb blocks on a frozen server."""
     outcome: Future[T] = Future()
     watchdog = Watchdog()
 
@@ -110,22 +110,18 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
     with ExitStack() as undo:
         name = os.environ.get("WAYLAND_DISPLAY") if display == PORTAL else display
         desktop = undo.enter_context(closing(Desktop(name))) if name else None
-        source: ScreenSource
+        through_portal = partial(_open_portal, desktop, spec, warnings, cancel)
         if display == PORTAL or not desktop:
-            source = _open_portal(desktop, spec, warnings, cancel, "it was asked for")
+            source = through_portal(why="it was asked for")
         elif spec.window:
-            source = _open_portal(
-                desktop, spec, warnings, cancel, "only it shares a Wayland window"
-            )
+            source = through_portal(why="only it shares a Wayland window")
         elif copier := can_copy(desktop):
             log.info("source: %s, because %s offers it", copier.PROTOCOL, display)
             if spec.select:
                 spec = selected_on_wlroots(spec, display, cancel)
             source = WaylandSource(desktop, copier, spec, warnings)
         else:
-            source = _open_portal(
-                desktop, spec, warnings, cancel, f"{display} lets no client copy outputs"
-            )
+            source = through_portal(why=f"{display} lets no client copy outputs")
         undo.pop_all()
     return source
 
@@ -164,7 +160,7 @@ def _count_down(seconds: float, cancel: CancelToken) -> None:
 def open_source(
     spec: SourceSpec, warnings: Warnings, cancel: CancelToken | None = None
 ) -> ScreenSource:
-    """Waits for the display or the window if the spec says so."""
+    """Opens the spec's source. It waits for the display or the window if the spec says so."""
     with closing(cancel or CancelToken()) as cancel:
         # Any dialog or error comes before the count, but the active window is the one after it.
         counts_first = spec.window == ACTIVE_WINDOW
@@ -187,7 +183,7 @@ def open_source(
 def open_texture_source(
     source: ScreenSource, spec: SourceSpec, warnings: Warnings
 ) -> "X11Source | None":
-    """Closes `source` if it can open one whose frames are textures in the current context."""
+    """Returns a source of textures in the current context and closes `source`, if it can."""
     try:
         if not source.x_display:
             raise CaptureError("only X11 has pixmaps")

@@ -16,6 +16,8 @@ from recorder.sources.pixels import PixelFormat
 
 
 class Tile(NamedTuple):
+    """One output of a compositor: its place and its resolution."""
+
     name: str
     logical: Rect  # on the desktop, in the units that slurp prints
     size: Size  # in pixels, upright
@@ -30,7 +32,7 @@ class _Place:
 
 
 class Mosaic:
-    """The canvas has the scale of the sharpest output, so none loses resolution."""
+    """Paints outputs onto a canvas at the sharpest one's scale, so that none loses resolution."""
 
     def __init__(self, spec: SourceSpec, monitors: list[Monitor]) -> None:
         """Refuses a monitor or a region that is not among `monitors`."""
@@ -50,7 +52,7 @@ class Mosaic:
         return key in self._places
 
     def arrange(self, tiles: Mapping[Any, Tile]) -> bool:
-        """Returns whether the layout has changed, in which case the canvas is black."""
+        """Lays the tiles out. Returns whether that is a change, which makes the canvas black."""
         area, masks = self._area, self._masks
         chosen = {
             key: tile
@@ -90,7 +92,7 @@ class Mosaic:
     def paint(
         self, key: Hashable, packed: Pixels, format: PixelFormat, damage: list[Rect] | None
     ) -> None:
-        """`packed` is the output's whole upright picture. `damage` None is all of it."""
+        """Copies the `damage` of an output's whole upright picture. None means all of it."""
         place, size = self._places[key], size_of(packed)
         damage = [size.rect] if damage is None else clipped(damage, size.rect)
         seen = self.canvas.size.rect.within(place.rect)

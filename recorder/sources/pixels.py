@@ -9,6 +9,8 @@ from recorder.media.geometry import Rect, Size
 
 
 class PixelFormat(NamedTuple):
+    """How red, green and blue are packed into a pixel."""
+
     dtype: str  # of one pixel, as numpy writes it
     red: int  # bit masks
     green: int
@@ -22,7 +24,7 @@ class PixelFormat(NamedTuple):
         return np.ndarray(size[::-1], self.dtype, buffer, offset, (stride, self.bytes))
 
     def unpack(self, packed: Pixels) -> Pixels:
-        """`packed` itself where its layout is ours, else a copy."""
+        """Returns the pixels as BGRX: `packed` itself if it has that layout, or else a copy."""
         if self == BGRX and packed.strides[1] == 4:
             return packed
         if self.bytes == 3:

@@ -43,13 +43,12 @@ def _ask(command: list[str], environment: dict[str, str], cancel: CancelToken) -
 
 
 def selected_on_x11(spec: SourceSpec, display: str, cancel: CancelToken) -> SourceSpec:
-    """A click picks a window, and a drag a region."""
+    """Returns the spec with the user's pick: a window for a click, or a region for a drag."""
     from recorder.sources.x11.overview import root_of
 
     root, desktop = root_of(display)
-    answer = _ask(
-        ["slop", "--noopengl", "--format", "%i %x %y %w %h"], {"DISPLAY": display}, cancel
-    )
+    command = ["slop", "--noopengl", "--format", "%i %x %y %w %h"]
+    answer = _ask(command, {"DISPLAY": display}, cancel)
     window, *sides = map(int, answer.split())
     if window not in (0, root):
         return replace(spec, select=False, window=hex(window))
@@ -57,6 +56,6 @@ def selected_on_x11(spec: SourceSpec, display: str, cancel: CancelToken) -> Sour
 
 
 def selected_on_wlroots(spec: SourceSpec, display: str, cancel: CancelToken) -> SourceSpec:
-    """A click picks an output, and a drag a region."""
+    """Returns the spec with the user's pick: an output for a click, or a region for a drag."""
     answer = _ask(["slurp", "-o"], {"WAYLAND_DISPLAY": display}, cancel)
     return replace(spec, select=False, region=parsers.rect(answer))

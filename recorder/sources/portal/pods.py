@@ -12,6 +12,8 @@ from recorder.sources.pixels import BGRX, RGB, RGBX, XBGR10, XRGB10
 
 
 class Type(IntEnum):
+    """The types of a POD."""
+
     ID = 3
     INT = 4
     RECTANGLE = 10
@@ -24,12 +26,16 @@ class Type(IntEnum):
 
 
 class Choice(IntEnum):
+    """The ways in which a POD offers several values."""
+
     RANGE = 1
     ENUM = 3
     FLAGS = 4
 
 
 class Param(IntEnum):
+    """The kinds of parameter that a stream negotiates."""
+
     ENUM_FORMAT = 3
     FORMAT = 4
     BUFFERS = 5
@@ -37,6 +43,8 @@ class Param(IntEnum):
 
 
 class FormatKey(IntEnum):
+    """The properties of a stream's format."""
+
     MEDIA_TYPE = 1
     MEDIA_SUBTYPE = 2
     VIDEO_FORMAT = 0x20001
@@ -46,17 +54,23 @@ class FormatKey(IntEnum):
 
 
 class Meta(IntEnum):
+    """The kinds of metadata that a buffer can carry."""
+
     VIDEO_CROP = 2
     CURSOR = 5
     VIDEO_TRANSFORM = 8
 
 
 class Data(IntEnum):
+    """The kinds of memory that can hold a buffer's pixels."""
+
     MEM_PTR = 1
     MEM_FD = 2
 
 
 class VideoFormat(IntEnum):
+    """The pixel layouts that we accept."""
+
     RGBX = 7
     BGRX = 8
     RGBA = 11
@@ -111,7 +125,7 @@ def _id(value: int) -> bytes:
 
 
 def _choice(choice: Choice, type: Type, *values: tuple[int, ...]) -> bytes:
-    """The first value is the one we prefer."""
+    """Packs a choice among `values`, of which we prefer the first."""
     flags, value_bytes = 0, 4 * len(values[0])
     body = b"".join(_words(*value) for value in values)
     return _pod(Type.CHOICE, _words(choice, flags, value_bytes, type) + body)

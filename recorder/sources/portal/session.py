@@ -32,14 +32,20 @@ from recorder.sources.wayland.source import can_copy
 from recorder.system.liveness import PORTAL_DEADLINE
 
 
-class Shared(NamedTuple):
+class SharedStream(NamedTuple):
+    """The portal's description of one PipeWire stream that the user has shared."""
+
     node: int
     position: tuple[int, int] | None
     size: Size | None  # logical, or in pixels
 
 
-def _possible_places(shared: Shared, tiles: Sequence[Tile], trust_origin: bool) -> list[Rect]:
-    """Some portals give no position; wlroots' and Hyprland's put every monitor at the origin."""
+def _possible_places(shared: SharedStream, tiles: Sequence[Tile], trust_origin: bool) -> list[Rect]:
+    """Returns where on the desktop the stream may be.
+
+    Some portals give no position, and those of wlroots and Hyprland put every monitor at the
+    origin.
+    """
     position = None if shared.position == (0, 0) and not trust_origin else shared.position
     if not tiles:
         return [Rect(*position, *shared.size)] if position and shared.size else []
@@ -55,7 +61,7 @@ def _possible_places(shared: Shared, tiles: Sequence[Tile], trust_origin: bool) 
 
 
 class WrongChoice(CaptureError):
-    """The user must be asked again."""
+    """The user has shared something other than what was asked for, and must be asked again."""
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what}; start again, and choose in the dialog")
@@ -67,7 +73,7 @@ class Choice:
     def __init__(
         self, desktop: Desktop | None, spec: SourceSpec, is_resuming: bool = False
     ) -> None:
-        """Refuses what is not there before the user is asked."""
+        """Checks the monitor and the region, so that the user is not asked in vain."""
         self._desktop, self._spec = desktop, spec
         self._monitor = None
         if spec.window and spec.masks:
@@ -88,7 +94,7 @@ class Choice:
         if spec.monitor:
             self.name = f"monitor {self._monitor.name if self._monitor else spec.monitor}"
 
-    def places(self, shared: list[Shared]) -> list[Rect | None]:
+    def places(self, shared: list[SharedStream]) -> list[Rect | None]:
         """Returns where each shared stream is on the desktop, if that is known."""
         desktop, region = self._desktop, self._spec.region
         if not shared:
@@ -144,6 +150,8 @@ def _connect() -> Any:
 
 
 class Portal:
+    """A D-Bus connection to the ScreenCast portal, with at most one session."""
+
     def __init__(self, cancel: CancelToken) -> None:
         self._cancel = cancel
         self._bus = _connect()
@@ -154,22 +162,15 @@ class Portal:
             properties = _SCREEN_CAST.with_interface("org.freedesktop.DBus.Properties")
             (found,) = self._call(properties, "GetAll", "s", _SCREEN_CAST.interface)
             self._offers = {name: value for name, (_, value) in found.items()}
-            for rule in (
-                MatchRule(type="signal", sender=_NAME, path_namespace=_PATH),
-                self._owner_rule(),
-            ):
+            owner = MatchRule(type="signal", sender=message_bus.bus_name, member="NameOwnerChanged")
+            owner.add_arg_condition(0, _NAME)
+            for rule in (MatchRule(type="signal", sender=_NAME, path_namespace=_PATH), owner):
                 self._ask(message_bus.AddMatch(rule))
         except CaptureError as error:
             self._bus.close()
             if isinstance(error, SourceEnded):
                 raise
             raise CaptureError(f"there is no ScreenCast portal ({error}): {INSTALL}") from None
-
-    @staticmethod
-    def _owner_rule() -> Any:
-        rule = MatchRule(type="signal", sender="org.freedesktop.DBus", member="NameOwnerChanged")
-        rule.add_arg_condition(0, _NAME)
-        return rule
 
     def fileno(self) -> int:
         return int(self._bus.sock.fileno())
@@ -212,7 +213,7 @@ class Portal:
         return self._ask(new_method_call(address, method, signature, arguments))
 
     def _request(self, method: str, signature: str, *arguments: object, **options: Any) -> Any:
-        """A call whose answer comes as a signal, perhaps after a dialog."""
+        """Makes a call whose answer comes as a signal, perhaps after a dialog."""
         options["handle_token"] = "s", f"recorder{secrets.token_hex(8)}"
         (request,) = self._call(_SCREEN_CAST, method, f"{signature}a{{sv}}", *arguments, options)
         while True:
@@ -232,7 +233,7 @@ class Portal:
         return {name: value for name, (_, value) in results.items()}
 
     def is_locked(self) -> bool | None:
-        """None if the desktop is not one that ends a share when it locks."""
+        """Returns whether the screen is locked, or None if a lock does not end shares here."""
         for name in _SCREEN_SHIELDS:
             if self._ask(message_bus.NameHasOwner(name))[0]:
                 shield = DBusAddress("/org/gnome/ScreenSaver", name, "org.gnome.ScreenSaver")
@@ -246,12 +247,11 @@ class Portal:
 
     @contextlib.contextmanager
     def _token_file(self, choice: str) -> Iterator[IO[str]]:
-        """The file is locked, since a token works once and the next start needs our new one."""
+        """Opens and locks the token's file. A token works once, so others need our new one."""
         folder = paths.state_home() / "recorder"
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        self._token_path = str(
-            folder / f"portal-{hashlib.sha256(os.fsencode(choice)).hexdigest()[:16]}"
-        )
+        digest = hashlib.sha256(os.fsencode(choice)).hexdigest()
+        self._token_path = str(folder / f"portal-{digest[:16]}")
         with open(os.open(self._token_path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             while True:
                 with contextlib.suppress(BlockingIOError):
@@ -270,17 +270,16 @@ class Portal:
                 else f"the portal cannot share a monitor here: {INSTALL}"
             )
 
-    def share(self, choice: Choice, cursor: bool) -> list[Shared]:
-        """The user's answer is remembered under the choice's name."""
+    def share(self, choice: Choice, cursor: bool) -> list[SharedStream]:
+        """Asks the user to share, and remembers the answer under the choice's name."""
         kind = _WINDOW if choice.window else _MONITOR
         if choice.also_windows:
             kind |= self._offers.get("AvailableSourceTypes", 0) & _WINDOW
         modes = self._offers.get("AvailableCursorModes", 0)
         self.require(choice.window)
         token = "s", f"recorder{secrets.token_hex(8)}"
-        self._session = self._request("CreateSession", "", session_handle_token=token)[
-            "session_handle"
-        ]
+        created = self._request("CreateSession", "", session_handle_token=token)
+        self._session = created["session_handle"]
         wishes: dict[str, Any] = {"types": ("u", kind), "multiple": ("b", choice.several)}
         preferred = [_CursorMode.EMBEDDED, _CursorMode.METADATA] if cursor else [_CursorMode.HIDDEN]
         if choice.pointer_apart:
@@ -299,7 +298,7 @@ class Portal:
             results = self._request("Start", "os", self._session, "")
             file.write(results.get("restore_token", ""))
         return [
-            Shared(
+            SharedStream(
                 node,
                 about["position"][1] if "position" in about else None,
                 Size(*about["size"][1]) if "size" in about else None,
@@ -315,5 +314,5 @@ class Portal:
         return int(descriptor.to_raw_fd())
 
     def close(self) -> None:
-        """The portal closes the session and any dialog of a client that has left the bus."""
+        """Leaves the bus, which makes the portal close the session and any dialog."""
         self._bus.close()

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from recorder.config.spec import SourceSpec
 from recorder.errors import CaptureError
-from recorder.media.frame import Frame, Pointer
-from recorder.media.geometry import Rect, Size
+from recorder.media.frame import Frame, Pointer, size_of
+from recorder.media.geometry import Rect
 from recorder.sources.base import CancelToken, Monitor, SourceEnded
 from recorder.sources.mosaic import Mosaic, Tile
 from recorder.sources.portal.session import Choice, Portal, WrongChoice, share_ended
@@ -39,7 +39,7 @@ class Share:
         set_frozen: Callable[[bool], None],
         cancel: CancelToken,
     ) -> None:
-        """`desktop` names the monitors, and tells when the compositor has gone."""
+        """Opens the share. `desktop` names the monitors, and tells if the compositor has gone."""
         load_libpipewire()  # If it is missing, the user must not be asked first.
         self.pointer: Pointer | None = None
         self._desktop = desktop
@@ -113,7 +113,7 @@ class Share:
         if self._desktop and self._ping:
             self._desktop.connection.dispatch()
             self._ping.poll(now)
-        news = any(s.news or (s.ended and s in self._tiles) for s in self._streams)
+        news = any(s.has_news or (s.ended and s in self._tiles) for s in self._streams)
         return now if news else math.inf
 
     def _measure(self) -> None:
@@ -121,11 +121,9 @@ class Share:
             if stream.ended:
                 self._tiles.pop(stream, None)
             elif stream.picture is not None:
-                size, before = Size(*stream.picture.shape[::-1]), self._tiles.get(stream)
+                size, before = size_of(stream.picture), self._tiles.get(stream)
                 if before is None:
-                    right = max(
-                        (t.logical.x + t.logical.width for t in self._tiles.values()), default=0
-                    )
+                    right = max((tile.logical.right for tile in self._tiles.values()), default=0)
                     self._tiles[stream] = Tile("", logical or Rect(right, 0, *size), size)
                 elif before.size != size:
                     resized = size.rect.scaled(before.size, before.logical.size)
@@ -147,7 +145,7 @@ class Share:
             is_rearranged, self.pointer = self.mosaic.arrange(self._tiles), None
             for stream in self._streams:
                 self.pointer = self.pointer or self.mosaic.place_pointer(stream, stream.pointer)
-                is_due, stream.news = stream.is_new or is_rearranged, False
+                is_due, stream.has_news = stream.is_new or is_rearranged, False
                 if is_due and stream.picture is not None and self.mosaic.shows(stream):
                     self.mosaic.paint(stream, stream.picture, stream.format, None)
                     stream.is_new = False

@@ -146,7 +146,7 @@ class PortalSource(ScreenSource):
         return Share(self._desktop, spec, self._choice, self._set_frozen, self._cancel)
 
     def _with_masks_in_place(self) -> SourceSpec:
-        """They move with the monitor."""
+        """Returns the spec with its masks moved to where the monitor is now."""
         first, place = self._first_place, self._monitor_place()
         if not (first and place):
             return self._spec

@@ -27,15 +27,15 @@ STREAM_STATE_UNCONNECTED = 0  # The state of an error is below this one.
 CHUNK_FLAG_CORRUPTED = 1
 
 
-class Meta(ctypes.Structure):
+class _Meta(ctypes.Structure):
     _fields_ = (("type", c_uint32), ("size", c_uint32), ("data", handle))
 
 
-class Chunk(ctypes.Structure):
+class _Chunk(ctypes.Structure):
     _fields_ = (("offset", c_uint32), ("size", c_uint32), ("stride", c_int32), ("flags", c_int32))
 
 
-class Data(ctypes.Structure):
+class _Data(ctypes.Structure):
     _fields_ = (
         ("type", c_uint32),
         ("flags", c_uint32),
@@ -43,16 +43,16 @@ class Data(ctypes.Structure):
         ("map_offset", c_uint32),
         ("length", c_uint32),
         ("data", handle),
-        ("chunk", POINTER(Chunk)),
+        ("chunk", POINTER(_Chunk)),
     )
 
 
-class Buffer(ctypes.Structure):
+class _Buffer(ctypes.Structure):
     _fields_ = (
         ("meta_count", c_uint32),
         ("data_count", c_uint32),
-        ("metas", POINTER(Meta)),
-        ("datas", POINTER(Data)),
+        ("metas", POINTER(_Meta)),
+        ("datas", POINTER(_Data)),
     )
 
 
@@ -62,7 +62,7 @@ OnBuffer = CFUNCTYPE(None, handle, handle)
 OnProcess = CFUNCTYPE(None, handle)
 
 
-class StreamEvents(ctypes.Structure):
+class _StreamEvents(ctypes.Structure):
     _fields_ = (
         ("version", c_uint32),
         ("destroy", handle),
@@ -88,7 +88,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "context_destroy": (None, handle),
     "properties_new_string": (handle, c_char_p),
     "stream_new": (handle, handle, c_char_p, handle),
-    "stream_add_listener": (None, handle, handle, POINTER(StreamEvents), handle),
+    "stream_add_listener": (None, handle, handle, POINTER(_StreamEvents), handle),
     "stream_connect": (c_int, handle, c_int, c_uint32, c_int, handle, c_uint32),
     "stream_update_params": (c_int, handle, handle, c_uint32),
     "stream_set_active": (c_int, handle, ctypes.c_bool),
@@ -126,7 +126,7 @@ def _list(parameters: list[bytes]) -> tuple[Any, int]:
 
 
 class PipeWire:
-    """Inside `with pipewire:`, its thread runs no callback."""
+    """A connection to PipeWire. Inside `with pipewire:`, its thread runs no callback."""
 
     def __init__(self, descriptor: int) -> None:
         self.pw = pw = load_libpipewire()
@@ -145,7 +145,7 @@ class PipeWire:
         self.pw.thread_loop_unlock(self._loop)
 
     def restart(self, stream: "Stream") -> None:
-        """A still screen sends one picture, at the start, and PipeWire may have lost it."""
+        """Asks for a picture again. A still screen sends just one, which PipeWire may lose."""
         for active in (False, True):
             with self:
                 self.pw.stream_set_active(stream.handle, active)
@@ -170,29 +170,27 @@ class Stream:
         # Compositors give damage in the wrong units on scaled or offset monitors, so we ignore it.
         self.is_new = False  # whether the picture has come since this was last cleared
         self.pointer: Pointer | None = None
-        self.news = False
+        self.has_news = False
         self.ended: str | None = None
         self.failure: Exception | None = None
         self._pw, self._wake = pipewire.pw, wake
         self._size = Size(0, 0)
-        self._geometry: tuple[Rect, Transform] | None = None
+        self._crop: Rect | None = None
         self._kept: int | None = None
         self._mapped: dict[int, memoryview] = {}
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._hook = (ctypes.c_void_p * 16)()
-        self._events = StreamEvents(
+        self._events = _StreamEvents(
             state_changed=OnState(self._guarded(self._on_state)),
             param_changed=OnParameter(self._guarded(self._on_parameter)),
             remove_buffer=OnBuffer(self._guarded(self._on_removal)),
             process=OnProcess(self._guarded(self._on_process)),
         )
-        pw, flags = self._pw, STREAM_FLAG_AUTOCONNECT
-        # With reconnecting, a camera might take the screen's place.
-        flags |= STREAM_FLAG_DONT_RECONNECT
+        # If the stream reconnected, a camera might take the screen's place.
+        pw, flags = self._pw, STREAM_FLAG_AUTOCONNECT | STREAM_FLAG_DONT_RECONNECT
         with pipewire:
-            self.handle = pw.stream_new(
-                pipewire.core, b"recorder", pw.properties_new_string(_PROPERTIES)
-            )
+            properties = pw.properties_new_string(_PROPERTIES)
+            self.handle = pw.stream_new(pipewire.core, b"recorder", properties)
             pipewire.streams.append(self)
             pw.stream_add_listener(self.handle, self._hook, self._events, None)
             formats = _list([pods.wanted_format(fps)])
@@ -200,7 +198,7 @@ class Stream:
                 self.ended = "it cannot be connected"
 
     def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
-        """An exception cannot pass through libpipewire, so the source raises it later."""
+        """Wraps a callback to keep its exception, which cannot pass through libpipewire."""
 
         def call(*arguments: object) -> None:
             try:
@@ -231,17 +229,16 @@ class Stream:
 
     def _on_process(self, _: object) -> None:
         while loan := self._pw.stream_dequeue_buffer(self.handle):
-            buffer = ctypes.POINTER(Buffer).from_address(loan).contents
+            buffer = ctypes.POINTER(_Buffer).from_address(loan).contents
             metas = {m.type: _memory(m.data, m.size) for m in buffer.metas[: buffer.meta_count]}
-            if self._read_picture(
-                self._pixels(loan, buffer.datas[0]), buffer.datas[0].chunk[0], metas
-            ):
+            data = buffer.datas[0]
+            if self._read_picture(self._pixels(loan, data), data.chunk[0], metas):
                 loan, self._kept = self._kept, loan
             if pods.Meta.CURSOR in metas:
                 self._read_pointer(metas[pods.Meta.CURSOR])
             if loan:
                 self._pw.stream_queue_buffer(self.handle, loan)
-            self.news = True
+            self.has_news = True
         self._wake()
 
     def _pixels(self, loan: int, data: Any) -> memoryview:
@@ -254,7 +251,7 @@ class Stream:
         return self._mapped[loan]
 
     def _read_picture(self, memory: memoryview, chunk: Any, metas: dict[int, memoryview]) -> bool:
-        """Returns False for a buffer that only tells of the pointer."""
+        """Takes a buffer's picture. Returns False if the buffer only tells of the pointer."""
         size, row = self._size, self._size.width * self.format.bytes
         stride = chunk.stride or row
         fits = row <= stride and chunk.offset + stride * size.height <= len(memory)
@@ -263,11 +260,9 @@ class Stream:
         crop = size.rect
         if pods.Meta.VIDEO_CROP in metas:
             crop = crop.overlap(Rect(*pods.REGION.unpack_from(metas[pods.Meta.VIDEO_CROP]))) or crop
-        transform = Transform(
-            *struct.unpack_from("=I", metas.get(pods.Meta.VIDEO_TRANSFORM, bytes(4)))
-        )
+        (transform,) = struct.unpack_from("=I", metas.get(pods.Meta.VIDEO_TRANSFORM, bytes(4)))
         packed = self.format.view(memory, size, stride, chunk.offset)
-        self.picture, self._geometry = transform.upright(packed[crop.slices]), (crop, transform)
+        self.picture, self._crop = Transform(transform).upright(packed[crop.slices]), crop
         self.is_new = True
         return True
 
@@ -276,15 +271,11 @@ class Stream:
         if valid and pods.CURSOR.size <= offset <= len(meta) - pods.BITMAP.size:
             code, width, height, stride, start = pods.BITMAP.unpack_from(meta, offset)
             format, start, self._shape = pods.VIDEO_FORMATS.get(code), offset + start, None
-            if (
-                format
-                and format in (BGRX, RGBX)
-                and height
-                and 0 < 4 * width <= stride <= (len(meta) - start) // height
-            ):
+            fits = height and 0 < 4 * width <= stride <= (len(meta) - start) // height
+            if format and format in (BGRX, RGBX) and fits:
                 packed = format.view(meta, Size(width, height), stride, start)
                 image = format.unpack(packed) & 0xFFFFFF | packed & np.uint32(0xFF000000)
                 self._shape = image.astype(np.uint32), (left, top)
-        crop = self._geometry[0] if self._geometry else self._size.rect
+        crop = self._crop or self._size.rect
         shown = valid and self._shape
         self.pointer = Pointer(*shown, (x - crop.x, y - crop.y)) if shown else None

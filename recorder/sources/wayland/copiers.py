@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from recorder.errors import CaptureError
-from recorder.media.frame import Pixels
+from recorder.media.frame import Pixels, size_of
 from recorder.media.geometry import Rect, Size, simplified
 from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelFormat, Transform
 from recorder.sources.wayland import protocol
@@ -49,7 +49,7 @@ def best_format(offered: list[int]) -> int:
 
 
 class Copier(ABC):
-    """It goes idle → asked → ready, and `take` makes it idle again."""
+    """Copies one output. It goes from idle to asked to ready, and `take` makes it idle again."""
 
     PROTOCOL: ClassVar[str]
     MANAGERS: ClassVar[dict[protocol.Interface, int]]  # the globals that it needs, by version
@@ -82,22 +82,20 @@ class Copier(ABC):
     def ask(self, at_once: bool) -> None:
         """Asks for the next picture that differs or, `at_once`, for the picture as it is."""
 
-    @abstractmethod
-    def _end_frame(self) -> None: ...
+    def _end_frame(self) -> None:
+        if self._frame is not None:
+            self._connection.destroy(self._frame)
+        self._frame = None
 
     def _buffer_for(self, code: int, size: Size, stride: int) -> int:
         if self._buffer is None or self._shape != (code, size, stride):
             log.info("%s: %s in wl_shm format %#x", self._output.name, size, code)
             self._drop_buffer()
             connection, length = self._connection, stride * size.height
+            shm, pool = self._bound[protocol.WL_SHM], connection.new(protocol.WL_SHM_POOL)
             with open(new_memfd(length), "r+b") as file:
-                memory, pool = (
-                    mmap.mmap(file.fileno(), length),
-                    connection.new(protocol.WL_SHM_POOL),
-                )
-                connection.send(
-                    self._bound[protocol.WL_SHM], "create_pool", pool, length, fd=file.fileno()
-                )
+                memory = mmap.mmap(file.fileno(), length)
+                connection.send(shm, "create_pool", pool, length, fd=file.fileno())
             self._buffer, self._shape = connection.new(protocol.WL_BUFFER), (code, size, stride)
             connection.send(pool, "create_buffer", self._buffer, 0, *size, stride, code)
             connection.destroy(pool)
@@ -116,7 +114,7 @@ class Copier(ABC):
         self.ready = True
 
     def _fail(self) -> None:
-        """A copy fails while its output is switched off, so it is tried again later."""
+        """Plans another try, since a copy fails while its output is switched off."""
         self._end_frame()
         self._whole, self.retry_at = True, time.monotonic() + _RETRY_SECONDS
 
@@ -124,8 +122,8 @@ class Copier(ABC):
         self.shown_at = (high << 32) + (low & 0xFFFFFFFF) + nanoseconds / 1e9
 
     def take(self) -> tuple[Pixels, PixelFormat, list[Rect] | None]:
-        """The upright picture, valid until the next `ask`, and where it has changed."""
-        size, damage = Size(*self._packed.shape[::-1]), None
+        """Returns the upright picture, valid until the next `ask`, its format and its damage."""
+        size, damage = size_of(self._packed), None
         if self._damage and not self._whole and not self._upside_down:
             damage = [self._transform.rect(rect, size) for rect in simplified(self._damage)]
         self.ready = self._whole = False
@@ -138,6 +136,8 @@ class Copier(ABC):
 
 
 class WlrCopier(Copier):
+    """Copies through the protocol wlr-screencopy."""
+
     PROTOCOL = "wlr-screencopy"
     # Version 3 adds only dma-buf.
     MANAGERS: ClassVar = {protocol.WL_SHM: 1, protocol.WLR_MANAGER: 2}
@@ -149,13 +149,8 @@ class WlrCopier(Copier):
         self._end_frame()
         self.ready, self._at_once, self._damage = False, at_once, []
         self._frame = self._connection.new(protocol.WLR_FRAME, self._on_event)
-        self._connection.send(
-            self._bound[protocol.WLR_MANAGER],
-            "capture_output",
-            self._frame,
-            self._cursor,
-            self._output.object,
-        )
+        manager, output = self._bound[protocol.WLR_MANAGER], self._output.object
+        self._connection.send(manager, "capture_output", self._frame, self._cursor, output)
 
     def _on_event(self, event: str, body: bytes) -> None:
         assert self._frame is not None and self._damage is not None
@@ -163,9 +158,8 @@ class WlrCopier(Copier):
         if event == "buffer":
             code, width, height, stride = values
             buffer = self._buffer_for(best_format([code]), Size(width, height), stride)
-            self._connection.send(
-                self._frame, "copy" if self._at_once else "copy_with_damage", buffer
-            )
+            request = "copy" if self._at_once else "copy_with_damage"
+            self._connection.send(self._frame, request, buffer)
         elif event == "flags":
             self._upside_down = bool(values[0] & protocol.WLR_FRAME_FLAG_Y_INVERT)
         elif event == "damage":
@@ -177,14 +171,9 @@ class WlrCopier(Copier):
         elif event == "failed":
             self._fail()
 
-    def _end_frame(self) -> None:
-        if self._frame is not None:
-            self._connection.destroy(self._frame)
-        self._frame = None
-
 
 class ExtCopier(Copier):
-    """Only a session's first picture comes without a change, so `at_once` begins a new one."""
+    """Copies through the protocol ext-image-copy-capture."""
 
     PROTOCOL = "ext-image-copy-capture"
     MANAGERS: ClassVar = {
@@ -203,7 +192,7 @@ class ExtCopier(Copier):
         return self._wanted
 
     def ask(self, at_once: bool) -> None:
-        if at_once or self._session is None:
+        if at_once or self._session is None:  # Only a session's first picture needs no change.
             self._begin_session()
         self.ready, self._wanted = False, True
         self._capture()
@@ -211,13 +200,11 @@ class ExtCopier(Copier):
     def _begin_session(self) -> None:
         self._end_session()
         connection, source = self._connection, self._connection.new(protocol.EXT_SOURCE)
-        connection.send(
-            self._bound[protocol.EXT_SOURCE_MANAGER], "create_source", source, self._output.object
-        )
+        sources = self._bound[protocol.EXT_SOURCE_MANAGER]
+        copies = self._bound[protocol.EXT_MANAGER]
+        connection.send(sources, "create_source", source, self._output.object)
         self._session, self._offered = connection.new(protocol.EXT_SESSION, self._on_session), []
-        connection.send(
-            self._bound[protocol.EXT_MANAGER], "create_session", self._session, source, self._cursor
-        )
+        connection.send(copies, "create_session", self._session, source, self._cursor)
         connection.destroy(source)
 
     def _end_session(self) -> None:
@@ -238,12 +225,7 @@ class ExtCopier(Copier):
             self._fail()
 
     def _capture(self) -> None:
-        if (
-            self._session is None
-            or not self._constraints
-            or not self._wanted
-            or self._frame is not None
-        ):
+        if not (self._session and self._constraints and self._wanted) or self._frame is not None:
             return
         connection, (code, size) = self._connection, self._constraints
         buffer = self._buffer_for(code, size, (size.width * FORMATS[code].bytes + 3) & ~3)
@@ -272,9 +254,8 @@ class ExtCopier(Copier):
         self._end_session()
 
     def _end_frame(self) -> None:
-        if self._frame is not None:
-            self._connection.destroy(self._frame)
-        self._frame, self._wanted = None, False
+        super()._end_frame()
+        self._wanted = False
 
     def close(self) -> None:
         self._end_session()

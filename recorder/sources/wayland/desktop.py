@@ -11,6 +11,8 @@ from recorder.system.liveness import COMPOSITOR_DEADLINE
 
 
 class Output:
+    """Follows the name, the place and the mode of one of the compositor's outputs."""
+
     def __init__(self, desktop: "Desktop", number: int, version: int) -> None:
         self.name = f"output-{number}"
         self.transform = Transform(0)
@@ -20,9 +22,7 @@ class Output:
         self._position = (0, 0)
         self._logical_size: Size | None = None
         self._followed = False
-        self.object = desktop.bind_global(
-            number, protocol.WL_OUTPUT, min(version, 4), self._on_event
-        )
+        self.object = desktop.bind_global(number, protocol.WL_OUTPUT, version, self._on_event)
 
     def follow(self, xdg_outputs: int) -> None:
         if not self._followed:
@@ -34,9 +34,8 @@ class Output:
     def tile(self) -> Tile | None:
         size = self.transform.size(self._mode)
         logical = self._logical_size or Size(size.width // self._scale, size.height // self._scale)
-        return (
-            Tile(self.name, Rect(*self._position, *logical), size) if min(*size, *logical) else None
-        )
+        place = Rect(*self._position, *logical)
+        return Tile(self.name, place, size) if min(*size, *logical) else None
 
     def _on_event(self, event: str, body: bytes) -> None:
         self._desktop.changed = True
@@ -65,6 +64,8 @@ class Output:
 
 
 class Desktop:
+    """A connection to a compositor, which keeps track of its globals and its outputs."""
+
     def __init__(self, name: str) -> None:
         self.connection = connection = Connection(name)
         self.outputs: dict[int, Output] = {}
@@ -75,17 +76,15 @@ class Desktop:
         connection.send(DISPLAY, "get_registry", self._registry)
         try:
             # The first round trip brings the globals, and the second the outputs' events.
-            if not (
-                connection.round_trip(COMPOSITOR_DEADLINE)
-                and connection.round_trip(COMPOSITOR_DEADLINE)
-            ):
-                raise CaptureError(f"Wayland display {name} does not answer")
+            for _ in range(2):
+                if not connection.round_trip(COMPOSITOR_DEADLINE):
+                    raise CaptureError(f"Wayland display {name} does not answer")
         except BaseException:
             connection.close()
             raise
 
     def version(self, interface: protocol.Interface) -> int:
-        """Returns 0 if the compositor lacks the interface."""
+        """Returns the compositor's version of the interface, or 0 if it lacks that."""
         return self._globals.get(interface.name, (0, 0))[1]
 
     def bind(
@@ -95,11 +94,7 @@ class Desktop:
         return self.bind_global(number, interface, min(version, newest), handler)
 
     def bind_global(
-        self,
-        number: int,
-        interface: protocol.Interface,
-        version: int,
-        handler: Handler | None = None,
+        self, number: int, interface: protocol.Interface, version: int, handler: Handler | None
     ) -> int:
         bound = self.connection.new(interface, handler)
         self.connection.send(self._registry, "bind", number, string(interface.name), version, bound)
@@ -113,7 +108,7 @@ class Desktop:
         interface, version = read_string(body, 4), words(body)[-1]
         self._globals[interface] = number, version
         if interface == protocol.WL_OUTPUT.name:
-            self.outputs[number] = Output(self, number, version)
+            self.outputs[number] = Output(self, number, min(version, 4))
         elif interface == protocol.XDG_OUTPUT_MANAGER.name:
             self._xdg_outputs = self.bind(protocol.XDG_OUTPUT_MANAGER, 2)
         for output in self.outputs.values():

@@ -17,7 +17,7 @@ class Ping:
         self._asked_at, self._is_waiting = 0.0, False
 
     def poll(self, now: float) -> None:
-        """Call it after the connection's `dispatch`."""
+        """Asks again, or reports a late answer. Call it after the connection's `dispatch`."""
         if self._is_waiting and now - self._asked_at >= DISPLAY_WARNING:
             self._set_frozen(True)
         elif not self._is_waiting and now - self._asked_at >= _INTERVAL:

@@ -5,6 +5,8 @@ A message's opcode is its place in its list. A list may end before the messages 
 
 
 class Interface:
+    """A Wayland interface: its name, and the opcodes of its requests and events."""
+
     def __init__(self, name: str, requests: str = "", events: str = "") -> None:
         self.name = name
         self.opcodes = {request: opcode for opcode, request in enumerate(requests.split())}

@@ -20,11 +20,9 @@ _STALE_SECONDS = 0.04
 
 
 def can_copy(desktop: Desktop) -> type[Copier] | None:
-    """wlr-screencopy comes first: it can ask for the picture as it is without a new session."""
+    """Returns a copier that works here. wlr-screencopy wins, as a refresh needs no new session."""
     for kind in (WlrCopier, ExtCopier):
-        if all(
-            desktop.version(interface) >= version for interface, version in kind.MANAGERS.items()
-        ):
+        if all(desktop.version(needed) >= version for needed, version in kind.MANAGERS.items()):
             return kind
     return None
 
@@ -100,7 +98,7 @@ class WaylandSource(ScreenSource):
         self._connection.flush()
 
     def _follow_layout(self, timeout: float = COPY_DEADLINE) -> bool:
-        """Returns whether the outputs have changed. If so, it has waited for their pictures."""
+        """Adapts to the outputs, and waits for new pictures. Returns whether they had changed."""
         self._connection.round_trip(timeout)  # The rest of the news is on its way.
         self._desktop.changed = False
         if not self._mosaic.arrange(self._desktop.tiles()):

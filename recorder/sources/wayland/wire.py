@@ -37,6 +37,8 @@ def words(body: bytes) -> tuple[Any, ...]:
 
 
 class Connection:
+    """A socket to a compositor, with the ids and the event handlers of our objects."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._socket = socket.socket(socket.AF_UNIX)
@@ -64,7 +66,7 @@ class Connection:
         return number
 
     def send(self, target: int, request: str, *arguments: int | bytes, fd: int = -1) -> None:
-        """The request is queued until `flush`."""
+        """Queues a request until `flush`. One that carries a descriptor is sent at once."""
         body = b"".join(
             one if isinstance(one, bytes) else struct.pack("=I", one & 0xFFFFFFFF)
             for one in arguments
@@ -88,7 +90,7 @@ class Connection:
                 self._socket.sendall(data, socket.MSG_NOSIGNAL)
 
     def dispatch(self) -> None:
-        """Handle the events that have come, and send what is queued."""
+        """Handles the events that have come, and sends what is queued."""
         try:
             data = self._socket.recv(1 << 16, socket.MSG_DONTWAIT)
         except BlockingIOError:

@@ -10,7 +10,7 @@ from recorder.sources.x11.server import Server
 _NO_FOCUS, _POINTER_ROOT = 0, 1
 
 
-class Answer(NamedTuple):
+class KeyboardState(NamedTuple):
     """What the server says of the keyboard at one moment."""
 
     window: int | None
@@ -18,14 +18,14 @@ class Answer(NamedTuple):
 
 
 class Focus:
-    """The root stands for whichever window the pointer is in.
+    """Tracks the keyboard's focus and grab. The root stands for the window under the pointer.
 
     A change of focus, or a grab, shows in the record only if some client is told of it. Programs
     that take keys ask to be told; we ask for the sake of those that do not.
     """
 
     def __init__(self, server: Server) -> None:
-        """Its owner asks for the root's FocusChange."""
+        # The caller must have asked for the root's FocusChange events.
         self._core, self._root = server.core, server.root
         self.grab_window: int | None = None  # None also if nobody was told
         self.is_hotkey_grab = False  # whether a key began the grab, as for a window manager
@@ -42,21 +42,21 @@ class Focus:
             window, xproto.CW.EventMask, [xproto.EventMask.FocusChange]
         )
 
-    def ask(self) -> Answer:
+    def ask(self) -> KeyboardState:
         # A grab for a window that is not shown always fails, and so disturbs nobody. But the
         # server looks for another client's grab first, and names that as the cause.
         probe = self._core.GrabKeyboard(False, self._unmapped, 0, *[xproto.GrabMode.Async] * 2)
         window: int = self._core.GetInputFocus().reply().focus
         is_grabbed = probe.reply().status == xproto.GrabStatus.AlreadyGrabbed
         if window in (_NO_FOCUS, _POINTER_ROOT, self._root):
-            return Answer(None if window == _NO_FOCUS else self._root, is_grabbed)
+            return KeyboardState(None if window == _NO_FOCUS else self._root, is_grabbed)
         if window != self._watched:
             self._watch(window)
             self._watched = window
-        return Answer(window, is_grabbed)
+        return KeyboardState(window, is_grabbed)
 
     def note_grab(self, is_grabbed: bool) -> None:
-        """For a grab that has begun or ended with no event."""
+        """Notes a grab that has begun or ended with no event."""
         if is_grabbed != self.is_grabbed:
             self.is_grabbed, self.grab_window, self.is_hotkey_grab = is_grabbed, None, False
 

@@ -14,7 +14,7 @@ from recorder.media.input import BUTTONS, InputEvent
 from recorder.media.levels import InputLevel
 from recorder.media.packet import AnnotationType
 from recorder.sources.base import SourceEnded, display_lost
-from recorder.sources.x11.focus import Answer, Focus
+from recorder.sources.x11.focus import Focus, KeyboardState
 from recorder.sources.x11.keyboard import Keyboard
 from recorder.sources.x11.record import (
     BOOKMARK,
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 class InputListener:
-    """It has a thread and connections of its own. With `clicks`, no key ever reaches it."""
+    """Reads input on its own thread and connections. At the level `clicks`, it gets no keys."""
 
     def __init__(
         self, display: str, level: InputLevel, scope: Callable[[], Scope], warnings: Warnings
@@ -73,7 +73,7 @@ class InputListener:
             self._parts = parts.pop_all()
 
     def _begin_watching(self) -> None:
-        """The server is held, so that each change is either in what we find or in the record."""
+        """Reads the windows with the server grabbed, so each change is found or is recorded."""
         watcher, core = self._watcher, self._watcher.core
         core.GrabServer()
         events = xproto.EventMask.FocusChange | xproto.EventMask.SubstructureNotify
@@ -119,7 +119,7 @@ class InputListener:
             self._parts.close()
 
     def _note_time(self) -> None:
-        """A server on this machine has our clock. Another's is known by the quickest message."""
+        """Estimates the server's clock offset from its quickest message. A local one has none."""
         theirs = self._stream.milliseconds / 1000
         offset = (time.monotonic() - theirs + _SAME_CLOCK) % _WRAP - _SAME_CLOCK
         if self._clock_offset is None or offset < self._clock_offset:
@@ -170,7 +170,7 @@ class InputListener:
         """Asks about the keyboard between two bookmarks, and judges all that came before them."""
         wire = self._watcher.wire
         wire.send(BOOKMARK, void=True)
-        answer: Answer | None = self._focus.ask()
+        answer: KeyboardState | None = self._focus.ask()
         wire.send(BOOKMARK, void=True)
         wire.finish(wire.reply(wire.send(SYNC)))  # A reply makes the server send its record too.
         self._touch_events += wire.generic_events()
@@ -229,7 +229,7 @@ class InputListener:
             self._deliver(InputEvent(type, clock, position, size, fields))
 
     def _on_button(self, stroke: Stroke) -> None:
-        """The record has the device's button. Programs get the one that the pointer's map names."""
+        """Handles a device's button as the one that the pointer's map gives to programs."""
         is_mapped = 0 < stroke.detail <= len(self._button_map)
         if button := self._button_map[stroke.detail - 1] if is_mapped else stroke.detail:
             is_down = stroke.type == Event.BUTTON_PRESS

@@ -40,13 +40,15 @@ _NOT_COMMANDS = {0xFF20, 0xFF7E, 0xFF7F, *range(0xFFE1, 0xFFEF)}  # Compose, and
 
 
 class Key(NamedTuple):
+    """One key press, as it is recorded."""
+
     name: str
     modifiers: list[str]
     text: str | None  # None for a shortcut, and for a key such as Return
 
 
 def _is_command(keysym: int) -> bool:
-    """Whether it is one of the function keys, or a media key."""
+    """Returns whether the keysym is a function key or a media key."""
     return (0xFF00 <= keysym <= 0xFFFF and keysym not in _NOT_COMMANDS) or keysym >> 16 == 0x1008
 
 
@@ -61,6 +63,8 @@ def _load_xkbcommon() -> Any:
 
 
 class Keyboard:
+    """Turns key codes into names and text, and follows changes of the layout."""
+
     def __init__(self, server: Server) -> None:
         self._library = library = _load_xkbcommon()
         self._connection = server.wire.address
@@ -83,7 +87,7 @@ class Keyboard:
         self.note_new_layout()
 
     def begin_batch(self, remapped: set[int]) -> None:
-        """The layout that was read last has every earlier remap, unless this batch changes it."""
+        """Forgets the remaps that the last layout has, except for keys that this batch remaps."""
         self._borrowed = {code: self._borrowed[code] for code in remapped & {*self._borrowed}}
         self._is_fresh = False
 
@@ -103,7 +107,7 @@ class Keyboard:
             raise CaptureError("the X server's keyboard layout cannot be read")
 
     def remap(self, keycode: int, keysyms: list[int]) -> None:
-        """xdotool borrows a spare key for one stroke, too briefly to be seen in the layout."""
+        """Notes a spare key that xdotool borrows, too briefly for it to show in the layout."""
         distinct = [keysym for keysym in dict.fromkeys(keysyms) if keysym]
         if 0 < len(distinct) <= 2:
             self._borrowed[keycode] = distinct
@@ -122,7 +126,7 @@ class Keyboard:
         return int(self._library.state_key_get_one_sym(self._state, keycode))
 
     def _shortcut_keysym(self, keycode: int, state: int) -> int:
-        """Under a layout that is not Latin, programs take the key's letter from one that is."""
+        """Returns a shortcut's key. As programs do, it takes the letter from a Latin layout."""
         own = self._keysym(keycode, state & ~(_SHIFT | _LOCK))
         others = (self._keysym(keycode, group << _GROUP_SHIFT) for group in range(_GROUPS))
         if self._library.keysym_to_utf32(own) <= _LAST_LATIN:
@@ -138,7 +142,7 @@ class Keyboard:
         return self._character(keysym).strip() or self._buffer.value.decode()
 
     def _composed(self, keysym: int) -> str | None:
-        """None outside a sequence of dead keys. Within one it is empty, until the last key."""
+        """Returns a dead-key sequence's text: empty until its last key, and None outside one."""
         library, compose = self._library, self._compose
         if not compose or not library.compose_state_feed(compose, keysym):
             return None
@@ -148,7 +152,7 @@ class Keyboard:
         return self._buffer.value.decode(errors="replace")
 
     def press(self, keycode: int, state: int) -> Key | None:
-        """None for a key that does nothing alone, such as Shift or a dead key."""
+        """Returns the key, or None for one that does nothing alone, as Shift or a dead key."""
         keysym = self._keysym(keycode, state)
         character = self._character(keysym)
         held = [name for name, bit in _MODIFIERS.items() if state & bit]

@@ -26,6 +26,8 @@ _BOUNDING_SHAPE = 0
 
 
 class Popup(NamedTuple):
+    """One menu, tooltip or dialog, and where the picture shows it."""
+
     window: int
     top_level: int
     place: Rect  # in the recorded window
@@ -38,7 +40,7 @@ class Popup(NamedTuple):
 
 
 def top_levels_in_place(popups: Sequence[Popup]) -> tuple[int, ...]:
-    """Of those that are shown where they really are, so that the pointer fits them."""
+    """Returns the top levels of the popups that were not moved, so that the pointer fits them."""
     return tuple(popup.top_level for popup in popups if not popup.is_moved)
 
 
@@ -51,7 +53,7 @@ class _Held:
 
 
 class Popups:
-    """Its methods that ask the server are called while that is grabbed."""
+    """Finds and draws a window's popups. The server must be grabbed for any method that asks it."""
 
     def __init__(self, server: Server, window: int, desktop_masks: Sequence[Rect]) -> None:
         self.shown: tuple[Popup, ...] = ()  # from the bottom up
@@ -66,7 +68,7 @@ class Popups:
         }
         self._client_list = server.atom("_NET_CLIENT_LIST")
         self._held: dict[int, _Held] = {}
-        self._is_first_look = True
+        self._is_first_update = True
         self._shape = server.connection.generate_id()
         self._pixmap = self._picture = self._pen = 0
         self._pixmap_size: Size | None = None
@@ -77,7 +79,10 @@ class Popups:
         return self._server.is_same_client(window, self._window)
 
     def _belongs(self, window: int, is_managed: bool) -> bool:
-        """A menu may name no owner. One that names another of the program's windows is not ours."""
+        """Returns whether it is our window's popup. A menu that names no owner counts as one.
+
+        A popup that names another of the program's windows is not ours.
+        """
         for _ in range(_LONGEST_CHAIN):
             owner = window_list(self._server, window, xproto.Atom.WM_TRANSIENT_FOR)
             if owner[:1] == [self._window]:
@@ -90,7 +95,7 @@ class Popups:
         return False
 
     def _candidates(self) -> list[tuple[int, int, bool]]:
-        """Each with its top level, and whether it is a dialog, from the bottom up."""
+        """Returns each popup, bottom first, with its top level and whether it is a dialog."""
         server, found = self._server, []
         stack = list(server.core.QueryTree(server.root).reply().children)
         managed = window_list(server, server.root, self._client_list)
@@ -115,7 +120,7 @@ class Popups:
         self._render.CreatePicture(picture, window, format, *children)
         server.damage.Create(damage, window, xcffib.damage.ReportLevel.NonEmpty)
         held = _Held(picture, damage, self._size_of(window))
-        if was_covered or not self._is_first_look:
+        if was_covered or not self._is_first_update:
             held.repaint = Repaint(server, window, _DRAWING_SECONDS)
         return held
 
@@ -163,12 +168,12 @@ class Popups:
             if self._has_drawn(window, self._held[window]):
                 popup = self._placed(window, top_level, is_dialog, area)
                 shown += [popup] if popup.place.overlap(area) else []
-        self.shown, self._is_first_look = tuple(shown), False
-        due = (held.repaint.next_look for held in self._held.values() if held.repaint)
+        self.shown, self._is_first_update = tuple(shown), False
+        due = (held.repaint.next_check for held in self._held.values() if held.repaint)
         self.next_due = min(due, default=math.inf)
 
     def pixmap(self, size: Size, visual: int) -> int:
-        """What `compose` draws into. It stands for the window's own pixmap, which has that size."""
+        """Returns the pixmap that `compose` draws into, of the size of the window's own."""
         server = self._server
         if size != self._pixmap_size:
             if self._pixmap:
@@ -186,7 +191,7 @@ class Popups:
         return self._pixmap
 
     def compose(self, window_pixmap: int, border: int) -> None:
-        """It only queues requests, and waits for none."""
+        """Draws the window and its popups. It only queues requests, and waits for none."""
         assert self._pixmap_size
         server, over = self._server, xcffib.render.PictOp.Over
         server.core.CopyArea(window_pixmap, self._pixmap, self._pen, 0, 0, *self._pixmap_size.rect)

@@ -92,7 +92,7 @@ def _range(requests: int = 0, delivered: tuple[int, ...] = (0, 0), *devices: int
 
 
 class RecordStream:
-    """It takes a connection for itself. The `watcher` is the one that asks for events."""
+    """Reads RECORD on a connection that it takes for itself. The `watcher` asks for events."""
 
     def __init__(self, server: Server, watcher: Server, with_keys: bool) -> None:
         self._wire = wire = server.wire
@@ -117,7 +117,7 @@ class RecordStream:
         self.milliseconds: int = _REPLY.unpack_from(first)[-1]  # the server's, at its last message
 
     def read(self, wait: bool) -> list[Recorded] | None:
-        """The next message's contents. Without `wait`, None if it has not come yet."""
+        """Returns the next message's contents, or None if it has not come and we do not `wait`."""
         exchange = self._wire.reply(self._sequence)
         reply = self._wire.finish(exchange) if wait else self._wire.if_there(exchange)
         if not reply:

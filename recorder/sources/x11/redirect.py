@@ -17,9 +17,10 @@ def _hidden_parts(server: Server, window: int, area: Rect) -> list[Rect]:
 
 
 def redirect(server: Server, window: int) -> list[Rect]:
-    """Returns the parts that were covered, and that its program has yet to draw.
+    """Redirects a window. Returns the parts that were covered, which its program must yet draw.
 
-    Where a window has no background, what covers it would stay in its pixmap until then.
+    In a window with no background, what covered those parts would stay until then, so it is blacked
+    out.
     """
     core, (area, border) = server.core, visible_area(server, window)
     hidden = _hidden_parts(server, window, area)

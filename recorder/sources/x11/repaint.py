@@ -15,7 +15,7 @@ from xcffib import xproto
 from recorder.media.geometry import Rect
 from recorder.sources.x11.server import Server
 
-_LONGEST_WAIT, _LOOK_INTERVAL = 1.5, 0.03
+_LONGEST_WAIT, _CHECK_INTERVAL = 1.5, 0.03
 
 
 def _with_descendants(server: Server, window: int) -> Iterator[int]:
@@ -33,10 +33,10 @@ class Repaint:
     """
 
     def __init__(self, server: Server, window: int, settling: float) -> None:
-        """Even a window that is drawn whole gets `settling` seconds more, for its contents."""
+        """Asks for the drawing. Even a window that is drawn whole gets `settling` seconds."""
         self._server, self._window = server, window
         now = time.monotonic()
-        self.next_look, self._give_up = now + settling, now + _LONGEST_WAIT
+        self.next_check, self._give_up = now + settling, now + _LONGEST_WAIT
         self._damage, self._undrawn = (server.connection.generate_id() for _ in range(2))
         server.damage.Create(self._damage, window, xcffib.damage.ReportLevel.NonEmpty)
         server.damage.Subtract(self._damage, 0, 0)  # It begins as the whole window.
@@ -47,12 +47,12 @@ class Repaint:
             server.core.ClearArea(True, one, 0, 0, 0, 0)
 
     def is_done(self) -> bool:
-        """Once this is true, the pixmap holds only the window's own pixels, and black."""
-        if (now := time.monotonic()) < self.next_look:
+        """Returns True once the pixmap holds only the window's own pixels, and black."""
+        if (now := time.monotonic()) < self.next_check:
             return False
         parts = self._undrawn_parts()
         if parts and now < self._give_up:
-            self.next_look = now + _LOOK_INTERVAL
+            self.next_check = now + _CHECK_INTERVAL
             return False
         if parts:
             self._black_out(parts)

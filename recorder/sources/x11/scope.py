@@ -31,7 +31,7 @@ class InputFilter:
         self._offset = (0, 0)  # of the recorded window in its top level
 
     def take_scope(self, scope: Scope) -> None:
-        """What follows is judged by this scope."""
+        """Sets the scope by which the next clicks and keys are judged."""
         self.scope = scope
         if scope.top_level not in (None, scope.window):
             with contextlib.suppress(xcffib.Error):
@@ -39,7 +39,7 @@ class InputFilter:
                 self._offset = (corner := asked.reply()).dst_x, corner.dst_y
 
     def _picture(self) -> Rect | None:
-        """Where the picture lies on the desktop."""
+        """Returns where the picture lies on the desktop."""
         if not (id := self.scope.top_level):
             return self.scope.area
         frame = self._stack.get(id)
@@ -50,7 +50,7 @@ class InputFilter:
         return self._stack.at(x, y, trusted=ours)
 
     def position(self, x: int, y: int) -> tuple[int, int] | None:
-        """That point of the desktop in the picture, if the picture shows it."""
+        """Returns where the picture shows that point of the desktop, if it does."""
         scope, picture = self.scope, self._picture()
         if not picture or not picture.has_point(x, y):
             return None
@@ -62,7 +62,8 @@ class InputFilter:
         return None if any(mask.has_point(x, y) for mask in scope.masks) else (x, y)
 
     def keeps_key(self, focus: Focus, pointer: tuple[int, int], is_hotkey: bool) -> bool:
-        """Lockers and password prompts grab the keyboard. So do menus and window managers."""
+        """Returns whether a key went to a part of the screen that is recorded."""
+        # Lockers and password prompts grab the keyboard. So do menus and window managers.
         if focus.is_grabbed and not (is_hotkey and focus.is_hotkey_grab):
             menu = self._stack.open_menu(focus.grab_window)
             taker = focus.grab_window or focus.window
@@ -77,13 +78,13 @@ class InputFilter:
         return bool(focus.window and self._shows(self._stack.holder_of(focus.window)))
 
     def _is_menu_of_ours(self, menu: TopLevel) -> bool:
-        """A menu takes keys at once, before it has drawn and is in the picture."""
+        """Recognises our window's menu, which takes keys before it is drawn in the picture."""
         scope, picture = self.scope, self._picture()
         is_ours = scope.top_level and self._server.is_same_client(menu.id, scope.window)
         return bool(is_ours and picture and picture.grown(1).overlap(menu.rect) and not scope.masks)
 
     def _shows(self, window: TopLevel | None) -> bool:
-        """Whether the window is in the picture, and touches no mask."""
+        """Returns whether the window is in the picture, and touches no mask."""
         scope, picture = self.scope, self._picture()
         if not (window and window.is_mapped and picture):
             return False

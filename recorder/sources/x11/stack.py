@@ -38,7 +38,7 @@ class TopLevel:
 
 
 class WindowStack:
-    """Its owner asks for the root's SubstructureNotify, and has it `follow` those events."""
+    """Tracks the top levels. Its owner must pass the root's SubstructureNotify to `follow`."""
 
     def __init__(self, server: Server) -> None:
         self._server, self._core = server, server.core
@@ -109,7 +109,7 @@ class WindowStack:
         return self._windows.get(id)
 
     def holder_of(self, window: int) -> TopLevel | None:
-        """The top level that the window is, or is in. None if that cannot be told any more."""
+        """Returns the top level that is or holds the window, or None if it is too late to tell."""
         if window not in self._windows and self._holders.get(window) not in self._windows:
             if len(self._holders) > _MOST_REMEMBERED:
                 self._holders.clear()
@@ -118,7 +118,7 @@ class WindowStack:
         return self._windows.get(window) or self._windows.get(self._holders.get(window, 0))
 
     def at(self, x: int, y: int, trusted: set[int]) -> TopLevel | None:
-        """The one that a click there goes to. Those that are `trusted` count as rectangles."""
+        """Returns the window that gets a click there. The `trusted` ones count as rectangles."""
         for window in reversed(self._windows.values()):
             is_there = window.is_mapped and window.rect.grown(window.border).has_point(x, y)
             if is_there and (window.id in trusted or not self._has_hole(window, x, y)):
@@ -126,8 +126,8 @@ class WindowStack:
         return None
 
     def _has_hole(self, window: TopLevel, x: int, y: int) -> bool:
-        """Overlays and shadows let clicks through. Of a window that has gone, nobody can tell."""
-        x, y = x - window.rect.x, y - window.rect.y
+        """Returns whether a click there passes through the window. False once that has gone."""
+        x, y = x - window.rect.x, y - window.rect.y  # Overlays and shadows have such holes.
         with contextlib.suppress(xcffib.Error):
             for kind in (xcffib.shape.SK.Bounding, xcffib.shape.SK.Input) if self._shape else ():
                 assert self._shape
@@ -137,9 +137,9 @@ class WindowStack:
         return False
 
     def open_menu(self, grab_window: int | None) -> TopLevel | None:
-        """The topmost menu, unless another window, such as a locker's, covers all of it.
+        """Returns the topmost menu, unless another window, such as a locker's, covers it all.
 
-        A popup counts as one only if it has the grab itself, since a prompt may show a tooltip.
+        A popup counts as a menu only if it has the grab itself, since a prompt may show a tooltip.
         """
         above: list[Rect] = []
         for window in (one for one in reversed(self._windows.values()) if one.is_mapped):

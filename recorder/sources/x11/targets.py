@@ -30,6 +30,8 @@ from recorder.sources.x11.windows import find_window, top_level_of, visible_area
 
 
 class View(NamedTuple):
+    """Where to grab a target's picture at present, and which part of it exists."""
+
     drawable: int  # what to grab from
     area: Rect  # the part of it that the canvas shows
     visible: Rect | None  # the part of `area` that exists now; the rest is black
@@ -65,6 +67,8 @@ def _is_rootless_xwayland(server: Server) -> bool:
 
 
 class ScreenTarget:
+    """The whole screen, one monitor or a region, which is grabbed from the root window."""
+
     EVENTS = frozenset([Event.CONFIGURE_NOTIFY])  # After these, `locate` is called again.
 
     def __init__(self, server: Server, spec: SourceSpec) -> None:
@@ -97,10 +101,10 @@ class ScreenTarget:
         return not wanted or pick_monitor(monitors_of(self._server), wanted).name == self._monitor
 
     def notice(self, event: int) -> None:
-        """It keeps no state that an event could outdate."""
+        """Does nothing, since this target keeps no state that an event could outdate."""
 
     def locate(self) -> View:
-        """A monitor is followed by its name. A region stays where it is."""
+        """Returns the present view. A monitor is followed by its name, and a region stays put."""
         desktop = desktop_of(self._server)
         if self._monitor and self._area:
             places = {monitor.name: monitor.rect for monitor in monitors_of(self._server)}
@@ -116,7 +120,7 @@ _LONGEST_REPAINT, _REPAINT_STEP = 1.5, 0.03
 
 
 class WindowTarget:
-    """It reads the pixmap that Composite keeps of the window, so nothing can cover it."""
+    """One window, which is grabbed from the pixmap that Composite keeps, so nothing covers it."""
 
     EVENTS = frozenset(
         [
@@ -160,7 +164,7 @@ class WindowTarget:
         with self._server_held():
             hidden = redirect(server, self.window)
             self._shown = self._newest = self._name_pixmap()
-            unpainted = self._look_at(hidden)
+            unpainted = self._pixels_of(hidden)
         if hidden:
             self._wait_for_repaint(hidden, unpainted)
 
@@ -168,16 +172,15 @@ class WindowTarget:
         return self._find()[0] == self.window
 
     def _wait_for_repaint(self, parts: list[Rect], seen: list[bytearray]) -> None:
-        """The program has only now been asked to draw what was covered, and may be slow at it."""
-
+        """Waits for the program to draw what was covered. It was only just asked to."""
         give_up = time.monotonic() + _LONGEST_REPAINT
         done_at = give_up
         while time.monotonic() < min(done_at, give_up):
             time.sleep(_REPAINT_STEP)
-            if (latest := self._look_at(parts)) != seen:
+            if (latest := self._pixels_of(parts)) != seen:
                 seen, done_at = latest, time.monotonic() + _REPAINT_SECONDS
 
-    def _look_at(self, parts: list[Rect]) -> list[bytearray]:
+    def _pixels_of(self, parts: list[Rect]) -> list[bytearray]:
         pixmap, border = self._shown.drawable, self._shown.border
         return [self._server.image(pixmap, part.moved(border, border)) for part in parts]
 
@@ -197,7 +200,7 @@ class WindowTarget:
         self._outdated |= event not in same_pixmap
 
     def locate(self) -> View:
-        """A new pixmap begins as a copy of the screen there, so the program gets time to draw."""
+        """Returns the view. A new pixmap copies the screen, so its program gets time to draw."""
         core = self._server.core
         with self._server_held():
             if core.GetWindowAttributes(self.window).reply().map_state != xproto.MapState.Viewable:
@@ -210,7 +213,7 @@ class WindowTarget:
                 self._end_repaint()
                 self._repaint = Repaint(self._server, self.window, _REPAINT_SECONDS)
             if self._repaint and not self._repaint.is_done():
-                return self._shown._replace(held_until=self._repaint.next_look)
+                return self._shown._replace(held_until=self._repaint.next_check)
             self._end_repaint()
             self._shown = self._newest
             return self._with_popups(self._shown)
@@ -231,15 +234,13 @@ class WindowTarget:
     def draw_popups(self) -> None:
         self._popups.compose(self._shown.drawable, self._shown.border)
 
-    def _measure(self) -> tuple[Rect, int]:
-        return visible_area(self._server, self.window)
-
     def _shape(self) -> object:
         whole = self._server.core.GetGeometry(self.window).reply()
-        return whole.width, whole.height, self._measure()
+        return whole.width, whole.height, visible_area(self._server, self.window)
 
     def _name_pixmap(self) -> View:
         self._newest_shape = self._shape()
-        pixmap, (area, border) = self._server.connection.generate_id(), self._measure()
+        area, border = visible_area(self._server, self.window)
+        pixmap = self._server.connection.generate_id()
         self._server.composite.NameWindowPixmapChecked(self.window, pixmap).check()
         return View(pixmap, area, area, border)

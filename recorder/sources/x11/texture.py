@@ -42,7 +42,7 @@ void main() {
 
 
 class PixmapGrabber:
-    """Each of its grabs is the id of the one pixmap, which is laid out as the canvas is."""
+    """Grabs into one pixmap that is laid out as the canvas is. Each grab is that pixmap's id."""
 
     def __init__(self, server: Server) -> None:
         if server.screen.root_depth != _DEPTH:
@@ -81,6 +81,8 @@ class PixmapGrabber:
 
 
 class TextureCanvas(Canvas):
+    """A canvas in a texture, which the GPU compares with each grab."""
+
     def __init__(self) -> None:
         self._program = program = link(Driver.current(), _SHADER)
         GL.glUseProgram(program)
@@ -144,7 +146,7 @@ class TextureCanvas(Canvas):
 def open_texture_backend(
     server: Server, view: View, plain: MemoryGrabber
 ) -> tuple[Grabber, Canvas]:
-    """Raises CaptureError unless the texture proves equal to a plain grab of the same instant."""
+    """Opens the backend. Raises CaptureError unless its texture equals a plain grab."""
     if "GL_EXT_x11_sync_object" in Driver.current().extensions:  # NVIDIA's driver has this.
         raise CaptureError("this driver may read a pixmap before X has finished drawing it")
     if view.visible != view.area:

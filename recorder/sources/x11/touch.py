@@ -11,9 +11,7 @@ from recorder.sources.x11.server import Server
 from recorder.sources.x11.targets import desktop_of
 
 _BEGIN, _UPDATE, _END = 22, 23, 24  # the types of XInput's raw events
-_HEADER = struct.Struct(
-    "=8xH2xIIHH"
-)  # the type, the time, the touch, its device, and words of mask
+_HEADER = struct.Struct("=8xH2xIIHH")  # the type, time, touch and device, and the mask's length
 _MASK_OFFSET = 36  # libxcb puts a number of its own after the first 32 bytes.
 _FIXED_POINT = struct.Struct("=iI")
 
@@ -28,7 +26,7 @@ class Touch(NamedTuple):
 
 
 class TouchScreens:
-    """It follows the first finger, which is the one that programs get as the pointer's button."""
+    """Follows the first finger, which is the one that programs get as the pointer's button."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -41,7 +39,7 @@ class TouchScreens:
             server.xinput.XISelectEvents(server.root, 1, [mask])
 
     def _axes_of(self, device: int) -> dict[int, tuple[float, float]]:
-        """Empty unless it is a screen. A touchpad's touches are not places on the desktop."""
+        """Returns a touch screen's axes. A touchpad gets none, as its touches are not places."""
         with contextlib.suppress(xcffib.Error):
             (found,) = self._server.xinput.XIQueryDevice(device).reply().infos
             if any(

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import xcffib
-import xcffib.res
 from xcffib import xproto
+from xcffib.res import ClientIdMask, ClientIdSpec
 
 from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
 from recorder.config.spec import Owner
@@ -28,7 +28,7 @@ _DOUBLE_BYTE = {ord("A"): "gb2312", ord("B"): "euc_jp", ord("C"): "euc_kr"}
 
 
 def decode_compound_text(data: bytes) -> str:
-    """xterm and Motif programs give a title that is not Latin-1 only in this form."""
+    """Decodes the only form in which xterm and Motif give a title that is not Latin-1."""
     text, low, high = "", "ascii", "latin-1"  # the sets for bytes below 128, and for the others
     for utf8, kind, final, run in re.findall(
         rb"\x1b%G(.*?)(?:\x1b%@|\Z)|\x1b([ -/]+)(.)|([^\x1b\x80-\xff]+|[\x80-\xff]+)", data, re.S
@@ -42,9 +42,8 @@ def decode_compound_text(data: bytes) -> str:
         elif not run:
             text += utf8.decode(errors="replace")
         elif run.isascii() and low != "ascii":  # Python's codecs know these sets' high form.
-            text += bytes(byte if byte == ord(" ") else byte | 0x80 for byte in run).decode(
-                low, errors="replace"
-            )
+            raised = bytes(byte if byte == ord(" ") else byte | 0x80 for byte in run)
+            text += raised.decode(low, errors="replace")
         else:
             text += run.decode(high, errors="replace")
     return text
@@ -63,7 +62,9 @@ def visible_area(server: Server, window: int) -> tuple[Rect, int]:
     return inner.overlap(whole) or whole, geometry.border_width
 
 
-class Titled(NamedTuple):
+class TitledWindow(NamedTuple):
+    """A window that a user can name by its title."""
+
     id: int
     titles: list[str]  # the program's own, and then what the window manager makes of it
     size: Size
@@ -90,11 +91,10 @@ class _Lister:
         try:  # Many programs put UTF-8 where Latin-1 belongs.
             return data.decode()
         except UnicodeDecodeError:
-            return data.decode(
-                "latin-1" if found.type == xproto.Atom.STRING else "utf-8", "replace"
-            )
+            encoding = "latin-1" if found.type == xproto.Atom.STRING else "utf-8"
+            return data.decode(encoding, "replace")
 
-    def at_or_below(self, window: int) -> list[Titled]:
+    def at_or_below(self, window: int) -> list[TitledWindow]:
         state = self._core.GetProperty(False, window, self._state, xproto.Atom.Any, 0, 0).reply()
         managed = bool(state.type)
         inner = [] if managed else list(self.below(window))
@@ -108,21 +108,17 @@ class _Lister:
         size = visible_area(self._server, window)[0].size
         if min(size) <= 1:  # Toolkits keep hidden helper windows of one pixel.
             return inner
-        shown_title = self._text(window, self._visible_name)
-        return [
-            Titled(
-                window, [title, shown_title or title], size, managed, attributes.override_redirect
-            )
-        ]
+        titles = [title, self._text(window, self._visible_name) or title]
+        return [TitledWindow(window, titles, size, managed, attributes.override_redirect)]
 
-    def below(self, parent: int) -> Iterator[Titled]:
+    def below(self, parent: int) -> Iterator[TitledWindow]:
         for window in self._core.QueryTree(parent).reply().children:
             with contextlib.suppress(xcffib.Error):  # The window may have just closed.
                 yield from self.at_or_below(window)
 
 
-def titled_windows(server: Server) -> list[Titled]:
-    """Programs' own windows, not the frames that a window manager puts around them."""
+def titled_windows(server: Server) -> list[TitledWindow]:
+    """Returns programs' own windows, not the frames that a window manager puts around them."""
     windows = list(_Lister(server).below(server.root))
     # A menu may have its program's name for a title, and must not be taken for its window.
     mask = ~server.connection.setup.resource_id_mask
@@ -131,18 +127,16 @@ def titled_windows(server: Server) -> list[Titled]:
 
 
 def _as_read(title: str) -> str:
-    """Without what a reader cannot see or tell apart, such as marks of writing direction."""
+    """Returns a title without what a reader cannot see or tell apart, such as direction marks."""
     visible = "".join(one for one in title if unicodedata.category(one) != "Cf")
     return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
 
 
 def _process_of(server: Server, window: int) -> int | None:
-    """As the server knows it, or else as the program says."""
+    """Returns the window's process as the server knows it, or else as the program says."""
     with contextlib.suppress(xcffib.Error):
         if server.res:
-            asked = xcffib.res.ClientIdSpec.synthetic(
-                window, xcffib.res.ClientIdMask.LocalClientPID
-            )
+            asked = ClientIdSpec.synthetic(window, ClientIdMask.LocalClientPID)
             for found in server.res.QueryClientIds(1, [asked]).reply().ids:
                 if found.value[0]:
                     return int(found.value[0])
@@ -153,7 +147,10 @@ def _process_of(server: Server, window: int) -> int | None:
 
 
 def _belongs_to(pid: int | None, owner: Owner) -> bool:
-    """A launcher may leave its program an orphan, and a program may overwrite its environment."""
+    """Returns whether the process comes from the owner, by its ancestry or its environment.
+
+    Both are needed: a launcher may orphan its program, and a program may overwrite its environment.
+    """
     with contextlib.suppress(OSError):
         while pid and pid != owner.pid:
             folder = Path("/proc", str(pid))
@@ -165,7 +162,7 @@ def _belongs_to(pid: int | None, owner: Owner) -> bool:
 
 
 def top_level_of(server: Server, window: int) -> int:
-    """The child of the root that holds the window: its frame, or itself."""
+    """Returns the child of the root that holds the window: its frame, or itself."""
     while (parent := server.core.QueryTree(window).reply().parent) != server.root:
         window = parent
     return window
@@ -173,27 +170,24 @@ def top_level_of(server: Server, window: int) -> int:
 
 def _active_window(server: Server) -> int:
     if named := window_list(server, server.root, server.atom("_NET_ACTIVE_WINDOW")):
-        if named[0]:
-            return named[0]
-    elif (focus := server.core.GetInputFocus().reply().focus) not in (
-        0,
-        _POINTER_ROOT,
-        server.root,
-    ):
-        return top_level_of(server, focus)
-    elif focus == _POINTER_ROOT and (under := server.core.QueryPointer(server.root).reply().child):
-        return int(under)
-    raise NoWindow("no window is active")
+        window = named[0]
+    elif (focus := server.core.GetInputFocus().reply().focus) == _POINTER_ROOT:
+        window = server.core.QueryPointer(server.root).reply().child
+    else:
+        window = 0 if focus in (0, server.root) else top_level_of(server, focus)
+    if not window:
+        raise NoWindow("no window is active")
+    return window
 
 
 def window_list(server: Server, window: int, atom: int) -> list[int]:
-    """The windows that a property names."""
+    """Returns the windows that a property names."""
     found = server.core.GetProperty(False, window, atom, xproto.Atom.WINDOW, 0, 1 << 16).reply()
     return list(found.value.to_atoms()) if found.value_len else []
 
 
 def find_window(server: Server, wanted: str, owner: Owner | None) -> tuple[int, str | None]:
-    """Returns its id and its title. With an `owner`, only that command's windows count."""
+    """Returns a window's id and title. With an `owner`, only that command's windows count."""
     if wanted == ACTIVE_WINDOW:
         wanted = hex(_active_window(server))
     if number := WINDOW_ID.fullmatch(wanted):
