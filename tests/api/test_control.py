@@ -16,7 +16,6 @@ def test_verbs_inside_the_command_mean_its_recording(x11):
     script = "recorder mark lost"
     assert "could not start" in x11.user.error("record", "a.mp4", "--", "sh", "-c", script)
     x11.client.stop()
-    titles = [
-        [one["tags"]["title"] for one in probe(name)["chapters"]] for name in ("a.mp4", "other.mp4")
-    ]
-    assert titles == [["inside"], ["named"]] and not list(x11.user.sockets.glob("r[0-9]*"))
+    for name, title in ("a.mp4", "inside"), ("other.mp4", "named"):
+        assert [one["tags"]["title"] for one in probe(name)["chapters"]] == [title]
+    assert not list(x11.user.sockets.glob("r[0-9]*"))

@@ -153,7 +153,7 @@ def test_a_signal_may_close_it_in_the_middle_of_a_write(user, monkeypatch):
 
 
 @pytest.mark.real_time
-def test_sound_goes_on_beside_a_still_picture(user, log_in):
+def test_audio_goes_on_beside_a_still_picture(user, log_in):
     server = log_in(PulseAudio())
     with (
         closing(Player(server, noise=0.1)),
@@ -169,7 +169,7 @@ def test_sound_goes_on_beside_a_still_picture(user, log_in):
 
 @pytest.mark.parametrize("kind", ["FrameRecorder", "GLRecorder"])
 @pytest.mark.parametrize("context", ["core"], indirect=True)
-def test_sound_waits_for_a_first_picture_that_is_slow_to_encode(player, context, monkeypatch, kind):
+def test_audio_waits_for_a_first_picture_that_is_slow_to_encode(player, context, monkeypatch, kind):
     def slowly(encoder, picture, keyframe, encode=ScreenEncoder.encode):
         sleep(0.6 if picture.tick == 0 else 0)  # as a large picture takes
         return encode(encoder, picture, keyframe)
@@ -207,9 +207,8 @@ if sys.argv[1:]:
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_program_that_never_closes_it_leaves_all_its_pictures(user, killed):
-    program = user.spawn(
-        "-c", PROGRAM, *["wait"] * killed, program=sys.executable, stdin=subprocess.PIPE
-    )
+    arguments = ["-c", PROGRAM, *["wait"] * killed]
+    program = user.spawn(*arguments, program=sys.executable, stdin=subprocess.PIPE)
     program.stdout.readline()
     if killed:
         program.kill()
@@ -220,7 +219,7 @@ def test_a_program_that_never_closes_it_leaves_all_its_pictures(user, killed):
 @pytest.mark.parametrize(("name", "fps"), [("a.mp4", 30), ("a.mkv", "30000/1001"), ("a.gif", 25)])
 def test_with_fps_each_picture_is_the_next_frame(user, name, fps):
     with recorder.FrameRecorder(name, fps=fps) as video:
-        assert all(video.write(card.picture(320, 180, number)) for number in range(120))
+        assert all(video.write(picture(number)) for number in range(120))
         with pytest.raises(recorder.UsageError, match="every frame or with none"):
             video.write(card.picture(320, 180), time=9)
     made, step = Video(name), 1 / Fraction(fps)
@@ -233,9 +232,9 @@ def test_with_fps_each_picture_is_the_next_frame(user, name, fps):
 def test_without_fps_or_with_realtime_it_goes_by_the_clock(user, options):
     user.write_config("fps = 30")  # That is about the screen.
     with recorder.FrameRecorder("a.mp4", **options) as video:
-        video.write(card.picture(320, 180, 1))
+        video.write(picture(1))
         sleep(0.5)
-        video.write(card.picture(320, 180, 2))
+        video.write(picture(2))
     assert Video("a.mp4").time_of(2) > 0.45
 
 
@@ -243,5 +242,5 @@ def test_without_realtime_the_stored_rate_counts(user):
     user.write_config("fps = 10")
     with recorder.FrameRecorder("a.mp4", realtime=False) as video:
         for number in range(3):
-            video.write(card.picture(320, 180, number))
+            video.write(picture(number))
     assert Video("a.mp4").times == pytest.approx([0, 0.1, 0.2])

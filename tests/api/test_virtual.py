@@ -56,17 +56,8 @@ def test_a_program_opens_on_the_virtual_display_beside_a_wayland_desktop(user, l
     Path("red.html").write_text(RED_PAGE)
     command = ["/usr/bin/python3", "-c", program] if isinstance(program, str) else program
     wayland = dict.fromkeys(("XDG_SESSION_TYPE", "GDK_BACKEND", "SDL_VIDEODRIVER"), "wayland")
-    done = user.spawn(
-        *VIRTUAL,
-        "--",
-        sys.executable,
-        "-c",
-        UNTIL_RED,
-        *command,
-        env=wayland,
-        stderr=None,
-        stdout=None,
-    )
+    script = [sys.executable, "-c", UNTIL_RED, *command]
+    done = user.spawn(*VIRTUAL, "--", *script, env=wayland, stderr=None, stdout=None)
     assert done.wait(100) == 0 and any(map(is_red, Video("a.mp4").shots))
 
 

@@ -25,15 +25,8 @@ from rig.x11 import DRAW, Painter
     ],
 )
 def test_the_command_runs_to_its_end_and_gives_the_status(screen, user, arguments, script, status):
-    user.run(
-        "record",
-        *arguments,
-        "--",
-        "sh",
-        "-c",
-        f"({script}) ; s=$?; touch ran; exit $s",
-        status=status,
-    )
+    command = ["sh", "-c", f"({script}) ; s=$?; touch ran; exit $s"]
+    user.run("record", *arguments, "--", *command, status=status)
     assert os.path.exists("ran") == (status != 137)
     assert os.path.exists("a.mp4") == ("--display" not in arguments)
 
@@ -79,9 +72,8 @@ def test_only_a_window_of_the_command_is_taken(screen, user, owned, launcher):
     done = user.run("record", "a.mp4", "--window=gears", "--", "sh", "-c", launcher.format(inner))
     assert "'my gears'" in done.stderr and "ended early" not in done.stderr
     assert Video("a.mp4").size[0] < 200 and probe("a.mp4")["chapters"]
-    assert "opened no window" in user.error(
-        "record", "b.mp4", "--window=gears", "--", "true", status=125
-    )
+    said = user.error("record", "b.mp4", "--window=gears", "--", "true", status=125)
+    assert "opened no window" in said
     assert "'gears'" in user.run("record", "c.mp4", f"--window={mail.window}", "--", "true").stderr
     assert not os.path.exists("b.mp4") and Video("c.mp4").size == (334, 222)
 

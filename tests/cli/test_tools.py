@@ -35,9 +35,8 @@ def test_doctor(screen, user):
 def test_what_sources_prints_can_be_given_back(screen, user, owned):
     window = owned(Painter(screen.name, (0, 0, 200, 100), True, 'it\'s \u200e"$odd"\\'))
     until(window.is_shown)
-    lines = {
-        words[0]: words[1:] for words in map(shlex.split, user.run("sources").stdout.splitlines())
-    }
+    printed = user.run("sources").stdout.splitlines()
+    lines = {kind: rest for kind, *rest in map(shlex.split, printed)}
     (number, name, region, *_), (id, _, title) = lines["monitor"], lines["window"]
     for option, value in [
         *(("--monitor", one) for one in (number, name)),

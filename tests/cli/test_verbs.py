@@ -32,9 +32,8 @@ def test_with_no_name_it_is_dated_and_never_collides(x11):
     for name in names:
         assert re.fullmatch(rf"{x11.user.home}/Videos/Recordings/recording-[\d_-]+\.mp4", name)
         assert stat.S_IMODE(os.stat(name).st_mode) == 0o640
-    assert re.search(
-        r"/clips/recording-.*\.webm$", x11.start("clips/", "--container", "webm").output
-    )
+    in_folder = x11.start("clips/", "--container", "webm").output
+    assert re.search(r"/clips/recording-.*\.webm$", in_folder)
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,8 @@ from recorder.config.options import OPTIONS, Options
 
 def test_options_from_the_environment(screen, user):
     user.write_config("size = '100x100'\nfps = 5\nindex = true\n")
-    user.env |= {
-        "RECORDER_SIZE": "320X180",
-        "RECORDER_MASK": "0,0 9x9; 9x9+50+50",
-        "RECORDER_CODEC": "",
-    }
-    user.env |= {"RECORDER_INDEX": "false", "RECORDER_AUDIO": "off"}
+    user.env |= {"RECORDER_SIZE": "320X180", "RECORDER_MASK": "0,0 9x9; 9x9+50+50"}
+    user.env |= {"RECORDER_CODEC": "", "RECORDER_INDEX": "false", "RECORDER_AUDIO": "off"}
     shown = user.json("config")["settings"]
     assert shown["size"] == {"value": "320X180", "origin": "RECORDER_SIZE"}
     assert user.json("start", "a.mp4")["width"] == 320 and not os.path.exists("a.mp4.jsonl")
@@ -30,9 +26,7 @@ def test_options_from_the_environment(screen, user):
 
 def test_the_example_holds_the_defaults_and_every_key():
     text = paths.packaged("config.toml")
-    defaults = {
-        key: option.default for key, option in OPTIONS.items() if option.default is not None
-    }
+    defaults = {key: one.default for key, one in OPTIONS.items() if one.default is not None}
     assert tomllib.loads(text) == defaults
     uncommented = tomllib.loads(re.sub(r"^# (\w+ = |\[)", r"\1", text, flags=re.M))
     assert uncommented.keys() - {"recordings", "daemon"} == OPTIONS.keys()

@@ -46,9 +46,8 @@ class Story:
             self.converter.submit(frame, len(self.truth) - 1)
 
     def erase(self, rect):
-        GL.glBindFramebuffer(
-            GL.GL_DRAW_FRAMEBUFFER, self.converter._gpu._passes._target.framebuffer
-        )
+        target = self.converter._gpu._passes._target
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
         GL.glEnable(GL.GL_SCISSOR_TEST)
         GL.glScissor(*rect)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT)
@@ -67,7 +66,7 @@ def story(request):
     return lambda: Story(request.param)
 
 
-def test_a_sound_gpu_is_never_doubted(story, monkeypatch):
+def test_a_working_gpu_is_never_doubted(story, monkeypatch):
     monkeypatch.setattr(checked, "_SWEEP_INTERVAL", 0)
     (told := story()).edit(40)
     assert told.end() == [] and list(told.right.values()) == [True] * 40

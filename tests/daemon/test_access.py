@@ -30,10 +30,8 @@ def test_another_user_reaches_nothing(screen, user, container, root):
     user.run("start", "a.mp4", prefix=["sh", "-c", 'umask 0; exec "$@"', "-"])
     connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
     for name in ("control", "events"):
-        assert (user.sockets / name).is_socket()
-        assert (
-            "Permission" in as_nobody("/usr/bin/python3", "-c", connect, user.sockets / name).stderr
-        )
+        assert (path := user.sockets / name).is_socket()
+        assert "Permission" in as_nobody("/usr/bin/python3", "-c", connect, path).stderr
     assert as_nobody("ls", "a.mp4").returncode == 0
     assert "Permission" in as_nobody("cat", "a.mp4").stderr
 

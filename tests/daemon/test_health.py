@@ -90,9 +90,8 @@ def test_a_failed_or_unknown_recording_is_no_success(x11):
     os.kill(x11.start("b.mp4", "--name=bad").pid, signal.SIGKILL)
     x11.ended("bad")
     lines = sorted(user.run("check", status=1).stdout.splitlines())
-    assert [line.split(":")[0] for line in lines] == ["FAIL bad", "OK good"] and "SIGKILL" in lines[
-        0
-    ]
+    assert [line.split(":")[0] for line in lines] == ["FAIL bad", "OK good"]
+    assert "SIGKILL" in lines[0]
     for verb in ("check", "status"):
         for name, status in (("good", 0), ("bad", 1), ("absent", 1)):
             user.run(verb, "--name", name, status=status)

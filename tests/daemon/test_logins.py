@@ -125,9 +125,8 @@ def test_a_login_recording_keeps_its_buffer_across_restarts(user, player, client
         stage.run_for(0.5)
         video = Video(client.save("all.mp4").output)
     assert video.numbers[:3] == [0, 1, 2] and video.last.rgb.shape == (360, 640, 3)
-    assert (
-        video.times == sorted(set(video.times)) and video.duration > Video("waiting.mp4").duration
-    )
+    assert video.times == sorted(set(video.times))
+    assert video.duration > Video("waiting.mp4").duration
     assert Sound("all.mp4").duration > 0.3
 
 

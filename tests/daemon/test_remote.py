@@ -29,15 +29,20 @@ from rig.waiting import until
 from rig.x11 import Painter
 
 
+def listen_on_tcp(user, *daemon_flags):
+    """Starts a daemon that admits our key. Returns the keywords that reach it."""
+    server, client = make_keys()
+    address = f"tcp://127.0.0.1:{free_port(2)}"
+    user.run("daemon", "--detach", "--listen", address, f"--allow={client}", *daemon_flags)
+    return {"connect": address, "server_key": server, "key_file": "c"}
+
+
 @pytest.fixture
 def remote(screen, user):
     """The keywords that reach a daemon whose output folder is `out`."""
-    server, client = make_keys()
-    address = f"tcp://127.0.0.1:{free_port(2)}"
     (user.home / "out").mkdir()
     user.write_config("[daemon]\nallow_stream = 'rtmp://127.0.0.1:9/live'\n")
-    user.run("daemon", "--detach", "--listen", address, f"--allow={client}", "--output-folder=out")
-    return {"connect": address, "server_key": server, "key_file": "c"}
+    return listen_on_tcp(user, "--output-folder=out")
 
 
 def flags(remote):
@@ -95,25 +100,14 @@ def test_tcp_is_never_open_without_keys(user):
 @pytest.mark.own_daemon
 def test_a_remote_client_stays_in_the_output_folder(remote, user, client):
     (user.home / "victim").write_text("precious")
-    for name, target in {
-        "up": "..",
-        "link.mp4": "../victim",
-        "i.mp4.jsonl": "../victim",
-        "new.mp4": "../new",
-    }.items():
+    links = {"up": "..", "link.mp4": "../victim", "i.mp4.jsonl": "../victim", "new.mp4": "../new"}
+    for name, target in links.items():
         os.symlink(target, f"out/{name}")
     client.start("local.mp4", name="local", replay=10)
     before = set(os.listdir())
     with recorder.Client(**remote) as far:
-        for output in (
-            "../a.mp4",
-            "x/../../a.mp4",
-            f"{user.home}/a.mp4",
-            "up/a.mp4",
-            "link.mp4",
-            "new.mp4",
-            "i.mp4",
-        ):
+        outside = ("../a.mp4", "x/../../a.mp4", f"{user.home}/a.mp4")
+        for output in (*outside, "up/a.mp4", "link.mp4", "new.mp4", "i.mp4"):
             has_index = [far.start, far.save]
             for ask in has_index if output == "i.mp4" else [*has_index, far.screenshot]:
                 with pytest.raises(recorder.UsageError, match="remote client"):
@@ -204,35 +198,26 @@ def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, scree
         client.stop()
         made = client.clip("a.mp4", "here/b.mkv", start=0.01, download=True, file_mode="640")
     assert Video(saved.output).numbers == [0, 1, 2] and Video(made.output).last.number == 2
-    assert (
-        made.output == f"{user.home}/here/b.mkv" and os.stat(made.output).st_mode & 0o777 == 0o640
-    )
-    assert os.path.exists("here/b.mkv.jsonl") and sorted(os.listdir("out")) == [
-        "a.mp4",
-        "a.mp4.jsonl",
-    ]
-    assert "exists" in user.error(*flags(remote), "clip", "a.mp4", "here/b.mkv", "--download")
+    assert made.output == f"{user.home}/here/b.mkv"
+    assert os.stat(made.output).st_mode & 0o777 == 0o640 and os.path.exists("here/b.mkv.jsonl")
+    assert sorted(os.listdir("out")) == ["a.mp4", "a.mp4.jsonl"]
+    again = [*flags(remote), "clip", "a.mp4", "here/b.mkv", "--download"]
+    assert "exists" in user.error(*again)
     user.error(*flags(remote), "clip", "absent.mp4", "here/c.mp4", "--download")
     assert not os.path.exists("here/c.mp4")
-    user.run(
-        *flags(remote), "clip", "a.mp4", "here/b.mkv", "--download", "--overwrite", "--no-index"
-    )
+    user.run(*again, "--overwrite", "--no-index")
     assert not os.path.exists("here/b.mkv.jsonl")
 
 
 @pytest.mark.parametrize("allowed", [True, False])
 def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
-    server, key = make_keys()
     user.run("record", "secret.mp4", "--duration=0.1")
     user.write_config("[recordings.lobby]\noutput = 'kiosk'\nsegment = 1")
     os.makedirs("out/folder")
     os.symlink(user.home / "secret.mp4", "out/link.mp4")
     os.symlink(user.home / "secret.mp4", "out/folder/link.mp4")
-    address, more = f"tcp://127.0.0.1:{free_port(2)}", ["--allow-footage=lobby"] * allowed
-    user.run(
-        "daemon", "--detach", f"--listen={address}", f"--allow={key}", "--output-folder=out", *more
-    )
-    with recorder.Client(connect=address, server_key=server, key_file="c") as client:
+    remote = listen_on_tcp(user, "--output-folder=out", *["--allow-footage=lobby"] * allowed)
+    with recorder.Client(**remote) as client:
         until(lambda: len(list(Path("kiosk").glob("*.mp4"))) > 2)
         for source in (user.home / "secret.mp4", "../secret.mp4", "link.mp4", "folder", "../kiosk"):
             with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
@@ -265,9 +250,8 @@ def test_a_remote_client_gets_only_the_input_that_is_allowed(screen, user, clien
         remote.clip("a.mp4", "clip.mp4", download=True)
         with pytest.raises(recorder.UsageError, match="allow_input"):
             remote.clip("a.mp4", "more.mp4", input="keys", download=True)
-    assert [(typed(name), presses(name)) for name in ("a.mp4", "saved.mp4", "clip.mp4")] == [
-        (keys, [(10, 10)]) for keys in ("a<c>", "", "")
-    ]
+    for name, keys in ("a.mp4", "a<c>"), ("saved.mp4", ""), ("clip.mp4", ""):
+        assert (typed(name), presses(name)) == (keys, [(10, 10)])
 
 
 @pytest.mark.own_daemon
@@ -293,11 +277,8 @@ def test_input_that_is_drawn_reaches_no_client_that_may_not_see_it(remote, clien
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_the_replay_of_a_login_recording_needs_allow_footage(screen, user, allowed):
-    server, key = make_keys()
     user.write_config("[recordings.lobby]\nreplay = '1m'")
-    address, more = f"tcp://127.0.0.1:{free_port(2)}", ["--allow-footage=lobby"] * allowed
-    user.run("daemon", "--detach", f"--listen={address}", f"--allow={key}", *more)
-    with recorder.Client(connect=address, server_key=server, key_file="c") as client:
+    with recorder.Client(**listen_on_tcp(user, *["--allow-footage=lobby"] * allowed)) as client:
         until(lambda: [one.state for one in client.status().recordings] == ["recording"])
         for download in (True, False):
             refusal = pytest.raises(recorder.UsageError, match="allow_footage")

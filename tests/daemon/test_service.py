@@ -13,11 +13,7 @@ import zmq
 
 import recorder
 from rig.user import alive, family
-from rig.video import (
-    Video,
-    assert_ordinary,
-    has_begun,
-)
+from rig.video import Video, assert_ordinary, has_begun
 from rig.waiting import until
 
 
@@ -39,9 +35,8 @@ def test_each_reply_is_true_with_no_gaps_and_many_clients(x11):
             for turn in range(4):
                 path = f"{name}{turn}.mp4"
                 assert client.start(path, name=name).state == "recording" and has_begun(path)
-                assert (
-                    client.pause(name).state == client.status(name).recordings[0].state == "paused"
-                )
+                assert client.pause(name).state == "paused"
+                assert client.status(name).recordings[0].state == "paused"
                 assert client.resume(name).state == "recording"
                 assert client.stop(name).frames == len(Video(path).shots)
                 assert client.status(name).recordings == []

@@ -17,6 +17,12 @@ def hotkey(user, *arguments):
     return user.spawn(*arguments, stdin=subprocess.DEVNULL).wait(60)
 
 
+def install_script(user, name, body):
+    (script := user.home / name).write_text(f"#!/bin/sh\n{body}\n")
+    script.chmod(0o700)
+    user.env["PATH"] = f"{user.home}:{user.env['PATH']}"
+
+
 @pytest.fixture
 def notifications(desktop_bus, owned):
     service = owned(
@@ -47,11 +53,7 @@ def test_a_hotkey_says_what_was_saved_and_what_failed(screen, user, notification
 
 
 def test_escape_in_the_picker_is_no_failure(screen, user, notifications):
-    (picker := user.home / "slop").write_text(
-        "#!/bin/sh\necho Selection was cancelled >&2\nexit 1\n"
-    )
-    picker.chmod(0o700)
-    user.env["PATH"] = f"{user.home}:{user.env['PATH']}"
+    install_script(user, "slop", "echo Selection was cancelled >&2\nexit 1")
     for verb in ("screenshot", "toggle", "record"):
         assert hotkey(user, verb, "--select") == 130
     assert hotkey(user, "save") == 1
@@ -62,18 +64,13 @@ def test_the_button_of_a_real_notification_opens_the_file(screen, user, desktop_
     def dunst(*words):
         return desktop_bus.run("dunstctl", *words, check=False).strip()
 
-    (opener := user.home / "xdg-open").write_text(
-        f'#!/bin/sh\nprintf %s "$1" >{user.home}/opened\n'
-    )
-    opener.chmod(0o700)
-    user.env["PATH"] = f"{user.home}:{user.env['PATH']}"
+    install_script(user, "xdg-open", f'printf %s "$1" >{user.home}/opened')
     desktop_bus.start("dunst", ready=lambda: dunst("count", "displayed") == "0", **screen.env)
     assert hotkey(user, "screenshot", f"{ODD}.png") == 0
     until(lambda: dunst("count", "displayed") == "1")
     dunst("action")
-    until(
-        lambda: Path("opened").exists() and Path("opened").read_text() == f"{user.home}/{ODD}.png"
-    )
+    until(Path("opened").exists)
+    until(lambda: Path("opened").read_text() == f"{user.home}/{ODD}.png")
 
 
 def test_show_in_folder_asks_the_file_manager(screen, user, desktop_bus, owned):

@@ -101,7 +101,7 @@ def test_a_pipe_goes_on(dies_at):
 
 
 @pytest.mark.real_time
-def test_the_sound_is_shared_out_between_the_two_files(dies_at, log_in):
+def test_the_audio_is_shared_out_between_the_two_files(dies_at, log_in):
     dies_at(1)
     with (
         closing(Player(log_in(PulseAudio()), noise=0.1)),

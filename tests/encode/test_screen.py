@@ -218,7 +218,7 @@ def test_no_frame_is_larger_than_the_level_allows():
 @pytest.mark.parametrize(("size", "is_told"), [((4096, 2160), False), ((5120, 1440), True)])
 def test_a_size_that_common_players_refuse_is_told_at_the_start(size, is_told):
     open_encoder("h264", None, settings(size), warnings := Warnings()).close()
-    assert any("players" in note for note in warnings.current()) == is_told
+    assert any("players" in warning for warning in warnings.current()) == is_told
 
 
 def test_the_old_long_term_reference_is_freed_explicitly(tmp_path):
@@ -256,10 +256,8 @@ def test_a_header_that_it_cannot_write_under_is_refused():
 
 
 def test_x264_takes_the_film_and_hands_back():
-    desktop, encoder = (
-        Desktop((640, 360)),
-        open_encoder("h264", None, settings((640, 360)), Warnings()),
-    )
+    desktop = Desktop((640, 360))
+    encoder = open_encoder("h264", None, settings((640, 360)), Warnings())
     names, packets, sources, frames = [], [], [], film(640, 360)
     for tick in range(420):
         if tick == 180:
@@ -272,12 +270,10 @@ def test_x264_takes_the_film_and_hands_back():
         packets += encoder.encode(Picture(sources[-1], tick), False)
         names.append(encoder.name)
     turns = [tick for tick in range(1, 420) if names[tick] != names[tick - 1]]
-    assert names[0] == names[-1] == "screen" and turns == [
-        one.pts for one in packets[1:] if one.keyframe
-    ]
+    assert names[0] == names[-1] == "screen"
+    assert turns == [one.pts for one in packets[1:] if one.keyframe]
     assert 60 < turns[0] < 120 and 180 < turns[1] < 330 and len(turns) == 2
     data, header = [one.data for one in packets], encoder.track.header
-    for frame, other, source in zip(
-        with_ffmpeg(header, data), openh264.decode(header, data), sources, strict=True
-    ):
+    decoded = with_ffmpeg(header, data), openh264.decode(header, data)
+    for frame, other, source in zip(*decoded, sources, strict=True):
         assert np.array_equal(frame.to_ndarray(format="nv12"), other) and psnr(other, source) > 38

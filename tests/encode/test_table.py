@@ -31,9 +31,8 @@ def frame_of(pixels, *damage):
 @pytest.mark.parametrize("name", [CODECS[codec][0] for codec in VIDEO_CODECS])
 def test_an_encoder_gives_each_packet_at_once_and_keeps_no_slot(name):
     size, fps = Size(128, 96), Fraction(60)
-    encoder = ENCODERS[name].open(
-        name, EncoderSettings(size, fps, Pacer(fps, False).time_base, 20, "low")
-    )
+    settings = EncoderSettings(size, fps, Pacer(fps, False).time_base, 20, "low")
+    encoder = ENCODERS[name].open(name, settings)
     converter = open_converter("cpu", ENCODERS[name].input, size, None, Warnings())
     pictures = converter.pictures()
     for tick in range(8):

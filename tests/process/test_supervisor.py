@@ -11,11 +11,7 @@ import pytest
 
 from rig.patches import FORK_SERVER, SHORT_DEADLINES, patch, shorten_deadlines
 from rig.user import alive, family
-from rig.video import (
-    Video,
-    assert_ordinary,
-    has_begun,
-)
+from rig.video import Video, assert_ordinary, has_begun
 from rig.waiting import until
 
 

@@ -98,6 +98,7 @@ def test_errors_have_codes_and_start_nothing(user, connect):
 def test_junk_gets_an_error_or_a_disconnect_and_costs_no_frame(x11, connect):
     x11.start("a.mp4")
     socket = connect(zmq.DEALER)
+    nested = b"[" * 900 + b"]" * 900
     junk = [
         ([b"hello"], -32700),
         ([b""], -32700),
@@ -109,13 +110,7 @@ def test_junk_gets_an_error_or_a_disconnect_and_costs_no_frame(x11, connect):
         ([b'{"jsonrpc":"2.0","id":{},"method":"status"}'], -32600),
         ([b'{"jsonrpc":"2.0","id":1,"method":7}'], -32600),
         ([b'{"jsonrpc":"2.0","id":1,"method":"stop","params":"all"}'], -32602),
-        (
-            [
-                b'{"jsonrpc":"2.0","id":1,"method":"start","params":{"fps":%s}}'
-                % (b"[" * 900 + b"]" * 900)
-            ],
-            -32602,
-        ),
+        ([b'{"jsonrpc":"2.0","id":1,"method":"start","params":{"fps":%s}}' % nested], -32602),
         ([b"{}"] * 5000, -32600),
     ]
     for number, (frames, code) in enumerate(junk, 1):

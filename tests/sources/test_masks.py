@@ -14,10 +14,9 @@ MASK = Rect(101, 131, 75, 51)
 
 
 def scribble_under_the_mask(desktop):
+    magenta = np.full((MASK.height, MASK.width, 3), (255, 0, 255), np.uint8)
     with desktop.painter.at_once():
-        desktop.painter.put(
-            np.full((MASK.height, MASK.width, 3), (255, 0, 255), np.uint8), *MASK[:2]
-        )
+        desktop.painter.put(magenta, *MASK[:2])
 
 
 @pytest.mark.parametrize("size", [[], ["--size", "400x300"]], ids=["plain", "scaled"])

@@ -22,11 +22,8 @@ from rig.x11 import Painter
 def pick(x11, command, *steps):
     """Runs it, and works the mouse once slop has taken it."""
     process = x11.user.spawn(*command)
-    until(
-        lambda: any(
-            "selection" in (one.waiting_for or "") for one in x11.client.status().recordings
-        )
-    )
+    status = x11.client.status
+    until(lambda: any("selection" in (one.waiting_for or "") for one in status().recordings))
     until(lambda: "slop" in x11.desktop.run("xwininfo", "-root", "-tree"))
     slop = next(one for one in family(x11.client.status().pid) if one.name() == "slop")
     for step in ("mousemove 5 5", *steps):
@@ -46,12 +43,8 @@ def test_select_takes_a_region_or_a_window_and_toggle_asks_only_to_start(x11, ow
 
     window = owned(Painter(x11.desktop.name, (20, 30, 400, 240), True, "mine"))
     window.draw_card(5)
-    assert (
-        pick(
-            x11, ["start", "b.mp4", "--select"], "mousemove 50 200", "mousedown 1", "mouseup 1"
-        ).wait()
-        == 0
-    )
+    click = "mousemove 50 200", "mousedown 1", "mouseup 1"
+    assert pick(x11, ["start", "b.mp4", "--select"], *click).wait() == 0
     assert "'mine'" in x11.status().source and x11.stop().numbers == [5]
 
     cancelled = pick(x11, ["start", "c.mp4", "--select"], "mousedown 3", "mouseup 3")

@@ -70,11 +70,8 @@ def test_no_key_appears_however_verbose(x11, owned):
     nginx = owned(Nginx()).start()
     x11.user.run("daemon", "--detach", "--verbose")
     said = ""
-    for url in (
-        f"{nginx.url}/{KEY}",
-        f"{nginx.url}x/{KEY}?k={KEY}",
-        f"rtsp://u:{KEY}@127.0.0.1:9/a",
-    ):
+    urls = f"{nginx.url}/{KEY}", f"{nginx.url}x/{KEY}?k={KEY}", f"rtsp://u:{KEY}@127.0.0.1:9/a"
+    for url in urls:
         for verb in ("record", "start"):
             done = x11.user.run(verb, "--stream", url, "--duration=0.3", "--verbose", status=None)
             said += done.stdout + done.stderr

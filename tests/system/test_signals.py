@@ -7,11 +7,7 @@ import psutil
 import pytest
 
 from rig.user import RECORDER, alive, family
-from rig.video import (
-    Video,
-    assert_ordinary,
-    has_begun,
-)
+from rig.video import Video, assert_ordinary, has_begun
 from rig.waiting import paced, until
 
 

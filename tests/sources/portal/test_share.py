@@ -78,9 +78,8 @@ def test_the_portal_with_two_monitors(log_in, user, owned):
     owned(WaylandPainter(gnome.name, (400, 200), "Meta-1")).draw_card(2)
     assert "another monitor" in user.error("screenshot", "--monitor", "Meta-1")
     gnome.dialog.monitors = ["Meta-1"]
-    assert (
-        user.screenshot("--monitor", "Meta-1", "--no-cursor") == card.picture(400, 200, 2)
-    ).all()
+    second = user.screenshot("--monitor", "Meta-1", "--no-cursor")
+    assert (second == card.picture(400, 200, 2)).all()
     gnome.dialog.monitors = ["Meta-0", "Meta-1"]
     both = user.screenshot("--no-cursor")
     assert (both[:, :640] == card.picture(640, 360)).all()

@@ -14,7 +14,7 @@ from rig.waiting import until
 
 def test_a_share_goes_on_after_a_lock_but_not_after_the_users_stop(log_in, owned, user, client):
     def is_suspended():
-        return any("suspended" in note for note in stage.status().notes)
+        return any("suspended" in warning for warning in stage.status().notes)
 
     stage, is_locked = Stage(gnome := log_in(Gnome()), user, client), True
     address = gnome.env["DBUS_SESSION_BUS_ADDRESS"]

@@ -59,10 +59,8 @@ def test_outputs_are_laid_out_as_the_user_sees_them(sway, user, owned):
     add_output(sway, owned, "resolution 400x200 position -400 100", (400, 200), 2)
     expected = np.zeros((360, 1040, 3), np.uint8)
     expected[100:300, :400], expected[:, 400:] = card.picture(400, 200, 2), card.picture(640, 360)
-    assert [one["region"] for one in user.json("sources")["monitors"]] == [
-        "640x360+0+0",
-        "400x200-400+100",
-    ]
+    monitors = user.json("sources")["monitors"]
+    assert [one["region"] for one in monitors] == ["640x360+0+0", "400x200-400+100"]
     assert (user.screenshot() == expected).all()
     assert (user.screenshot("--monitor", "headless-2") == card.picture(400, 200, 2)).all()
     assert (user.screenshot("--region", "-100,50 300x200") == expected[50:250, 300:600]).all()

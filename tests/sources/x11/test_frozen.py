@@ -37,14 +37,8 @@ def test_each_command_ends_on_a_frozen_display_and_names_the_cause(screen, user,
     log_in(PulseAudio())
     shorten_deadlines(user)
     freeze()
-    commands = [
-        "screenshot",
-        "doctor",
-        "sources",
-        "start",
-        "record --duration=1",
-        "record -- touch x",
-    ]
+    commands = ["screenshot", "doctor", "sources", "start"]
+    commands += ["record --duration=1", "record -- touch x"]
     for process in [user.spawn(*command.split()) for command in commands]:
         assert "does not answer" in "".join(process.communicate(timeout=40))
         assert process.returncode in (1, 125)

@@ -19,19 +19,16 @@ def strike(screen, *keycodes):
     """Holds those keys down in turn, as a keyboard would, with no regard for the layout."""
     fake = screen.painter.connection(xtest.key)
     with screen.painter.at_once():
-        for kind, code in [
-            *((2, code) for code in keycodes),
-            *((3, code) for code in keycodes[::-1]),
-        ]:
-            fake.FakeInput(kind, code, 0, 0, 0, 0, 0)
+        for kind, codes in (2, keycodes), (3, keycodes[::-1]):
+            for code in codes:
+                fake.FakeInput(kind, code, 0, 0, 0, 0, 0)
 
 
 SHIFT, CONTROL, ALT_GR, Q, Y, E, ACUTE, SPACE, TAB = 50, 37, 108, 24, 29, 26, 21, 65, 23
 
 
 @pytest.mark.parametrize(
-    ("level", "expected"),
-    [("keys", "yZ@é @<z><Tab>"), ("shortcuts", "<z><Tab>"), ("clicks", "")],
+    ("level", "expected"), [("keys", "yZ@é @<z><Tab>"), ("shortcuts", "<z><Tab>"), ("clicks", "")]
 )
 def test_the_layout_gives_the_text_and_a_lower_level_holds_none(x11, level, expected):
     strike(x11.desktop, SHIFT)
@@ -69,11 +66,8 @@ def test_nothing_is_kept_of_a_window_that_is_masked_or_not_recorded(x11, owned, 
     secret = owned(Painter(x11.desktop.name, (300, 0, 200, 200), title="secret"))
     until(lambda: public.is_shown() and secret.is_shown())
     x11.start("a.mp4", "--input=keys", flags)
-    for window, place, key in (
-        (public, "60 60", "a"),
-        (secret, "360 60", "x"),
-        (public, "70 70", "b"),
-    ):
+    steps = (public, "60 60", "a"), (secret, "360 60", "x"), (public, "70 70", "b")
+    for window, place, key in steps:
         # One command, so that the focus moves on right behind the key.
         focusing = f"windowfocus {window.window}" if focus == "explicit" else ""
         leaving = f"windowfocus {public.window}" if focusing and window is secret else ""
@@ -288,26 +282,18 @@ def test_a_left_handed_mouse_has_the_buttons_that_programs_get(x11, do):
     do("click 1")
     x11.client.pause(), x11.client.resume()
     x11.desktop.run("true")  # The server is not used again.
-    core = x11.desktop.painter.core
+    painter, core = x11.desktop.painter, x11.desktop.painter.core
     buttons = [3, 2, 1, 5, 4, *list(core.GetPointerMapping().reply().map)[5:]]
     core.SetPointerMapping(len(buttons), buttons).reply()
-    core.ChangeWindowAttributes(
-        x11.desktop.painter.window, xproto.CW.EventMask, [xproto.EventMask.ButtonPress]
-    )
+    core.ChangeWindowAttributes(painter.window, xproto.CW.EventMask, [xproto.EventMask.ButtonPress])
     core.GetInputFocus().reply()
     do("click 1 click 4")
-    got = [
-        event.detail
-        for event in iter(x11.desktop.painter.connection.poll_for_event, None)
-        if isinstance(event, xproto.ButtonPressEvent)
-    ]
+    events = iter(painter.connection.poll_for_event, None)
+    got = [event.detail for event in events if isinstance(event, xproto.ButtonPressEvent)]
     x11.client.stop()
     assert got == [3, 5]
-    assert [one.button or one.scroll for one in recorder.actions("a.mp4")] == [
-        "left",
-        "right",
-        (0, 1),
-    ]
+    actions = recorder.actions("a.mp4")
+    assert [one.button or one.scroll for one in actions] == ["left", "right", (0, 1)]
 
 
 CAPS_LOCK, C = 66, 54
@@ -333,10 +319,8 @@ def test_a_shortcut_has_its_latin_name_under_a_layout_that_is_not_latin(x11):
     strike(x11.desktop, C)
     strike(x11.desktop, CONTROL, C)
     x11.client.stop()
-    assert [one.text for one in recorder.actions("a.mp4")] == [
-        "\N{CYRILLIC SMALL LETTER ES}",
-        "ctrl+c",
-    ]
+    actions = recorder.actions("a.mp4")
+    assert [one.text for one in actions] == ["\N{CYRILLIC SMALL LETTER ES}", "ctrl+c"]
 
 
 @pytest.mark.parametrize("is_mirrored", [False, True])

@@ -35,7 +35,7 @@ def test_region_and_monitor(x11):
 
 
 @pytest.mark.parametrize(
-    ("server", "note", "tolerance"),
+    ("server", "warning", "tolerance"),
     [
         ({"arguments": ["-extension", "DAMAGE"]}, "no DAMAGE", 3),
         ({"arguments": ["-extension", "MIT-SHM"]}, "no MIT-SHM", 3),
@@ -46,13 +46,13 @@ def test_region_and_monitor(x11):
     ],
     ids=str,
 )
-def test_slower_routes_give_the_right_picture(log_in, user, client, server, note, tolerance):
+def test_slower_routes_give_the_right_picture(log_in, user, client, server, warning, tolerance):
     screen = log_in(Xvfb((641, 360), **server))
     stage = Stage(screen, user, client)
     over_tcp = "tcp" in server.get("arguments", ())
     stage.start("a.mp4", "--display", "127.0.0.1" * over_tcp + screen.name)
     stage.play([1, 2, 3])
-    assert note in user.run("status").stdout
+    assert warning in user.run("status").stdout
     video = stage.stop()
     assert video.numbers == [0, 1, 2, 3]
     assert np.abs(card.read_patches(video.last.rgb) - card.PATCHES).max() <= tolerance
@@ -60,12 +60,11 @@ def test_slower_routes_give_the_right_picture(log_in, user, client, server, note
 
 
 def test_without_glx_the_gpu_path_goes_through_egl(log_in, user, client):
-    stage = Stage(
-        log_in(Xvfb(arguments=["-extension", "GLX", "-extension", "RANDR"])), user, client
-    )
+    screen = log_in(Xvfb(arguments=["-extension", "GLX", "-extension", "RANDR"]))
+    stage = Stage(screen, user, client)
     started = stage.start("a.mp4", "--convert", "gpu", "--monitor", "1")
     stage.play([1])
-    assert started.convert == "gpu" and any("EGL" in note for note in started.notes)
+    assert started.convert == "gpu" and any("EGL" in warning for warning in started.notes)
     assert stage.stop().numbers == [0, 1]
 
 

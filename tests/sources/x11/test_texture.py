@@ -27,7 +27,8 @@ def test_capture_to_a_texture(screen, user, client):
 def test_a_texture_that_cannot_be_had_falls_back(log_in, user):
     log_in(Xvfb(arguments=["-extension", "GLX"]))
     done = user.json("record", "a.mp4", "--capture", "texture", "--duration", "0.2")
-    assert any("through memory" in note for note in done["notes"]) and Video("a.mp4").numbers == [0]
+    assert any("through memory" in warning for warning in done["notes"])
+    assert Video("a.mp4").numbers == [0]
 
 
 RESET_ON_DEMAND = """
@@ -54,7 +55,7 @@ def test_capture_to_a_texture_goes_on_through_memory(x11, noticed_in):
     x11.user.start_daemon()
     x11.desktop.move_pointer(400, 200)
     flags = "--convert=gpu", "--capture=texture", "--mask=100x100+500+200"
-    assert not any("through memory" in note for note in x11.start("a.mp4", *flags).notes)
+    assert not any("through memory" in warning for warning in x11.start("a.mp4", *flags).notes)
     told = x11.client.events(timeout=20)
     x11.play([1, 2])
     Path("reset").write_text(f"recorder.{noticed_in}")

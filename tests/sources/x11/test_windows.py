@@ -67,10 +67,8 @@ def test_it_follows_a_resize_holds_while_minimised_and_ends_with_the_window(x11,
 
 
 def test_titles_are_listed_and_never_guessed(screen, user, open_window):
-    one, two = (
-        open_window("notes - Editor", 1, (0, 0, 320, 120)),
-        open_window("notes", 2, (0, 200, 320, 120)),
-    )
+    one = open_window("notes - Editor", 1, (0, 0, 320, 120))
+    two = open_window("notes", 2, (0, 200, 320, 120))
     listed = {window["title"]: window["id"] for window in user.json("sources")["windows"]}
     assert listed == {"notes - Editor": hex(one.window), "notes": hex(two.window)}
     message = user.error("record", "a.mp4", "--window", "note", status=2)
@@ -166,9 +164,8 @@ def test_a_shadow_that_the_program_draws_is_left_out(x11, open_window):
         extents = np.array([10, 30, 5, 20], np.uint32).tobytes()
         atom = window.atom("_GTK_FRAME_EXTENTS")
         window.core.ChangeProperty(0, window.window, atom, window.atom("CARDINAL"), 32, 4, extents)
-    assert (
-        x11.screenshot("--window=card", "--no-cursor") == card.picture(400, 240)[5:-20, 10:-30]
-    ).all()
+    picture = x11.screenshot("--window=card", "--no-cursor")
+    assert (picture == card.picture(400, 240)[5:-20, 10:-30]).all()
 
 
 def test_a_title_is_found_as_it_is_read_and_a_frame_stands_for_its_window(x11, open_window):
@@ -189,9 +186,8 @@ def test_the_pointer_on_a_covering_window_is_not_drawn(x11, screen, open_window,
     screen.move_pointer(*np.add(place_of(window), (200, 150)).tolist())
     assert (x11.screenshot("--window=card") != card.picture(400, 240)).any()
     owned(Painter(screen.name, (0, 0, 640, 360))).is_shown()
-    assert np.array_equal(
-        x11.screenshot("--window=card"), x11.screenshot("--window=card", "--no-cursor")
-    )
+    without_pointer = x11.screenshot("--window=card", "--no-cursor")
+    assert np.array_equal(x11.screenshot("--window=card"), without_pointer)
 
 
 def test_the_active_window(x11, open_window):
@@ -225,9 +221,8 @@ def test_a_busy_window_with_no_background_brings_in_no_other_pixels(
     first = x11.status().last_change
     with window.at_once():  # From here on, its program draws nothing.
         if how == "grows":
-            window.core.ConfigureWindow(
-                window.window, ConfigWindow.Width | ConfigWindow.Height, [400, 300]
-            )
+            sides = ConfigWindow.Width | ConfigWindow.Height
+            window.core.ConfigureWindow(window.window, sides, [400, 300])
         elif how == "is mapped again":
             window.core.UnmapWindow(window.window)
     if how == "is mapped again":
