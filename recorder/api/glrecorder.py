@@ -15,7 +15,7 @@ from recorder.convert.hosted import HostedConverter
 from recorder.encode.table import encoded_size
 from recorder.errors import StateError, UsageError
 from recorder.gl.driver import GL, Driver, integers
-from recorder.gl.inputs import Inputs
+from recorder.gl.inputs import InputCopier
 from recorder.gl.marker import ContextMarker
 from recorder.gl.state import StateGuard, forget_errors
 from recorder.gl.windowing import current_context
@@ -70,7 +70,7 @@ class GLRecorder(HostedRecorder):
         self._guard = StateGuard(driver)
         with self._guard:
             self._marker = ContextMarker()
-            self._inputs = Inputs(driver, frame)
+            self._inputs = InputCopier(driver, frame)
             self._converter = HostedConverter(
                 driver, encoded, self._format, self._marker.is_current
             )

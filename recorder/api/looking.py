@@ -11,6 +11,7 @@ from typing import Any
 from recorder.config import layers
 from recorder.config.options import PICTURE_OPTIONS, Options
 from recorder.config.resolve import resolve_source
+from recorder.errors import UsageError
 from recorder.media.frame import Bytes
 from recorder.sources.base import SourceEnded
 from recorder.system import logs
@@ -66,8 +67,8 @@ def _can_reuse(viewer: Viewer) -> bool:
     """Takes a new picture, and returns whether a new viewer would have shown the same thing."""
     try:
         viewer.look()
-        return viewer.source.is_as_asked()
-    except SourceEnded:  # Another display or window may have that name by now.
+        return viewer.source.still_matches_spec()
+    except (SourceEnded, UsageError):  # Another display or window may have that name by now.
         return False
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from recorder.config import paths
 from recorder.errors import CaptureError, UsageError
 from recorder.media.geometry import Size
-from recorder.system.liveness import MANAGER_DEADLINE, VIRTUAL_DEADLINE
+from recorder.system.liveness import HELPER_DEADLINE, MANAGER_DEADLINE, VIRTUAL_DEADLINE
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
 _THIS_HOST, _ANY_HOST = 256, 0xFFFF
@@ -50,7 +50,7 @@ def _launch(command: list[str], stdin: int = DEVNULL, **settings: Any) -> Popen[
 def _end(process: Popen[bytes]) -> None:
     process.terminate()
     try:
-        process.wait(5)
+        process.wait(HELPER_DEADLINE)
     except TimeoutExpired:
         process.kill()
         process.wait()

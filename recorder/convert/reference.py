@@ -37,7 +37,7 @@ def _fitted(frame: Frame, size: Size, strips: list[Rect]) -> Pixels:
     fitted, place = np.zeros(size[::-1], np.uint32), frame.size.fitted_in(size)
     for strip in strips:
         if part := strip.overlap(place):
-            _native.scale(fitted[place.slices], frame.pixels, part.within(place))
+            _native.scale(fitted[place.slices], frame.pixels, part.relative_to(place))
     return fitted
 
 

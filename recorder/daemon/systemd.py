@@ -11,6 +11,7 @@ import sys
 from recorder.config import layers, paths
 from recorder.errors import RecorderError
 from recorder.rpc.unit import UNIT, systemctl, unit_path
+from recorder.system.liveness import HELPER_DEADLINE
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def login_session() -> dict[str, str] | None:
         return None
     try:
         command = ["systemctl", "--user", "show-environment"]
-        listed = subprocess.run(command, capture_output=True, timeout=5).stdout
+        listed = subprocess.run(command, capture_output=True, timeout=HELPER_DEADLINE).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
         log.warning("systemd does not name the desktop, so our own variables apply: %s", error)
         return None

@@ -84,7 +84,7 @@ class GifEncoder(Encoder):
         box = bounds(changed)
         new = np.zeros(box.size[::-1], bool)
         for rect in changed:
-            new[rect.within(box).slices] = True
+            new[rect.relative_to(box).slices] = True
         row, palette = _quantised(bgrx[box.slices].view(np.uint32)[new].ravel())
         indices = np.full(new.shape, _TRANSPARENT, np.uint8)
         indices[new] = row

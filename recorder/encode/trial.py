@@ -59,6 +59,6 @@ class Trial:
         part = _whole_macroblocks(_sample_of(self._damage), self._settings.size)
         with closing(open_encoder(self._settings._replace(size=part.size))) as encoder:
             encoder.encode(Picture(_cropped(self._before, part), 0), keyframe=True)
-            changed = Damage(rect.within(part) for rect in clipped(self._damage, part))
+            changed = Damage(rect.relative_to(part) for rect in clipped(self._damage, part))
             (packet,) = encoder.encode(Picture(_cropped(picture.array, part), 1, changed), False)
         return len(packet.data)

@@ -28,7 +28,7 @@ class Scaler:
         place = source.fitted_in(size)
         damage = Damage(rect.fitted(source, size) for rect in damage)
         for rect in damage:
-            _native.scale(self._fitted[place.slices], frame.pixels, rect.within(place))
+            _native.scale(self._fitted[place.slices], frame.pixels, rect.relative_to(place))
         masks = tuple(mask.fitted(source, size) for mask in frame.masks)
         damage = Damage([size.rect]) if is_resized else damage
         return Frame(self._fitted, size, damage, frame.clock, masks=masks)

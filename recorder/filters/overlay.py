@@ -32,9 +32,9 @@ def _visible_part(sprite: Sprite, frame: Frame) -> Sprite | None:
         return sprite if np.count_nonzero(sprite.image) else None
     if not (at := sprite.at.overlap(frame.size.rect)):
         return None
-    image = sprite.image[at.within(sprite.at).slices].copy()
+    image = sprite.image[at.relative_to(sprite.at).slices].copy()
     for mask in clipped(frame.masks, at):
-        image[mask.within(at).slices] = 0
+        image[mask.relative_to(at).slices] = 0
     return Sprite(at, image) if image.any() else None
 
 

@@ -39,7 +39,7 @@ def _parameter(attachment: int, name: int) -> int:
     return value
 
 
-class Inputs:
+class InputCopier:
     """Copies what the caller has drawn into a texture that it owns and reuses."""
 
     def __init__(self, driver: Driver, usual_size: Size) -> None:

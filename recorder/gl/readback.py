@@ -14,7 +14,7 @@ from recorder.errors import CaptureError, StateError, UsageError
 from recorder.gl.buffers import Buffer, CopiedBuffer, PinnedBuffer, pixel_buffer, pixel_buffers
 from recorder.gl.driver import Driver
 from recorder.gl.frame import ROW_ALIGNMENT, Frame, Layout, SharedMemory, in_turn, whole_pages
-from recorder.gl.inputs import Inputs
+from recorder.gl.inputs import InputCopier
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
 from recorder.gl.state import StateGuard, forget_errors
@@ -63,7 +63,7 @@ class Readback:
         self._guard = StateGuard(driver)
         with self._guard:
             self._passes = Passes(driver, self.layout)
-            self._inputs = Inputs(driver, asked_size)
+            self._inputs = InputCopier(driver, asked_size)
             buffers = self._make_buffers(driver, slots, copy)
         self.copies = isinstance(buffers[0], CopiedBuffer)
         self._ring = Ring(self.layout, buffers)

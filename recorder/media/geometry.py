@@ -87,7 +87,7 @@ class Rect(NamedTuple):
     def grown(self, by: int) -> "Rect":
         return Rect(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
 
-    def within(self, outer: "Rect") -> "Rect":
+    def relative_to(self, outer: "Rect") -> "Rect":
         """Returns this rectangle, measured from the corner of `outer`."""
         return self.moved(-outer.x, -outer.y)
 

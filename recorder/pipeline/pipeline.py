@@ -169,7 +169,7 @@ class Pipeline:
         """Adds a mark. Any thread may call the result, which waits until the mark is on disk."""
         self._spec.check_room_for_mark(self._marks)
         self._marks += 1
-        label, on_disk = f"Mark {self._marks}" if label is None else label, threading.Event()
+        label, on_disk = label or f"Mark {self._marks}", threading.Event()
         self.flush()  # With no frame of its own, what is drawn right after it could come before it.
         now, at = self._clock(), self._given_time
         if at is None:

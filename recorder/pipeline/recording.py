@@ -124,7 +124,7 @@ class Recording:
         return self._on_render_thread(partial(self._enter, State.RECORDING, events.Resumed()))
 
     def mark(self, label: str | None, data: object) -> Future[Mark]:
-        added = self._on_render_thread(lambda it: it.mark(self._name, label or None, data))
+        added = self._on_render_thread(lambda it: it.mark(self._name, label, data))
 
         def confirmed() -> Mark:
             wait_for_the_disk = added.result()
@@ -243,12 +243,12 @@ class Recording:
         source, lifecycle = self._source, self._lifecycle
         assert source
         pipeline.start()
-        layouts = source.layouts
+        layout_changes = source.layout_changes
         while not lifecycle.phase.reason:
             progress.beat()
             pipeline.step(self._wakeup.wait)
-            if source.layouts != layouts:
-                layouts = source.layouts
+            if source.layout_changes != layout_changes:
+                layout_changes = source.layout_changes
                 lifecycle.emit(events.Resized(str(source.canvas.size)))
             if source.condition is not self._condition:
                 before, self._condition = self._condition, source.condition

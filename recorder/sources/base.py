@@ -124,7 +124,7 @@ class ScreenSource(Source):
     description: str
     x_display: str | None = None  # where GLFW may make its contexts
     condition = Condition.LIVE
-    layouts = 0  # how often the resolution or the monitors have changed
+    layout_changes = 0  # how often the resolution or the monitors have changed
 
     def __init__(self, warnings: Warnings) -> None:
         self._warnings = warnings
@@ -145,7 +145,7 @@ class ScreenSource(Source):
         if self.condition is (Condition.LIVE if is_frozen else Condition.FROZEN):
             self._enter(Condition.FROZEN if is_frozen else Condition.LIVE)
 
-    def is_as_asked(self) -> bool:
+    def still_matches_spec(self) -> bool:
         """Returns False if opening it again would choose another window or monitor."""
         return True
 

@@ -53,6 +53,6 @@ class MemoryCanvas(Canvas):
         return self._pixels
 
     def _copy_changes(self, grab: Pixels, at: Rect, piece: Rect) -> list[Rect]:
-        fresh = grab if piece is at else grab[piece.within(at).slices]
+        fresh = grab if piece is at else grab[piece.relative_to(at).slices]
         changes = _native.update(self._pixels[piece.slices], fresh)
         return [Rect(piece.x + x, piece.y + y, width, height) for x, y, width, height in changes]

@@ -37,7 +37,7 @@ class Mosaic:
     def __init__(self, spec: SourceSpec, monitors: list[Monitor]) -> None:
         """Refuses a monitor or a region that is not among `monitors`."""
         self.canvas = MemoryCanvas()
-        self.layouts = -1
+        self.layout_changes = -1
         self._masks = spec.window_masks if spec.window else spec.masks
         self._area = spec.region
         self._monitor = pick_monitor(monitors, spec.monitor) if spec.monitor else None
@@ -63,18 +63,18 @@ class Mosaic:
         if chosen == self._tiles:
             return False
         self._tiles, self._places = chosen, {}
-        self.layouts += 1
+        self.layout_changes += 1
         if not chosen:
             self.canvas.reset(self.canvas.size)
             return True
         area = area or bounds(tile.logical for tile in chosen.values())
         if self._monitor:  # Its masks move with it.
             first = self._monitor.rect
-            masks = tuple(mask.within(first).moved(area.x, area.y) for mask in masks)
+            masks = tuple(mask.relative_to(first).moved(area.x, area.y) for mask in masks)
         sharpest = max(chosen.values(), key=lambda tile: tile.size.width / tile.logical.width)
 
         def in_pixels(rect: Rect) -> Rect:
-            return rect.within(sharpest.logical).scaled(sharpest.logical.size, sharpest.size)
+            return rect.relative_to(sharpest.logical).scaled(sharpest.logical.size, sharpest.size)
 
         places = {key: in_pixels(tile.logical) for key, tile in chosen.items()}
         for key, (x, y, width, height) in places.items():
@@ -83,10 +83,12 @@ class Mosaic:
             if max(abs(width - size.width), abs(height - size.height)) <= 3:
                 places[key] = Rect(x, y, *size)
         frame = in_pixels(self._area) if self._area else bounds(places.values())
-        self._places = {key: _Place(places[key].within(frame), chosen[key]) for key in chosen}
+        self._places = {key: _Place(places[key].relative_to(frame), chosen[key]) for key in chosen}
         # A compositor that scales smears what is masked over the pixels next to it.
         margin = 0 if all(tile.size == tile.logical.size for tile in chosen.values()) else 1
-        self.canvas.reset(frame.size, [in_pixels(m.grown(margin)).within(frame) for m in masks])
+        self.canvas.reset(
+            frame.size, [in_pixels(m.grown(margin)).relative_to(frame) for m in masks]
+        )
         return True
 
     def paint(
@@ -95,7 +97,7 @@ class Mosaic:
         """Copies the `damage` of an output's whole upright picture. None means all of it."""
         place, size = self._places[key], size_of(packed)
         damage = [size.rect] if damage is None else clipped(damage, size.rect)
-        seen = self.canvas.size.rect.within(place.rect)
+        seen = self.canvas.size.rect.relative_to(place.rect)
         if size == place.rect.size:
             for rect in clipped(damage, seen):
                 self.canvas.update(format.unpack(packed[rect.slices]), rect.moved(*place.rect[:2]))

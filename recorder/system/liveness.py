@@ -37,6 +37,7 @@ STATUS_DEADLINE = 0.5  # After this, `status` shows what a recording last said.
 SAVE_DEADLINE = 5.0  # After this, a save takes the buffer as it is.
 HEALTH_DEADLINE = 3.0  # for a recording to answer `check`
 GPU_TRIAL_DEADLINE = 10.0  # for the test of a GPU
+HELPER_DEADLINE = 5.0  # for systemctl to answer, or for Xvfb to exit
 PULSE_DEADLINE = 3.0  # for the audio server to answer
 DEVICE_DEADLINE = 0.4  # An audio device that is later than this counts as silent.
 MANAGER_DEADLINE = 20.0  # for a virtual display's window manager to come up

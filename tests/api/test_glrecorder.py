@@ -13,7 +13,7 @@ import recorder
 from recorder.encode.screen import ScreenEncoder
 from recorder.gl import passes
 from recorder.gl.egl import EglContext
-from recorder.gl.inputs import Inputs
+from recorder.gl.inputs import InputCopier
 from recorder.gl.ring import Ring
 from rig import card
 from rig.opengl import draw_card
@@ -108,8 +108,8 @@ def test_ffv1_keeps_a_programs_pixels_exactly(context, user):
 
 
 def test_no_finalizer_runs_while_the_callers_state_is_set_aside(context, user, monkeypatch):
-    seen, read = [], Inputs.read
-    monkeypatch.setattr(Inputs, "read", lambda it: seen.append(gc.isenabled()) or read(it))
+    seen, read = [], InputCopier.read
+    monkeypatch.setattr(InputCopier, "read", lambda it: seen.append(gc.isenabled()) or read(it))
     draw_card(1)
     with recorder.GLRecorder("a.mp4", size=(320, 180)) as video:
         video.capture(0)

@@ -52,7 +52,7 @@ class PortalSource(ScreenSource):
         self.description = self._share.description
         self._first_place = self._monitor_place()
         self._layout, self._rearranged_at = self._tiles(), -math.inf
-        self._earlier_layouts = 0
+        self._earlier_changes = 0
         self._is_unseen = True  # whether the caller has had no frame of this share yet
         self._is_just_back = False
         self._next: Future[Share] | None = None
@@ -150,11 +150,11 @@ class PortalSource(ScreenSource):
         first, place = self._first_place, self._monitor_place()
         if not (first and place):
             return self._spec
-        masks = tuple(mask.within(first).moved(place.x, place.y) for mask in self._spec.masks)
+        masks = tuple(mask.relative_to(first).moved(place.x, place.y) for mask in self._spec.masks)
         return replace(self._spec, masks=masks)
 
     def _take_over(self, share: Share) -> None:
-        self._earlier_layouts = self.layouts + (share.mosaic.canvas.size != self.canvas.size)
+        self._earlier_changes = self.layout_changes + (share.mosaic.canvas.size != self.canvas.size)
         self._share, self._next = share, None
         self._is_unseen = self._is_just_back = True
         self._layout, self._rearranged_at = self._tiles(), -math.inf
@@ -168,7 +168,7 @@ class PortalSource(ScreenSource):
         if self._next:
             return self.canvas.frame(now, self._share.pointer)
         frame = self._share.capture(now)
-        self.layouts = self._earlier_layouts + self._share.mosaic.layouts
+        self.layout_changes = self._earlier_changes + self._share.mosaic.layout_changes
         self._is_unseen = False
         return frame
 

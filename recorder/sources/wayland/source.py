@@ -110,7 +110,7 @@ class WaylandSource(ScreenSource):
             for output in self._desktop.outputs.values()
             if self._mosaic.shows(output)
         }
-        self.layouts = self._mosaic.layouts
+        self.layout_changes = self._mosaic.layout_changes
         self._wait_for(list(self._copiers.values()), timeout)
         return True
 

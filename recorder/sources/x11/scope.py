@@ -90,8 +90,8 @@ class InputFilter:
             return False
         for popup in scope.popups:
             if popup.top_level == window.id:
-                rect = popup.place.within(scope.area)
+                rect = popup.place.relative_to(scope.area)
                 return popup.is_whole and not any(mask.overlap(rect) for mask in scope.masks)
         if scope.top_level not in (None, window.id) or not window.rect.overlap(picture):
             return False
-        return not any(mask.overlap(window.rect.within(picture)) for mask in scope.masks)
+        return not any(mask.overlap(window.rect.relative_to(picture)) for mask in scope.masks)

@@ -72,7 +72,7 @@ class X11Source(ScreenSource):
         self, display: str, spec: SourceSpec, warnings: Warnings, backend: Backend = _memory_backend
     ) -> None:
         super().__init__(warnings)
-        self.layouts = -1  # The first picture is no change.
+        self.layout_changes = -1  # The first picture is no change.
         self.x_display = display
         self._server = server = Server(display)
         self._wire = server.wire
@@ -107,7 +107,7 @@ class X11Source(ScreenSource):
 
     def _begin(self, spec: SourceSpec) -> None:
         # Masks stay on what they cover when a monitor moves. A window moves under them.
-        on_monitor = [mask.within(self._view.area) for mask in spec.masks]
+        on_monitor = [mask.relative_to(self._view.area) for mask in spec.masks]
         self._fixed_masks = list(spec.window_masks) if spec.window else on_monitor
         self._desktop_masks = spec.masks if spec.window else ()
         self._is_whole_desktop = not (spec.window or spec.region or spec.monitor)
@@ -141,15 +141,15 @@ class X11Source(ScreenSource):
 
     def _masks(self) -> list[Rect]:
         corner = self._view.area.moved(*self._origin)
-        return self._fixed_masks + [mask.within(corner) for mask in self._desktop_masks]
+        return self._fixed_masks + [mask.relative_to(corner) for mask in self._desktop_masks]
 
     @property
     def canvas(self) -> Canvas:
         return self._canvas
 
-    def is_as_asked(self) -> bool:
+    def still_matches_spec(self) -> bool:
         with self._server.talking():
-            return self._target.is_as_asked()
+            return self._target.still_matches_spec()
 
     def scope(self) -> Scope:
         """Any thread may ask."""
@@ -361,14 +361,14 @@ class X11Source(ScreenSource):
         area, canvas = grab.view.area, self._canvas
         layout, masks = (area, grab.view.visible), tuple(clipped(grab.masks, area.size.rect))
         if layout != self._painted or masks != canvas.masks:
-            self.layouts += layout != self._painted
+            self.layout_changes += layout != self._painted
             self._painted = layout
             canvas.reset(area.size, masks)
             self._pointer = None
         for image, rect in zip(grab.images, grab.rects, strict=True):
-            at = rect.within(area)
+            at = rect.relative_to(area)
             for part in grab.announced or ():
-                canvas.update(image, at, part.within(area))
+                canvas.update(image, at, part.relative_to(area))
             differs = canvas.update(image, at)
             if grab.announced is not None:
                 self._note_check(surprised=differs, now=now)

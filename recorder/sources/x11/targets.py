@@ -96,7 +96,7 @@ class ScreenTarget:
             check_region(spec.region, desktop_of(server))
             self.description += f" region {spec.region}"
 
-    def is_as_asked(self) -> bool:
+    def still_matches_spec(self) -> bool:
         wanted = self._wanted_monitor
         return not wanted or pick_monitor(monitors_of(self._server), wanted).name == self._monitor
 
@@ -168,7 +168,7 @@ class WindowTarget:
         if hidden:
             self._wait_for_repaint(hidden, unpainted)
 
-    def is_as_asked(self) -> bool:
+    def still_matches_spec(self) -> bool:
         return self._find()[0] == self.window
 
     def _wait_for_repaint(self, parts: list[Rect], seen: list[bytearray]) -> None:

@@ -70,7 +70,7 @@ class PixmapGrabber:
         with self._server.talking():
             for rect in rects:
                 self._server.core.CopyArea(
-                    drawable, self._pixmap, self._gc, rect.x, rect.y, *rect.within(self._area)
+                    drawable, self._pixmap, self._gc, rect.x, rect.y, *rect.relative_to(self._area)
                 )
         return [self._server.wire.send(SYNC) for _ in rects]
 
