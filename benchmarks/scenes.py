@@ -26,6 +26,7 @@ NAMES = (
     "terminal",
     "film",
     "motion",
+    "curve",
 )
 SIZES = {"pointer-4k": (3840, 2160)}
 RATE = 60
@@ -102,7 +103,8 @@ class Scene:
         self._scrolled = 0
         self._chance = np.random.default_rng(3)
         name = name.removesuffix("-4k")
-        backgrounds = {"motion": "photograph", "wheel": "coloured", "terminal": "terminal"}
+        backgrounds = {"wheel": "coloured", "terminal": "terminal"}
+        backgrounds |= dict.fromkeys(("motion", "curve"), "photograph")
         first = Copy(backgrounds.get(name, "page"), 0, 0, 0, 0, width, height)
         self.steps, self.changes = [Step(0, [first], 0)], 0
         for frame in range(1, round(seconds * rate) + 1):
@@ -162,6 +164,11 @@ class Scene:
     def _motion(self, frame):
         x, y = (abs((frame * speed) % (2 * PAN_ROOM) - PAN_ROOM) for speed in (4, 2))
         return [Copy("photograph", PAN_ROOM - x, PAN_ROOM - y, 0, 0, *self.size)], []
+
+
+    def _curve(self, frame):
+        x, y = (round(PAN_ROOM / 2 * (1 + turn(frame / 50))) for turn in (np.cos, np.sin))
+        return [Copy("photograph", x, y, 0, 0, *self.size)], []
 
     def pictures(self, sheets):
         """Each number with its picture, which the next one overwrites."""

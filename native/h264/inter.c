@@ -125,6 +125,19 @@ static int predict(Pixels *to, const Macroblock *mb, const History *history, Mot
     return copied;
 }
 
+/* After an odd shift, chroma is always slightly off. A residual that small would cost more in its
+ * header than it mends, so it waits until the error has grown. */
+static bool is_chroma_close(const Macroblock *mb, const Quantiser *quantiser) {
+    uint16_t sums[CHROMA_BLOCKS];
+    block_differences(rows_of(mb->source.chroma), rows_of(mb->result.chroma), CHROMA_ROWS, sums);
+    int total = 0;
+    for (int i = 0; i < CHROMA_BLOCKS; i++) {
+        if (10 * sums[i] > 3 * quantiser->step[0]) return false;
+        total += sums[i];
+    }
+    return 5 * total <= 6 * quantiser->step[0];
+}
+
 void code_inter(Macroblock *mb, const History *history, const Match *match,
                 const Quantisers *quantisers) {
     memcpy(mb->own->motion, match->motion, sizeof match->motion);
@@ -143,5 +156,7 @@ void code_inter(Macroblock *mb, const History *history, const Match *match,
     }
     for (unsigned rest = ~(unsigned)match->copied & ALL_BLOCKS; rest; rest &= rest - 1)
         code_luma_block(mb, &quantisers->luma, __builtin_ctz(rest));
-    if (copied_chroma != (1 << QUARTERS) - 1) code_chroma(mb, &quantisers->chroma, copied_chroma);
+    if (copied_chroma == (1 << QUARTERS) - 1) return;
+    if (match->copied == ALL_BLOCKS && is_chroma_close(mb, &quantisers->chroma)) return;
+    code_chroma(mb, &quantisers->chroma, copied_chroma);
 }

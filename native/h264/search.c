@@ -49,8 +49,11 @@ static inline int outward(int step) { return step % 2 ? (step + 1) / 2 : -step /
 static bool search_straight(const Sample *sample, int max_shift, Motion *found) {
     for (int step = 1; step <= 2 * max_shift; step++) {
         int16_t shift = (int16_t)outward(step);
-        if (is_at(sample, 0, shift)) return found->y = shift, true;
-        if (is_at(sample, shift, 0)) return found->x = shift, true;
+        bool is_vertical = is_at(sample, 0, shift);
+        if (is_vertical || is_at(sample, shift, 0)) {
+            *found = is_vertical ? (Motion){0, shift, PREVIOUS} : (Motion){shift, 0, PREVIOUS};
+            return true;
+        }
     }
     return false;
 }

@@ -19,6 +19,8 @@ from recorder.system.logs import Warnings
 from rig import openh264
 from rig.footage import film
 from rig.video import psnr
+from rig.footage import photograph
+from recorder import _native
 
 
 def settings(size, qp=18, level=None):
@@ -145,6 +147,22 @@ def test_a_shift_is_found_and_keeps_the_luma_as_it_was(shift):
     moved = np.roll(run.shown[0][:720], shift[::-1], (0, 1))
     assert (moved == run.shown[1][:720])[224:-112, 80:-80].mean() > 0.99
     run.check()
+
+
+def test_a_pan_by_odd_steps_costs_little_more_than_one_by_even_steps():
+    """An odd step moves chroma by half a sample. Its error must stay small, and cheap to mend."""
+    pixels = (photograph(1000, 800) @ [1 << 16, 1 << 8, 1]).astype(np.uint32)
+
+    def pan(steps):
+        encoder, nv12, sizes = open_screen((640, 480), 18, None), np.empty((720, 640), np.uint8), []
+        for tick, corner in enumerate(np.cumsum(steps)):
+            _native.to_nv12(nv12, pixels[corner:, corner:][:480, :640], (0, 0, 640, 480))
+            sizes += [len(packet.data) for packet in encoder.encode(Picture(nv12, tick), False)]
+        encoder.reconstruct(shown := np.empty_like(nv12))
+        return sum(sizes[1:]), np.abs(shown[480:].astype(int) - nv12[480:]).mean()
+
+    (odd, chroma_error), (even, _) = pan([3, 5] * 30), pan([4] * 60)
+    assert odd < 1.7 * even and chroma_error < 0.75
 
 
 def test_a_return_to_the_picture_before_is_nearly_free():
