@@ -165,7 +165,6 @@ class Scene:
         x, y = (abs((frame * speed) % (2 * PAN_ROOM) - PAN_ROOM) for speed in (4, 2))
         return [Copy("photograph", PAN_ROOM - x, PAN_ROOM - y, 0, 0, *self.size)], []
 
-
     def _curve(self, frame):
         x, y = (round(PAN_ROOM / 2 * (1 + turn(frame / 50))) for turn in (np.cos, np.sin))
         return [Copy("photograph", x, y, 0, 0, *self.size)], []

@@ -20,69 +20,39 @@ int open_view(View *view, PyObject *array, Py_ssize_t element, int flags) {
     return 1;
 }
 
-static int open_pair(View *to, PyObject *to_array, Py_ssize_t element, View *from,
-                     PyObject *from_array) {
-    if (!open_view(to, to_array, element, PyBUF_WRITABLE)) return 0;
-    if (open_view(from, from_array, 4, 0)) return 1;
-    PyBuffer_Release(&to->buffer);
-    return 0;
-}
-
-static int close_pair(View *to, View *from, const char *fault) {
-    PyBuffer_Release(&to->buffer);
-    PyBuffer_Release(&from->buffer);
-    if (fault) PyErr_SetString(PyExc_ValueError, fault);
-    return !fault;
-}
-
-static PyObject *fill_area(PyObject *args, int as_nv12) {
-    PyObject *to_array, *from_array;
+/* The arguments of an operation on two pictures, from `begin` to `end`. */
+typedef struct {
     View to, from;
-    Box area;
-    if (!PyArg_ParseTuple(args, "OO(iiii)", &to_array, &from_array, &area.x, &area.y, &area.width,
-                          &area.height) ||
-        !open_pair(&to, to_array, as_nv12 ? 1 : 4, &from, from_array))
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = as_nv12 ? image_to_nv12(kernels, to.image, from.image, area)
-                                : image_scale(to.image, from.image, area);
-    PyEval_RestoreThread(thread);
-    return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
-}
+    PyThreadState *thread;
+} Call;
 
-static PyObject *to_nv12(PyObject *Py_UNUSED(module), PyObject *args) { return fill_area(args, 1); }
-static PyObject *scale(PyObject *Py_UNUSED(module), PyObject *args) { return fill_area(args, 0); }
-
-static PyObject *to_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *to_array, *from_array;
-    View to, from;
-    if (!PyArg_ParseTuple(args, "OO", &to_array, &from_array) ||
-        !open_pair(&to, to_array, 1, &from, from_array))
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = image_to_rgb(kernels, to.image, from.image);
-    PyEval_RestoreThread(thread);
-    return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *to_array, *from_array;
-    View to, from;
-    if (!PyArg_ParseTuple(args, "OO", &to_array, &from_array) ||
-        !open_view(&to, to_array, 4, PyBUF_WRITABLE))
-        return NULL;
-    if (!open_view(&from, from_array, 1, 0)) {
-        PyBuffer_Release(&to.buffer);
-        return NULL;
+/* Opens two arrays with elements of those sizes, and releases the GIL. The first is written to,
+ * unless `flags` is 0. Returns 0 with an exception set. */
+static int begin(Call *call, PyObject *to, int to_element, int flags, PyObject *from,
+                 int from_element) {
+    if (!open_view(&call->to, to, to_element, flags)) return 0;
+    if (!open_view(&call->from, from, from_element, 0)) {
+        PyBuffer_Release(&call->to.buffer);
+        return 0;
     }
-    PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = image_from_rgb(to.image, from.image);
-    PyEval_RestoreThread(thread);
-    return close_pair(&to, &from, fault) ? Py_NewRef(Py_None) : NULL;
+    call->thread = PyEval_SaveThread();
+    return 1;
 }
 
-static PyObject *list_boxes(const Box *boxes, int count) {
-    PyObject *list = PyList_New(count);
+/* Returns None, or NULL with an exception set if there is a fault. */
+static PyObject *end(Call *call, const char *fault) {
+    PyEval_RestoreThread(call->thread);
+    PyBuffer_Release(&call->to.buffer);
+    PyBuffer_Release(&call->from.buffer);
+    return fault ? PyErr_Format(PyExc_ValueError, "%s", fault) : Py_NewRef(Py_None);
+}
+
+/* Like `end`, but it returns a list of the boxes. */
+static PyObject *end_with_boxes(Call *call, const char *fault, const Box *boxes, int count) {
+    PyObject *list = end(call, fault);
+    if (!list) return NULL;
+    Py_DECREF(list);
+    list = PyList_New(count);
     for (int i = 0; list && i < count; i++) {
         Box box = boxes[i];
         PyObject *item = Py_BuildValue("iiii", box.x, box.y, box.width, box.height);
@@ -91,47 +61,67 @@ static PyObject *list_boxes(const Box *boxes, int count) {
     return list;
 }
 
-static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *to_array, *from_array;
-    View to, from;
-    if (!PyArg_ParseTuple(args, "OO", &to_array, &from_array) ||
-        !open_pair(&to, to_array, 4, &from, from_array))
-        return NULL;
-    Box changes[from.image.height / BAND_ROWS + 1];
-    int count;
-    PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = image_update(kernels, to.image, from.image, changes, &count);
-    PyEval_RestoreThread(thread);
-    return close_pair(&to, &from, fault) ? list_boxes(changes, count) : NULL;
+/* Parses two arrays, and then an area if `area` is not NULL. */
+static int begin_with(Call *call, PyObject *args, int to_element, int from_element, Box *area) {
+    PyObject *to, *from;
+    int is_parsed = area ? PyArg_ParseTuple(args, "OO(iiii)", &to, &from, &area->x, &area->y,
+                                            &area->width, &area->height)
+                         : PyArg_ParseTuple(args, "OO", &to, &from);
+    return is_parsed && begin(call, to, to_element, PyBUF_WRITABLE, from, from_element);
 }
 
-static PyObject *differences(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *a_array, *b_array;
-    View a, b;
-    Noise noise;
-    if (!PyArg_ParseTuple(args, "OO(ii)", &a_array, &b_array, &noise.pixel, &noise.mean) ||
-        !open_view(&a, a_array, 1, 0))
-        return NULL;
-    if (!open_view(&b, b_array, 1, 0)) {
-        PyBuffer_Release(&a.buffer);
-        return NULL;
-    }
-    Box boxes[MAX_DIFFERENCES];
-    int count;
-    PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = image_differences(a.image, b.image, noise, boxes, &count);
-    PyEval_RestoreThread(thread);
-    return close_pair(&a, &b, fault) ? list_boxes(boxes, count) : NULL;
+static PyObject *to_nv12(PyObject *Py_UNUSED(module), PyObject *args) {
+    Call call;
+    Box area;
+    if (!begin_with(&call, args, 1, 4, &area)) return NULL;
+    return end(&call, image_to_nv12(kernels, call.to.image, call.from.image, area));
+}
+
+static PyObject *scale(PyObject *Py_UNUSED(module), PyObject *args) {
+    Call call;
+    Box area;
+    if (!begin_with(&call, args, 4, 4, &area)) return NULL;
+    return end(&call, image_scale(call.to.image, call.from.image, area));
+}
+
+static PyObject *to_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
+    Call call;
+    if (!begin_with(&call, args, 1, 4, NULL)) return NULL;
+    return end(&call, image_to_rgb(kernels, call.to.image, call.from.image));
+}
+
+static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
+    Call call;
+    if (!begin_with(&call, args, 4, 1, NULL)) return NULL;
+    return end(&call, image_from_rgb(call.to.image, call.from.image));
 }
 
 static PyObject *blend(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *to_array, *over_array;
-    View to, over;
-    if (!PyArg_ParseTuple(args, "OO", &to_array, &over_array) ||
-        !open_pair(&to, to_array, 4, &over, over_array))
+    Call call;
+    if (!begin_with(&call, args, 4, 4, NULL)) return NULL;
+    return end(&call, image_blend(call.to.image, call.from.image));
+}
+
+static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
+    Call call;
+    if (!begin_with(&call, args, 4, 4, NULL)) return NULL;
+    Box changes[call.from.image.height / BAND_ROWS + 1];
+    int count = 0;
+    const char *fault = image_update(kernels, call.to.image, call.from.image, changes, &count);
+    return end_with_boxes(&call, fault, changes, count);
+}
+
+static PyObject *differences(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *a, *b;
+    Call call;
+    Noise noise;
+    if (!PyArg_ParseTuple(args, "OO(ii)", &a, &b, &noise.pixel, &noise.mean) ||
+        !begin(&call, a, 1, 0, b, 1))
         return NULL;
-    const char *fault = image_blend(to.image, over.image);
-    return close_pair(&to, &over, fault) ? Py_NewRef(Py_None) : NULL;
+    Box boxes[MAX_DIFFERENCES];
+    int count = 0;
+    const char *fault = image_differences(call.to.image, call.from.image, noise, boxes, &count);
+    return end_with_boxes(&call, fault, boxes, count);
 }
 
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {

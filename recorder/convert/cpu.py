@@ -73,8 +73,8 @@ class CpuConverter(Converter):
                 other.stale = other.stale + changed if len(other.stale) < 4 * MAX_RECTS else None
         due = [whole] if slot.stale is None else changed
         if slot.stale:
-            due = simplified(slot.stale + changed)
-        for rect in clipped(due, whole):
+            due = clipped(simplified(slot.stale + changed), whole)
+        for rect in due:
             convert_part(slot.array, pixels, rect)
         slot.stale = []
         self._ready.put((slot, tick, frame.damage, info))

@@ -1,6 +1,7 @@
 """Scales a picture into a frame of fixed size on the CPU, redoing only what changed."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from recorder import _native
 from recorder.media.frame import Damage, Frame, Pixels
@@ -20,13 +21,14 @@ class Scaler:
         """Returns the fitted frame. The frame's sprites must have been drawn, or are left out."""
         source, size = frame.size, self.size
         is_resized, self._source_size = source != self._source_size, source
-        damage = Damage([source.rect]) if is_resized else frame.damage
+        if is_resized:
+            frame = replace(frame, damage=Damage([source.rect]))
         if size == (source.even if self._padded else source):
-            return Frame(frame.image, source, damage, frame.clock, masks=frame.masks)
+            return frame
         if is_resized:
             self._fitted = np.zeros((size.height, size.width), np.uint32)
         place = source.fitted_in(size)
-        damage = Damage(rect.fitted(source, size) for rect in damage)
+        damage = Damage(rect.fitted(source, size) for rect in frame.damage)
         for rect in damage:
             _native.scale(self._fitted[place.slices], frame.pixels, rect.relative_to(place))
         masks = tuple(mask.fitted(source, size) for mask in frame.masks)

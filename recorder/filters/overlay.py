@@ -8,12 +8,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-
-import numpy as np
+from operator import attrgetter
 
 from recorder import _native
-from recorder.media.frame import Frame, Sprite, Texture
+from recorder.media.frame import Damage, Frame, Sprite, Texture
 from recorder.media.geometry import clipped
+
+_NEXT_CHANGE, _PLACE = attrgetter("next_change"), attrgetter("at")
 
 
 class Overlay(ABC):
@@ -29,20 +30,13 @@ class Overlay(ABC):
 def _visible_part(sprite: Sprite, frame: Frame) -> Sprite | None:
     """Returns the part that lies in the frame, and under none of its masks."""
     if not frame.masks and frame.size.rect.contains(sprite.at):
-        return sprite if np.count_nonzero(sprite.image) else None
+        return sprite
     if not (at := sprite.at.overlap(frame.size.rect)):
         return None
     image = sprite.image[at.relative_to(sprite.at).slices].copy()
     for mask in clipped(frame.masks, at):
         image[mask.relative_to(at).slices] = 0
     return Sprite(at, image) if image.any() else None
-
-
-def _is_among(sprite: Sprite, others: list[Sprite]) -> bool:
-    for other in others:
-        if other.at == sprite.at and np.array_equal(other.image, sprite.image):
-            return True
-    return False
 
 
 class Overlays:
@@ -55,17 +49,16 @@ class Overlays:
 
     @property
     def next_change(self) -> float:
-        return min([overlay.next_change for overlay in self._overlays], default=math.inf)
+        return min(map(_NEXT_CHANGE, self._overlays), default=math.inf)
 
     def place(self, frame: Frame) -> None:
         wanted = [sprite for overlay in self._overlays for sprite in overlay.sprites(frame)]
         if (made_from := (wanted, frame.size, frame.masks)) != self._made_from:
             before, self._made_from = self._visible, made_from
             self._visible = [part for one in wanted if (part := _visible_part(one, frame))]
-            moved = [one.at for one in self._visible if not _is_among(one, before)]
-            moved += [one.at for one in before if not _is_among(one, self._visible)]
-            if moved:
-                frame.damage = frame.damage.plus(clipped(moved, frame.size.rect))
+            if frame.size.rect not in frame.damage:
+                moved = sorted(map(_PLACE, {*before} ^ {*self._visible}))
+                frame.damage = Damage([*frame.damage, *moved])
         frame.sprites = self._visible
 
 

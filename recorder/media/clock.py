@@ -68,21 +68,15 @@ class Timeline:
         self._offset = 0.0
         self._gap_end = -math.inf
         self._resumed_at = math.inf
-        self._paused_at: float | None = 0.0
-
-    @property
-    def paused(self) -> bool:
-        return self._paused_at is not None
+        self._paused_at, self.paused = 0.0, True
 
     def at(self, clock: float) -> float:
         # A caller may still hold a reading from just before a gap.
-        clock = max(clock, self._gap_end) if self._paused_at is None else self._paused_at
-        return clock - self._offset
+        return (self._paused_at if self.paused else max(clock, self._gap_end)) - self._offset
 
     def time_of_past(self, clock: float) -> float | None:
         """Converts a recent reading, on any thread. Returns None if the file leaves it out."""
-        paused_at = self._paused_at
-        is_in_pause = paused_at is not None and clock >= paused_at
+        is_in_pause = self.paused and clock >= self._paused_at
         if is_in_pause or clock < max(self._resumed_at, self._gap_end):
             return None
         return clock - self._offset
@@ -92,16 +86,17 @@ class Timeline:
 
     def pause(self, clock: float) -> None:
         self._paused_at = max(clock, self._gap_end)
+        self.paused = True
 
     def skip(self, start: float, end: float) -> None:
         """Leaves that stretch of the clock out of the file."""
         self._offset, self._gap_end = self._offset + end - start, end
 
     def resume(self, clock: float) -> None:
-        assert self._paused_at is not None
+        assert self.paused
         self._resumed_at = clock
         self._offset += clock - self._paused_at
-        self._paused_at = None
+        self.paused = False
 
 
 class Pacer:

@@ -1,6 +1,7 @@
 """Sizes and rectangles, in pixels, with the origin at the top left."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -22,10 +23,12 @@ class Size(NamedTuple):
         return f"{self.width}x{self.height}"
 
     @property
+    @lru_cache  # noqa: B019
     def even(self) -> "Size":
         return Size(self.width + self.width % 2, self.height + self.height % 2)
 
     @property
+    @lru_cache  # noqa: B019
     def rect(self) -> "Rect":
         return Rect(0, 0, self.width, self.height)
 

@@ -36,11 +36,13 @@ class Packet(NamedTuple):
 
     @property
     def time(self) -> float:
-        return self.pts * self.time_base.numerator / self.time_base.denominator
+        numerator, denominator = self.time_base.as_integer_ratio()
+        return self.pts * numerator / denominator
 
     @property
     def end(self) -> float:
-        return (self.pts + self.duration) * self.time_base.numerator / self.time_base.denominator
+        numerator, denominator = self.time_base.as_integer_ratio()
+        return (self.pts + self.duration) * numerator / denominator
 
 
 class AnnotationType(StrEnum):

@@ -31,20 +31,24 @@ class CaptureLoop:
         self.last_tick = -1
         self.last_change: float | None = None  # of the source's own picture, as a Unix time
         self._last_pointer: tuple[int, int] | None = None
+        self._expects_news = False
         self._feed, self._scheduler, self._converter = feed, scheduler, converter
         self._clock, self._is_backed_up, self._while_waiting = clock, is_backed_up, while_waiting
 
     def step(self, wait: Wait) -> bool:
         """Waits for news, and records it. Returns False once the duration is reached."""
         feed, scheduler, now = self._feed, self._scheduler, self._clock()
-        news_at = feed.poll(now)
+        news_at = now if self._expects_news else feed.poll(now)
+        is_news_early = news_at <= now
         if (wake_at := scheduler.wake_at(now, news_at)) > now:
-            wait(wake_at - time.monotonic(), [feed.source.fileno()] if news_at > now else [])
-            news_at = feed.poll(now := self._clock())
+            wait(wake_at - time.monotonic(), [] if is_news_early else [feed.source.fileno()])
+        has_news, has_changed = feed.poll(now := self._clock()) <= now, False
         self.submit(scheduler.overdue(now))
-        if scheduler.is_due(now, has_news := news_at <= now):
+        if scheduler.is_due(now, has_news):
             has_changed = has_news and feed.capture(now)
             self.submit(scheduler.grabbed(now, time.monotonic(), has_changed, self._bottleneck()))
+        # If this change had to wait for its slot, so will the next. It need not wake us before.
+        self._expects_news = is_news_early and has_changed
         return not scheduler.is_over(now)
 
     def flush(self, timeout: float | None, may_wait: bool = True) -> float:

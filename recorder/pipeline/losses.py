@@ -10,6 +10,8 @@ _CHANGES_KEPT = 9
 
 
 class LossEstimate:
+    """Follows the rhythm of the latest changes."""
+
     def __init__(self, period: float) -> None:
         self._period = period
         self._changes: deque[float] = deque(maxlen=_CHANGES_KEPT)  # seen in time, in a row

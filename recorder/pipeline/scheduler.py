@@ -100,10 +100,11 @@ class Scheduler:
 
     def is_due(self, now: float, has_news: bool) -> bool:
         """Returns whether to capture now, if there is news, and then to call `grabbed`."""
-        timeline = self.timeline
+        time = self.timeline.at(now)
         if self._sleeps_until is not None:
-            self._idle_until = timeline.at(min(self._sleeps_until, now))
-        return timeline.clock_at(self._next_grab(has_news)) <= now and not self.is_over(now)
+            self._idle_until = time - max(0.0, now - self._sleeps_until)
+        is_running = not self.timeline.paused and time < self._limit
+        return is_running and self._next_grab(has_news) <= time + _ROUNDING
 
     def grabbed(
         self, began: float, ended: float, has_changed: bool, bottleneck: Bottleneck | None
@@ -131,7 +132,7 @@ class Scheduler:
         return [self._stamp(tick)]
 
     def is_over(self, now: float) -> bool:
-        return self.timeline.at(now) >= self._limit
+        return self._final_tick is not None and self.timeline.at(now) >= self._limit
 
     # These are for frames out of turn: for a command, or when a program gives one.
 

@@ -30,7 +30,7 @@ class Canvas(ABC):
     def update(self, grab: Any, at: Rect, part: Rect | None = None) -> bool:
         """Takes in a grab of `at`, or that `part` of it. Returns whether anything differed."""
         count = len(self._changed)
-        for piece in without(part or at, self.masks):
+        for piece in without(part or at, self.masks) if self.masks else [part or at]:
             self._changed += self._copy_changes(grab, at, piece)
         return len(self._changed) > count
 
@@ -48,6 +48,8 @@ class Canvas(ABC):
 
 
 class MemoryCanvas(Canvas):
+    """Keeps the picture in ordinary memory."""
+
     def _new_image(self, size: Size) -> Pixels:
         self._pixels: Pixels = np.zeros((size.height, size.width), np.uint32)
         return self._pixels

@@ -12,7 +12,7 @@ def wait_readable(descriptors: Sequence[int], timeout: float | None) -> list[int
     for descriptor in descriptors:
         poller.register(descriptor, select.POLLIN)
     milliseconds = None if timeout is None else max(0.0, timeout) * 1000
-    return [descriptor for descriptor, _ in poller.poll(milliseconds)]
+    return list(dict(poller.poll(milliseconds)))
 
 
 def has_no_reader(pipe: int) -> bool:
@@ -28,6 +28,8 @@ def wait_writable(descriptor: int) -> None:
 
 
 class Wakeup:
+    """An event that can be waited for together with descriptors."""
+
     def __init__(self) -> None:
         self._reader, self._writer = socket.socketpair()
         self._reader.setblocking(False)
@@ -47,9 +49,9 @@ class Wakeup:
 
     def wait(self, timeout: float | None, others: Sequence[int] = ()) -> list[int]:
         """Sleeps until this is set or one of `others` is readable. Returns those that are."""
-        readable = wait_readable([self.fileno(), *others], timeout)
-        if self.fileno() in readable:
-            readable.remove(self.fileno())
+        readable = wait_readable([own := self._reader.fileno(), *others], timeout)
+        if own in readable:
+            readable.remove(own)
             self.clear()
         return readable
 

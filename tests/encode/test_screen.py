@@ -9,6 +9,7 @@ import av
 import numpy as np
 import pytest
 
+from recorder import _native
 from recorder.encode.base import EncoderSettings
 from recorder.encode.h264_header import read_header
 from recorder.encode.table import ENCODERS, open_encoder
@@ -17,10 +18,8 @@ from recorder.media.frame import Damage, Picture
 from recorder.media.geometry import Rect, Size
 from recorder.system.logs import Warnings
 from rig import openh264
-from rig.footage import film
+from rig.footage import film, photograph
 from rig.video import psnr
-from rig.footage import photograph
-from recorder import _native
 
 
 def settings(size, qp=18, level=None):

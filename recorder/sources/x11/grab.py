@@ -10,7 +10,7 @@ import xcffib
 import xcffib.damage
 
 from recorder.media.frame import Pixels
-from recorder.media.geometry import MAX_RECTS, Rect, Size, simplified
+from recorder.media.geometry import MAX_RECTS, Rect, simplified
 from recorder.sources.pixels import PixelFormat
 from recorder.sources.x11.server import (
     ALL_PLANES,
@@ -65,6 +65,8 @@ _CACHE_LINE = 64
 
 
 class Grabber(Protocol):
+    """Copies rectangles out of the server."""
+
     def reserve(self, area: Rect) -> None:
         """Makes room for any rectangles that `simplified` gives inside `area`."""
 
@@ -76,6 +78,8 @@ class Grabber(Protocol):
 
 
 class MemoryGrabber:
+    """Grabs into shared memory, or over the socket where that cannot be had."""
+
     def __init__(self, server: Server, pixel_format: PixelFormat) -> None:
         self._server = server
         self._format = pixel_format
@@ -84,7 +88,8 @@ class MemoryGrabber:
         # Memory goes as a descriptor: a SysV id names something else in another container.
         self.shared = server.shm is not None and server.socket.family == socket.AF_UNIX
         self._planned: tuple[int, list[Rect]] | None = None
-        self._plan: list[tuple[bytes, Size, int]] = []  # request, size, place in shared memory
+        self._requests: list[bytes] = []
+        self._views: list[Pixels] = []  # of the shared memory, one for each request
 
     def _stride(self, width: int) -> int:
         return (width * self._format.bytes + 3) & ~3
@@ -98,35 +103,42 @@ class MemoryGrabber:
             if len(self._memory) >= length:
                 return
             self._server.shm.Detach(self._segment)
+        self._planned = None
         with open(new_memfd(length), "r+b") as file:
             self._memory = mmap.mmap(file.fileno(), length)
             self._server.wire.attach(os.dup(file.fileno()))
         try:
             self._server.shm.AttachFdChecked(self._segment, False).check()
         except xcffib.Error:  # A proxy between us and the server has dropped the descriptor.
-            self.shared, self._memory, self._planned = False, None, None
+            self.shared, self._memory = False, None
+
+    def _plan(self, drawable: int, rects: list[Rect]) -> None:
+        self._planned, self._requests, self._views, offset = (drawable, rects), [], [], 0
+        for rect in rects:
+            area, stride = IMAGE_AREA.pack(drawable, *rect, ALL_PLANES), self._stride(rect.width)
+            if not self.shared:
+                self._requests.append(request(Request.GET_IMAGE, Z_PIXMAP, area))
+                continue
+            into = _INTO.pack(Z_PIXMAP, self._segment, offset)
+            self._requests.append(request(self._server.shm.opcode, SHM_GET_IMAGE, area + into))
+            self._views.append(self._format.view(self._memory, rect.size, stride, offset))
+            offset += -(-stride * rect.height // _CACHE_LINE) * _CACHE_LINE
 
     def request(self, drawable: int, rects: list[Rect]) -> list[int]:
-        if (drawable, rects) != self._planned:
-            self._planned, self._plan, offset = (drawable, rects), [], 0
-            for rect in rects:
-                area = IMAGE_AREA.pack(drawable, *rect, ALL_PLANES)
-                if self.shared:
-                    into = _INTO.pack(Z_PIXMAP, self._segment, offset)
-                    packed = request(self._server.shm.opcode, SHM_GET_IMAGE, area + into)
-                else:
-                    packed = request(Request.GET_IMAGE, Z_PIXMAP, area)
-                self._plan.append((packed, rect.size, offset))
-                offset += -(-self._stride(rect.width) * rect.height // _CACHE_LINE) * _CACHE_LINE
-        return [self._server.wire.send(packed) for packed, _, _ in self._plan]
+        if (drawable, rects) != self._planned:  # An animation asks for the same again.
+            self._plan(drawable, rects)
+        return list(map(self._server.wire.send, self._requests))
 
     def collect(self, sequences: list[int]) -> Exchange[list[Pixels] | None]:
+        assert self._planned
         images = []
-        for sequence, (_, size, offset) in zip(sequences, self._plan, strict=True):
-            if reply := (yield from self._server.wire.reply(sequence)):
-                memory, start = (
-                    (self._memory, offset) if self.shared else (reply, REPLY_HEADER_BYTES)
-                )
-                packed = self._format.view(memory, size, self._stride(size.width), start)
-                images.append(self._format.unpack(packed))
+        for number, rect in enumerate(self._planned[1]):
+            if not (reply := (yield from self._server.wire.reply(sequences[number]))):
+                continue
+            if self.shared:
+                packed = self._views[number]
+            else:
+                stride = self._stride(rect.width)
+                packed = self._format.view(reply, rect.size, stride, REPLY_HEADER_BYTES)
+            images.append(self._format.unpack(packed))
         return images if len(images) == len(sequences) else None

@@ -48,6 +48,8 @@ def _arrow() -> Pixels:
 
 
 class PointerTracker:
+    """Asks for the pointer's place and shape: often while it moves, and seldom at rest."""
+
     def __init__(
         self, server: Server, window: int, fps: Fraction, is_virtual: bool = False
     ) -> None:
@@ -83,8 +85,7 @@ class PointerTracker:
             self.next_query = 0.0
 
     def request(self) -> list[int]:
-        queries = self._queries if self.frames else self._queries[:1]
-        return [self._server.wire.send(query) for query in queries]
+        return list(map(self._server.wire.send, self._queries[: 2 if self.frames else 1]))
 
     def collect(self, sequences: list[int], now: float, animating: bool = False) -> Exchange[None]:
         replies = []
@@ -94,7 +95,7 @@ class PointerTracker:
         (on_this_screen, _, root_x, root_y, x, y), *from_root = replies
         if (root_x, root_y) != self._parked_at:
             self._parked_at = None
-        on_another_window = any(child not in self.frames for _, child, *_ in from_root)
+        on_another_window = from_root and from_root[0][1] not in self.frames
         position = (x, y) if on_this_screen and not (on_another_window or self._parked_at) else None
         if position != self._position:
             self._position, self._moved_at, self.changed = position, now, True

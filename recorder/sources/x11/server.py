@@ -6,6 +6,7 @@ as comparing a whole 1080p picture does, and its reply to GetImage makes a Pytho
 
 import contextlib
 import ctypes
+import functools
 import os
 import socket
 import struct
@@ -49,6 +50,8 @@ class Request(IntEnum):
 
 
 class Event(IntEnum):
+    """The types of the core protocol's events."""
+
     KEY_PRESS = 2
     BUTTON_PRESS = 4
     BUTTON_RELEASE = 5
@@ -82,14 +85,14 @@ REPLY_HEADER_BYTES = 32
 IMAGE_AREA = struct.Struct("=IhhHHI")  # a drawable, a rectangle and the planes
 
 _ffi, _lib = xcffib.ffi, xcffib.lib
-_REPLY = _ffi.typeof("xcb_generic_reply_t *")
+_bytes_for_c = functools.lru_cache(_ffi.from_buffer)  # Each frame sends the same few requests.
 # cffi parses a type at its first use. Done here, the fork server does it once for all its jobs.
 _LATER_TYPES = [
     _ffi.typeof(name)
     for name in (
         *("int *", "void **", "uintptr_t", "struct iovec[3]", "struct iovec[4]"),
         *("xcb_protocol_request_t *", "xcb_generic_error_t **", "xcb_generic_event_t *"),
-        "xcb_void_cookie_t [1]",
+        *("xcb_void_cookie_t [1]", "xcb_generic_reply_t **"),
     )
 ]
 _XCB_REQUEST_CHECKED = 1  # An error then comes in place of the reply, not as an event.
@@ -107,12 +110,15 @@ SYNC = request(Request.GET_INPUT_FOCUS)  # Its reply says that all before it has
 
 
 class Wire:
+    """Sends packed requests through libxcb, and returns raw replies and events."""
+
     def __init__(self, connection: Any, display: str) -> None:
         self.subject: int | None = None  # the one window that is recorded
         self._connection = connection._conn
         self._display = display
-        self._descriptor = connection.get_file_descriptor()
-        self._answer = _ffi.new("void **")
+        self.descriptor: int = connection.get_file_descriptor()
+        self._reply = _ffi.new("xcb_generic_reply_t **")
+        self._answer = _ffi.cast("void **", self._reply)
         self._parts = _ffi.new("struct iovec[3]")  # libxcb keeps the first two for itself.
         self._part = self._parts + 2
         self._kinds = [
@@ -122,7 +128,7 @@ class Wire:
     def send(self, packed: bytes, void: bool = False) -> int:
         """Queues a request, and returns the sequence number by which to get its reply."""
         part = self._part
-        part.iov_base, part.iov_len = _ffi.from_buffer(packed), len(packed)
+        part.iov_base, part.iov_len = _bytes_for_c(packed), len(packed)
         flags = _XCB_REQUEST_RAW if void else _XCB_REQUEST_RAW | _XCB_REQUEST_CHECKED
         sequence: int = _lib.xcb_send_request(self._connection, flags, part, self._kinds[void])
         return sequence
@@ -150,11 +156,10 @@ class Wire:
         _lib.xcb_flush(self._connection)
         while not _lib.xcb_poll_for_reply(self._connection, sequence, self._answer, _ffi.NULL):
             yield
-        if not (reply := self._answer[0]):
+        if not (reply := self._reply[0]):
             self._check()
             return None
-        length = REPLY_HEADER_BYTES + 4 * _ffi.cast(_REPLY, reply).length
-        data = bytearray(_ffi.buffer(reply, length))
+        data = bytearray(_ffi.buffer(reply, REPLY_HEADER_BYTES + 4 * reply.length))
         xcffib.c_free(reply)
         return data
 
@@ -163,7 +168,7 @@ class Wire:
         try:
             while True:
                 next(exchange)
-                wait_readable([self._descriptor], None)
+                wait_readable([self.descriptor], None)
         except StopIteration as end:
             result: T = end.value
             return result
@@ -197,6 +202,8 @@ class Wire:
 
 
 class Server:
+    """Connects to a display. Each extension that it lacks is None."""
+
     def __init__(self, display: str) -> None:
         self.display = display
         try:

@@ -58,7 +58,7 @@ class _Grab(NamedTuple):
     view: View
     rects: list[Rect]
     images: list[Any]  # one for each rectangle
-    masks: list[Rect]
+    origin: tuple[int, int]  # of the window, on the desktop
     announced: list[Rect] | None = None  # where damage said that it differs; None if unknown
 
 
@@ -139,8 +139,8 @@ class X11Source(ScreenSource):
                 raise NoWindow("the window is minimised or hidden: show it first")
             time.sleep(max(0.0, self._view.held_until - now))
 
-    def _masks(self) -> list[Rect]:
-        corner = self._view.area.moved(*self._origin)
+    def _masks(self, view: View, origin: tuple[int, int]) -> list[Rect]:
+        corner = view.area.moved(*origin)
         return self._fixed_masks + [mask.relative_to(corner) for mask in self._desktop_masks]
 
     @property
@@ -153,12 +153,13 @@ class X11Source(ScreenSource):
 
     def scope(self) -> Scope:
         """Any thread may ask."""
-        target, view, masks = self._target, self._view, tuple(self._masks())
+        target, view = self._target, self._view
+        masks = tuple(self._masks(view, self._origin))
         is_everything = self._is_whole_desktop and not masks
         return Scope(target.window, view.area, masks, target.frame, is_everything, self._popups)
 
     def fileno(self) -> int:
-        return self._server.socket.fileno()
+        return self._wire.descriptor
 
     def poll(self, now: float) -> float:
         tracker = self._tracker
@@ -231,7 +232,7 @@ class X11Source(ScreenSource):
                 next(self._exchange)
                 now = time.monotonic()
                 self._silent_since = self._silent_since or now
-                if not wait_readable([self.fileno()], self._silent_since + timeout - now):
+                if not wait_readable([self._wire.descriptor], self._silent_since + timeout - now):
                     if time.monotonic() - self._silent_since >= DISPLAY_WARNING:
                         self._set_frozen(True)
                     return False
@@ -276,7 +277,7 @@ class X11Source(ScreenSource):
                 break  # Nothing can be grabbed while another virtual terminal is in front.
         if not self._view.held_until:
             self._next_check = now + _CHECK_INTERVAL
-        return _Grab(self._view, [], [], self._masks())
+        return _Grab(self._view, [], [], self._origin)
 
     def _follow_layout(self) -> Exchange[bool]:
         """The result says whether the view has changed."""
@@ -301,13 +302,13 @@ class X11Source(ScreenSource):
             wanted = self._drawn if now < self._repeats_until else []
         drawn: list[Rect] = []
         for tries in range(1, _PARTIAL_TRIES + 2):
-            masks = clipped(self._masks(), visible.size.rect) if self._desktop_masks else None
+            origin = self._origin
             images, news = yield from self._round_trip(wanted, now, with_pointer=tries == 1)
             if images is None:
                 return None
-            if masks is not None and masks != clipped(self._masks(), visible.size.rect):
-                news = [visible]  # The window has moved under a mask, so the canvas begins anew.
-            drawn += clipped(news, visible)
+            if origin != self._origin:
+                news = [visible]  # The window has moved under the masks, so the canvas begins anew.
+            drawn += news if news == wanted else clipped(news, visible)
             # Half of a newer drawing would be a torn frame, so we go on until all of it is in.
             if drawn == wanted or all(any(r.contains(part) for r in wanted) for part in drawn):
                 break
@@ -322,7 +323,7 @@ class X11Source(ScreenSource):
                 announced = drawn
             self._next_check, self._damage_is_complete = now + _CHECK_INTERVAL, True
         assert images is not None
-        return _Grab(self._view, wanted, images, self._masks(), announced)
+        return _Grab(self._view, wanted, images, self._origin, announced)
 
     def _round_trip(
         self, rects: list[Rect], now: float, with_pointer: bool
@@ -359,14 +360,16 @@ class X11Source(ScreenSource):
 
     def _paint(self, grab: _Grab, now: float) -> None:
         area, canvas = grab.view.area, self._canvas
-        layout, masks = (area, grab.view.visible), tuple(clipped(grab.masks, area.size.rect))
+        layout, masks = (area, grab.view.visible), canvas.masks
+        if layout != self._painted or self._desktop_masks:
+            masks = tuple(clipped(self._masks(grab.view, grab.origin), area.size.rect))
         if layout != self._painted or masks != canvas.masks:
             self.layout_changes += layout != self._painted
             self._painted = layout
             canvas.reset(area.size, masks)
             self._pointer = None
         for image, rect in zip(grab.images, grab.rects, strict=True):
-            at = rect.relative_to(area)
+            at = rect.relative_to(area) if area.x or area.y else rect
             for part in grab.announced or ():
                 canvas.update(image, at, part.relative_to(area))
             differs = canvas.update(image, at)
