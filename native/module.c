@@ -23,14 +23,21 @@ int open_view(View *view, PyObject *array, Py_ssize_t element, int flags) {
 /* The arguments of an operation on two pictures, from `begin` to `end`. */
 typedef struct {
     View to, from;
+    Box area; /* or other numbers that follow the arrays */
     PyThreadState *thread;
 } Call;
 
-/* Opens two arrays with elements of those sizes, and releases the GIL. The first is written to,
- * unless `flags` is 0. Returns 0 with an exception set. */
-static int begin(Call *call, PyObject *to, int to_element, int flags, PyObject *from,
+/* Parses two arrays with elements of those sizes, and then what `format` has of four numbers. It
+ * releases the GIL. `flags` says whether the first is written to. Returns 0 with an exception set.
+ */
+static int begin(Call *call, PyObject *args, const char *format, int to_element, int flags,
                  int from_element) {
-    if (!open_view(&call->to, to, to_element, flags)) return 0;
+    PyObject *to, *from;
+    Box *area = &call->area;
+    if (!PyArg_ParseTuple(args, format, &to, &from, &area->x, &area->y, &area->width,
+                          &area->height) ||
+        !open_view(&call->to, to, to_element, flags))
+        return 0;
     if (!open_view(&call->from, from, from_element, 0)) {
         PyBuffer_Release(&call->to.buffer);
         return 0;
@@ -61,50 +68,39 @@ static PyObject *end_with_boxes(Call *call, const char *fault, const Box *boxes,
     return list;
 }
 
-/* Parses two arrays, and then an area if `area` is not NULL. */
-static int begin_with(Call *call, PyObject *args, int to_element, int from_element, Box *area) {
-    PyObject *to, *from;
-    int is_parsed = area ? PyArg_ParseTuple(args, "OO(iiii)", &to, &from, &area->x, &area->y,
-                                            &area->width, &area->height)
-                         : PyArg_ParseTuple(args, "OO", &to, &from);
-    return is_parsed && begin(call, to, to_element, PyBUF_WRITABLE, from, from_element);
-}
-
 static PyObject *to_nv12(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    Box area;
-    if (!begin_with(&call, args, 1, 4, &area)) return NULL;
-    return end(&call, image_to_nv12(kernels, call.to.image, call.from.image, area));
+    if (!begin(&call, args, "OO(iiii)", 1, PyBUF_WRITABLE, 4)) return NULL;
+    return end(&call, image_to_nv12(kernels, call.to.image, call.from.image, call.area));
 }
 
 static PyObject *scale(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    Box area;
-    if (!begin_with(&call, args, 4, 4, &area)) return NULL;
-    return end(&call, image_scale(call.to.image, call.from.image, area));
+    if (!begin(&call, args, "OO(iiii)", 4, PyBUF_WRITABLE, 4)) return NULL;
+    return end(&call, image_scale(call.to.image, call.from.image, call.area));
 }
 
 static PyObject *to_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    if (!begin_with(&call, args, 1, 4, NULL)) return NULL;
+    if (!begin(&call, args, "OO", 1, PyBUF_WRITABLE, 4)) return NULL;
     return end(&call, image_to_rgb(kernels, call.to.image, call.from.image));
 }
 
 static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    if (!begin_with(&call, args, 4, 1, NULL)) return NULL;
+    if (!begin(&call, args, "OO", 4, PyBUF_WRITABLE, 1)) return NULL;
     return end(&call, image_from_rgb(call.to.image, call.from.image));
 }
 
 static PyObject *blend(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    if (!begin_with(&call, args, 4, 4, NULL)) return NULL;
+    if (!begin(&call, args, "OO", 4, PyBUF_WRITABLE, 4)) return NULL;
     return end(&call, image_blend(call.to.image, call.from.image));
 }
 
 static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call;
-    if (!begin_with(&call, args, 4, 4, NULL)) return NULL;
+    if (!begin(&call, args, "OO", 4, PyBUF_WRITABLE, 4)) return NULL;
     Box changes[call.from.image.height / BAND_ROWS + 1];
     int count = 0;
     const char *fault = image_update(kernels, call.to.image, call.from.image, changes, &count);
@@ -112,12 +108,9 @@ static PyObject *update(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *differences(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *a, *b;
     Call call;
-    Noise noise;
-    if (!PyArg_ParseTuple(args, "OO(ii)", &a, &b, &noise.pixel, &noise.mean) ||
-        !begin(&call, a, 1, 0, b, 1))
-        return NULL;
+    if (!begin(&call, args, "OO(ii)", 1, 0, 1)) return NULL;
+    Noise noise = {.pixel = call.area.x, .mean = call.area.y};
     Box boxes[MAX_DIFFERENCES];
     int count = 0;
     const char *fault = image_differences(call.to.image, call.from.image, noise, boxes, &count);

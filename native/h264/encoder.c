@@ -19,10 +19,10 @@ const char *h264_check(const H264Settings *settings) {
     return NULL;
 }
 
-static void *allocate(size_t count, size_t size, bool *failed) {
-    void *memory = calloc(count, size);
-    *failed |= !memory;
-    return memory;
+/* Returns the memory, which the encoder frees when it is closed. */
+static void *own(H264Encoder *encoder, void *memory) {
+    encoder->lacks_memory |= !memory;
+    return encoder->allocations[encoder->allocation_count++] = memory;
 }
 
 H264Encoder *h264_open(const H264Settings *settings) {
@@ -33,45 +33,31 @@ H264Encoder *h264_open(const H264Settings *settings) {
     encoder->rows = (settings->height + MB - 1) / MB;
     encoder->qp = -1;
 
-    bool failed = false;
     Reference *references = encoder->history.references;
     Picture *pictures[] = {&references[0].source, &references[0].decoded, &references[1].source,
                            &references[1].decoded, &encoder->decoding};
     for (int i = 0; i < 5; i++) {
         *pictures[i] = picture_new(encoder->columns * MB, encoder->rows * MB);
-        failed |= !pictures[i]->luma;
+        own(encoder, pictures[i]->luma);
     }
     size_t count = (size_t)(encoder->columns * encoder->rows);
     size_t most_bytes = count * MOST_BYTES_A_MACROBLOCK + SPARE_BYTES;
-    encoder->changed.numbers = allocate(count, sizeof(int), &failed);
-    encoder->changed_before.numbers = allocate(count, sizeof(int), &failed);
-    encoder->since_long_term.numbers = allocate(count, sizeof(int), &failed);
-    encoder->changed_in = allocate(count, sizeof(uint64_t), &failed);
-    encoder->neighbours = allocate(count, sizeof(Neighbour), &failed);
-    encoder->is_damaged = allocate(count, sizeof(bool), &failed);
-    encoder->payload = allocate(most_bytes, 1, &failed);
-    encoder->nal = allocate(most_bytes * 3 / 2, 1, &failed);
-    if (!failed) return encoder;
+    encoder->changed.numbers = own(encoder, calloc(count, sizeof(int)));
+    encoder->changed_before.numbers = own(encoder, calloc(count, sizeof(int)));
+    encoder->since_long_term.numbers = own(encoder, calloc(count, sizeof(int)));
+    encoder->changed_in = own(encoder, calloc(count, sizeof(uint64_t)));
+    encoder->neighbours = own(encoder, calloc(count, sizeof(Neighbour)));
+    encoder->is_damaged = own(encoder, calloc(count, sizeof(bool)));
+    encoder->payload = own(encoder, calloc(most_bytes, 1));
+    encoder->nal = own(encoder, calloc(most_bytes * 3 / 2, 1));
+    if (!encoder->lacks_memory) return encoder;
     h264_close(encoder);
     return NULL;
 }
 
 void h264_close(H264Encoder *encoder) {
-    for (int i = 0; i < 2; i++) {
-        free(encoder->history.references[i].source.luma);
-        free(encoder->history.references[i].decoded.luma);
-    }
-    void *parts[] = {encoder->decoding.luma,
-                     encoder->changed.numbers,
-                     encoder->changed_before.numbers,
-                     encoder->since_long_term.numbers,
-                     encoder->changed_in,
-                     encoder->neighbours,
-                     encoder->is_damaged,
-                     encoder->payload,
-                     encoder->nal,
-                     encoder};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) free(parts[i]);
+    for (int i = 0; i < encoder->allocation_count; i++) free(encoder->allocations[i]);
+    free(encoder);
 }
 
 bool h264_fits(const H264Encoder *encoder, Image nv12) {

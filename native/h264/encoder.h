@@ -30,6 +30,9 @@ struct H264Encoder {
     double last_change_time;
     int last_change_count;
     uint8_t *payload, *nal;
+    void *allocations[16]; /* for `h264_close` */
+    int allocation_count;
+    bool lacks_memory;
 };
 
 /* How many macroblocks lie side by side, from that place in the list on. */
