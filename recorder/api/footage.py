@@ -30,8 +30,7 @@ def clip(
     `progress` is called with the name of a stage, and the share of it that is done.
     """
     chosen = ClipOptions.parse(layers.for_clip(options))
-    if chosen.verbose:
-        logs.be_verbose()
+    logs.be_verbose_if(chosen.verbose)
     path = paths.absolute(parsed("source", os.fspath(source), parsers.text))
     made = make_clip(resolve_clip(path, paths.output(output), chosen), progress)
     for warning in made.notes:

@@ -61,8 +61,7 @@ class Recording:
     ) -> None:
         """Begins the start. A `fork_server` or a `display` that is given stays open afterwards."""
         options, spec = resolve_foreground(output, given)
-        if options.verbose:
-            logs.be_verbose()
+        logs.be_verbose_if(options.verbose)
         self._keeps_only_failures = options.keep == "failed"
         with ExitStack() as parts:
             if fork_server is None:

@@ -43,8 +43,7 @@ class HostedRecorder:
     def __init__(self, output: str | os.PathLike[str] | None, given: dict[str, Any]) -> None:
         path, settings = paths.output(output), layers.for_own_frames(given)
         options = Options.parse(applicable(path, settings, layers.asked_for(given)))
-        if options.verbose:
-            logs.be_verbose()
+        logs.be_verbose_if(options.verbose)
         spec = resolve_recording(path, options)
         # A repeat right after each change would take the tick of the caller's next frame.
         self._spec = replace(spec, timing=replace(spec.timing, repeat_changes=False))

@@ -76,8 +76,7 @@ def _can_reuse(viewer: Viewer) -> bool:
 def _viewer(options: dict[str, Any]) -> Iterator[Viewer]:
     """Lends a viewer that has just taken a picture."""
     chosen = Options.parse(layers.merged(options, [*PICTURE_OPTIONS, "fps"]))
-    if chosen.verbose:
-        logs.be_verbose()
+    logs.be_verbose_if(chosen.verbose)
     spec = resolve_source(chosen)
     viewer = _pool.take(key := (spec, chosen.size, layers.session()))
     try:

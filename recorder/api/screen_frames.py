@@ -36,8 +36,7 @@ def frames(**options: Any) -> Generator[ScreenFrame, None, None]:
     caller is busy, so a slow one always gets the newest picture.
     """
     chosen = Options.parse(layers.merged(options, [*PICTURE_OPTIONS, "fps", "duration"]))
-    if chosen.verbose:
-        logs.be_verbose()
+    logs.be_verbose_if(chosen.verbose)
     return _frames(resolve_source(chosen), chosen.size, chosen.duration or math.inf)
 
 

@@ -1,7 +1,6 @@
 """Each kind of output: its spec, and when OUT and the options ask for it."""
 
 import os
-from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 from recorder.config import paths
@@ -156,90 +155,52 @@ class OutputRequest(NamedTuple):
         length = float(max(1, round(length / tick)) * tick)
         return length, Retention(options.keep_size, options.keep_for)
 
-
-def _plain_file(request: OutputRequest) -> OutputSpec:
-    return FileSpec(request.file(), request.format, request.has_index, request.options.max_size)
-
-
-def _pipe(request: OutputRequest) -> OutputSpec:
-    assert request.output
-    if not FORMATS[request.format].is_video_file:
-        raise UsageError(
-            f"{request.format} cannot go into a pipe: use --container mp4, mkv or webm"
-        )
-    return PipeSpec(request.output, request.format)
+    def refuse(self, what: str, *keys: str) -> None:
+        """Raises if one of these options is set. `what` is the kind of OUT that cannot take it."""
+        for key in keys:
+            if getattr(self.options, key):
+                raise DoesNotApply(key, f"{key} does not apply to {what}")
 
 
-def _gif(request: OutputRequest) -> OutputSpec:
-    return GifSpec(request.file(), request.has_index, request.options.max_size)
+def _spec_of_out(request: OutputRequest) -> OutputSpec | None:
+    """Returns the output that OUT stands for, or None if only a replay or a stream is wanted."""
+    output, options, format, if_exists, series = request
+    index = request.has_index
+    if output and paths.is_pipe(output):
+        request.refuse("a pipe", "sequence", "segment", "max_size", "index", *_RETENTION)
+        if not FORMATS[format].is_video_file:
+            raise UsageError(f"{format} cannot go into a pipe: use --container mp4, mkv or webm")
+        return PipeSpec(output, format)
+    if options.sequence:
+        request.refuse("a sequence", *_NEED_VIDEO, *_RETENTION)
+        folder = request.folder("sequence", paths.dated_name("sequence"))
+        return SequenceSpec(folder, index, options.max_size)
+    if format == "gif":
+        request.refuse("a GIF", *_NEED_VIDEO, *_RETENTION)
+        return GifSpec(request.file(), index, options.max_size)
+    if format == "m3u8":
+        request.refuse("an HLS playlist", "max_size", "index")
+        if resumes := if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
+            request = request._replace(if_exists=IfExists.REPLACE)
+        return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT), resumes)
+    if options.segment:
+        request.refuse("segments; --keep-size limits those", "max_size")
+        folder = request.folder("segment", "")
+        return SegmentsSpec(folder, format, index, series, *request.segments())
+    if output is None and (options.replay or options.stream):
+        request.refuse("a recording with no OUT", *_RETENTION, "max_size")
+        return None
+    request.refuse("one file; add --segment", *_RETENTION)
+    return FileSpec(request.file(), format, index, options.max_size)
 
 
-def _sequence(request: OutputRequest) -> OutputSpec:
-    folder = request.folder("sequence", paths.dated_name("sequence"))
-    return SequenceSpec(folder, request.has_index, request.options.max_size)
-
-
-def _segments(request: OutputRequest) -> OutputSpec:
-    folder, index = request.folder("segment", ""), request.has_index
-    return SegmentsSpec(folder, request.format, index, request.series, *request.segments())
-
-
-def _hls(request: OutputRequest) -> OutputSpec:
-    if resumes := request.if_exists == IfExists.NUMBER:  # Viewers know the playlist by its name.
-        request = request._replace(if_exists=IfExists.REPLACE)
-    return HlsSpec(request.file(), *request.segments(_HLS_SEGMENT), resumes)
-
-
-class _Kind(NamedTuple):
-    """One thing that OUT can be."""
-
-    description: str
-    applies: Callable[[OutputRequest], object]
-    refused_options: tuple[str, ...]
-    build: Callable[[OutputRequest], OutputSpec] | None
-    codec: str | None = None  # if the options do not choose it
-
-
-# The first that applies is the one.
-_KINDS = (
-    _Kind(
-        "a pipe",
-        lambda r: paths.is_pipe(r.output),
-        ("sequence", "segment", "max_size", "index", *_RETENTION),
-        _pipe,
-    ),
-    _Kind(
-        "a sequence", lambda r: r.options.sequence, (*_NEED_VIDEO, *_RETENTION), _sequence, "png"
-    ),
-    _Kind("a GIF", lambda r: r.format == "gif", (*_NEED_VIDEO, *_RETENTION), _gif),
-    _Kind("an HLS playlist", lambda r: r.format == "m3u8", ("max_size", "index"), _hls),
-    _Kind(
-        "segments; --keep-size limits those", lambda r: r.options.segment, ("max_size",), _segments
-    ),
-    _Kind(
-        "a recording with no OUT",
-        lambda r: r.output is None and (r.options.replay or r.options.stream),
-        (*_RETENTION, "max_size"),
-        None,
-    ),
-    _Kind("one file; add --segment", lambda _: True, _RETENTION, _plain_file),
-)
-
-
-def outputs_for(request: OutputRequest) -> tuple[list[OutputSpec], str | None]:
-    """Returns the specs of all outputs, and the codec if OUT decides that."""
-    options, kind = request.options, next(kind for kind in _KINDS if kind.applies(request))
-    for key in kind.refused_options:
-        if getattr(options, key):
-            raise DoesNotApply(key, f"{key} does not apply to {kind.description}")
-    outputs = [kind.build(request)] if kind.build else []
+def outputs_for(request: OutputRequest) -> list[OutputSpec]:
+    options, out = request.options, _spec_of_out(request)
+    outputs = [out] if out else []
     if options.replay:
         format = request.format if FORMATS[request.format].is_video_file else "mp4"
-        outputs.append(
-            ReplaySpec(
-                options.replay, options.replay_size, format, options.file_mode, request.has_index
-            )
-        )
+        saves = format, options.file_mode, request.has_index
+        outputs.append(ReplaySpec(options.replay, options.replay_size, *saves))
     if options.stream:
         outputs.append(StreamSpec(options.stream, is_alone=not outputs))
-    return outputs, kind.codec
+    return outputs

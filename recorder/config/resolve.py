@@ -135,10 +135,10 @@ def resolve_recording(
     format = format_of(output, options.container, options.usual_container)
     if_exists = IfExists.NUMBER if numbered else if_exists_for(options.overwrite)
     request = OutputRequest(output, options, format, if_exists, series or "segment")
-    outputs, codec = outputs_for(request)
+    outputs = outputs_for(request)
     if options.keep == "failed" and not isinstance(outputs[0], FileSpec | GifSpec):
         raise DoesNotApply("keep", "keep failed needs one file as OUT")
-    codec = codec or _codec(options, format)
+    codec = "png" if options.sequence else _codec(options, format)
     if options.stream and codec not in ("h264", "hevc"):
         raise UsageError(f"a stream carries h264 or hevc, not {codec}")
     convert = "gpu" if options.capture == "texture" else options.convert

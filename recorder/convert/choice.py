@@ -1,6 +1,8 @@
 """Chooses between the GPU and the CPU."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from recorder import events
 from recorder.convert import contexts
@@ -12,11 +14,12 @@ from recorder.media.geometry import Size
 from recorder.system.gpus import usable_gpus
 from recorder.system.logs import Warnings
 
+_Opener = Callable[[str], tuple[Converter, str]]
 log = logging.getLogger(__name__)
 
 
 def _open_route(
-    route: str, size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
+    size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit, route: str
 ) -> tuple[Converter, str]:
     """Opens a GPU converter through GLX or EGL. Returns it, and the renderer's name."""
     context = contexts.open_contexts(route, x_display)
@@ -37,14 +40,12 @@ def _open_route(
     return converter, driver.renderer
 
 
-def _open_proven(
-    size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
-) -> Converter:
+def _open_proven(open_route: _Opener, x_display: str | None) -> Converter:
     verdict = verdict_for(x_display)
     if not verdict.route:
         raise CaptureError(verdict.detail)
     try:
-        converter, renderer = _open_route(verdict.route, size, x_display, warnings, emit)
+        converter, renderer = open_route(verdict.route)
         if renderer != verdict.detail:  # Another server has taken that display's number.
             raise CaptureError(f"the display's OpenGL has changed to {renderer}")
     except CaptureError:
@@ -53,14 +54,12 @@ def _open_proven(
     return converter
 
 
-def _open_any(
-    size: Size, x_display: str | None, warnings: Warnings, emit: events.Emit
-) -> Converter:
+def _open_any(open_route: _Opener, x_display: str | None, warnings: Warnings) -> Converter:
     proven = verdict_for(x_display).route if usable_gpus() else None
     failures = []
     for route in sorted(contexts.routes(x_display), key=lambda route: route != proven):
         try:
-            converter, _ = _open_route(route, size, x_display, warnings, emit)
+            converter, _ = open_route(route)
         except CaptureError as error:
             log.info("OpenGL: passed over: %s", error)
             failures.append(str(error))
@@ -81,16 +80,16 @@ def open_converter(
 ) -> Converter:
     """Opens the converter for a `choice` of auto, gpu or cpu. The encoder takes `format`."""
     converter: Converter | None = None
-    why = "it was asked for"
+    why, open_route = "it was asked for", partial(_open_route, size, x_display, warnings, emit)
     if format != "nv12":
         why = "the encoder takes RGB"
     elif choice == "gpu":
-        converter = _open_any(size, x_display, warnings, emit)
+        converter = _open_any(open_route, x_display, warnings)
     elif choice == "auto" and not usable_gpus():
         why = "there is no GPU device"
     elif choice == "auto":
         try:
-            converter, why = _open_proven(size, x_display, warnings, emit), "it passes the test"
+            converter, why = _open_proven(open_route, x_display), "it passes the test"
         except CaptureError as error:
             warnings.add(f"converting on the CPU: {error}")
             why = "OpenGL failed"

@@ -1,7 +1,6 @@
 """What a client that comes over TCP may do. Whatever is not opened here is closed to it."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -35,15 +34,6 @@ class RemotePolicy:
 
     def __init__(self, options: DaemonOptions) -> None:
         self._options = options
-        self._output_rules: dict[type[outputs.OutputSpec], Callable[[Any], None]] = {
-            outputs.FileSpec: self.check_on_disk,
-            outputs.SegmentsSpec: self.check_on_disk,
-            outputs.HlsSpec: self.check_on_disk,
-            outputs.GifSpec: self.check_on_disk,
-            outputs.SequenceSpec: self.check_on_disk,
-            outputs.ReplaySpec: lambda _: None,  # It writes nothing. Each save is checked.
-            outputs.StreamSpec: self._check_stream,
-        }
 
     def admit(self, method: str, verb: Verb, params: dict[str, Any]) -> str | None:
         """Refuses what is closed to remote clients. Returns OUT, inside the output folder."""
@@ -71,11 +61,13 @@ class RemotePolicy:
                 "(--no-input and --no-show-input turn off what its config sets)"
             )
         for output in recording.outputs:
-            if isinstance(output, outputs.StreamSpec) and output.url == _own_options(name).stream:
-                continue
-            if not (rule := self._output_rules.get(type(output))):
+            if isinstance(output, outputs.DiskSpec):
+                self.check_on_disk(output)
+            elif isinstance(output, outputs.StreamSpec):
+                if output.url != _own_options(name).stream:
+                    self._check_stream(output)
+            elif not isinstance(output, outputs.ReplaySpec):  # Each of its saves is checked.
                 raise _refusal("cannot use this kind of output")
-            rule(output)
 
     def check_display(self, source: spec.SourceSpec, name: str | None = None) -> None:
         if source.display not in (_own_options(name).display, *self._options.allow_display):

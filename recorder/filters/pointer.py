@@ -1,13 +1,7 @@
 """Draws the pointer."""
 
-import numpy as np
-
 from recorder.filters.overlay import Overlay
-from recorder.media.frame import Frame, Pixels, Pointer, Sprite
-
-
-def _is_same(one: Pixels, other: Pixels) -> bool:
-    return one is other or np.array_equal(one, other)
+from recorder.media.frame import Frame, Pointer, Sprite
 
 
 class PointerOverlay(Overlay):
@@ -24,7 +18,7 @@ class PointerOverlay(Overlay):
         self._pointer = pointer
         if not pointer:
             self._sprites = []
-        elif not before or not _is_same(before.image, pointer.image):
+        elif not before or before.image.tobytes() != pointer.image.tobytes():
             self._sprites = [Sprite(pointer.rect, pointer.image)] if pointer.image.any() else []
         elif self._sprites and (rect := pointer.rect) != self._sprites[0].at:
             self._sprites = [Sprite(rect, pointer.image)]

@@ -69,13 +69,6 @@ class Output(ABC):
     def wait_for_start(self, timeout: float) -> bool:
         """Returns True once the first frame has arrived, or never will."""
 
-    def catch_up(self, time: float, timeout: float) -> float | None:
-        """Waits until a replay buffer holds that time, and returns it as the buffer counts it.
-
-        Any other output returns None.
-        """
-        return None
-
     @abstractmethod
     def status(self) -> OutputStatus: ...
 

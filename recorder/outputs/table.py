@@ -102,11 +102,6 @@ class Outputs:
         """Waits for the first output only: a stream beside a file may connect at any time."""
         return next(iter(self.members.values())).wait_for_start(timeout)
 
-    def catch_up(self, time: float, timeout: float) -> float:
-        """Waits until the replay buffer holds that time, and returns it as the buffer counts it."""
-        times = (output.catch_up(time, timeout) for output in self.members.values())
-        return next(one for one in times if one is not None)
-
     def status(self) -> OutputStatus:
         """Returns the first output's status, with the fields that it lacks from the others."""
         fields = zip(*(output.status() for output in self.members.values()), strict=True)

@@ -74,37 +74,28 @@ class _DraftWriter(VideoWriter):
                 self._file.publish()
 
 
-class WholeFile:
-    """Writes a video or a GIF with its index. Call `finish` and `publish`, or it leaves nothing."""
+class WholeFile(IndexWriter):
+    """Writes a video or a GIF with its index. Call `finish` and `publish`, or it leaves nothing.
+
+    `write` and `finish` raise SizeLimitReached past the spec's `max_size`.
+    """
 
     def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
-        self._video = _DraftWriter(spec, tracks) if isinstance(spec, FileSpec) else None
-        self._writer = IndexWriter(
-            self._video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False),
-            *(spec, tracks, NO_HOOKS),
-            live=False,
-            holds_annotations=self._video.holds_annotations if self._video else None,
-        )
+        self._video = video = _DraftWriter(spec, tracks) if isinstance(spec, FileSpec) else None
+        inner = video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False)
+        holds_annotations = video.holds_annotations if video else None
+        super().__init__(inner, spec, tracks, NO_HOOKS, False, holds_annotations)
         self._is_open = True
-
-    @property
-    def bytes(self) -> int:
-        return self._writer.bytes
-
-    def write(self, item: Item) -> None:
-        """Writes an item. Like `finish`, it raises SizeLimitReached past the spec's `max_size`."""
-        self._writer.write(item)
 
     def finish(self) -> None:
         if self._video:
             self._video.finish()
 
     def publish(self) -> str:
-        self._is_open = False
-        self._writer.close(discard=False)
-        return self._writer.path
+        self.close(discard=False)
+        return self.path
 
-    def close(self) -> None:
+    def close(self, discard: bool = True) -> None:
         if self._is_open:
             self._is_open = False
-            self._writer.close(discard=True)
+            super().close(discard)

@@ -22,6 +22,7 @@ from recorder.media.frame import Pixels
 from recorder.media.geometry import Rect, Size
 from recorder.media.input import InputEvent
 from recorder.media.packet import Annotation, AnnotationType, Tracks
+from recorder.outputs.replay import ReplayBuffer
 from recorder.outputs.table import Outputs
 from recorder.pipeline.capture import CaptureLoop, Wait
 from recorder.pipeline.encode import EncodeLoop
@@ -215,8 +216,8 @@ class Pipeline:
         """For any thread: waits until the buffer has the latest frame. Returns its time there."""
         tick = self._capture.last_tick
         self._encode.wait_for(tick, liveness.REPLAY_DEADLINE / 2)
-        seconds = float(tick * self._scheduler.time_base)
-        return self._outputs.catch_up(seconds, liveness.REPLAY_DEADLINE)
+        (buffer,) = (one for one in self._outputs.members.values() if isinstance(one, ReplayBuffer))
+        return buffer.catch_up(float(tick * self._scheduler.time_base), liveness.REPLAY_DEADLINE)
 
     def add_input(self, event: InputEvent) -> Annotation | None:
         """For any thread: notes a click or a key. Returns None if the file does not show it."""

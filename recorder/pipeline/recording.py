@@ -16,7 +16,7 @@ from recorder.config.destinations import Destination
 from recorder.config.outputs import PipeSpec
 from recorder.config.spec import RecordingSpec
 from recorder.convert.choice import open_converter
-from recorder.encode.png import encode_png
+from recorder.encode.still import encode_png
 from recorder.encode.table import encoded_size, input_format
 from recorder.errors import RecorderError, StateError
 from recorder.media.geometry import sized

@@ -33,8 +33,9 @@ def log_to_stderr(level: int) -> None:
     log.setLevel(level)
 
 
-def be_verbose() -> None:
-    log_to_stderr(logging.DEBUG)
+def be_verbose_if(is_wanted: bool) -> None:
+    if is_wanted:
+        log_to_stderr(logging.DEBUG)
 
 
 def is_verbose() -> bool:

@@ -15,8 +15,7 @@ import xcffib.render
 from xcffib import composite, xproto
 
 from recorder.media.geometry import Rect, Size, without
-from recorder.sources.x11.redirect import redirect
-from recorder.sources.x11.repaint import Repaint
+from recorder.sources.x11.repaint import Repaint, redirect
 from recorder.sources.x11.server import Server
 from recorder.sources.x11.windows import top_level_of, visible_area, window_list
 

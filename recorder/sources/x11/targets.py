@@ -23,8 +23,7 @@ from recorder.sources.base import (
     window_place_unknown,
 )
 from recorder.sources.x11.popups import Popup, Popups
-from recorder.sources.x11.redirect import redirect
-from recorder.sources.x11.repaint import Repaint
+from recorder.sources.x11.repaint import Repaint, redirect
 from recorder.sources.x11.server import Event, Server
 from recorder.sources.x11.windows import find_window, top_level_of, visible_area
 
