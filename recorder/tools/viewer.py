@@ -87,6 +87,6 @@ class Viewer:
             self._scaler = Scaler(size)
         with sprites_drawn(frame):
             fitted = self._scaler.fit(frame)
-            result = convert(fitted.pixels)
+            result = convert(fitted.pixels), fitted.damage
         self.feed.mark_used()
-        return result, fitted.damage
+        return result

@@ -17,7 +17,7 @@ def test_frames_are_exact_and_a_slow_consumer_gets_the_newest(desktop):
         second = next(frames)
     assert (first.rgb == card.picture(1023, 767)).all() and first.time < 0.1
     assert (second.rgb == card.picture(1023, 767, 12)).all() and second.time > 0.3
-    assert sum(rect.area for rect in second.changed) < 10_000
+    assert 0 < sum(rect.area for rect in second.changed) < 10_000
 
 
 def test_a_program_with_thousands_of_descriptors(desktop, user):

@@ -1,5 +1,6 @@
 """A screen share across a lock."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,8 @@ def test_a_share_goes_on_after_a_lock_but_not_after_the_users_stop(log_in, owned
 
 @pytest.mark.real_time
 @pytest.mark.parametrize(
-    "look", [recorder.grab, pytest.param(recorder.wait_still, marks=pytest.mark.slow)]
+    "look",
+    [recorder.grab, pytest.param(partial(recorder.wait_still, timeout=1), marks=pytest.mark.slow)],
 )
 def test_a_suspended_share_gives_no_old_picture(log_in, owned, look):
     gnome, is_locked = log_in(Gnome()), False
@@ -57,7 +59,7 @@ def test_a_suspended_share_gives_no_old_picture(log_in, owned, look):
     def is_refused():
         try:
             look()
-        except recorder.CaptureError as error:
+        except (recorder.CaptureError, recorder.DeadlineError) as error:
             return "suspended" in str(error)
         return False
 
