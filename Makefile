@@ -25,7 +25,7 @@ test-ext: packages-test .venv/ready
 
 # Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
 test-drivers:
-	scripts/test-drivers -k "not toolkit and not sound" tests/drivers/test_stand_ins.py tests/gl tests/convert \
+	scripts/test-drivers -k "not toolkit and not audio" tests/drivers/test_stand_ins.py tests/gl tests/convert \
 		tests/api/test_glrecorder.py tests/api/test_frame_recorder.py tests/encode/test_failover.py \
 		tests/sources/x11/test_texture.py
 

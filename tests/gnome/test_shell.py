@@ -62,6 +62,7 @@ def test_every_change_is_kept_while_the_other_monitor_animates(shell, owned):
     assert shown("a.mp4", range(1, 31)) == list(range(1, 31))
 
 
+@pytest.mark.own_daemon
 def test_a_login_replay_outlasts_a_lock_and_ends_only_when_sharing_is_stopped(shell):
     stage = shell()
     stage.user.write_config('[recordings.replay]\nreplay = "5m"\n')
