@@ -1,7 +1,7 @@
 """`make bench-sizes`: the default encoder's files beside those of x264 alone.
 
-It fails if one is over 1.5 times as large. The pictures are given their times, so it does not
-depend on the machine.
+It fails if one is over 1.5 times as large. The pictures are given their times, so none is
+dropped on a slow machine.
 """
 
 import itertools
