@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder import _native
-from recorder.media.frame import Bytes, Frame, Pixels
+from recorder.media.frame import Bytes, Frame, Pixels, size_of
 from recorder.media.geometry import Rect, Size
 
 _TOLERANCE = 3  # GPUs round a little differently.
@@ -42,7 +42,7 @@ def _fitted(frame: Frame, size: Size, strips: list[Rect]) -> Pixels:
 
 
 def _convert(nv12: Bytes, pixels: Pixels) -> None:
-    _native.to_nv12(nv12, pixels, (0, 0, pixels.shape[1], pixels.shape[0]))
+    _native.to_nv12(nv12, pixels, size_of(pixels).rect)
 
 
 def reference_of(frame: Frame, size: Size) -> Reference:

@@ -8,7 +8,7 @@ from isal import isal_zlib
 
 from recorder import _native
 from recorder.encode.base import Encoder, EncoderSettings, image_track
-from recorder.media.frame import NO_DAMAGE, Picture, Pixels
+from recorder.media.frame import NO_DAMAGE, Picture, Pixels, size_of
 from recorder.media.packet import Packet
 
 _JPEG_QUALITY, _FULL_CHROMA = 93, 0
@@ -44,7 +44,7 @@ def encode_still(pixels: Pixels, kind: str) -> bytes:
         return encode_png(pixels)
     from PIL import Image  # A PNG is done sooner than this is loaded.
 
-    image = Image.frombytes("RGB", pixels.shape[::-1], pixels.tobytes(), "raw", "BGRX")
+    image = Image.frombytes("RGB", size_of(pixels), pixels.tobytes(), "raw", "BGRX")
     image.save(jpeg := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=_FULL_CHROMA)
     return jpeg.getvalue()
 

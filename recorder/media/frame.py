@@ -53,7 +53,7 @@ class Pointer(NamedTuple):
     @property
     def rect(self) -> Rect:
         (x, y), (left, top) = self.position, self.hotspot
-        return Rect(x - left, y - top, *self.image.shape[::-1])
+        return Rect(x - left, y - top, *size_of(self.image))
 
 
 class Sprite(Struct, eq=False):
