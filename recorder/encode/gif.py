@@ -74,7 +74,7 @@ class GifEncoder(Encoder):
         if picture.damage:
             data = self._frame(picture.array, list(picture.damage))
             self._free_slot = picture.tick // self._slot_ticks + 1
-        return self._packet(data, picture.tick, True)._replace(info=picture.info)
+        return self._packet(data, picture.tick, True, picture.info)
 
     def close(self) -> list[Packet]:
         return self._take_waiting()
