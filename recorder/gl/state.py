@@ -82,6 +82,13 @@ class StateGuard:
         # A toolkit's finalizer could delete an object that we are about to bind again.
         self._was_collecting = gc.isenabled()
         gc.disable()
+        try:
+            self._set_our_state()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _set_our_state(self) -> None:
         forget_errors()
         self._undo = [
             (QUICK.glViewport, integers(GL.GL_VIEWPORT)),
@@ -106,8 +113,10 @@ class StateGuard:
 
     def __exit__(self, *_: object) -> None:
         forget_errors()  # The caller's next call must not be blamed for an error of ours.
-        for setter, arguments in reversed(self._undo):
-            setter(*arguments)
-        forget_errors()
-        if self._was_collecting:
-            gc.enable()
+        try:
+            for setter, arguments in reversed(self._undo):
+                setter(*arguments)
+            forget_errors()
+        finally:
+            if self._was_collecting:
+                gc.enable()
