@@ -90,6 +90,7 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
     duration: float = 0.0  # seconds of footage
     frames: int = 0
     dropped: dict[str, int] = {}  # by cause
+    capture: str | None = None  # the route by which frames come
     convert: str | None = None
     encoder: str | None = None
     width: int = 0
@@ -199,7 +200,7 @@ class Window(Struct):
 
     id: str
     title: str
-    size: str
+    size: str | None  # Wayland does not say.
 
 
 class AudioDevice(Struct):

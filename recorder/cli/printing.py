@@ -95,7 +95,8 @@ def status_lines(status: results.Status) -> Iterable[str]:
     for one in status.recordings:
         yield f"{one.name}  {one.state}  {progress(one)}  {one.output or ''}"
         if one.encoder:
-            yield f"  {one.source}, {one.width}x{one.height}, {one.convert}, {one.encoder}"
+            size = f"{one.width}x{one.height}"
+            yield f"  {one.source}, {size}, {one.capture}, {one.convert}, {one.encoder}"
         if one.waiting_for or one.error:
             yield f"  waiting for {one.waiting_for}" if one.waiting_for else f"  {one.error}"
         if one.input:
@@ -152,7 +153,7 @@ def source_lines(sources: results.Sources) -> Iterable[str]:
         primary = "  primary" if monitor.primary else ""
         yield f"monitor {monitor.number}  {quoted(monitor.name)}  {monitor.region}{primary}"
     for window in sources.windows:
-        yield f"window {window.id}  {window.size}  {quoted(window.title)}"
+        yield "  ".join(filter(None, (f"window {window.id}", window.size, quoted(window.title))))
     for device in sources.audio:
         roles = "".join(f"  ({role})" for role in device.default_for)
         names = dict.fromkeys((device.name, device.description))

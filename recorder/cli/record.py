@@ -19,7 +19,7 @@ from recorder.cli import hotkey, printing
 from recorder.cli.group import begin_log
 from recorder.cli.printing import progress, show, stdout_is_taken, wants_json, warn
 from recorder.config import paths
-from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
+from recorder.config.parsers import ACTIVE, WINDOW_ID
 from recorder.config.spec import Owner
 from recorder.errors import CancelledError, RecorderError, StateError, UsageError
 from recorder.process.recording import RecordingProcess
@@ -108,7 +108,7 @@ class RecordCommand:
             self._environment |= {key: display.env[key] for key in ("DISPLAY", "XAUTHORITY")}
         window = options.window
         # A title means a window of the command, so the command must run before the recording can.
-        if control and window and window != ACTIVE_WINDOW and not WINDOW_ID.fullmatch(window):
+        if control and window and window != ACTIVE and not WINDOW_ID.fullmatch(window):
             self._spawn()
             if not self._child:
                 raise StateError("the command did not start")

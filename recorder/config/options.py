@@ -83,7 +83,10 @@ class Options:
         Group.WHAT, _BEGINNING ^ Taker.REMOTE, "Pick a region or a window with the mouse."
     )
     monitor: str | None = _what(
-        _PICTURE, parsers.name, "NAME|NUMBER", "One monitor, as `recorder sources` lists it."
+        _PICTURE,
+        parsers.name,
+        "NAME|NUMBER|active",
+        "One monitor, as `recorder sources` lists it, or the one that has the focus.",
     )
     region: Rect | None = _what(_PICTURE, parsers.rect, "WxH+X+Y", "One rectangle of the desktop.")
     window: str | None = _what(
@@ -239,10 +242,11 @@ class Options:
     )
     capture: str = _quality(
         _SCREEN,
-        parsers.choice("memory", "texture"),
-        "memory|texture",
-        "texture: the X11 screen reaches the GPU without passing through our memory.",
-        "memory",
+        parsers.choice("auto", "memory", "dmabuf", "texture"),
+        "auto|memory|dmabuf|texture",
+        "How frames reach us. dmabuf (Wayland) and texture (X11) keep them on the GPU. "
+        "auto: dmabuf where it passes a check.",
+        "auto",
     )
     notify: bool | None = switch(
         Group.OTHER, Taker.START, "Desktop notifications. Default: with no terminal.", None
@@ -254,9 +258,13 @@ class Options:
         options = cls(**read_all(OPTIONS, given))
         if len(targets := [key for key in TARGETS if getattr(options, key)]) > 1:
             raise UsageError(f"{' and '.join(targets)} each say what to record: give only one")
-        if options.capture == "texture" and options.convert == "cpu":
-            raise UsageError("capture texture needs the GPU path: leave out convert cpu")
+        if options.captures_on_gpu and options.convert == "cpu":
+            raise UsageError(f"capture {options.capture} needs the GPU path: leave out convert cpu")
         return options
+
+    @property
+    def captures_on_gpu(self) -> bool:
+        return self.capture in ("dmabuf", "texture")
 
     @property
     def usual_container(self) -> str:

@@ -10,7 +10,7 @@ from recorder.media.geometry import MAX_SIDE, Rect, Scale, Size
 
 MAX_TEXT, MAX_NAME, MAX_DATA = 4096, 200, 32_000
 WINDOW_ID = re.compile(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", re.IGNORECASE)
-ACTIVE_WINDOW, APP_PREFIX = "active", "app:"
+ACTIVE, APP_PREFIX = "active", "app:"
 STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"

@@ -35,6 +35,7 @@ from recorder.config.spec import (
     AudioSpec,
     InputSpec,
     RecordingSpec,
+    Route,
     ScreenshotSpec,
     SourceSpec,
     TimingSpec,
@@ -124,7 +125,7 @@ def resolve_source(options: Options) -> SourceSpec:
         options,
         masks=options.desktop_mask + (() if options.window else options.mask),
         window_masks=options.mask if options.window else (),
-        texture=options.capture == "texture",
+        capture=None if options.capture == "auto" else Route(options.capture),
     )
 
 
@@ -141,7 +142,7 @@ def resolve_recording(
     codec = "png" if options.sequence else _codec(options, format)
     if options.stream and codec not in ("h264", "hevc"):
         raise UsageError(f"a stream carries h264 or hevc, not {codec}")
-    convert = "gpu" if options.capture == "texture" else options.convert
+    convert = "gpu" if options.captures_on_gpu else options.convert
     max_bitrate = _video_bitrate(options, codec)
     return RecordingSpec(
         resolve_source(options),

@@ -1,9 +1,11 @@
 """What a job will do, with nothing left to decide. Every rule looks at this, not at the request."""
 
+from enum import StrEnum, auto
 from fractions import Fraction
 
 from recorder.config.destinations import Destination, Spec
 from recorder.config.outputs import DiskSpec, FileSpec, OutputSpec, ReplaySpec, StreamSpec
+from recorder.config.parsers import ACTIVE
 from recorder.errors import StateError
 from recorder.media.geometry import Rect, Scale, Size
 from recorder.media.levels import InputLevel
@@ -14,6 +16,14 @@ class Owner(Spec, frozen=True):
 
     pid: int
     marker: str  # NAME=VALUE in its environment, which also its orphans inherit
+
+
+class Route(StrEnum):
+    """The way by which a screen's frames come."""
+
+    MEMORY = auto()
+    TEXTURE = auto()  # on X11
+    DMABUF = auto()  # on Wayland
 
 
 class SourceSpec(Spec, frozen=True):
@@ -28,11 +38,16 @@ class SourceSpec(Spec, frozen=True):
     wait: float | None = None
     cursor: bool = True
     fps: Fraction = Fraction(60)
-    texture: bool = False
+    capture: Route | None = None  # None is the best that works.
     owner: Owner | None = None  # The window must be this command's.
     is_virtual: bool = False
     select: bool = False
     delay: float | None = None
+
+    @property
+    def follows_focus(self) -> bool:
+        """Whether it names a window or a monitor as the active one."""
+        return ACTIVE in (self.window, self.monitor)
 
 
 class VideoSpec(Spec, frozen=True):

@@ -59,13 +59,13 @@ class CheckedConverter(Converter):
         if self._at_work is self._gpu:
             try:
                 if before and before.is_texture and not frame.is_texture:
-                    raise CaptureError("the GPU failed during a capture")
+                    raise CaptureError("frames no longer come as textures")
                 self._submit_to_gpu(frame, tick, info, whole=not before)
                 return
             except CaptureError as error:
                 self._give_up(str(error))
         if frame.is_texture:
-            raise PixelsNeeded
+            raise PixelsNeeded("the GPU has failed")
         self._cpu.submit(frame, tick, info)
 
     def _submit_to_gpu(self, frame: Frame, tick: int, info: FrameInfo | None, whole: bool) -> None:

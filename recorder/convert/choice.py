@@ -96,3 +96,8 @@ def open_converter(
     converter = converter or CpuConverter(size, format)
     log.info("converter: %s, because %s", converter.kind, why)
     return converter
+
+
+def gpu_obstacle(x_display: str | None) -> str | None:
+    """Returns why frames should not stay on the GPU by default, or None if it has proven itself."""
+    return None if usable_gpus() and verdict_for(x_display).route else "no GPU has passed the test"

@@ -6,17 +6,15 @@ once its display is gone.
 
 import ctypes
 import os
-from glob import glob
 from typing import TYPE_CHECKING
 
 from recorder.errors import CaptureError
-from recorder.system.gpus import NVIDIA, spared_gpus
+from recorder.system.gpus import prepare_drivers
 
 if TYPE_CHECKING:
     from recorder.gl.windowing import Context
 
 GLX, EGL = "glx", "egl"
-_EGL_VENDORS = ("/etc/glvnd/egl_vendor.d/*.json", "/usr/share/glvnd/egl_vendor.d/*.json")
 _ignore_io_error = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda display: 0)
 
 
@@ -70,16 +68,6 @@ class _GlfwContexts:
 def routes(x_display: str | None) -> list[str]:
     """Returns the ways to OpenGL, best first. EGL may find a GPU that the display lacks."""
     return [GLX, EGL] if x_display else [EGL]
-
-
-def prepare_drivers() -> None:
-    """Sets the variables that drivers read. Call it before OpenGL is loaded."""
-    os.environ.setdefault("__GL_YIELD", "USLEEP")  # NVIDIA's driver spins on a fence otherwise.
-    if any(gpu.vendor == NVIDIA for gpu in spared_gpus()):
-        # Merely listing EGL's devices with NVIDIA's library loaded wakes its GPU.
-        files = [file for pattern in _EGL_VENDORS for file in sorted(glob(pattern))]
-        others = ":".join(file for file in files if "nvidia" not in file)
-        os.environ.setdefault("__EGL_VENDOR_LIBRARY_FILENAMES", others)
 
 
 def open_contexts(route: str, x_display: str | None) -> "Context":

@@ -67,7 +67,7 @@ class GpuConverter(Converter):
     def _upload(self, frame: Frame, whole: bool) -> Texture:
         damage = frame.damage
         if self._uploaded is None:
-            self._uploaded = Texture(new_texture(), Size(0, 0), top_down=True)
+            self._uploaded = Texture(new_texture(), Size(0, 0))
             # Some drivers reorder a BGRA upload on the CPU, so we swap when the shader samples.
             GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_R, GL.GL_BLUE)
             GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_SWIZZLE_B, GL.GL_RED)

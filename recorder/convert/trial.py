@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import numpy as np
 
-from recorder.convert.contexts import open_contexts, prepare_drivers, routes
+from recorder.convert.contexts import open_contexts, routes
 from recorder.convert.reference import reference_of
 from recorder.convert.verdict import Verdict
 from recorder.errors import CaptureError
 from recorder.media.frame import Damage, Frame
 from recorder.media.geometry import Size
+from recorder.system.gpus import prepare_drivers
 
 _SIZE = Size(256, 64)
 

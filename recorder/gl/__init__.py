@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from recorder.media.dmabuf import DmaBuf, Plane
 from recorder.system.loading import on_first_use
 
 if TYPE_CHECKING:
@@ -24,8 +25,10 @@ else:  # A process that only reads frames loads no OpenGL.
     )
 
 __all__ = [
+    "DmaBuf",
     "Frame",
     "FrameSender",
+    "Plane",
     "Readback",
     "RingFull",
     "SharedTexture",

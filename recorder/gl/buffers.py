@@ -59,6 +59,7 @@ class Buffer:
 
     name = 0  # of the buffer object
     must_unmap = False
+    is_asynchronous = False  # whether `read` returns before the pixels are there
 
     def __init__(self, memory: Bytes) -> None:
         self._memory = memory
@@ -82,6 +83,8 @@ class Buffer:
 class PinnedBuffer(Buffer):
     """Our own memory, which the GPU writes to directly."""
 
+    is_asynchronous = True
+
     def __init__(self, memory: Bytes) -> None:
         super().__init__(memory)
         self.name = pin(memory)
@@ -90,7 +93,7 @@ class PinnedBuffer(Buffer):
 class MappedBuffer(Buffer):
     """A PBO that is mapped for each frame."""
 
-    must_unmap = True
+    must_unmap = is_asynchronous = True
 
     def __init__(self, length: int) -> None:
         self.name = int(GL.glGenBuffers(1))
@@ -152,6 +155,8 @@ def pixel_buffer(length: int, driver: Driver, persistent: bool) -> Buffer:
 
 class CopiedBuffer(Buffer):
     """A PBO, then one wide copy: for mappings that are slow to read, or cannot be shared."""
+
+    is_asynchronous = True
 
     def __init__(self, memory: Bytes, first: Buffer) -> None:
         super().__init__(memory)

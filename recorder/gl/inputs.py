@@ -1,4 +1,4 @@
-"""Copies the caller's framebuffer, texture or EGLImage into a texture that the passes can sample.
+"""Copies the caller's framebuffer, texture, EGLImage or dma-buf into a texture for the passes.
 
 The copy resolves multisampling, keeps sRGB bytes as they are, and leaves the caller's object
 untouched and free to be drawn to at once.
@@ -8,16 +8,18 @@ import ctypes
 from typing import Any
 
 from OpenGL.error import GLError
-from OpenGL.platform import PLATFORM
 
 from recorder.errors import CaptureError, UsageError
+from recorder.gl.dmabuf import temporary, texture_of_dmabuf, texture_of_image
 from recorder.gl.driver import GL, QUICK, Driver, integer, integers
 from recorder.gl.names import gl_name
 from recorder.gl.passes import Shaders
-from recorder.gl.surface import RGBA8, Storage, Surface, new_texture
+from recorder.gl.surface import RGBA8, Storage, Surface, blit
 from recorder.gl.windowing import window_size
+from recorder.media.dmabuf import DmaBuf
 from recorder.media.frame import Texture
 from recorder.media.geometry import Rect, Size
+from recorder.media.transform import BOTTOM_UP, UPRIGHT
 
 _SRGB = Storage(GL.GL_SRGB8_ALPHA8)
 # A multisampled buffer resolves only into its own format. By the bits of red and of alpha:
@@ -55,14 +57,18 @@ class InputCopier:
         framebuffer: object = None,
         texture: object = None,
         egl_image: Any = None,
+        dmabuf: DmaBuf | None = None,
         size: tuple[int, int] | None = None,
-        top_down: bool = False,
+        top_down: bool | None = None,
     ) -> Texture:
         """Copies one input, by default the bound read framebuffer."""
-        if (framebuffer is not None) + (texture is not None) + (egl_image is not None) > 1:
-            raise UsageError("give at most one of framebuffer, texture and egl_image")
+        if sum(one is not None for one in (framebuffer, texture, egl_image, dmabuf)) > 1:
+            raise UsageError("give at most one of framebuffer, texture, egl_image and dmabuf")
+        top_down = dmabuf is not None if top_down is None else top_down
         extent = Size(*size) if size else None
         try:
+            if dmabuf is not None:
+                return self._from_dmabuf(dmabuf, extent, top_down)
             if egl_image is not None:
                 return self._from_egl_image(egl_image, extent, top_down)
             if texture is not None:
@@ -76,17 +82,17 @@ class InputCopier:
                 "buffer of this context, in a format that is not an integer one"
             ) from error
 
+    def _from_dmabuf(self, dmabuf: DmaBuf, size: Size | None, top_down: bool) -> Texture:
+        if not isinstance(dmabuf, DmaBuf):
+            raise UsageError(f"dmabuf: expected a recorder.gl.DmaBuf, not {type(dmabuf).__name__}")
+        with temporary(texture_of_dmabuf(dmabuf)) as texture:
+            return self._from_texture(texture, size or Size(*dmabuf.size), top_down)
+
     def _from_egl_image(self, image: Any, size: Size | None, top_down: bool) -> Texture:
         if "GL_OES_EGL_image" not in self._driver.extensions:
             raise CaptureError(f"{self._driver.renderer} cannot open an EGLImage")
-        address = PLATFORM.getExtensionProcedure(b"glEGLImageTargetTexture2DOES")
-        texture = new_texture()
-        try:
-            open_image = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(address)
-            open_image(GL.GL_TEXTURE_2D, ctypes.cast(image, ctypes.c_void_p))
+        with temporary(texture_of_image(image)) as texture:
             return self._from_texture(texture, size, top_down)
-        finally:
-            GL.glDeleteTextures([texture])
 
     def _from_texture(self, texture: int, size: Size | None, top_down: bool) -> Texture:
         try:
@@ -126,10 +132,8 @@ class InputCopier:
         size = part.size
 
         copy = self._copy_for(size, self._storage(attachment, multisampled))
-        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, copy.framebuffer)
-        corners = part.x, part.y, part.right, part.bottom
-        GL.glBlitFramebuffer(*corners, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
-        image = Texture(copy.texture, size, top_down)
+        blit(part, copy.framebuffer, size.rect)
+        image = Texture(copy.texture, size, UPRIGHT if top_down else BOTTOM_UP)
         if self._encoded:
             self._shaders.draw("SRGB", image, self._encoded, [size.rect])
             image = image._replace(name=self._encoded.texture)

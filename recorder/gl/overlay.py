@@ -10,7 +10,7 @@ from OpenGL.error import Error as OpenGLError
 
 from recorder.gl.driver import GL, Driver
 from recorder.gl.passes import draw_part, link
-from recorder.gl.surface import Surface, new_texture
+from recorder.gl.surface import Surface, blit, new_texture
 from recorder.media.frame import Pixels, PixelsNeeded, Sprite, Texture
 from recorder.media.geometry import Rect
 
@@ -22,15 +22,8 @@ void main() { result = texelFetch(image, ivec2(gl_FragCoord.xy) - corner, 0); }
 """
 
 
-def _blit(source: int, from_rect: Rect, target: int, to_rect: Rect) -> None:
-    GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source)
-    GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target)
-    corners = [n for rect in (from_rect, to_rect) for n in (*rect[:2], rect.right, rect.bottom)]
-    GL.glBlitFramebuffer(*corners, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
-
-
 class _SpritePainter:
-    """Draws one sprite, and erases it. For top-down textures, in a context of our own."""
+    """Draws one sprite, and erases it. For upright textures, in a context of our own."""
 
     def __init__(self) -> None:
         self._program = link(Driver.current(), _SHADER)
@@ -49,7 +42,7 @@ class _SpritePainter:
         self._at = at
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._target)
         GL.glFramebufferTexture(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, texture.name, 0)
-        _blit(self._target, at, self._covered.framebuffer, at.size.rect)
+        blit(at, self._covered.framebuffer, at.size.rect)
 
         image = np.ascontiguousarray(image)
         GL.glBindTexture(GL.GL_TEXTURE_2D, self._image)
@@ -68,7 +61,8 @@ class _SpritePainter:
 
     def erase(self) -> None:
         assert self._covered
-        _blit(self._covered.framebuffer, self._at.size.rect, self._target, self._at)
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._covered.framebuffer)
+        blit(self._at.size.rect, self._target, self._at)
 
 
 @functools.cache
@@ -82,7 +76,7 @@ def needing_pixels_on_error() -> Iterator[None]:
     try:
         yield
     except OpenGLError:
-        raise PixelsNeeded from None
+        raise PixelsNeeded("the GPU has failed") from None
 
 
 @contextmanager

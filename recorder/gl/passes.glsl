@@ -5,14 +5,15 @@ precision highp int;
 precision highp sampler2D;
 
 uniform sampler2D source;
-uniform ivec4 picture;  // the source's last column and row; the row that is on top; 1 or -1 to go down
+uniform ivec4 picture;  // the upright picture's last column and row; the texel at its top left
+uniform ivec4 steps;    // from one texel to the next: to the right in the picture, and down
 uniform ivec4 place;    // FIT: where the picture goes. Else: texels a row, and rows of luma.
 out vec4 result;
 
 vec4 pixel(int x, int y) {
     // Padding repeats the edge.
     ivec2 at = min(ivec2(x, y), picture.xy);
-    return texelFetch(source, ivec2(at.x, picture.z + picture.w * at.y), 0);
+    return texelFetch(source, picture.zw + steps.xy * at.x + steps.zw * at.y, 0);
 }
 
 // BT.709, limited range.

@@ -1,6 +1,7 @@
 """The shader passes that turn a texture into the bytes of a frame."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,18 +11,21 @@ from recorder.gl.frame import Layout
 from recorder.gl.surface import Surface
 from recorder.media.frame import Texture
 from recorder.media.geometry import Rect, Size
+from recorder.media.transform import Transform
 
 _FRAGMENT = (Path(__file__).parent / "passes.glsl").read_text()
 # One triangle that covers the target.
 _VERTEX = (
     "void main() { gl_Position = vec4(gl_VertexID / 2 * 4 - 1, gl_VertexID % 2 * 4 - 1, 0, 1); }"
 )
+_steps = cache(Transform.steps)
 
 
 class _Program(NamedTuple):
     name: int
-    # The locations of its two uniforms.
+    # The locations of its uniforms.
     picture: int
+    steps: int
     place: int
 
 
@@ -71,19 +75,23 @@ class Shaders:
     ) -> None:
         program = self._programs.get(name) or self._build(name)
         right, bottom = image.size.width - 1, image.size.height - 1
-        top_row, step_down = (0, 1) if image.top_down else (bottom, -1)
+        (left, top), steps = image.corner, _steps(image.transform)
+        # Where a step leads backward in the texture, the picture begins at the far side.
+        left -= min(0, steps[0] * right + steps[2] * bottom)
+        top -= min(0, steps[1] * right + steps[3] * bottom)
         QUICK.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
         QUICK.glBindVertexArray(self._vertex_array)
         QUICK.glBindTexture(GL.GL_TEXTURE_2D, image.name)
         QUICK.glUseProgram(program.name)
-        QUICK.glUniform4i(program.picture, right, bottom, top_row, step_down)
+        QUICK.glUniform4i(program.picture, right, bottom, left, top)
+        QUICK.glUniform4i(program.steps, *steps)
         QUICK.glUniform4i(program.place, *place)
         for part in parts:
             draw_part(part)
 
     def _build(self, name: str) -> _Program:
         program = link(self._driver, f"#define {name}\n{_FRAGMENT}")
-        places = (int(GL.glGetUniformLocation(program, name)) for name in ("picture", "place"))
+        places = (int(GL.glGetUniformLocation(program, name)) for name in _Program._fields[1:])
         self._programs[name] = _Program(program, *places)
         return self._programs[name]
 
@@ -144,7 +152,7 @@ class Passes:
         self._shaders.draw(
             "FIT", image, self._fitted, [frame.rect] if changed is None else changed, place
         )
-        return Texture(self._fitted.texture, frame, top_down=True), changed
+        return Texture(self._fitted.texture, frame), changed
 
     def close(self) -> None:
         self._shaders.close()

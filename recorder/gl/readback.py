@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,9 @@ from recorder.gl.inputs import InputCopier
 from recorder.gl.passes import Passes
 from recorder.gl.ring import Ring
 from recorder.gl.state import StateGuard, forget_errors
+from recorder.gl.udmabuf import UdmabufBuffer, check_udmabuf
 from recorder.gl.windowing import Context, current_context, shared_context
+from recorder.media.dmabuf import DmaBuf
 from recorder.media.geometry import Size
 
 METHODS = ("sync", "pbo", "shared")
@@ -66,6 +69,7 @@ class Readback:
             self._inputs = InputCopier(driver, asked_size)
             buffers = self._make_buffers(driver, slots, copy)
         self.copies = isinstance(buffers[0], CopiedBuffer)
+        self.is_udmabuf = isinstance(buffers[0], UdmabufBuffer)
         self._ring = Ring(self.layout, buffers)
         self._closed = False
         # Mapped memory dies with the last context of its group. This one outlives the caller's.
@@ -88,11 +92,26 @@ class Readback:
             try:
                 return [PinnedBuffer(memory) for memory in memories]
             except GLError:  # Some drivers pin only anonymous memory.
-                log.info("readback: the driver refuses to pin shared memory, so frames are copied")
+                log.info("readback: the driver refuses to pin shared memory")
+        if not copy:
+            try:
+                return self._udmabufs(self._shared, slots)
+            except CaptureError as error:
+                log.info("readback: frames are copied into the shared memory: %s", error)
         return [
             CopiedBuffer(memory[:length], pixel_buffer(length, driver, self.persistent))
             for memory in memories
         ]
+
+    def _udmabufs(self, shared: SharedMemory, slots: int) -> list[Buffer]:
+        check_udmabuf(self.layout.stride // 4, self.layout.stride)
+        with ExitStack() as undo:
+            buffers: list[Buffer] = [
+                undo.enter_context(closing(UdmabufBuffer(shared, offset, self.layout)))
+                for offset in range(0, slots * self.slot_bytes, self.slot_bytes)
+            ]
+            undo.pop_all()
+        return buffers
 
     @property
     def fd(self) -> int:
@@ -124,17 +143,19 @@ class Readback:
         framebuffer: object = None,
         texture: object = None,
         egl_image: Any = None,
+        dmabuf: DmaBuf | None = None,
         size: tuple[int, int] | None = None,
-        top_down: bool = False,
+        top_down: bool | None = None,
     ) -> None:
         """Begins to read one input; by default the bound read framebuffer. Raises RingFull.
 
         `size` reads that much from the corner, and saves asking for it. An input of another size
-        than the ring's is scaled to fit. `top_down` says that row 0 is the top one.
+        than the ring's is scaled to fit. `top_down` says whether row 0 is the top one. By default
+        it is so only in a dma-buf.
         """
         self._reserve_slot()
         with self._guard:
-            image = self._inputs.read(framebuffer, texture, egl_image, size, top_down)
+            image = self._inputs.read(framebuffer, texture, egl_image, dmabuf, size, top_down)
             self._ring.read(tag, self._passes.run(image))
 
     def repeat(self, tag: Any = None) -> None:

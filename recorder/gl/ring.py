@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import StateError
-from recorder.gl.buffers import Buffer, new_fence, wait_for_fence
+from recorder.gl.buffers import Buffer, MappedBuffer, new_fence, wait_for_fence
 from recorder.gl.frame import Frame, Layout, lend
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Rect
@@ -86,7 +86,7 @@ class Ring:
             top = end
         slot.stale.fill(0)
         slot.tag = tag
-        if slot.buffer.name:
+        if slot.buffer.is_asynchronous:
             slot.fence = new_fence()
         self._pending.put(slot)
 
@@ -133,9 +133,9 @@ class Ring:
             self._free.put(slot)
 
     def close(self) -> list[_Slot]:
-        """Deletes the buffers, except those that views still use. Returns the slots of those."""
+        """Deletes the buffers, except mappings that views still use. Returns the slots of those."""
         self.finish()
-        pinned = [slot for slot in self._slots if slot.lent]
+        pinned = [one for one in self._slots if one.lent and isinstance(one.buffer, MappedBuffer)]
         for slot in self._slots:
             if slot.fence:
                 wait_for_fence(slot.fence)  # The GPU may still be writing to memory of ours.

@@ -8,6 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from recorder.media.geometry import Rect, Size, simplified
+from recorder.media.transform import UPRIGHT, Transform
 
 Pixels = NDArray[np.uint32]  # (height, width); in memory: blue, green, red, ignored
 Bytes = NDArray[np.uint8]
@@ -23,11 +24,12 @@ def size_of(pixels: Pixels) -> Size:
 
 
 class Texture(NamedTuple):
-    """An OpenGL texture that a shader may sample as it is."""
+    """A picture in an OpenGL texture, which a shader may sample as it is."""
 
     name: int
-    size: Size
-    top_down: bool  # OpenGL's own rendering is bottom-up.
+    size: Size  # of the upright picture
+    transform: Transform = UPRIGHT
+    corner: tuple[int, int] = (0, 0)  # of the part of the texture that holds the picture
 
 
 class Damage(tuple[Rect, ...]):
@@ -64,7 +66,12 @@ class Sprite(Struct, eq=False):
 
 
 class PixelsNeeded(Exception):
-    """Asks a source for pixels in place of a texture, because the GPU has failed."""
+    """Says why a source must give pixels in memory, and not textures."""
+
+    def __init__(self, cause: str, is_fault: bool = True) -> None:
+        """It is no fault if the desktop or the driver merely lacks something."""
+        super().__init__(cause)
+        self.is_fault = is_fault
 
 
 class Frame(Struct, eq=False):

@@ -60,7 +60,7 @@ class CaptureLoop:
         self.submit(scheduler.overdue(now))
         has_changed = False
         if timeout is not None and scheduler.may_grab(now):
-            has_changed = self._feed.capture_afresh(now, timeout)
+            has_changed = self._feed.capture(now, timeout)
         not_before, ticks = scheduler.flush(now, has_changed, may_wait)
         if not_before > now:
             time.sleep(max(0.0, not_before - self._clock()))
@@ -79,10 +79,10 @@ class CaptureLoop:
                 self._while_waiting()
             try:
                 self._convert(self._feed.frame, tick)
-            except PixelsNeeded:
+            except PixelsNeeded as cause:
                 # What the screen shows in a pause must not stand in for the picture that is lost.
                 if self.last_tick < 0 or not self._scheduler.timeline.paused:
-                    self._feed.source.move_to_memory()
+                    self._feed.source.move_to_memory(cause)
                     self._feed.capture(self._clock())
                     self._convert(self._feed.frame, tick)
 

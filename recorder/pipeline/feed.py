@@ -29,15 +29,18 @@ class Feed:
         """Returns when to poll again at the latest. A time up to `now` asks for a capture."""
         return min(self.source.poll(now), self._overlays.next_change)
 
-    def capture(self, now: float) -> bool:
+    def capture(self, now: float, timeout: float | None = None) -> bool:
         """Grabs a frame, and returns whether the picture has changed.
 
-        If the source raises, the previous frame is still valid.
+        With a `timeout`, it first asks the display for its picture as it is now. If the source
+        raises, the previous frame is still valid.
         """
         try:
+            if timeout is not None:
+                self.source.refresh(now, timeout)
             frame = self.source.capture(now)
-        except PixelsNeeded:
-            self.source.move_to_memory()
+        except PixelsNeeded as cause:
+            self.source.move_to_memory(cause)
             frame = self.source.capture(now)
         self.source_damage = frame.damage
         self.has_own_change |= bool(frame.damage) and not frame.is_pointer_move
@@ -51,11 +54,6 @@ class Feed:
                 frame.damage = before.damage.plus(frame.damage)
         self.frame, self._unused = frame, frame if frame.damage else None
         return has_changed
-
-    def capture_afresh(self, now: float, timeout: float) -> bool:
-        """Like `capture`, but it first asks the display for its picture as it is now."""
-        self.source.refresh(now, timeout)
-        return self.capture(now)
 
     def mark_used(self) -> None:
         frame, self._unused, self.has_own_change = self.frame, None, False

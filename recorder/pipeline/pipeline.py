@@ -31,6 +31,7 @@ from recorder.pipeline.lanes import open_encoders, open_lanes
 from recorder.pipeline.scheduler import Bottleneck, Scheduler
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
+from recorder.sources.base import ScreenSource
 from recorder.system import liveness
 
 # A longer freeze is left out of the file, since filling it would hold up the footage after it.
@@ -107,7 +108,7 @@ class Pipeline:
 
         It runs from now, or from `since`. With `has_given_times`, only `add_frame` moves it.
         """
-        self._feed.capture_afresh(self._clock(), liveness.FLUSH_DEADLINE)
+        self._feed.capture(self._clock(), liveness.FLUSH_DEADLINE)
         self._capture.submit(self._scheduler.first_frame())
         self._converter.drain()
         with self._lifecycle.ending_on_error():
@@ -156,7 +157,7 @@ class Pipeline:
             self._annotate(AnnotationType.PAUSE, self._timeline.at(now), now)
         elif self._timeline.paused and not is_held:
             # The grab comes first, so that what only the pause showed is not in the file.
-            has_changed = self._feed.capture_afresh(self._clock(), liveness.FLUSH_DEADLINE)
+            has_changed = self._feed.capture(self._clock(), liveness.FLUSH_DEADLINE)
             now = self._run_clock(has_changed=has_changed)
             self._annotate(AnnotationType.RESUME, self._timeline.at(now), now)
 
@@ -189,7 +190,10 @@ class Pipeline:
         return confirmed
 
     def latest_picture(self) -> Pixels:
-        with sprites_drawn(frame := self._feed.frame):
+        frame, source = self._feed.frame, self._feed.source
+        if frame.is_texture and isinstance(source, ScreenSource):
+            frame = replace(frame, image=source.canvas.pixels())
+        with sprites_drawn(frame):
             return Scaler(self._size, padded=True).fit(frame).pixels.copy()
 
     def finish(self) -> None:

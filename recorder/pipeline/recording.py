@@ -1,5 +1,6 @@
 """A recording of a screen: it opens the source, and takes commands from other threads."""
 
+import logging
 import os
 import queue
 import threading
@@ -15,10 +16,11 @@ from recorder import events
 from recorder.config.destinations import Destination
 from recorder.config.outputs import PipeSpec
 from recorder.config.spec import RecordingSpec
-from recorder.convert.choice import open_converter
+from recorder.convert.choice import gpu_obstacle, open_converter
 from recorder.encode.still import encode_png
 from recorder.encode.table import encoded_size, input_format
 from recorder.errors import RecorderError, StateError
+from recorder.media.frame import PixelsNeeded
 from recorder.media.geometry import sized
 from recorder.media.input import InputEvent
 from recorder.outputs.pipe import open_pipe
@@ -28,7 +30,7 @@ from recorder.pipeline.pipeline import Pipeline
 from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
 from recorder.sources.base import WARNINGS, CancelToken, Condition, ScreenSource
-from recorder.sources.choice import open_input, open_source, open_texture_source
+from recorder.sources.choice import choose_route, open_input, open_source
 from recorder.system import liveness
 from recorder.system.wakeup import Wakeup
 
@@ -40,6 +42,8 @@ T = TypeVar("T")
 _READER_INTERVAL = 0.05
 _ENTERED = {Condition.FROZEN: events.DisplayFrozen(), Condition.SUSPENDED: events.ShareSuspended()}
 _LEFT = {Condition.FROZEN: events.DisplayBack(), Condition.SUSPENDED: events.ShareBack()}
+
+log = logging.getLogger(__name__)
 
 
 def _on_new_thread(work: Callable[[], T]) -> Future[T]:
@@ -85,6 +89,7 @@ class Recording:
         return replace(
             status,
             source=source.description if source else None,
+            capture=source.route if source and pipeline else None,
             display_responding=not self._is_frozen() if is_running else None,
             input=input.level.value if input and self._input else None,
         )
@@ -202,7 +207,7 @@ class Recording:
             # It stays open, or its reader would see the end before the beginning.
             parts.callback(os.close, open_pipe(output.path, self._wait_for_reader))
         self._source = open_source(self._spec.source, self._lifecycle.warnings, self._token)
-        parts.callback(lambda: self._source.close() if self._source else None)
+        parts.callback(self._source.close)
         self._lifecycle.wait_for(None)
         return self._source
 
@@ -214,8 +219,8 @@ class Recording:
             spec.video.convert, format, size, source.x_display, warnings, lifecycle.emit
         )
         parts.callback(converter.close)
-        if spec.source.texture and converter.kind == "gpu":
-            self._source = source = open_texture_source(source, spec.source, warnings) or source
+        if converter.kind == "gpu":
+            self._choose_route(source, gpu_obstacle(source.x_display))
         overlays = screen_overlays(spec.source)
         if spec.input and (listener := open_input(source, spec.input.level, warnings)):
             self._input = parts.enter_context(closing(listener))
@@ -232,6 +237,13 @@ class Recording:
             self._input.start(partial(self._on_input, self._pipeline))
             parts.callback(self._input.finish)
         return self._pipeline
+
+    def _choose_route(self, source: ScreenSource, obstacle: str | None) -> None:
+        try:
+            why = choose_route(source, self._spec.source.capture, obstacle)
+            log.info("capture: %s, because %s", source.route, why)
+        except PixelsNeeded as cause:
+            source.move_to_memory(cause)
 
     def _on_input(self, pipeline: Pipeline, event: InputEvent) -> None:
         """This runs on the input thread."""

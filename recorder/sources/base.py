@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from recorder import results
+from recorder.config.spec import Route
 from recorder.errors import CaptureError, UsageError
-from recorder.media.frame import Frame
+from recorder.media.frame import Frame, PixelsNeeded
 from recorder.media.geometry import Rect, bounds
 from recorder.results import Reason, Sources
 from recorder.sources.canvas import Canvas
@@ -27,6 +28,10 @@ class SourceEnded(CaptureError):
 
 def display_lost(display: str) -> SourceEnded:
     return SourceEnded(Reason.DISPLAY_LOST, f"display {display} went away")
+
+
+def window_closed() -> SourceEnded:
+    return SourceEnded(Reason.WINDOW_CLOSED, "the window was closed", fault=False)
 
 
 def window_place_unknown(who: str) -> UsageError:
@@ -114,13 +119,15 @@ class Source(ABC):
     def capture(self, now: float) -> Frame:
         """Returns the picture, with the news that `poll` or `refresh` has brought."""
 
-    def move_to_memory(self) -> None:  # noqa: B027
-        """Gives pixels from now on, if it gave textures. It is called when the GPU has failed."""
+    def move_to_memory(self, cause: PixelsNeeded) -> None:  # noqa: B027
+        """Gives pixels from now on, if it gave textures."""
 
 
 class ScreenSource(Source):
     """Gives a desktop, a part of one, or a window. It has its first picture once it is open."""
 
+    GPU_ROUTE: ClassVar[Route]  # how its frames can stay on the GPU
+    route = Route.MEMORY
     description: str
     x_display: str | None = None  # where GLFW may make its contexts
     condition = Condition.LIVE
@@ -132,6 +139,22 @@ class ScreenSource(Source):
     @property
     @abstractmethod
     def canvas(self) -> Canvas: ...
+
+    @abstractmethod
+    def move_to_gpu(self) -> None:
+        """Gives textures of the current context from now on, if they pass a check.
+
+        Otherwise it raises PixelsNeeded, and goes on as it was.
+        """
+
+    def move_to_memory(self, cause: PixelsNeeded) -> None:
+        self._warnings.add(f"capturing through memory: {cause}")
+        self.route = Route.MEMORY
+        self._use_memory()
+
+    @abstractmethod
+    def _use_memory(self) -> None:
+        """Makes a canvas in memory. It waits for a whole picture, since the last one is lost."""
 
     def _enter(self, condition: Condition) -> None:
         self._warnings.remove(WARNINGS.get(self.condition, ""))

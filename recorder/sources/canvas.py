@@ -40,6 +40,10 @@ class Canvas(ABC):
         return Frame(self._image, self.size, damage, clock, pointer, self.masks)
 
     @abstractmethod
+    def pixels(self) -> Pixels:
+        """Returns the picture in memory. It is valid until the next update."""
+
+    @abstractmethod
     def _new_image(self, size: Size) -> Pixels | Texture: ...
 
     @abstractmethod
@@ -49,6 +53,9 @@ class Canvas(ABC):
 
 class MemoryCanvas(Canvas):
     """Keeps the picture in ordinary memory."""
+
+    def pixels(self) -> Pixels:
+        return self._pixels
 
     def _new_image(self, size: Size) -> Pixels:
         self._pixels: Pixels = np.zeros((size.height, size.width), np.uint32)

@@ -12,11 +12,12 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from recorder.config.parsers import ACTIVE_WINDOW
-from recorder.config.spec import SourceSpec
-from recorder.errors import CaptureError, UsageError
+from recorder.config.parsers import ACTIVE
+from recorder.config.spec import Route, SourceSpec
+from recorder.errors import UsageError
+from recorder.media.frame import PixelsNeeded
 from recorder.media.levels import InputLevel
-from recorder.results import Sources
+from recorder.results import Sources, Window
 from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
 from recorder.sources.selection import selected_on_wlroots, selected_on_x11
 from recorder.system.liveness import DISPLAY_DEADLINE, Hung, Watchdog
@@ -25,7 +26,6 @@ from recorder.system.logs import Warnings
 if TYPE_CHECKING:
     from recorder.sources.wayland.desktop import Desktop
     from recorder.sources.x11.input import InputListener
-    from recorder.sources.x11.source import X11Source
 
 T = TypeVar("T")
 PORTAL = "portal"
@@ -103,16 +103,18 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
         return _in_bounded_time(display, partial(X11Source, display, spec, warnings), cancel)
 
     from recorder.sources.wayland.desktop import Desktop
-    from recorder.sources.wayland.source import WaylandSource, can_copy
+    from recorder.sources.wayland.source import WaylandSource, WindowSource, can_copy
+    from recorder.sources.wayland.toplevels import can_copy_windows
 
-    if spec.window == ACTIVE_WINDOW:
-        raise UsageError("Wayland does not say which window is active: use --select")
     with ExitStack() as undo:
         name = os.environ.get("WAYLAND_DISPLAY") if display == PORTAL else display
         desktop = undo.enter_context(closing(Desktop(name))) if name else None
         through_portal = partial(_open_portal, desktop, spec, warnings, cancel)
         if display == PORTAL or not desktop:
             source = through_portal(why="it was asked for")
+        elif spec.window and can_copy_windows(desktop, spec.owner):
+            log.info("source: ext-image-copy-capture, because %s offers it for windows", display)
+            source = WindowSource(desktop, spec, warnings)
         elif spec.window:
             source = through_portal(why="only it shares a Wayland window")
         elif copier := can_copy(desktop):
@@ -131,6 +133,8 @@ def _open_portal(
 ) -> ScreenSource:
     from recorder.sources.portal.source import PortalSource
 
+    if spec.window == ACTIVE:
+        raise UsageError("this desktop does not say which window is active: use --select")
     log.info("source: the ScreenCast portal, because %s", why)
     return PortalSource(desktop, spec, warnings, cancel)
 
@@ -162,8 +166,8 @@ def open_source(
 ) -> ScreenSource:
     """Opens the spec's source. It waits for the display or the window if the spec says so."""
     with closing(cancel or CancelToken()) as cancel:
-        # Any dialog or error comes before the count, but the active window is the one after it.
-        counts_first = spec.window == ACTIVE_WINDOW
+        # Any dialog or error comes before the count, but the focus that counts is the one after it.
+        counts_first = spec.follows_focus
         if spec.delay and counts_first:
             _count_down(spec.delay, cancel)
         source = _open_when_there(spec, warnings, cancel)
@@ -180,25 +184,26 @@ def open_source(
     return source
 
 
-def open_texture_source(
-    source: ScreenSource, spec: SourceSpec, warnings: Warnings
-) -> "X11Source | None":
-    """Returns a source of textures in the current context and closes `source`, if it can."""
-    try:
-        if not source.x_display:
-            raise CaptureError("only X11 has pixmaps")
-        if spec.window or spec.select:
-            raise CaptureError("a window or a selection cannot go to a texture")
-        from recorder.sources.x11.source import X11Source
-        from recorder.sources.x11.texture import open_texture_backend
+def choose_route(source: ScreenSource, asked: Route | None, obstacle: str | None) -> str:
+    """Has the source keep its frames on the GPU, if it should and can. Returns the reason.
 
-        better = X11Source(source.x_display, spec, warnings, open_texture_backend)
-    except CaptureError as error:
-        warnings.add(f"capturing through memory, not to a texture: {error}")
-        return None
-    log.info("source: its frames are textures, because that was asked for")
-    source.close()
-    return better
+    `obstacle` says why that is not the default here. Raises PixelsNeeded if it fails.
+    """
+    if asked is Route.MEMORY:
+        return "it was asked for"
+    if asked not in (None, source.GPU_ROUTE):
+        raise PixelsNeeded(f"this desktop has {source.GPU_ROUTE} in place of {asked}")
+    if not asked and source.GPU_ROUTE is Route.TEXTURE:
+        return "that is the default on X11"
+    if not asked and obstacle:
+        return obstacle
+    try:
+        source.move_to_gpu()
+    except PixelsNeeded as cause:
+        if asked or cause.is_fault:
+            raise
+        return str(cause)
+    return "its first picture equals one through memory"
 
 
 def needs_portal(spec: SourceSpec) -> bool:
@@ -222,9 +227,12 @@ def describe_display(spec: SourceSpec) -> Sources:
         return Sources(display=display, size=None, monitors=[])
 
     from recorder.sources.wayland.desktop import Desktop
+    from recorder.sources.wayland.toplevels import list_toplevels
 
     with closing(Desktop(display)) as desktop:
-        return listing(display, desktop.monitors())
+        sources = listing(display, desktop.monitors())
+        sources.windows = [Window(one.id, one.title, None) for one in list_toplevels(desktop)]
+        return sources
 
 
 def open_input(

@@ -1,18 +1,22 @@
 """Lays several outputs out on one canvas, as the user sees them."""
 
+import time
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from recorder import _native
 from recorder.config.spec import SourceSpec
-from recorder.media.frame import Pixels, Pointer, size_of
+from recorder.media.frame import Pixels, Pointer
 from recorder.media.geometry import Rect, Size, bounds, clipped
 from recorder.sources.base import Monitor, check_region, pick_monitor
-from recorder.sources.canvas import MemoryCanvas
-from recorder.sources.pixels import PixelFormat
+from recorder.sources.canvas import Canvas, MemoryCanvas
+from recorder.sources.pictures import DmabufPicture, MemoryPicture, OutputPicture
+
+if TYPE_CHECKING:
+    from recorder.sources.texture_canvas import TextureCanvas
 
 
 class Tile(NamedTuple):
@@ -27,6 +31,7 @@ class Tile(NamedTuple):
 class _Place:
     rect: Rect  # on the canvas, and perhaps beyond it
     tile: Tile
+    was_painted: bool = False
     unscaled: Pixels | None = None
     scaled: Pixels | None = None
 
@@ -36,7 +41,8 @@ class Mosaic:
 
     def __init__(self, spec: SourceSpec, monitors: list[Monitor]) -> None:
         """Refuses a monitor or a region that is not among `monitors`."""
-        self.canvas = MemoryCanvas()
+        self.canvas: Canvas = MemoryCanvas()
+        self.painted_at = 0.0
         self.layout_changes = -1
         self._masks = spec.window_masks if spec.window else spec.masks
         self._area = spec.region
@@ -50,6 +56,16 @@ class Mosaic:
 
     def shows(self, key: Hashable) -> bool:
         return key in self._places
+
+    def was_painted(self, key: Hashable) -> bool:
+        return key in self._places and self._places[key].was_painted
+
+    def use(self, canvas: Canvas) -> None:
+        """Goes on in another canvas, which is black until it is painted."""
+        canvas.reset(self.canvas.size, self.canvas.masks)
+        self.canvas = canvas
+        for place in self._places.values():
+            place.unscaled = place.scaled = None
 
     def arrange(self, tiles: Mapping[Any, Tile]) -> bool:
         """Lays the tiles out. Returns whether that is a change, which makes the canvas black."""
@@ -91,12 +107,29 @@ class Mosaic:
         )
         return True
 
-    def paint(
-        self, key: Hashable, packed: Pixels, format: PixelFormat, damage: list[Rect] | None
-    ) -> None:
-        """Copies the `damage` of an output's whole upright picture. None means all of it."""
-        place, size = self._places[key], size_of(packed)
-        damage = [size.rect] if damage is None else clipped(damage, size.rect)
+    def paint(self, key: Hashable, picture: OutputPicture, damage: list[Rect] | None) -> None:
+        """Copies the `damage` of an output's whole picture. None means all of it."""
+        place, whole = self._places[key], picture.size.rect
+        damage = [whole] if damage is None else clipped(damage, whole)
+        if isinstance(picture, MemoryPicture):
+            self._paint_pixels(place, picture, damage)
+        elif damage:
+            # Each part costs a wait for the GPU, so there is just one.
+            self._paint_dmabuf(place, picture, bounds(damage))
+        place.was_painted, self.painted_at = True, time.monotonic()
+
+    def repaint(self, key: Hashable, picture: DmabufPicture) -> bool:
+        """Copies all of the last picture again. Returns whether the canvas differed from it."""
+        return self._paint_dmabuf(self._places[key], picture, picture.size.rect)
+
+    def _paint_dmabuf(self, place: _Place, picture: DmabufPicture, damage: Rect) -> bool:
+        canvas = cast("TextureCanvas", self.canvas)
+        scaled = damage.scaled(picture.size, place.rect.size).moved(*place.rect[:2])
+        part = scaled.overlap(canvas.size.rect)
+        return part is not None and canvas.update_from_dmabuf(picture, place.rect, part)
+
+    def _paint_pixels(self, place: _Place, picture: MemoryPicture, damage: list[Rect]) -> None:
+        (packed, format), size = picture, picture.size
         seen = self.canvas.size.rect.relative_to(place.rect)
         if size == place.rect.size:
             for rect in clipped(damage, seen):

@@ -1,11 +1,11 @@
-"""Packed RGB in any layout and any orientation, as the one layout that the pipeline uses."""
+"""Packed RGB in any layout, as the one layout that the pipeline uses."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recorder.media.frame import Pixels, channels
-from recorder.media.geometry import Rect, Size
+from recorder.media.geometry import Size
 
 
 class PixelFormat(NamedTuple):
@@ -53,21 +53,3 @@ RGBX = PixelFormat("<u4", 0xFF, 0xFF00, 0xFF0000)
 BGR, RGB = BGRX._replace(dtype="V3"), RGBX._replace(dtype="V3")
 XRGB10 = PixelFormat("<u4", 0x3FF00000, 0xFFC00, 0x3FF)
 XBGR10 = PixelFormat("<u4", 0x3FF, 0xFFC00, 0x3FF00000)
-
-
-class Transform(int):
-    """How a buffer differs from the upright picture, as Wayland and PipeWire number it: 4 for a
-    mirror image, plus the quarter turns against the clock that follow."""
-
-    def size(self, buffer: Size) -> Size:
-        return Size(*buffer[::-1]) if self % 2 else buffer
-
-    def upright(self, packed: Pixels) -> Pixels:
-        turned = np.rot90(packed, -self) if self else packed
-        return turned[:, ::-1] if self & 4 else turned
-
-    def rect(self, rect: Rect, buffer: Size) -> Rect:
-        for _ in range(self % 4):
-            rect = Rect(buffer.height - rect.y - rect.height, rect.x, rect.height, rect.width)
-            buffer = Size(*buffer[::-1])
-        return rect._replace(x=buffer.width - rect.x - rect.width) if self & 4 else rect

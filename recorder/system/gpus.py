@@ -1,11 +1,13 @@
 """The machine's GPUs, found without opening one, which would wake it."""
 
+import os
 from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path("/")
 NVIDIA, INTEL = "0x10de", "0x8086"
+_EGL_VENDORS = ("/etc/glvnd/egl_vendor.d/*.json", "/usr/share/glvnd/egl_vendor.d/*.json")
 
 
 class Gpu(NamedTuple):
@@ -55,3 +57,13 @@ def usable_gpus() -> list[Gpu]:
 def spared_gpus() -> list[Gpu]:
     usable = usable_gpus()
     return [gpu for gpu in all_gpus() if gpu not in usable]
+
+
+def prepare_drivers() -> None:
+    """Sets the variables that drivers read. Call it before OpenGL is loaded."""
+    os.environ.setdefault("__GL_YIELD", "USLEEP")  # NVIDIA's driver spins on a fence otherwise.
+    if any(gpu.vendor == NVIDIA for gpu in spared_gpus()):
+        # Merely listing EGL's devices with NVIDIA's library loaded wakes its GPU.
+        files = [file for pattern in _EGL_VENDORS for file in sorted(glob(pattern))]
+        others = ":".join(file for file in files if "nvidia" not in file)
+        os.environ.setdefault("__EGL_VENDOR_LIBRARY_FILENAMES", others)

@@ -2,12 +2,14 @@
 
 import ctypes
 import itertools
+import logging
 import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,17 +18,21 @@ from OpenGL.raw.GL.VERSION.GL_1_1 import glTexSubImage2D
 from recorder import _native
 from recorder.errors import CaptureError
 from recorder.gl.buffers import Buffer, pixel_buffer
+from recorder.gl.dmabuf import texture_of_dmabuf
 from recorder.gl.driver import GL, Driver
 from recorder.gl.egl import EglContext
 from recorder.gl.frame import FORMATS
 from recorder.gl.passes import link
 from recorder.gl.readback import Readback
 from recorder.gl.surface import Surface
+from recorder.gl.upload import SharedTexture
 from recorder.gl.windowing import shared_context
+from recorder.media.dmabuf import DmaBuf
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Size
 from recorder.system.gpus import all_gpus
 
+log = logging.getLogger(__name__)
 Row = dict[str, Any]
 SIZES = (Size(1280, 720), Size(1920, 1080), Size(3840, 2160))
 _UNALIGNED = Size(1366, 768)
@@ -87,6 +93,7 @@ class Bench:
         for size in sizes:
             yield from self._copies(size)
             yield from self._uploads(size)
+            yield from self._dmabufs(size)
 
     def _numbers(self) -> Iterator[int]:
         end = time.perf_counter() + self._seconds
@@ -100,10 +107,11 @@ class Bench:
         work: Callable[[int], object],
         before: Callable[[], object] = lambda: None,
         render: bool = True,
+        target: DmaBuf | None = None,
     ) -> Row:
         """Times `work` after each frame is rendered. `before` counts only toward the rate."""
         blocked, queries, start = [], [], 0.0
-        with closing(Surface(size)) as surface:
+        with closing(Surface(size, texture=texture_of_dmabuf(target) if target else 0)) as surface:
             for number in self._numbers():
                 if render:
                     GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, surface.framebuffer)
@@ -143,7 +151,9 @@ class Bench:
         row = {"what": "glReadPixels alone", "format": "rgba", "bytes": memory.size}
         return row | self._measure(size, read)
 
-    def _ring(self, name: str, size: Size, **how: Any) -> Row:
+    def _ring(self, name: str, size: Size, dmabuf: DmaBuf | None = None, **how: Any) -> Row:
+        """Times a ring. With a `dmabuf`, each frame is drawn into that and read from it."""
+
         def collect() -> None:
             context.make_current()
             try:
@@ -164,12 +174,15 @@ class Bench:
         ):
             collecting = worker.submit(collect)
             try:
-                measured = self._measure(size, ring.trigger, wait_for_slot)
+                trigger = partial(ring.trigger, dmabuf=dmabuf, top_down=False)
+                measured = self._measure(size, trigger, wait_for_slot, target=dmabuf)
             finally:
                 ring.finish()
             collecting.result()
         if ring.copies:
             name += ", copied"
+        elif ring.is_udmabuf:
+            name += ", udmabuf"
         return {"what": name, "format": ring.layout.format, "bytes": ring.layout.bytes} | measured
 
     def _copies(self, size: Size) -> Iterator[Row]:
@@ -202,3 +215,15 @@ class Bench:
             row = {"what": name, "format": "rgba", "bytes": pixels.size}
             yield row | self._measure(size, work, render=False)
         GL.glDeleteBuffers(1, [pbo])
+
+    def _dmabufs(self, size: Size) -> Iterator[Row]:
+        """Times a dma-buf as the way in, and as the input of a ring, if this machine has one."""
+        try:
+            shared = SharedTexture(size, dmabuf=True)
+        except CaptureError as error:
+            log.warning("there are no rows for dma-bufs at %s: %s", size, error)
+            return
+        with shared:
+            row = {"what": "upload by dma-buf", "format": "rgba", "bytes": shared.array.size}
+            yield row | self._measure(size, lambda _: shared.upload(), render=False)
+            yield self._ring("pbo, from a dma-buf", size, shared.dmabuf, format="nv12")

@@ -15,17 +15,20 @@ from recorder.config import layers, paths
 from recorder.config.formats import CODECS, VIDEO_CODECS
 from recorder.config.options import Options
 from recorder.config.resolve import checked_login_names
-from recorder.config.spec import SourceSpec
+from recorder.config.spec import Route, SourceSpec
+from recorder.convert.choice import gpu_obstacle
 from recorder.convert.contexts import open_contexts
 from recorder.convert.verdict import fresh_verdict
 from recorder.encode.base import EncoderSettings
 from recorder.encode.hardware import may_have_vaapi
 from recorder.encode.table import check_encoder, hardware_candidates
 from recorder.errors import RecorderError
+from recorder.media.frame import PixelsNeeded
 from recorder.media.geometry import Size
 from recorder.results import Check
 from recorder.sources.base import CancelToken
-from recorder.sources.choice import needs_portal, open_source
+from recorder.sources.choice import choose_route, needs_portal, open_source
+from recorder.system.drm import has_explicit_fences, has_implicit_fences
 from recorder.system.gpus import spared_gpus, usable_gpus
 from recorder.system.logs import Warnings
 from recorder.version import __version__
@@ -44,10 +47,19 @@ def versions() -> str:
     )
 
 
+def _route_through_portal(asked: Route | None) -> str:
+    if asked is Route.MEMORY:
+        return "through memory, because it was asked for"
+    if not (has_implicit_fences() or has_explicit_fences()):
+        return "through memory, because the driver does not say when a frame is drawn"
+    return "through dmabuf, if the portal offers that and it passes a check when a recording starts"
+
+
 class _Doctor:
     def __init__(self, source: SourceSpec) -> None:
         self._source = source
         self._x_display: str | None = None
+        self._has_display = self._has_context = False
 
     def config(self) -> Iterator[Check]:
         Options.parse(layers.merged({}))
@@ -64,14 +76,14 @@ class _Doctor:
             return
         warnings = Warnings()
         with closing(open_source(self._source, warnings)) as source:
-            self._x_display = source.x_display
+            self._x_display, self._has_display = source.x_display, True
         yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
         yield from (Check("display", "note", warning) for warning in warnings.current())
 
     def _portal(self) -> Iterator[Check]:
         """Checks the portal without asking the user anything."""
+        from recorder.sources.portal.pipewire import load_libpipewire
         from recorder.sources.portal.session import Portal
-        from recorder.sources.portal.stream import load_libpipewire
 
         try:
             load_libpipewire()
@@ -79,6 +91,7 @@ class _Doctor:
             yield Check("display", "fail", str(error))
         with closing(CancelToken()) as cancel, closing(Portal(cancel)) as portal:
             portal.require(window=False)
+        self._has_display = True
         yield Check("display", "ok", "through the ScreenCast portal, which asks for consent once")
 
     def audio(self) -> Iterator[Check]:
@@ -103,6 +116,7 @@ class _Doctor:
         if not (route := verdict.route or verdict.software_route):
             return
         open_contexts(route, self._x_display)
+        self._has_context = True
         from recorder.gl.buffers import calibrate
         from recorder.gl.driver import Driver
 
@@ -123,6 +137,24 @@ class _Doctor:
             f"the encoder reads {use}: {found.mapped_read * 1e6:.0f} µs a MiB in place, "
             f"{found.copied_read * 1e6:.0f} µs with a copy",
         )
+
+    def capture(self) -> Iterator[Check]:
+        """Says which route a recording's frames take. It needs `display` and `opengl` first."""
+        if not self._has_display:
+            return
+        asked = self._source.capture
+        obstacle = gpu_obstacle(self._x_display) if self._has_context else "there is no OpenGL"
+        if obstacle and not (asked and self._has_context):
+            yield Check("capture", "ok", f"through memory, because {obstacle}")
+        elif needs_portal(self._source):  # Trying it would ask the user for consent.
+            yield Check("capture", "ok", _route_through_portal(asked))
+        else:
+            with closing(open_source(self._source, Warnings())) as source:
+                try:
+                    why = choose_route(source, asked, obstacle)
+                    yield Check("capture", "ok", f"through {source.route}, because {why}")
+                except PixelsNeeded as cause:
+                    yield Check("capture", "note", f"through memory, because {cause}")
 
     def native(self) -> Iterator[Check]:
         verdict = "note" if _native.KERNELS == "plain" else "ok"
@@ -156,6 +188,7 @@ def examine(source: SourceSpec) -> list[Check]:
         (doctor.sockets, "fail", None),
         (doctor.display, "fail", None),
         (doctor.opengl, "note", "for --convert gpu: sudo apt install libgl1 libegl1"),
+        (doctor.capture, "note", None),
         (doctor.audio, "note", None),
         (doctor.native, "fail", None),
         (doctor.encoders, "fail", None),

@@ -65,7 +65,7 @@ class Viewer:
             if not wait_readable([self.source.fileno()], give_up - time.monotonic()):
                 break
             self.feed.poll(time.monotonic())
-        self.feed.capture_afresh(time.monotonic(), liveness.LOOK_DEADLINE)
+        self.feed.capture(time.monotonic(), liveness.LOOK_DEADLINE)
         if self.obstacle:
             raise CaptureError(self.obstacle)
 

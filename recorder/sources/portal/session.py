@@ -115,6 +115,15 @@ class Choice:
             raise WrongChoice(f"region {region} is not on the monitors that were shared")
         return places
 
+    def is_only_a_region(self, places: list[Rect | None]) -> bool:
+        """Returns whether the user has shared a part of the desktop in place of its monitors.
+
+        KDE's dialog offers that, and reports it as a monitor. It must not be remembered as one.
+        """
+        tiles = self._desktop.tiles().values() if self._desktop and not self._spec.select else ()
+        whole = [tile.logical for tile in tiles]
+        return bool(whole) and any(place not in (None, bounds(whole), *whole) for place in places)
+
 
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
 _SCREEN_CAST = DBusAddress(_PATH, _NAME, "org.freedesktop.portal.ScreenCast")
@@ -157,7 +166,7 @@ class Portal:
         self._bus = _connect()
         self._signals: list[Any] = []
         self._session: str | None = None
-        self._token_path = ""
+        self._is_closed = False
         try:
             properties = _SCREEN_CAST.with_interface("org.freedesktop.DBus.Properties")
             (found,) = self._call(properties, "GetAll", "s", _SCREEN_CAST.interface)
@@ -187,11 +196,14 @@ class Portal:
         if member == "NameOwnerChanged" and message.body[1]:
             raise SourceEnded(Reason.DISPLAY_LOST, "the portal went away")
         if member == "Closed" and message.header.fields[HeaderFields.path] == self._session:
+            self._is_closed = True
             raise share_ended()
         return message
 
     def check(self) -> None:
         """Raises SourceEnded once the sharing is over."""
+        if self._is_closed:
+            raise share_ended()
         while self._receive():
             pass
 
@@ -251,8 +263,8 @@ class Portal:
         folder = paths.state_home() / "recorder"
         folder.mkdir(0o700, parents=True, exist_ok=True)
         digest = hashlib.sha256(os.fsencode(choice)).hexdigest()
-        self._token_path = str(folder / f"portal-{digest[:16]}")
-        with open(os.open(self._token_path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        path = folder / f"portal-{digest[:16]}"
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             while True:
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -270,8 +282,11 @@ class Portal:
                 else f"the portal cannot share a monitor here: {INSTALL}"
             )
 
-    def share(self, choice: Choice, cursor: bool) -> list[SharedStream]:
-        """Asks the user to share, and remembers the answer under the choice's name."""
+    def share(self, choice: Choice, cursor: bool) -> dict[int, Rect | None]:
+        """Asks the user to share, and remembers the answer under the choice's name.
+
+        Returns the PipeWire node of each stream, with its place on the desktop if that is known.
+        """
         kind = _WINDOW if choice.window else _MONITOR
         if choice.also_windows:
             kind |= self._offers.get("AvailableSourceTypes", 0) & _WINDOW
@@ -296,18 +311,20 @@ class Portal:
             file.truncate(file.seek(0))  # It is used up now, and may be what makes this fail.
             self._request("SelectSources", "o", self._session, **wishes)
             results = self._request("Start", "os", self._session, "")
-            file.write(results.get("restore_token", ""))
-        return [
-            SharedStream(
-                node,
-                about["position"][1] if "position" in about else None,
-                Size(*about["size"][1]) if "size" in about else None,
-            )
-            for node, about in results.get("streams", ())
-        ]
-
-    def forget_choice(self) -> None:
-        os.truncate(self._token_path, 0)
+            shared = [
+                SharedStream(
+                    node,
+                    about["position"][1] if "position" in about else None,
+                    Size(*about["size"][1]) if "size" in about else None,
+                )
+                for node, about in results.get("streams", ())
+            ]
+            places = choice.places(shared)  # An answer that this refuses is not remembered.
+            if not choice.is_only_a_region(places):
+                file.write(results.get("restore_token", ""))
+            elif "restore_token" in wishes:
+                raise WrongChoice("only a region was shared, as it was last time")
+        return {one.node: place for one, place in zip(shared, places, strict=True)}
 
     def open_pipewire(self) -> int:
         (descriptor,) = self._call(_SCREEN_CAST, "OpenPipeWireRemote", "oa{sv}", self._session, {})

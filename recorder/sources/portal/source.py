@@ -7,12 +7,13 @@ it does for the user's "stop sharing". Only what happens around that moment tell
 import math
 import threading
 import time
+from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from msgspec.structs import replace
 
-from recorder.config.spec import SourceSpec
+from recorder.config.spec import Route, SourceSpec
 from recorder.errors import UsageError
 from recorder.media.frame import Frame
 from recorder.media.geometry import Rect
@@ -21,14 +22,17 @@ from recorder.sources.base import (
     CancelToken,
     Condition,
     NoDisplay,
-    ScreenSource,
     SourceEnded,
     pick_monitor,
 )
-from recorder.sources.canvas import Canvas
+from recorder.sources.canvas import Canvas, MemoryCanvas
+from recorder.sources.compositor import CompositorSource
+from recorder.sources.mosaic import Mosaic
+from recorder.sources.pictures import DmabufPicture
 from recorder.sources.portal.session import Choice, Portal, share_ended
 from recorder.sources.portal.share import Share
 from recorder.sources.wayland.desktop import Desktop
+from recorder.sources.wayland.toplevels import with_active_monitor
 from recorder.system.logs import Warnings
 from recorder.system.wakeup import Wakeup
 
@@ -36,7 +40,7 @@ _SAME_MOMENT = 1.5  # GNOME says that it is locked only after its animation.
 _STEP_SECONDS, _RETRY_SECONDS = 0.1, 0.5
 
 
-class PortalSource(ScreenSource):
+class PortalSource(CompositorSource):
     """Gives what the user shares, and opens a new share when the desktop has closed one.
 
     While no share is open, another thread owns the desktop and opens the next.
@@ -45,8 +49,8 @@ class PortalSource(ScreenSource):
     def __init__(
         self, desktop: Desktop | None, spec: SourceSpec, warnings: Warnings, cancel: CancelToken
     ) -> None:
-        super().__init__(warnings)
-        self._desktop, self._spec = desktop, spec
+        super().__init__(spec, warnings)
+        self._desktop, self._spec = desktop, (spec := with_active_monitor(spec, desktop))
         self._choice = Choice(desktop, spec)
         self._share = Share(desktop, spec, self._choice, self._set_frozen, cancel)
         self.description = self._share.description
@@ -59,8 +63,28 @@ class PortalSource(ScreenSource):
         self._cancel, self._arrived = CancelToken(), Wakeup()
 
     @property
-    def canvas(self) -> Canvas:
-        return self._share.mosaic.canvas
+    def _mosaic(self) -> Mosaic:
+        return self._share.mosaic
+
+    def _switch(self, canvas: Canvas) -> None:
+        if self._next:
+            self._mosaic.use(canvas)
+            return
+        with self._leaving_the_end_to_poll():
+            self._share.switch(canvas)
+
+    def _painted_pictures(self) -> Iterable[tuple[Hashable, DmabufPicture]]:
+        return self._share.painted_pictures()
+
+    @contextmanager
+    def _leaving_the_end_to_poll(self) -> Iterator[None]:
+        """The share may close while we wait for a picture. `poll` then decides what follows."""
+        try:
+            yield
+        except SourceEnded as ending:
+            if ending.reason != Reason.SHARE_ENDED:
+                raise
+            self._is_unseen = True
 
     def _tiles(self) -> list[object]:
         return list(self._desktop.tiles().values()) if self._desktop else []
@@ -98,7 +122,7 @@ class PortalSource(ScreenSource):
         if self._choice.pointer_apart and len(self._layout) > 1:
             self._begin_reopening(is_ours=True)  # The cursor mode no longer suits.
             return math.inf
-        return now if self._is_unseen else news_at
+        return now if self._is_unseen else min(news_at, self._watch_for_late_pixels(now))
 
     def _begin_reopening(self, is_ours: bool) -> None:
         def run() -> None:
@@ -165,12 +189,16 @@ class PortalSource(ScreenSource):
             self._share.wait_for_news()
 
     def capture(self, now: float) -> Frame:
-        if self._next:
-            return self.canvas.frame(now, self._share.pointer)
-        frame = self._share.capture(now)
-        self.layout_changes = self._earlier_changes + self._share.mosaic.layout_changes
-        self._is_unseen = False
-        return frame
+        if not self._next:
+            if self._fault:
+                raise self._fault
+            if self.route is Route.DMABUF and isinstance(self.canvas, MemoryCanvas):
+                self.move_to_gpu()  # A new share opens in memory, since its thread has no context.
+            self._is_unseen = False
+            with self._leaving_the_end_to_poll():
+                self._share.paint()
+            self.layout_changes = self._earlier_changes + self._mosaic.layout_changes
+        return self.canvas.frame(now, self._share.pointer)
 
     def close(self) -> None:
         self._cancel.cancel()

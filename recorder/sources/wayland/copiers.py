@@ -1,209 +1,194 @@
-"""The two protocols by which a client copies an output."""
+"""The two protocols by which a client copies an output, or a window."""
 
-import logging
-import mmap
 import time
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from recorder.errors import CaptureError
-from recorder.media.frame import Pixels, size_of
+from recorder.media.dmabuf import format_name
+from recorder.media.frame import PixelsNeeded
 from recorder.media.geometry import Rect, Size, simplified
-from recorder.sources.pixels import BGR, BGRX, RGB, RGBX, XBGR10, XRGB10, PixelFormat, Transform
+from recorder.media.transform import UPRIGHT, Transform
+from recorder.sources.pictures import OutputPicture
 from recorder.sources.wayland import protocol
+from recorder.sources.wayland.buffers import Allocator, Constraints, DmabufPair, MemoryBuffer
 from recorder.sources.wayland.desktop import Desktop, Output
-from recorder.sources.wayland.wire import words
-from recorder.system.memory import new_memfd
+from recorder.sources.wayland.toplevels import Toplevel
+from recorder.sources.wayland.wire import read_array, words
 
 _RETRY_SECONDS = 0.25
-# By their DRM names, best first.
-_LAYOUTS = {
-    "XR24 AR24": BGRX,
-    "XB24 AB24": RGBX,
-    "RG24": BGR,
-    "BG24": RGB,
-    "RX24 RA24": PixelFormat("<u4", 0xFF000000, 0xFF0000, 0xFF00),
-    "BX24 BA24": PixelFormat("<u4", 0xFF00, 0xFF0000, 0xFF000000),
-    "XR30 AR30": XRGB10,
-    "XB30 AB30": XBGR10,
-    "RG16": PixelFormat("<u2", 0xF800, 0x7E0, 0x1F),
-    "BG16": PixelFormat("<u2", 0x1F, 0x7E0, 0xF800),
-}
-FORMATS = {protocol.WL_SHM_FORMAT_ARGB8888: BGRX, protocol.WL_SHM_FORMAT_XRGB8888: BGRX} | {
-    int.from_bytes(name.encode(), "little"): layout
-    for names, layout in _LAYOUTS.items()
-    for name in names.split()
-}
-
-log = logging.getLogger(__name__)
-
-
-def best_format(offered: list[int]) -> int:
-    for code in FORMATS:
-        if code in offered:
-            return code
-    names = ", ".join(code.to_bytes(4, "little").decode(errors="replace") for code in offered)
-    raise CaptureError(
-        f"the compositor offers pixels as {names or 'dma-buf only'}; try --display portal"
-    )
+_DMABUF_TRIES = 2
 
 
 class Copier(ABC):
-    """Copies one output. It goes from idle to asked to ready, and `take` makes it idle again."""
+    """Copies one target. It goes from idle to asked to ready, and `take` makes it idle again."""
 
     PROTOCOL: ClassVar[str]
     MANAGERS: ClassVar[dict[protocol.Interface, int]]  # the globals that it needs, by version
 
     def __init__(
-        self, desktop: Desktop, bound: dict[protocol.Interface, int], output: Output, cursor: bool
+        self, desktop: Desktop, target: Output | Toplevel, cursor: bool, allocator: Allocator | None
     ) -> None:
-        self.ready = False
+        """With an `allocator`, the pictures come in dma-bufs."""
+        self.asked = self.ready = False
         self.retry_at = 0.0
-        self.shown_at = 0.0  # when the compositor made the picture that is ready
-        self._connection = desktop.connection
-        self._bound = bound
-        self._output = output
-        self._cursor = cursor
+        self.shown_at = 0.0  # when the compositor made the last picture
+        self.fault: PixelsNeeded | None = None  # why dma-bufs cannot go on
+        self._desktop, self._connection = desktop, desktop.connection
+        self._target, self._cursor = target, cursor
+        self._memory = MemoryBuffer(self._connection, desktop.shared(protocol.WL_SHM, 1))
+        self.dmabufs = allocator and DmabufPair(self._connection, allocator, self._copy)
+        self._constraints: Constraints | None = None  # once the compositor has listed them all
         self._frame: int | None = None
-        self._damage: list[Rect] | None = None
+        self._is_copying = False
+        self._damage: list[Rect] = []
         self._whole = True  # Damage is useless unless the caller has the picture before.
-        self._upside_down = False
-        self._transform = Transform(0)
-        self._buffer: int | None = None
-        self._shape: tuple[int, Size, int] | None = None
-        self._packed: Pixels
-        self._format = BGRX
-
-    @property
-    def asked(self) -> bool:
-        return self._frame is not None
+        self._transform = UPRIGHT
+        self._is_probing = False  # whether this copy tries memory, after a dma-buf's has failed
+        self._dmabuf_failures = 0
 
     @abstractmethod
     def ask(self, at_once: bool) -> None:
         """Asks for the next picture that differs or, `at_once`, for the picture as it is."""
 
+    @abstractmethod
+    def _copy_into(self, buffer: int, is_outdated: bool) -> None:
+        """Requests the copy. A buffer that `is_outdated` does not hold the last picture."""
+
+    def _copy(self) -> None:
+        """Requests the copy that was asked for, as soon as there is a buffer for it."""
+        if not (self.asked and self._constraints) or self._is_copying:
+            return
+        buffer, is_outdated = None, True
+        if not self.dmabufs or self._is_probing:
+            buffer, is_outdated = self._memory.get(self._constraints)
+            self._whole |= is_outdated
+        else:
+            try:
+                buffer = self.dmabufs.get(self._constraints)
+            except PixelsNeeded as fault:
+                self.fault, self.asked = fault, False
+            self._whole |= self.dmabufs.taken is None
+        if buffer is not None:
+            self._is_copying, self._damage = True, []
+            self._copy_into(buffer, is_outdated or self._whole)
+
     def _end_frame(self) -> None:
         if self._frame is not None:
             self._connection.destroy(self._frame)
-        self._frame = None
-
-    def _buffer_for(self, code: int, size: Size, stride: int) -> int:
-        if self._buffer is None or self._shape != (code, size, stride):
-            log.info("%s: %s in wl_shm format %#x", self._output.name, size, code)
-            self._drop_buffer()
-            connection, length = self._connection, stride * size.height
-            shm, pool = self._bound[protocol.WL_SHM], connection.new(protocol.WL_SHM_POOL)
-            with open(new_memfd(length), "r+b") as file:
-                memory = mmap.mmap(file.fileno(), length)
-                connection.send(shm, "create_pool", pool, length, fd=file.fileno())
-            self._buffer, self._shape = connection.new(protocol.WL_BUFFER), (code, size, stride)
-            connection.send(pool, "create_buffer", self._buffer, 0, *size, stride, code)
-            connection.destroy(pool)
-            self._format, self._whole = FORMATS[code], True
-            self._packed = self._format.view(memory, size, stride)
-            self._packed.flags.writeable = False  # A compositor may copy only what has changed.
-        return self._buffer
-
-    def _drop_buffer(self) -> None:
-        if self._buffer is not None:
-            self._connection.destroy(self._buffer)
-        self._buffer = None
+        self._frame, self.asked, self._is_copying = None, False, False
 
     def _succeed(self) -> None:
         self._end_frame()
-        self.ready = True
+        if self.dmabufs and self._is_probing:  # The output works, so the dma-buf was at fault.
+            self._is_probing, self._whole = False, True
+            self._memory.close()
+            self._dmabuf_failures += 1
+            if self._dmabuf_failures % _DMABUF_TRIES == 0:
+                self.dmabufs.drop_modifier()
+            self.ask(at_once=True)
+        else:
+            self.ready, self._dmabuf_failures = True, 0
 
     def _fail(self) -> None:
         """Plans another try, since a copy fails while its output is switched off."""
+        self._is_probing = bool(self.dmabufs and self._is_copying) and not self._is_probing
         self._end_frame()
         self._whole, self.retry_at = True, time.monotonic() + _RETRY_SECONDS
+        if self._is_probing:
+            self.ask(at_once=True)
 
     def _note_time(self, high: int, low: int, nanoseconds: int) -> None:
         self.shown_at = (high << 32) + (low & 0xFFFFFFFF) + nanoseconds / 1e9
 
-    def take(self) -> tuple[Pixels, PixelFormat, list[Rect] | None]:
-        """Returns the upright picture, valid until the next `ask`, its format and its damage."""
-        size, damage = size_of(self._packed), None
-        if self._damage and not self._whole and not self._upside_down:
+    def take(self) -> tuple[OutputPicture, list[Rect] | None]:
+        """Returns the picture, which is valid until the next `ask`, and its damage if known."""
+        picture, damage = (self.dmabufs or self._memory).take(self._transform), None
+        if self._damage and not self._whole:
+            size = self._transform.size(picture.size)
             damage = [self._transform.rect(rect, size) for rect in simplified(self._damage)]
         self.ready = self._whole = False
-        packed = self._packed[::-1] if self._upside_down else self._packed
-        return self._transform.upright(packed), self._format, damage
+        return picture, damage
 
     def close(self) -> None:
         self._end_frame()
-        self._drop_buffer()
+        self._memory.close()
+        if self.dmabufs:
+            self.dmabufs.close()
 
 
 class WlrCopier(Copier):
-    """Copies through the protocol wlr-screencopy."""
+    """Copies an output through the protocol wlr-screencopy."""
 
     PROTOCOL = "wlr-screencopy"
-    # Version 3 adds only dma-buf.
     MANAGERS: ClassVar = {protocol.WL_SHM: 1, protocol.WLR_MANAGER: 2}
-    _at_once = False
+    _target: Output
+    _at_once = _is_upside_down = False
+    _listed: Constraints
 
     def ask(self, at_once: bool) -> None:
         # If we give a picture up, its damage is lost with it.
         self._whole |= self.asked or self.ready
         self._end_frame()
-        self.ready, self._at_once, self._damage = False, at_once, []
+        self.asked, self.ready, self._at_once = True, False, at_once
+        self._constraints, self._listed = None, Constraints()
+        manager, output = self._desktop.shared(protocol.WLR_MANAGER, 3), self._target.object
         self._frame = self._connection.new(protocol.WLR_FRAME, self._on_event)
-        manager, output = self._bound[protocol.WLR_MANAGER], self._output.object
         self._connection.send(manager, "capture_output", self._frame, self._cursor, output)
 
+    def _copy_into(self, buffer: int, is_outdated: bool) -> None:
+        assert self._frame is not None
+        self._connection.send(self._frame, "copy" if self._at_once else "copy_with_damage", buffer)
+
     def _on_event(self, event: str, body: bytes) -> None:
-        assert self._frame is not None and self._damage is not None
         values = words(body)
         if event == "buffer":
             code, width, height, stride = values
-            buffer = self._buffer_for(best_format([code]), Size(width, height), stride)
-            request = "copy" if self._at_once else "copy_with_damage"
-            self._connection.send(self._frame, request, buffer)
+            self._listed.size, self._listed.strides[code] = Size(width, height), stride
+        elif event == "linux_dmabuf":
+            self._listed.size = Size(*values[1:])
+            self._listed.modifiers[format_name(values[0])] = None
         elif event == "flags":
-            self._upside_down = bool(values[0] & protocol.WLR_FRAME_FLAG_Y_INVERT)
+            self._is_upside_down = bool(values[0] & protocol.WLR_FRAME_FLAG_Y_INVERT)
         elif event == "damage":
             self._damage.append(Rect(*values))
         elif event == "ready":
             self._note_time(*values)
-            self._transform = self._output.transform
+            self._transform = self._target.transform
+            if self._is_upside_down:
+                self._transform, self._whole = self._transform.upside_down(), True
             self._succeed()
         elif event == "failed":
             self._fail()
+        # Version 2 lists just one buffer, and does not say that it has finished.
+        if event == (
+            "buffer_done" if self._desktop.version(protocol.WLR_MANAGER) > 2 else "buffer"
+        ):
+            self._constraints = self._listed
+            self._copy()
 
 
 class ExtCopier(Copier):
-    """Copies through the protocol ext-image-copy-capture."""
+    """Copies an output or a window through the protocol ext-image-copy-capture."""
 
     PROTOCOL = "ext-image-copy-capture"
-    MANAGERS: ClassVar = {
-        protocol.WL_SHM: 1,
-        protocol.EXT_SOURCE_MANAGER: 1,
-        protocol.EXT_MANAGER: 1,
-    }
+    MANAGERS: ClassVar = {protocol.WL_SHM: 1, protocol.EXT_OUTPUTS: 1, protocol.EXT_MANAGER: 1}
     _session: int | None = None
-    _wanted = False
-    _constraints: tuple[int, Size] | None = None
-    _offered: list[int]
-    _size: Size
-
-    @property
-    def asked(self) -> bool:
-        return self._wanted
+    _listed: Constraints
 
     def ask(self, at_once: bool) -> None:
         if at_once or self._session is None:  # Only a session's first picture needs no change.
             self._begin_session()
-        self.ready, self._wanted = False, True
-        self._capture()
+        self.asked, self.ready = True, False
+        self._copy()
 
     def _begin_session(self) -> None:
         self._end_session()
+        kind = protocol.EXT_OUTPUTS if isinstance(self._target, Output) else protocol.EXT_TOPLEVELS
+        sources, copies = (self._desktop.shared(one, 1) for one in (kind, protocol.EXT_MANAGER))
         connection, source = self._connection, self._connection.new(protocol.EXT_SOURCE)
-        sources = self._bound[protocol.EXT_SOURCE_MANAGER]
-        copies = self._bound[protocol.EXT_MANAGER]
-        connection.send(sources, "create_source", source, self._output.object)
-        self._session, self._offered = connection.new(protocol.EXT_SESSION, self._on_session), []
+        connection.send(sources, "create_source", source, self._target.object)
+        self._session = connection.new(protocol.EXT_SESSION, self._on_session)
+        self._listed = Constraints()
         connection.send(copies, "create_session", self._session, source, self._cursor)
         connection.destroy(source)
 
@@ -215,29 +200,31 @@ class ExtCopier(Copier):
 
     def _on_session(self, event: str, body: bytes) -> None:
         if event == "buffer_size":
-            self._size = Size(*words(body))
+            self._listed.size = Size(*words(body))
         elif event == "shm_format":
-            self._offered += words(body)
+            self._listed.strides[words(body)[0]] = None
+        elif event == "dmabuf_device":
+            (self._listed.device,) = read_array(body, "Q")
+        elif event == "dmabuf_format":
+            self._listed.modifiers[format_name(words(body)[0])] = read_array(body[4:], "Q")
         elif event == "done":
-            self._constraints, self._offered = (best_format(self._offered), self._size), []
-            self._capture()
+            self._constraints, self._listed = self._listed, Constraints()
+            self._copy()
         elif event == "stopped":
+            self._end_session()
             self._fail()
 
-    def _capture(self) -> None:
-        if not (self._session and self._constraints and self._wanted) or self._frame is not None:
-            return
-        connection, (code, size) = self._connection, self._constraints
-        buffer = self._buffer_for(code, size, (size.width * FORMATS[code].bytes + 3) & ~3)
-        self._frame, self._damage = connection.new(protocol.EXT_FRAME, self._on_frame), []
+    def _copy_into(self, buffer: int, is_outdated: bool) -> None:
+        assert self._session and self._constraints
+        connection = self._connection
+        self._frame = connection.new(protocol.EXT_FRAME, self._on_frame)
         connection.send(self._session, "create_frame", self._frame)
         connection.send(self._frame, "attach_buffer", buffer)
-        if self._whole:
-            connection.send(self._frame, "damage_buffer", *size.rect)
+        if is_outdated:
+            connection.send(self._frame, "damage_buffer", *self._constraints.size.rect)
         connection.send(self._frame, "capture")
 
     def _on_frame(self, event: str, body: bytes) -> None:
-        assert self._damage is not None
         if event == "transform":
             self._transform = Transform(*words(body))
         elif event == "damage":
@@ -248,14 +235,8 @@ class ExtCopier(Copier):
             self._succeed()
         elif event == "failed":
             self._fail()
-
-    def _fail(self) -> None:
-        super()._fail()
-        self._end_session()
-
-    def _end_frame(self) -> None:
-        super()._end_frame()
-        self._wanted = False
+            if not self.asked:
+                self._end_session()
 
     def close(self) -> None:
         self._end_session()

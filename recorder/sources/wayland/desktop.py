@@ -2,9 +2,9 @@
 
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size
+from recorder.media.transform import Transform
 from recorder.sources.base import Monitor, NoDisplay
 from recorder.sources.mosaic import Tile
-from recorder.sources.pixels import Transform
 from recorder.sources.wayland import protocol
 from recorder.sources.wayland.wire import DISPLAY, Connection, Handler, read_string, string, words
 from recorder.system.liveness import COMPOSITOR_DEADLINE
@@ -72,6 +72,7 @@ class Desktop:
         self.changed = False  # Each event about an output sets this. Its reader clears it.
         self._globals: dict[str, tuple[int, int]] = {}
         self._xdg_outputs: int | None = None
+        self._shared: dict[protocol.Interface, int] = {}
         self._registry = connection.new(protocol.WL_REGISTRY, self._on_registry)
         connection.send(DISPLAY, "get_registry", self._registry)
         try:
@@ -92,6 +93,12 @@ class Desktop:
     ) -> int:
         number, version = self._globals[interface.name]
         return self.bind_global(number, interface, min(version, newest), handler)
+
+    def shared(self, interface: protocol.Interface, newest: int) -> int:
+        """Returns a global whose events nobody needs. It is bound on first use."""
+        if interface not in self._shared:
+            self._shared[interface] = self.bind(interface, newest)
+        return self._shared[interface]
 
     def bind_global(
         self, number: int, interface: protocol.Interface, version: int, handler: Handler | None

@@ -19,6 +19,10 @@ WL_CALLBACK = Interface("wl_callback", events="done")
 WL_SHM = Interface("wl_shm", "create_pool")
 WL_SHM_POOL = Interface("wl_shm_pool", "create_buffer destroy")
 WL_BUFFER = Interface("wl_buffer", "destroy", "release")
+WL_COMPOSITOR = Interface("wl_compositor", "create_surface")
+WL_SURFACE = Interface(
+    "wl_surface", "destroy attach damage frame set_opaque_region set_input_region commit", "enter"
+)
 WL_SEAT = Interface("wl_seat")
 WL_OUTPUT = Interface("wl_output", events="geometry mode done scale name description")
 
@@ -29,10 +33,13 @@ XDG_OUTPUT = Interface(
 
 WLR_MANAGER = Interface("zwlr_screencopy_manager_v1", "capture_output")
 WLR_FRAME = Interface(
-    "zwlr_screencopy_frame_v1", "copy destroy copy_with_damage", "buffer flags ready failed damage"
+    "zwlr_screencopy_frame_v1",
+    "copy destroy copy_with_damage",
+    "buffer flags ready failed damage linux_dmabuf buffer_done",
 )
 
-EXT_SOURCE_MANAGER = Interface("ext_output_image_capture_source_manager_v1", "create_source")
+EXT_TOPLEVELS = Interface("ext_foreign_toplevel_image_capture_source_manager_v1", "create_source")
+EXT_OUTPUTS = Interface("ext_output_image_capture_source_manager_v1", "create_source")
 EXT_SOURCE = Interface("ext_image_capture_source_v1", "destroy")
 EXT_MANAGER = Interface("ext_image_copy_capture_manager_v1", "create_session")
 EXT_SESSION = Interface(
@@ -44,6 +51,29 @@ EXT_FRAME = Interface(
     "ext_image_copy_capture_frame_v1",
     "destroy attach_buffer damage_buffer capture",
     "transform damage presentation_time ready failed",
+)
+
+DMABUF = Interface(
+    "zwp_linux_dmabuf_v1", "destroy create_params get_default_feedback", "format modifier"
+)
+DMABUF_PARAMS = Interface("zwp_linux_buffer_params_v1", "destroy add create", "created failed")
+DMABUF_FEEDBACK = Interface(
+    "zwp_linux_dmabuf_feedback_v1", "destroy", "done format_table main_device"
+)
+
+TOPLEVEL_LIST = Interface("ext_foreign_toplevel_list_v1", "stop", "toplevel")
+TOPLEVEL = Interface("ext_foreign_toplevel_handle_v1", events="closed done title app_id identifier")
+WLR_TOPLEVEL_LIST = Interface("zwlr_foreign_toplevel_manager_v1", "stop", "toplevel")
+WLR_TOPLEVEL = Interface(
+    "zwlr_foreign_toplevel_handle_v1", events="title app_id output_enter output_leave state"
+)
+
+LAYER_SHELL = Interface("zwlr_layer_shell_v1", "get_layer_surface")
+LAYER_SURFACE = Interface(
+    "zwlr_layer_surface_v1",
+    "set_size set_anchor set_exclusive_zone set_margin set_keyboard_interactivity get_popup "
+    "ack_configure destroy",
+    "configure",
 )
 
 IDLE_NOTIFIER = Interface(

@@ -5,6 +5,7 @@ headers, or keep one connection for the whole process, which `recorder.frames()`
 """
 
 import contextlib
+import itertools
 import os
 import socket
 import struct
@@ -32,6 +33,12 @@ def read_string(body: bytes, offset: int = 0) -> str:
     return body[offset + 4 : offset + 3 + length].decode(errors="replace")
 
 
+def read_array(body: bytes, type: str) -> list[int]:
+    """Returns the numbers in an array. `type` is their letter, as `struct` has it."""
+    (length,) = struct.unpack_from("=I", body)
+    return [number for (number,) in struct.iter_unpack(f"={type}", body[4 : 4 + length])]
+
+
 def words(body: bytes) -> tuple[Any, ...]:
     return struct.unpack(f"={len(body) // 4}i", body)
 
@@ -53,6 +60,7 @@ class Connection:
         self._handlers: dict[int, Handler | None] = {DISPLAY: self._on_display}
         self._interfaces = {DISPLAY: protocol.WL_DISPLAY}
         self._free: list[int] = []
+        self._unused = itertools.count(DISPLAY + 1)
         self._incoming = b""
         self._outgoing = bytearray()
 
@@ -60,8 +68,16 @@ class Connection:
         return self._socket.fileno()
 
     def new(self, interface: protocol.Interface, handler: Handler | None = None) -> int:
-        """Returns an id, for the request that makes the object."""
-        number = self._free.pop() if self._free else len(self._handlers) + 1
+        """Returns an id, for the request that makes the object. New ids must be sent in order."""
+        number = self._free.pop() if self._free else next(self._unused)
+        self._handlers[number], self._interfaces[number] = handler, interface
+        return number
+
+    def adopt(
+        self, body: bytes, interface: protocol.Interface, handler: Handler | None = None
+    ) -> int:
+        """Returns the id of an object that the compositor has made, from the event that tells."""
+        number: int = struct.unpack_from("=I", body)[0]
         self._handlers[number], self._interfaces[number] = handler, interface
         return number
 

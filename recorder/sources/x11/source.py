@@ -3,14 +3,14 @@
 import math
 import struct
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from recorder.config.spec import SourceSpec
-from recorder.media.frame import Frame, Pointer
+from recorder.config.spec import Route, SourceSpec
+from recorder.errors import CaptureError
+from recorder.media.frame import Frame, PixelsNeeded, Pointer
 from recorder.media.geometry import Rect, clipped, simplified
-from recorder.sources.base import NoWindow, ScreenSource
+from recorder.sources.base import NoWindow, ScreenSource, SourceEnded
 from recorder.sources.canvas import Canvas, MemoryCanvas
 from recorder.sources.pixels import BGRX
 from recorder.sources.x11.grab import DamageTracker, Grabber, MemoryGrabber
@@ -45,12 +45,6 @@ _ANIMATION_GAP = 0.1
 
 _ORIGIN = struct.Struct("=12xhh")  # in the reply to TranslateCoordinates
 
-Backend = Callable[[Server, View, MemoryGrabber], tuple[Grabber, Canvas]]
-
-
-def _memory_backend(server: Server, view: View, plain: MemoryGrabber) -> tuple[Grabber, Canvas]:
-    return plain, MemoryCanvas()
-
 
 class _Grab(NamedTuple):
     """What the server showed at one instant."""
@@ -68,9 +62,9 @@ class X11Source(ScreenSource):
     At most one exchange with the server is under way. Only `capture` changes the canvas.
     """
 
-    def __init__(
-        self, display: str, spec: SourceSpec, warnings: Warnings, backend: Backend = _memory_backend
-    ) -> None:
+    GPU_ROUTE = Route.TEXTURE
+
+    def __init__(self, display: str, spec: SourceSpec, warnings: Warnings) -> None:
         super().__init__(warnings)
         self.layout_changes = -1  # The first picture is no change.
         self.x_display = display
@@ -93,7 +87,8 @@ class X11Source(ScreenSource):
             self._view = self._target.locate()
             self._plain = plain = MemoryGrabber(server, pixel_format)
             plain.reserve(self._view.area)
-            self._grabber, self._canvas = backend(server, self._view, plain)
+            self._grabber: Grabber = plain
+            self._canvas: Canvas = MemoryCanvas()
             self._begin(spec)
             undo.pop_all()
         if not server.damage:
@@ -207,15 +202,36 @@ class X11Source(ScreenSource):
             self._take_pointer()
         return self._canvas.frame(now, self._pointer)
 
-    def move_to_memory(self) -> None:
-        """Leaves another backend. It waits for a whole picture, since the last one is lost."""
+    def move_to_gpu(self) -> None:
+        from recorder.sources.x11.texture import open_texture_backend  # It loads OpenGL.
+
+        if isinstance(self._target, WindowTarget):
+            raise PixelsNeeded("a window cannot go to a texture")
+        self._finish_exchange()
+        try:
+            with self._server.talking():
+                backend = open_texture_backend(self._server, self._view, self._plain)
+        except SourceEnded:
+            raise
+        except CaptureError as error:
+            raise PixelsNeeded(str(error)) from None
+        self._use(*backend)
+        self.route = Route.TEXTURE
+
+    def _use_memory(self) -> None:
+        self._finish_exchange()
+        with self._server.talking():
+            self._plain.reserve(self._view.area)
+        self._use(self._plain, MemoryCanvas())
+
+    def _finish_exchange(self) -> None:
         if self._exchange:
             self._wire.finish(self._exchange)
-        lost, self._exchange = self._canvas, None
-        self._grabber, self._canvas = self._plain, MemoryCanvas()
-        self._canvas.reset(lost.size, lost.masks)
-        with self._server.talking():
-            self._grabber.reserve(self._view.area)
+        self._exchange = None
+
+    def _use(self, grabber: Grabber, canvas: Canvas) -> None:
+        canvas.reset(self._canvas.size, self._canvas.masks)
+        self._grabber, self._canvas = grabber, canvas
         self._drop_outdated_grab()
         self._paint(self._wire.finish(self._take_grab(now := time.monotonic())), now)
 

@@ -10,22 +10,22 @@ from typing import NamedTuple
 import xcffib
 from xcffib import xproto
 
+from recorder.config.parsers import ACTIVE
 from recorder.config.spec import Owner, SourceSpec
 from recorder.errors import CaptureError
 from recorder.media.geometry import Rect, Size
-from recorder.results import Reason
 from recorder.sources.base import (
     Monitor,
     NoWindow,
-    SourceEnded,
     check_region,
     pick_monitor,
+    window_closed,
     window_place_unknown,
 )
 from recorder.sources.x11.popups import Popup, Popups
 from recorder.sources.x11.repaint import Repaint, redirect
 from recorder.sources.x11.server import Event, Server
-from recorder.sources.x11.windows import find_window, top_level_of, visible_area
+from recorder.sources.x11.windows import find_window, focus_points, top_level_of, visible_area
 
 
 class View(NamedTuple):
@@ -55,6 +55,15 @@ def monitors_of(server: Server) -> list[Monitor]:
         )
         for monitor in found
     ] or [Monitor("screen", desktop_of(server))]
+
+
+def _pick_monitor(server: Server, wanted: str) -> Monitor:
+    monitors = monitors_of(server)
+    if wanted != ACTIVE:
+        return pick_monitor(monitors, wanted)
+    # A window can reach beyond every monitor. The pointer cannot.
+    showing = (m for at in focus_points(server) for m in monitors if m.rect.has_point(*at))
+    return next(showing, monitors[0])
 
 
 def _is_rootless_xwayland(server: Server) -> bool:
@@ -89,7 +98,7 @@ class ScreenTarget:
             server.root, xproto.CW.EventMask, [xproto.EventMask.StructureNotify]
         )
         if spec.monitor:
-            self._monitor, self._area, _ = pick_monitor(monitors_of(server), spec.monitor)
+            self._monitor, self._area, _ = _pick_monitor(server, spec.monitor)
             self.description += f" monitor {self._monitor}"
         elif spec.region:
             check_region(spec.region, desktop_of(server))
@@ -97,7 +106,7 @@ class ScreenTarget:
 
     def still_matches_spec(self) -> bool:
         wanted = self._wanted_monitor
-        return not wanted or pick_monitor(monitors_of(self._server), wanted).name == self._monitor
+        return not wanted or _pick_monitor(self._server, wanted).name == self._monitor
 
     def notice(self, event: int) -> None:
         """Does nothing, since this target keeps no state that an event could outdate."""
@@ -189,7 +198,7 @@ class WindowTarget:
         try:
             yield
         except xcffib.Error:
-            raise SourceEnded(Reason.WINDOW_CLOSED, "the window was closed", fault=False) from None
+            raise window_closed() from None
         finally:
             self._server.core.UngrabServer()
             self._server.connection.flush()

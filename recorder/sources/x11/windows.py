@@ -1,26 +1,22 @@
 """Finds a program's window by its id, or by the title that a person reads on it."""
 
 import contextlib
-import os
 import re
-import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import xcffib
 from xcffib import xproto
 from xcffib.res import ClientIdMask, ClientIdSpec
 
-from recorder.config.parsers import ACTIVE_WINDOW, WINDOW_ID
+from recorder.config.parsers import ACTIVE, WINDOW_ID
 from recorder.config.spec import Owner
-from recorder.errors import UsageError
 from recorder.media.geometry import Rect, Size
 from recorder.sources.base import NoWindow
+from recorder.sources.titles import belongs_to, pick_window
 from recorder.sources.x11.server import Server
 
 _MAX_TITLE_WORDS = 1024  # of four bytes
-_MAX_LISTED = 20
 _POINTER_ROOT = 1  # The focus is on whichever window the pointer is in.
 # The character sets of X's Compound Text, by the last byte of the escape sequence that picks one.
 _ISO_8859_PARTS = dict(zip(b"ABCDLGFHMVTY_bf", (*range(1, 12), *range(13, 17)), strict=True))
@@ -126,12 +122,6 @@ def titled_windows(server: Server) -> list[TitledWindow]:
     return [one for one in windows if not (one.bypasses_manager and one.id & mask in programs)]
 
 
-def _as_read(title: str) -> str:
-    """Returns a title without what a reader cannot see or tell apart, such as direction marks."""
-    visible = "".join(one for one in title if unicodedata.category(one) != "Cf")
-    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
-
-
 def _process_of(server: Server, window: int) -> int | None:
     """Returns the window's process as the server knows it, or else as the program says."""
     with contextlib.suppress(xcffib.Error):
@@ -144,21 +134,6 @@ def _process_of(server: Server, window: int) -> int | None:
         said = server.core.GetProperty(False, window, atom, xproto.Atom.CARDINAL, 0, 1).reply()
         return int(said.value.to_atoms()[0]) if said.value_len else None
     return None
-
-
-def _belongs_to(pid: int | None, owner: Owner) -> bool:
-    """Returns whether the process comes from the owner, by its ancestry or its environment.
-
-    Both are needed: a launcher may orphan its program, and a program may overwrite its environment.
-    """
-    with contextlib.suppress(OSError):
-        while pid and pid != owner.pid:
-            folder = Path("/proc", str(pid))
-            with contextlib.suppress(PermissionError):
-                if os.fsencode(owner.marker) in (folder / "environ").read_bytes().split(b"\0"):
-                    return True
-            pid = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
-    return pid == owner.pid
 
 
 def top_level_of(server: Server, window: int) -> int:
@@ -180,6 +155,17 @@ def _active_window(server: Server) -> int:
     return window
 
 
+def focus_points(server: Server) -> Iterator[tuple[int, int]]:
+    """Yields the middle of the active window, if there is one, and then the pointer's place."""
+    with contextlib.suppress(NoWindow, xcffib.Error):
+        size = server.core.GetGeometry(window := _active_window(server)).reply()
+        middle = window, server.root, size.width // 2, size.height // 2
+        found = server.core.TranslateCoordinates(*middle).reply()
+        yield found.dst_x, found.dst_y
+    pointer = server.core.QueryPointer(server.root).reply()
+    yield pointer.root_x, pointer.root_y
+
+
 def window_list(server: Server, window: int, atom: int) -> list[int]:
     """Returns the windows that a property names."""
     found = server.core.GetProperty(False, window, atom, xproto.Atom.WINDOW, 0, 1 << 16).reply()
@@ -188,7 +174,7 @@ def window_list(server: Server, window: int, atom: int) -> list[int]:
 
 def find_window(server: Server, wanted: str, owner: Owner | None) -> tuple[int, str | None]:
     """Returns a window's id and title. With an `owner`, only that command's windows count."""
-    if wanted == ACTIVE_WINDOW:
+    if wanted == ACTIVE:
         wanted = hex(_active_window(server))
     if number := WINDOW_ID.fullmatch(wanted):
         window = int(number[1], 16) if number[1] else int(wanted)
@@ -199,17 +185,7 @@ def find_window(server: Server, wanted: str, owner: Owner | None) -> tuple[int, 
                 return (framed[0].id, framed[0].titles[0]) if len(framed) == 1 else (window, None)
     windows = titled_windows(server)
     if owner:
-        windows = [one for one in windows if _belongs_to(_process_of(server, one.id), owner)]
-    found = [one for one in windows if wanted in one.titles]
+        windows = [one for one in windows if belongs_to(_process_of(server, one.id), owner)]
     # An id that has gone must not turn into some title that holds its digits.
-    if not found and not number and (words := _as_read(wanted)):
-        found = [one for one in windows if words in map(_as_read, one.titles)]
-        found = found or [one for one in windows if words in _as_read("\n".join(one.titles))]
-    if len(found) == 1:
-        return found[0].id, found[0].titles[0]
-    listed = ", ".join(map(str, (found or windows)[:_MAX_LISTED])) or "none"
-    if found:
-        raise UsageError(f"several windows match {wanted!r}; give the id of one: {listed}")
-    if owner:
-        raise NoWindow(f"the command has no window {wanted!r}; it has: {listed}")
-    raise NoWindow(f"there is no window {wanted!r}; there are: {listed}")
+    found = pick_window(windows, wanted, is_exact=bool(number), is_owned=bool(owner))
+    return found.id, found.titles[0]

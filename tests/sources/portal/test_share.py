@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import recorder
-from recorder.sources.portal.stream import PipeWire, Stream
+from recorder.sources.portal.share import Share
+from recorder.sources.portal.stream import Stream
 from rig import card
 from rig.portal import Gnome
 from rig.stage import Stage
@@ -129,14 +130,14 @@ def test_a_portal_that_does_not_say_where_a_monitor_is(log_in, user, owned, seco
 
 
 def test_a_first_picture_that_is_lost_is_asked_for_again(gnome, monkeypatch):
-    read, restart = Stream._read_picture, PipeWire.restart
+    read, restart = Stream._read_picture, Share._restart
 
     def restart_and_deliver(*arguments):
         monkeypatch.setattr(Stream, "_read_picture", read)
         restart(*arguments)
 
-    monkeypatch.setattr(Stream, "_read_picture", lambda *_: False)
-    monkeypatch.setattr(PipeWire, "restart", restart_and_deliver)
+    monkeypatch.setattr(Stream, "_read_picture", lambda *_: None)
+    monkeypatch.setattr(Share, "_restart", restart_and_deliver)
     (frame,) = recorder.frames(cursor=False, duration=0.2)
     assert (frame.rgb == card.picture(640, 360)).all()
 
@@ -145,3 +146,11 @@ def test_a_stored_mask_refuses_a_window_whose_place_is_unknown(gnome, user):
     user.write_config("mask = '100x100+0+0'")
     assert "where a window is" in user.error("start", "--window=editor", status=2)
     assert gnome.dialog.times_asked == 0
+
+
+def test_dmabufs_that_the_desktop_lacks_fall_back_with_a_warning(gnome, user, client):
+    stage = Stage(gnome, user, client)
+    started = stage.start("a.mp4", "--capture=dmabuf")
+    assert started.capture == "memory" and any("dma-buf" in note for note in started.notes)
+    stage.play([1, 2])
+    assert stage.stop().numbers == [0, 1, 2]

@@ -8,7 +8,8 @@ import pytest
 
 import recorder
 from recorder.media.geometry import Size
-from recorder.sources.wayland.copiers import FORMATS, WlrCopier
+from recorder.sources.wayland.buffers import FORMATS
+from recorder.sources.wayland.copiers import WlrCopier
 from rig import card
 from rig.stage import Stage
 from rig.video import Video
@@ -182,3 +183,19 @@ def test_without_a_way_to_copy_it_turns_to_the_portal(sway, user, log_in):
     for interface in ("zwlr_screencopy_manager_v1", "ext_image_copy_capture_manager_v1"):
         log_in(Without(user.env["WAYLAND_DISPLAY"], interface))
     assert "no session bus" in user.error("record", "a.mp4")
+
+
+def test_the_active_monitor_is_the_one_with_the_focus(sway, user, owned):
+    add_output(sway, owned, "resolution 400x200 position 640 0", (400, 200), 2)
+    for name, expected in (("1", card.picture(640, 360)), ("2", card.picture(400, 200, 2))):
+        sway.tell(f"focus output HEADLESS-{name}")
+        assert (recorder.grab(monitor="active") == expected).all()
+    sway.tell("workspace empty")
+    assert "HEADLESS-2" in user.json("record", "--monitor=active", "--duration=0.1")["source"]
+
+
+def test_dmabufs_that_the_compositor_lacks_fall_back_with_a_warning(sway, user):
+    done = user.json("record", "a.mp4", "--capture=dmabuf", "--duration=0.1")
+    assert done["capture"] == "memory" and Video("a.mp4").numbers == [0]
+    assert "capturing through memory: the compositor offers no dma-bufs" in done["notes"]
+    assert "capture   through memory, because no GPU" in user.run("doctor").stdout

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import recorder
 from recorder.config.spec import SourceSpec
 from recorder.media.frame import channels
 from recorder.sources.choice import open_source
@@ -16,7 +17,7 @@ from rig import card
 from rig.stage import Stage
 from rig.video import Video, luma_of, psnr
 from rig.waiting import until
-from rig.x11 import Xvfb
+from rig.x11 import Painter, Xvfb
 
 CARD = card.picture(640, 360)
 
@@ -32,6 +33,16 @@ def test_region_and_monitor(x11):
         assert (x11.screenshot("--no-cursor", *flags) == CARD[:200, 400:]).all()
     for region in ("101x77+13+45", "13,45 101x77"):
         assert (x11.screenshot("--region", region) == CARD[45:122, 13:114]).all()
+
+
+def test_the_active_monitor_has_the_focused_window_or_else_the_pointer(screen, do, owned):
+    screen.set_monitor("L", 0, 0, 400, 360, "screen")
+    screen.set_monitor("R", 400, 0, 240, 200)
+    screen.move_pointer(500, 100)
+    assert recorder.grab(monitor="active").shape == (200, 240, 3)
+    window = owned(Painter(screen.name, (300, 20, 150, 100))).window
+    do(f"windowfocus --sync {window}")
+    assert recorder.grab(monitor="active").shape == (360, 400, 3)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ passes.draw_part = draw_part
 
 
 @pytest.mark.own_daemon
-@pytest.mark.parametrize("noticed_in", ["sources.x11.texture", "gl.overlay", "gl.passes"])
+@pytest.mark.parametrize("noticed_in", ["sources.texture_canvas", "gl.overlay", "gl.passes"])
 def test_capture_to_a_texture_goes_on_through_memory(x11, noticed_in):
     patch(x11.user, RESET_ON_DEMAND, FORK_SERVER)
     x11.user.start_daemon()
