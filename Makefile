@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 # Without cached bytecode, each of the hundreds of commands that the tests run compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-ext test-drivers test-gnome wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines bench-sizes soak gif screenshot
+.PHONY: demo test test-slow test-ext test-drivers test-gnome test-vm wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines bench-sizes soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -18,10 +18,11 @@ test: packages-test lint
 test-slow: packages-test .venv/ready
 	$(PYTEST) -m slow
 
-# The wlroots tests through ext-image-copy-capture. Needs root and debootstrap.
+# The wlroots tests through ext-image-copy-capture, and windows. Needs root and debootstrap.
 test-ext: packages-test .venv/ready
 	sway=$$(scripts/newest-sway) && SWAY=$$sway SWAY_WITHOUT=zwlr_screencopy_manager_v1 \
 		$(PYTEST) -k "(wlroots or (sources and wayland)) and not upside_down and not xwayland"
+	SWAY=$$(scripts/newest-sway) $(PYTEST) tests/ext/*.py
 
 # Today's Mesa and FFmpeg, and stand-in GPUs. Needs root and debootstrap.
 test-drivers:
@@ -32,6 +33,10 @@ test-drivers:
 # Needs root and debootstrap.
 test-gnome:
 	scripts/test-gnome tests/gnome/test_shell.py
+
+# Dma-bufs and KDE, under a real kernel in qemu. Needs root and debootstrap.
+test-vm:
+	scripts/test-vm tests/vm/test_*.py
 
 # One wheel serves every Python from 3.11 on. auditwheel proves which systems it suits.
 wheel: .venv/ready

@@ -106,13 +106,19 @@ class GnomeShell:
     def stop_sharing(self):
         self.evaluate("Main.panel.statusArea.screenSharing._stopSharing()")
 
-    def arrange(self, places):
-        """From each monitor's name to its corner."""
+    def put_square(self, x, y, side, colour):
+        """Shows a square at a logical place, above all windows."""
+        place = f"x: {x}, y: {y}, width: {side}, height: {side}"
+        square = f"new imports.gi.St.Widget({{{place}, style: 'background-color: rgb{colour}'}})"
+        self.evaluate(f"Main.uiGroup.add_child({square})")
+
+    def arrange(self, places, scale=1.0):
+        """`places` leads from each monitor's name to its corner."""
         config = *_DISPLAY_CONFIG, _DISPLAY_CONFIG[0]
         serial, monitors, *_ = self.bus.call(*config, "GetCurrentState")
         modes = {about[0]: modes[0][0] for about, modes, _ in monitors}
         layout = [
-            (x, y, 1.0, 0, name == "Meta-0", [(name, modes[name], {})])
+            (x, y, scale, 0, name == "Meta-0", [(name, modes[name], {})])
             for name, (x, y) in places.items()
         ]
         self.bus.call(

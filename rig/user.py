@@ -15,6 +15,7 @@ import psutil
 from PIL import Image
 
 from recorder.rpc.keys import ensure_keys
+from rig.waiting import SLOWNESS
 
 RECORDER = str(Path(sys.executable).with_name("recorder"))
 DESKTOP_PREFIXES = ("DISPLAY", "WAYLAND_", "XAUTHORITY", "XDG_", "RECORDER_", "DBUS_", "PULSE_")
@@ -68,7 +69,7 @@ class User:
             capture_output=True,
             text=True,
             errors="surrogateescape",
-            timeout=120,
+            timeout=120 * SLOWNESS,
         )
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, (done.returncode, done.stderr)

@@ -1,10 +1,12 @@
 import os
 import time
 
+SLOWNESS = 1  # Under emulation, every timeout is this many times as long.
+
 
 def until(condition, timeout=20.0, interval=0.01):
     """Wait for `condition()` to be true, and return its value."""
-    give_up = time.monotonic() + timeout
+    give_up = time.monotonic() + timeout * SLOWNESS
     while not (value := condition()):
         if time.monotonic() > give_up:
             code = condition.__code__

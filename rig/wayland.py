@@ -7,11 +7,14 @@ import select
 import shlex
 import socket
 import threading
+from pathlib import Path
 
 import numpy as np
 
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.protocol import (
+    LAYER_SHELL,
+    LAYER_SURFACE,
     WL_BUFFER,
     WL_CALLBACK,
     WL_SHM,
@@ -20,13 +23,16 @@ from recorder.sources.wayland.protocol import (
     WL_SHM_POOL,
     Interface,
 )
-from recorder.sources.wayland.wire import words
+from recorder.sources.wayland.wire import string, words
 from recorder.system.memory import new_memfd
 from rig import card
-from rig.servers import Servers
+from rig.servers import Servers, give_up_the_display
+from rig.waiting import SLOWNESS
 
 _BUFFERS = 4
+_PATIENCE = 20 * SLOWNESS
 _LEFT_BUTTON = 0x110
+_OVERLAY, _TOP_LEFT = 3, 1 | 4  # a panel's layer, and its anchor
 COMPOSITOR = Interface("wl_compositor", "create_surface")
 SURFACE = Interface(
     "wl_surface",
@@ -54,7 +60,7 @@ TOPLEVEL = Interface(
 class WaylandPainter(card.Drawing):
     """A window that fills one output. It has the methods of the X11 painter."""
 
-    def __init__(self, display, size, fullscreen_on=None):
+    def __init__(self, display, size, fullscreen_on=None, title=None):
         self.width, self.height = size
         self.waits_until_shown = True
         self.repaints = set()  # the times at which the compositor showed something new
@@ -79,12 +85,14 @@ class WaylandPainter(card.Drawing):
 
         wire.send(shell, "get_xdg_surface", window := wire.new(XDG_SURFACE, on_configure), surface)
         wire.send(window, "get_toplevel", top := wire.new(TOPLEVEL, on_size))
+        if title:
+            wire.send(top, "set_title", string(title))
         for output in desktop.outputs.values():
             if output.name == fullscreen_on:
                 wire.send(top, "set_fullscreen", output.object)
         self._make_buffers(desktop.bind(WL_SHM, 1))
         wire.send(surface, "commit")
-        assert wire.wait_until(lambda: self._configured, 20)
+        assert wire.wait_until(lambda: self._configured, _PATIENCE)
 
     def _make_buffers(self, shm):
         wire, length = self._wire, self._picture.nbytes
@@ -134,7 +142,7 @@ class WaylandPainter(card.Drawing):
         yield
         wire, shown = self._wire, []
         wire.dispatch()
-        assert wire.wait_until(lambda: self._free, 20)
+        assert wire.wait_until(lambda: self._free, _PATIENCE)
         name, pixels = self._free.pop()
         for rects in self._stale.values():
             rects.update(self._drawn)
@@ -150,7 +158,7 @@ class WaylandPainter(card.Drawing):
             wire.new(WL_CALLBACK, lambda _, at: (shown.append(at), self.repaints.add(at))),
         )
         wire.send(self._surface, "commit")
-        assert wire.wait_until(lambda: shown or not self.waits_until_shown, 20)
+        assert wire.wait_until(lambda: shown or not self.waits_until_shown, _PATIENCE)
 
     def draw_card(self, number=0):
         for _ in range(2):  # the second is at the size that the first was told
@@ -161,7 +169,7 @@ class WaylandPainter(card.Drawing):
         wire, desktop, entered = self._wire, self._desktop, []
         pointer = wire.new(POINTER, lambda _, body: entered.append(words(body)[0]))
         wire.send(desktop.bind(SEAT, 1), "get_pointer", pointer)
-        assert wire.wait_until(lambda: entered, 20)
+        assert wire.wait_until(lambda: entered, _PATIENCE)
         with open(new_memfd(256), "r+b", buffering=0) as file:
             file.write(np.full(64, 0xFFFF8000, np.uint32))
             wire.send(
@@ -187,6 +195,40 @@ class WaylandPainter(card.Drawing):
         wire.send(surface, "damage_buffer", 0, 0, 8, 8)
         wire.send(surface, "commit")
         assert wire.round_trip(20)
+
+    def close(self):
+        self._desktop.close()
+
+
+class Panel:
+    """One colour at a fixed logical place of a monitor, whatever its scale."""
+
+    def __init__(self, display, monitor, place, colour):
+        self._desktop = desktop = Desktop(display)
+        wire, serials, shown = desktop.connection, [], []
+        shm, layers = desktop.bind(WL_SHM, 1), desktop.bind(LAYER_SHELL, 1)
+        output = next(one.object for one in desktop.outputs.values() if one.name == monitor)
+        wire.send(desktop.bind(COMPOSITOR, 4), "create_surface", surface := wire.new(SURFACE))
+        panel = wire.new(LAYER_SURFACE, lambda _, body: serials.append(words(body)[0]))
+        wire.send(layers, "get_layer_surface", panel, surface, output, _OVERLAY, string("rig"))
+        wire.send(panel, "set_size", *place.size)
+        wire.send(panel, "set_anchor", _TOP_LEFT)
+        wire.send(panel, "set_margin", place.y, 0, 0, place.x)
+        wire.send(surface, "commit")
+        assert wire.wait_until(lambda: serials, _PATIENCE)
+        wire.send(panel, "ack_configure", serials[-1])
+        pixels = WaylandPainter.pixmap(np.full((place.area, 3), colour))
+        with open(new_memfd(pixels.nbytes), "r+b", buffering=0) as file:
+            file.write(pixels)
+            wire.send(
+                shm, "create_pool", pool := wire.new(WL_SHM_POOL), pixels.nbytes, fd=file.fileno()
+            )
+        layout = *place.size, 4 * place.width, WL_SHM_FORMAT_XRGB8888
+        wire.send(pool, "create_buffer", buffer := wire.new(WL_BUFFER), 0, *layout)
+        wire.send(surface, "attach", buffer, 0, 0)
+        wire.send(surface, "frame", wire.new(WL_CALLBACK, lambda *_: shown.append(True)))
+        wire.send(surface, "commit")
+        assert wire.wait_until(lambda: shown, _PATIENCE)
 
     def close(self):
         self._desktop.close()
@@ -224,7 +266,7 @@ class Sway:
     def __init__(self, size=(640, 360), draw=True, config="", xwayland=False, inside=None):
         """With another Sway to be `inside`, it also has an output there, until that is closed."""
         self.size = size
-        self.servers = servers = Servers(unprivileged=True)
+        self.servers = servers = self._servers()
         (servers.folder / "config").write_text(
             "output HEADLESS-1 resolution {}x{} position 0 0\n".format(*size)
             + f"xwayland {'force' if xwayland else 'disable'}\n"
@@ -236,11 +278,9 @@ class Sway:
             *(*shlex.split(os.environ.get("SWAY", "sway")), "-D", "noatomic", "-c", "config"),
             ready=lambda: (
                 os.path.exists(self.name)
-                and "HEADLESS" in self.tell("-t", "get_outputs", check=False)
+                and "HEADLESS" in self.tell("-t", "get_workspaces", check=False)
             ),
-            WLR_BACKENDS="headless" + ",wayland" * bool(inside),
-            **(inside.env if inside else {}),
-            WLR_RENDERER="pixman",
+            **({"WLR_BACKENDS": "headless,wayland", **inside.env} if inside else {}),
             WLR_LIBINPUT_NO_DEVICES="1",
         )
         self.env = {"WAYLAND_DISPLAY": self.name}
@@ -251,10 +291,15 @@ class Sway:
         if draw:
             self.painter.draw_card()
 
-    def open_window(self, size, output="HEADLESS-1"):
+    def _servers(self):
+        servers = Servers(unprivileged=True)
+        servers.env |= {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman"}
+        return servers
+
+    def open_window(self, size, output="HEADLESS-1", title=None):
         # Tiled: with two outputs, sway 1.7 hands any client a stale copy of a fullscreen window.
         self.tell("focus output", output)
-        return WaylandPainter(self.name, size)
+        return WaylandPainter(self.name, size, title=title)
 
     def tell(self, *words, check=True):
         return self.servers.run("swaymsg", *words, check=check)
@@ -266,6 +311,28 @@ class Sway:
     def close(self):
         self.painter.close()
         self.servers.close()
+
+
+class SwayOnGpu(Sway):
+    """Draws with OpenGL ES into dma-bufs. It needs the kernel of scripts/in-vm.
+
+    With llvmpipe's `threads`, it says that a copy is ready before the pixels are there.
+    """
+
+    def __init__(self, size=(640, 360), draw=True, config="", threads=0):
+        self._threads = threads
+        super().__init__(
+            size, draw, f"output Virtual-1 disable\noutput Virtual-2 disable\n{config}"
+        )
+
+    def _servers(self):
+        give_up_the_display()
+        servers = Servers()
+        servers.start("seatd", ready=lambda: servers.listens("/run/seatd.sock"), SEATD_VTBOUND="0")
+        servers.env |= {"WLR_BACKENDS": "drm,headless", "WLR_DRM_DEVICES": "/dev/dri/card0"}
+        servers.env |= {"WLR_RENDERER": "gles2", "WLR_RENDERER_ALLOW_SOFTWARE": "1"}
+        servers.env |= {"LP_NUM_THREADS": str(self._threads)}
+        return servers
 
 
 class Without:
@@ -301,3 +368,4 @@ class Without:
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+        Path(self.name).unlink(missing_ok=True)

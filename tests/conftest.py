@@ -16,7 +16,7 @@ from rig.user import User
 from rig.wayland import Sway
 from rig.x11 import Xvfb
 
-collect_ignore = ["drivers", "gnome"]  # Each has a make target of its own.
+collect_ignore = ["drivers", "ext", "gnome", "vm"]  # Each has a make target of its own.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

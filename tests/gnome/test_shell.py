@@ -3,6 +3,7 @@
 import itertools
 import threading
 
+import numpy as np
 import pytest
 
 from rig import card
@@ -12,6 +13,7 @@ from rig.video import Video
 from rig.waiting import paced, until
 
 TWO = (800, 600), (640, 480)
+SECRET = (250, 10, 120)
 FIRST, SECOND = (0.35, 0.6), (0.7, 0.6)  # in the dialog
 
 
@@ -106,3 +108,18 @@ def test_it_goes_on_after_its_monitor_has_moved_and_so_does_its_mask(shell):
     expected = card.picture(*TWO[0], 2)[500:]  # The shell's top bar is back over the counter.
     assert abs(video.last.rgb[500:] - expected).max() < 60
     assert all(shot.rgb[304:396, 304:396].max() < 8 for shot in video.shots)
+
+
+def test_a_mask_stays_on_its_logical_place_when_the_scale_changes(shell):
+    def has_the_secret(shot):
+        return (np.abs(shot.rgb - SECRET).max(axis=2) < 30).sum() > 20
+
+    stage = shell([(1600, 1200)])
+    stage.desktop.put_square(300, 300, 100, SECRET)
+    start(stage, "plain.mp4")
+    assert has_the_secret(stage.stop().last)
+    stage.start("a.mp4", "--mask=100x100+300+300")
+    stage.desktop.arrange({"Meta-0": (0, 0)}, scale=2.0)
+    stage.run_for(3)
+    assert stage.status().state == "recording"
+    assert not any(map(has_the_secret, stage.stop().shots))
