@@ -163,7 +163,10 @@ def test_each_position_of_the_pointer_arrives(kde, own_consents, open_screen, ro
     """With one monitor, the pointer comes apart from the picture."""
     kde.configure("Virtual-2", "disable")
     screen = open_screen(FIRST, monitor="Virtual-1", route=route, cursor=True)
+    kde.move_pointer(50, 300)
+    kde.painter.set_cursor()
     for x in range(100, 700, 10):
+        print(x, screen.feed.frame.pointer and screen.feed.frame.pointer.position)
         for burst in range(x % 7, -1, -1):
             kde.move_pointer(x - burst, 300)
         screen.follow_until(

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import logging
+import math
 import os
 import secrets
 import time
@@ -30,6 +31,8 @@ from recorder.sources.mosaic import Tile
 from recorder.sources.wayland.desktop import Desktop
 from recorder.sources.wayland.source import can_copy
 from recorder.system.liveness import PORTAL_DEADLINE
+
+_ROUNDING = 2  # pixels
 
 
 class SharedStream(NamedTuple):
@@ -115,14 +118,22 @@ class Choice:
             raise WrongChoice(f"region {region} is not on the monitors that were shared")
         return places
 
-    def is_only_a_region(self, places: list[Rect | None]) -> bool:
+    def is_only_a_region(self, shared: list[SharedStream]) -> bool:
         """Returns whether the user has shared a part of the desktop in place of its monitors.
 
-        KDE's dialog offers that, and reports it as a monitor. It must not be remembered as one.
+        KDE's dialog offers that, and reports it as a monitor. Only its size tells it apart.
         """
-        tiles = self._desktop.tiles().values() if self._desktop and not self._spec.select else ()
-        whole = [tile.logical for tile in tiles]
-        return bool(whole) and any(place not in (None, bounds(whole), *whole) for place in places)
+        tiles = list(self._desktop.tiles().values()) if self._desktop else []
+        if self.window or self._spec.select or not tiles:
+            return False
+        known = [size for tile in tiles for size in (tile.size, tile.logical.size)]
+        known.append(bounds(tile.logical for tile in tiles).size)
+        # A portal may give a turned monitor's size from before the turn.
+        return any(
+            all(math.dist(sorted(one.size), sorted(size)) > _ROUNDING for size in known)
+            for one in shared
+            if one.size
+        )
 
 
 _NAME, _PATH = "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop"
@@ -320,7 +331,7 @@ class Portal:
                 for node, about in results.get("streams", ())
             ]
             places = choice.places(shared)  # An answer that this refuses is not remembered.
-            if not choice.is_only_a_region(places):
+            if not choice.is_only_a_region(shared):
                 file.write(results.get("restore_token", ""))
             elif "restore_token" in wishes:
                 raise WrongChoice("only a region was shared, as it was last time")
