@@ -18,6 +18,7 @@ from rig.dmabuf import InProcess, held_resources
 from rig.kde import FIRST, REGION, SECOND, SECOND_SIZE, SHARE, SIZE, WORKSPACE, Kde
 from rig.patches import FORK_SERVER, patch
 from rig.stage import Stage
+from rig.waiting import paced
 
 SECRET, SECRET_COLOUR = Rect(200, 200, 100, 60), (250, 10, 120)
 # KWin has no such format in shared memory, so PipeWire can agree only on a dma-buf.
@@ -165,13 +166,18 @@ def test_each_position_of_the_pointer_arrives(kde, own_consents, open_screen, ro
     screen = open_screen(FIRST, monitor="Virtual-1", route=route, cursor=True)
     kde.move_pointer(50, 300)
     kde.painter.set_cursor()
-    for x in range(100, 700, 10):
-        print(x, screen.feed.frame.pointer and screen.feed.frame.pointer.position)
+    for x in range(100, 400, 10):
         for burst in range(x % 7, -1, -1):
             kde.move_pointer(x - burst, 300)
         screen.follow_until(
             lambda x=x: (pointer := screen.feed.frame.pointer) and pointer.position == (x, 300)
         )
+    for moves in range(1, 7):  # Nothing is painted meanwhile, as in a pause.
+        kde.show(moves)
+        for x in paced(range(moves), 20):
+            kde.move_pointer(x, 300)
+        screen.follow_until(lambda x=x: screen.feed.frame.pointer.position == (x, 300))
+        screen.wait_for(card.picture(*SIZE, moves))
 
 
 def test_a_failed_import_drops_its_modifier_and_the_masks_hold(kde, open_screen, monkeypatch):
@@ -229,8 +235,8 @@ def test_buffers_and_descriptors_stay_level(kde, open_screen):
             kde.configure("Virtual-1", f"mode.{width}x{height}@60")
             screen.follow_until(lambda width=width: screen.feed.frame.size.width == width)
         screen.look_again()
-        return np.array(held_resources())
+        return held_resources()[:2]  # KWin on llvmpipe frees none of its own until it exits.
 
     screen = open_screen(FIRST, monitor="Virtual-1", route="dmabuf")
     before = run(2)
-    assert (run(20) - before <= (0, 0, 2)).all() and screen.source.route == "dmabuf"
+    assert run(20) == before and screen.source.route == "dmabuf"

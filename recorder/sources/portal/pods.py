@@ -90,10 +90,8 @@ class VideoFormat(IntEnum):
 
 
 _MEDIA_TYPE_VIDEO, _MEDIA_SUBTYPE_RAW = 2, 1
-_PARAM_BUFFERS_BUFFERS, _PARAM_BUFFERS_DATA_TYPE, _PARAM_BUFFERS_META_TYPE = 1, 6, 7
+_PARAM_BUFFERS_DATA_TYPE, _PARAM_BUFFERS_META_TYPE = 6, 7
 _MANDATORY, _DONT_FIXATE = 1 << 3, 1 << 4  # a property's flags
-# We keep one buffer, and a compositor that finds none free drops its frame. Usual, least, most:
-_BUFFER_COUNTS = (4,), (2,), (32,)
 _PARAM_META_TYPE, _PARAM_META_SIZE = 1, 2
 
 # Best first. 24-bit BGR is left out, because Hyprland's portal gives that name to RGB.
@@ -202,10 +200,7 @@ def _meta(meta: Meta, *sizes: int) -> bytes:
 def wanted_buffers(is_dmabuf: bool, with_timeline: bool) -> list[bytes]:
     """Returns the buffers and the metadata that we take. A timeline holds explicit fences."""
     types = 1 << Data.DMA_BUF if is_dmabuf else 1 << Data.MEM_PTR | 1 << Data.MEM_FD
-    plain = {
-        _PARAM_BUFFERS_BUFFERS: _choice(Choice.RANGE, Type.INT, *_BUFFER_COUNTS),
-        _PARAM_BUFFERS_DATA_TYPE: _choice(Choice.FLAGS, Type.INT, (types,)),
-    }
+    plain = {_PARAM_BUFFERS_DATA_TYPE: _choice(Choice.FLAGS, Type.INT, (types,))}
     params = [_object(Type.OBJECT_PARAM_BUFFERS, Param.BUFFERS, plain)]
     params += [_meta(meta, *sizes) for meta, sizes in _META_SIZES.items()]
     if with_timeline:

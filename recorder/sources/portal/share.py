@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _NUDGE_SECONDS = 2.0
 _RESTART_SECONDS = 0.1  # A change of state takes this long to reach the compositor.
+_QUIET_SECONDS = 0.25  # A stream that may have lost an update is asked anew after this.
 _IN_FLIGHT_SECONDS = 0.1  # A stream cannot be asked. What was just drawn arrives within this.
 
 log = logging.getLogger(__name__)
@@ -170,7 +171,8 @@ class Share:
             self._desktop.connection.dispatch()
             self._ping.poll(now)
         news = any(s.has_news or (s.ended and s in self._layout.tiles) for s in self._streams)
-        return now if news else math.inf
+        doubtful_since = min(math.inf if one.ended else one.doubtful_since for one in self._streams)
+        return now if news else doubtful_since + _QUIET_SECONDS
 
     def wait_for_news(self) -> None:
         self._wakeup.clear()
@@ -179,16 +181,16 @@ class Share:
     def switch(self, canvas: Canvas) -> None:
         """Has the compositor fill the buffers that suit this canvas, and paints all of it."""
         self.mosaic.use(canvas)
-        if not self._reader:
-            modifiers: Modifiers = {}
-            if not isinstance(canvas, MemoryCanvas):
-                from recorder.sources.portal.reader import importable  # It loads OpenGL.
+        is_for_gpu = not isinstance(canvas, MemoryCanvas)
+        modifiers = self._modifiers if self._reader else {}
+        if is_for_gpu and not self._reader:
+            from recorder.sources.portal.reader import importable  # It loads OpenGL.
 
-                modifiers = importable()
-            # A stream may have failed over our last offer. It is then connected again.
-            streams = [one for one in self._streams if self._modifiers or not one.ended]
-            if (cause := self._negotiate(streams, modifiers)) and modifiers:
-                raise PixelsNeeded(f"PipeWire gives no dma-buf: {cause}")
+            modifiers = importable()
+        # A stream may have failed over our last offer. It is then connected again.
+        streams = [one for one in self._streams if self._modifiers or not one.ended]
+        if (cause := self._negotiate(streams, modifiers)) and is_for_gpu:
+            raise PixelsNeeded(f"PipeWire gives no dma-buf: {cause}")
         self.paint(is_all_due=True)
 
     def painted_pictures(self) -> Iterable[tuple[Stream, DmabufPicture]]:
@@ -206,7 +208,6 @@ class Share:
                 with self._pipewire:
                     if not (outdated := self._outdated_streams()):
                         return self._paint_held_pictures(is_all_due)
-                # Under its new layout, an old picture would have its masks in the wrong place.
                 self._restart(outdated)
                 self._wait_for_pictures(outdated, LOOK_DEADLINE, self._wait_while_shared)
             except ImportFailed as error:
@@ -214,10 +215,19 @@ class Share:
             is_all_due = True
 
     def _outdated_streams(self) -> list[Stream]:
+        """Returns the streams that may have lost an update, or whose monitors have changed.
+
+        Under a new layout, an old picture would have its masks in the wrong place.
+        """
         # A picture can overtake the news of its monitor's change. After this answer, it cannot.
         if self._desktop and self._hides_parts and any(one.is_new for one in self._streams):
             self._desktop.connection.round_trip(COPY_DEADLINE)
-        return [stream for stream in self._layout.follow_monitors() if not stream.ended]
+        moved, quiet_at = self._layout.follow_monitors(), time.monotonic() - _QUIET_SECONDS
+        return [
+            stream
+            for stream in self._streams
+            if not stream.ended and (stream in moved or stream.doubtful_since <= quiet_at)
+        ]
 
     def _drop_modifier(self, error: ImportFailed) -> None:
         log.info("dma-buf: %s", error)
@@ -239,9 +249,12 @@ class Share:
         for stream in self._streams:
             self.pointer = self.pointer or self.mosaic.place_pointer(stream, stream.pointer)
             stream.has_news = False
-            if (stream.is_new or is_all_due) and stream.picture and self.mosaic.shows(stream):
-                self.mosaic.paint(stream, self._for_the_canvas(stream.picture), None)
-            stream.is_new = False
+            if (stream.is_new or is_all_due) and self.mosaic.shows(stream):
+                if stream.picture:
+                    self.mosaic.paint(stream, self._for_the_canvas(stream.picture), None)
+                elif is_all_due:  # Its buffer has gone back, so it must be asked for another.
+                    stream.doubtful_since = -math.inf
+            stream.note_painted()
 
     def _for_the_canvas(self, picture: OutputPicture) -> OutputPicture:
         if not isinstance(self.mosaic.canvas, MemoryCanvas):

@@ -2,8 +2,10 @@
 
 import ctypes
 import logging
+import math
 import mmap
 import struct
+import time
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -51,16 +53,18 @@ class _Loan:
 
 
 class Stream:
-    """Keeps the newest buffer, and gives the others back at once.
+    """Keeps the buffer of the newest picture, and gives the others back at once.
 
-    A compositor that runs out of buffers skips frames, perhaps the last. Use a stream only inside
-    `with pipewire:`.
+    The compositor takes the buffers in turn. If it comes to one that we still hold, it drops that
+    update, which may be the last. Updates of the pointer alone lead to that, so once they come, the
+    picture goes back as soon as it is painted. Use a stream only inside `with pipewire:`.
     """
 
     def __init__(self, connection: PipeWire, node: int, fps: Fraction, wake: Callable[[], None]):
         # Compositors give damage in the wrong units on scaled or offset monitors, so we ignore it.
         self.picture: OutputPicture | None = None  # in the buffer that is kept
-        self.is_new = False  # whether the picture has come since this was last cleared
+        self.is_new = False  # whether the picture has yet to be painted
+        self.doubtful_since = math.inf  # when the compositor may last have dropped an update
         self.pointer: Pointer | None = None
         self.has_news = False
         self.ended: str | None = None
@@ -71,6 +75,7 @@ class Stream:
         self._format: pods.Format | None = None
         self._corner = (0, 0)  # of the part of the buffer that holds the picture
         self._kept: _Loan | None = None
+        self._pointer_updates = 0  # since the picture
         self._mapped: dict[int, memoryview] = {}
         self._shape: tuple[Pixels, tuple[int, int]] | None = None
         self._hook = (ctypes.c_void_p * 16)()
@@ -105,7 +110,8 @@ class Stream:
     def set_active(self, is_active: bool) -> None:
         """A stream that becomes active drops its picture, and the compositor sends a new one."""
         if is_active:
-            self.picture = None
+            self._drop_picture()
+            self.doubtful_since = math.inf
         self._pw.stream_set_active(self.handle, is_active)
 
     def close(self) -> None:
@@ -146,18 +152,38 @@ class Stream:
 
     def _on_process(self, _: object) -> None:
         while handle := self._pw.stream_dequeue_buffer(self.handle):
-            spare: _Loan | None = (loan := _Loan(handle))
-            if picture := self._read_picture(loan):
-                self.picture, self.is_new = picture, True
-                spare, self._kept = self._kept, loan
+            loan = _Loan(handle)
+            picture = self._read_picture(loan)
             if pods.Meta.CURSOR in loan.metas:
                 self._read_pointer(loan.metas[pods.Meta.CURSOR])
-            if spare:
-                if spare.released:
-                    spare.released.signal()
-                self._pw.stream_queue_buffer(self.handle, spare.handle)
+            if picture:
+                self._drop_picture()
+                self.picture, self._kept, self.is_new = picture, loan, True
+                self._pointer_updates, self.doubtful_since = 0, math.inf
+            else:
+                self._give_back(loan)
+                self._pointer_updates += 1
+                if not self.is_new:
+                    self._drop_picture()
+                elif self._pointer_updates > 1:  # KWin has three buffers, so ours may be next.
+                    self.doubtful_since = time.monotonic()
             self.has_news = True
         self._wake()
+
+    def note_painted(self) -> None:
+        self.is_new = False
+        if self._pointer_updates:
+            self._drop_picture()
+
+    def _drop_picture(self) -> None:
+        if self._kept:
+            self._give_back(self._kept)
+        self._kept = self.picture = None
+
+    def _give_back(self, loan: _Loan) -> None:
+        if loan.released:
+            loan.released.signal()
+        self._pw.stream_queue_buffer(self.handle, loan.handle)
 
     def _read_picture(self, loan: _Loan) -> OutputPicture | None:
         """Returns None if the buffer only tells of the pointer."""
