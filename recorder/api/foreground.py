@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -17,12 +17,17 @@ from recorder.config.options import Options
 from recorder.config.resolve import recording_options, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec
+from recorder.errors import StateError
 from recorder.outputs.storage import remove_index
 from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
 from recorder.results import Mark, Reason, RecordingStatus, Saved
 from recorder.system import logs
+
+if TYPE_CHECKING:
+    from recorder.api.looking import Duration, Screen
+    from recorder.media.frame import Bytes
 
 _FOR_EVER = 1e9
 log = logging.getLogger(__name__)
@@ -62,6 +67,7 @@ class Recording:
         """Begins the start. A `fork_server` or a `display` that is given stays open afterwards."""
         options, spec = resolve_foreground(output, given)
         logs.be_verbose_if(options.verbose)
+        self._given = given
         self._keeps_only_failures = options.keep == "failed"
         with ExitStack() as parts:
             if fork_server is None:
@@ -70,6 +76,7 @@ class Recording:
             if display is None and options.virtual:
                 display = VirtualDisplay(options.virtual, options.wm)
                 parts.callback(display.close)
+            self._display = display
             self.env = dict(display.env if display else os.environ)
             source = spec.source
             if display:
@@ -100,6 +107,27 @@ class Recording:
         """Adds a chapter at this moment. `data` is any JSON value, and goes into the index."""
         text = None if label is None else parsed("label", label, parsers.label)
         return self.process.ask(messages.AddMark(text, parsed("data", data, parsers.data))).result()
+
+    def grab(self, **options: Any) -> "Bytes":
+        """Does as `recorder.grab`, for what this records. Its masks and its size apply."""
+        return self._screen().grab(**options)
+
+    def wait_still(
+        self, duration: "Duration" = 0.3, timeout: "Duration | None" = None, **options: Any
+    ) -> "Bytes":
+        """Does as `recorder.wait_still`, for what this records."""
+        return self._screen().wait_still(duration, timeout, **options)
+
+    def wait_change(self, timeout: "Duration | None" = None, **options: Any) -> "Bytes":
+        """Does as `recorder.wait_change`, for what this records."""
+        return self._screen().wait_change(timeout, **options)
+
+    def _screen(self) -> "Screen":
+        from recorder.api.looking import Screen  # A program that only records is spared numpy.
+
+        if self.process.ended.is_set():
+            raise StateError("the recording has ended")
+        return Screen(self._given, self._display)
 
     def save(
         self,

@@ -4,13 +4,17 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
+from recorder.api.virtual import VirtualDisplay
 from recorder.config import layers
-from recorder.config.options import PICTURE_OPTIONS, Options
+from recorder.config.options import PICTURE_OPTIONS, TARGETS, Options
 from recorder.config.resolve import resolve_source
+from recorder.config.spec import SourceSpec
 from recorder.errors import UsageError
 from recorder.media.frame import Bytes
 from recorder.sources.base import SourceEnded
@@ -19,6 +23,7 @@ from recorder.tools.viewer import Viewer, to_rgb
 from recorder.tools.watcher import Watcher
 
 Duration = float | str | timedelta
+_LOOK_OPTIONS = [*PICTURE_OPTIONS, "fps"]
 _KEPT_SECONDS, _MOST_KEPT = 30.0, 4
 
 
@@ -72,48 +77,81 @@ def _can_reuse(viewer: Viewer) -> bool:
         return False
 
 
-@contextlib.contextmanager
-def _viewer(options: dict[str, Any]) -> Iterator[Viewer]:
-    """Lends a viewer that has just taken a picture."""
-    chosen = Options.parse(layers.merged(options, [*PICTURE_OPTIONS, "fps"]))
-    logs.be_verbose_if(chosen.verbose)
-    spec = resolve_source(chosen)
-    viewer = _pool.take(key := (spec, chosen.size, layers.session()))
-    try:
-        if viewer and not _can_reuse(viewer):
-            viewer.close()
-            viewer = None
-        if not viewer:
-            viewer = Viewer(spec, chosen.size)
-            viewer.look()
-        yield viewer
-    except BaseException:
-        if viewer:
-            viewer.close()
-        raise
-    _pool.give_back(key, viewer)
+class Screen:
+    """Looks at the desktop, or at what a recording records."""
+
+    def __init__(
+        self, recorded: Mapping[str, Any] = {}, display: VirtualDisplay | None = None
+    ) -> None:
+        """`recorded` are a recording's options. Those of a call take their place, or add masks."""
+        self._recorded = {key: one for key, one in recorded.items() if key in _LOOK_OPTIONS}
+        self._recorded.pop("delay", None)
+        self._display = display
+
+    def _what_to_look_at(self, options: dict[str, Any]) -> tuple[Options, SourceSpec]:
+        has_target = any(options.get(key) for key in TARGETS)
+        kept = {k: v for k, v in self._recorded.items() if not (has_target and k in TARGETS)}
+        if kept.get("select"):
+            raise UsageError("the recording's selection cannot be looked at: give a region")
+        chosen = Options.parse(layers.merged(kept | options, _LOOK_OPTIONS))
+        spec = resolve_source(chosen)
+        if options.get("mask") and "mask" in kept:
+            own = resolve_source(Options.parse(layers.merged(self._recorded, _LOOK_OPTIONS)))
+            spec = replace(
+                spec,
+                masks=spec.masks + own.masks,
+                window_masks=spec.window_masks + own.window_masks,
+            )
+        if display := self._display:
+            spec = replace(
+                spec, display=display.name, authorization=display.authorization, is_virtual=True
+            )
+        return chosen, spec
+
+    @contextlib.contextmanager
+    def _viewer(self, options: dict[str, Any]) -> Iterator[Viewer]:
+        """Lends a viewer that has just taken a picture."""
+        chosen, spec = self._what_to_look_at(options)
+        logs.be_verbose_if(chosen.verbose)
+        viewer = _pool.take(key := (spec, chosen.size, layers.session()))
+        try:
+            if viewer and not _can_reuse(viewer):
+                viewer.close()
+                viewer = None
+            if not viewer:
+                viewer = Viewer(spec, chosen.size)
+                viewer.look()
+            yield viewer
+        except BaseException:
+            if viewer:
+                viewer.close()
+            raise
+        _pool.give_back(key, viewer)
+
+    def grab(self, **options: Any) -> Bytes:
+        """Returns the screen as (height, width, 3) RGB. It takes the options of what to record."""
+        with self._viewer(options) as viewer:
+            return viewer.read(to_rgb)[0]
+
+    def wait_still(
+        self, duration: Duration = 0.3, timeout: Duration | None = None, **options: Any
+    ) -> Bytes:
+        """Returns the screen once it has not changed for `duration`.
+
+        A caret and the pointer do not count. Raises DeadlineError after `timeout`.
+        """
+        seconds, limit = layers.seconds("duration", duration), layers.seconds("timeout", timeout)
+        with self._viewer(options) as viewer:
+            Watcher(viewer).wait_still(seconds or 0, limit)
+            return viewer.read(to_rgb)[0]
+
+    def wait_change(self, timeout: Duration | None = None, **options: Any) -> Bytes:
+        """Returns the screen at its first change after this call. Carets and pointers are none."""
+        limit = layers.seconds("timeout", timeout)
+        with self._viewer(options) as viewer:
+            Watcher(viewer).wait_change(limit)
+            return viewer.read(to_rgb)[0]
 
 
-def grab(**options: Any) -> Bytes:
-    """Returns the screen as (height, width, 3) RGB. Takes the options that say what to record."""
-    with _viewer(options) as viewer:
-        return viewer.read(to_rgb)[0]
-
-
-def wait_still(duration: Duration = 0.3, timeout: Duration | None = None, **options: Any) -> Bytes:
-    """Returns the screen once it has not changed for `duration`.
-
-    A caret and the pointer do not count. Raises DeadlineError after `timeout`.
-    """
-    seconds, limit = layers.seconds("duration", duration), layers.seconds("timeout", timeout)
-    with _viewer(options) as viewer:
-        Watcher(viewer).wait_still(seconds or 0, limit)
-        return viewer.read(to_rgb)[0]
-
-
-def wait_change(timeout: Duration | None = None, **options: Any) -> Bytes:
-    """Returns the screen at its first change after this call, ignoring a caret and the pointer."""
-    limit = layers.seconds("timeout", timeout)
-    with _viewer(options) as viewer:
-        Watcher(viewer).wait_change(limit)
-        return viewer.read(to_rgb)[0]
+_desktop = Screen()
+grab, wait_still, wait_change = _desktop.grab, _desktop.wait_still, _desktop.wait_change

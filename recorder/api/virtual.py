@@ -98,7 +98,8 @@ class VirtualDisplay:
             import xcffib.xproto
 
             # Xvfb exits with its last client, so it is not left behind even if we are killed.
-            connection = xcffib.connect(self.name, auth=_SCHEME + b":" + cookie)
+            self.authorization = _SCHEME + b":" + cookie
+            connection = xcffib.connect(self.name, auth=self.authorization)
             parts.callback(connection.disconnect)
             if window_manager:
                 manager = self._start_manager(window_manager, log)

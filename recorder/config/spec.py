@@ -41,6 +41,7 @@ class SourceSpec(Spec, frozen=True):
     capture: Route | None = None  # None is the best that works.
     owner: Owner | None = None  # The window must be this command's.
     is_virtual: bool = False
+    authorization: bytes | None = None  # for an X display that XAUTHORITY does not know
     select: bool = False
     delay: float | None = None
 

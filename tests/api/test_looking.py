@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ from recorder.sources.x11 import source as x11_source
 from recorder.tools import viewer, watcher
 from rig import card
 from rig.footage import text
+from rig.manual import CHECKOUT
 from rig.timetable import Timetable
 from rig.waiting import paced, until
 from rig.x11 import Painter, Xvfb
@@ -190,3 +193,26 @@ def test_a_real_terminal_settles(screen):
             recorder.wait_still(1.5, timeout=10)
         finally:
             terminal.kill()
+
+
+def test_a_recording_looks_at_its_own_display_with_its_masks(user):
+    def paint(video, number):
+        code = f"from rig.x11 import Painter; (it := Painter(None)).draw_card({number}); input()"
+        env = video.env | {"PYTHONPATH": str(CHECKOUT)}
+        user.spawn("-c", code, program=sys.executable, env=env, stdin=subprocess.PIPE)
+        until(lambda: card.read_counter(video.grab()[..., 1]) == number)
+
+    before = dict(os.environ)
+    with (
+        recorder.record("a.mp4", virtual="640x360", mask="50x50+300+200") as first,
+        recorder.record("b.mp4", virtual="400x300") as second,
+    ):
+        paint(first, 1), paint(second, 2)
+        assert (second.wait_still(0.05, timeout=20) == card.picture(400, 300, 2)).all()
+        part = first.grab(region="100x100+300+200", mask="10x10+390+290")
+        assert part.any() and not part[:50, :50].any() and not part[90:, 90:].any()
+        with pytest.raises(recorder.DeadlineError):
+            first.wait_change(timeout=0.05)
+    assert dict(os.environ) == before
+    with pytest.raises(recorder.StateError, match="ended"):
+        first.grab()

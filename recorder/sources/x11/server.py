@@ -204,10 +204,10 @@ class Wire:
 class Server:
     """Connects to a display. Each extension that it lacks is None."""
 
-    def __init__(self, display: str) -> None:
+    def __init__(self, display: str, authorization: bytes | None = None) -> None:
         self.display = display
         try:
-            self.connection = xcffib.connect(display)
+            self.connection = xcffib.connect(display, auth=authorization)
         except (xcffib.ConnectionException, UnicodeError):
             raise NoDisplay(
                 f"cannot open display {display!r}: check that it runs, "

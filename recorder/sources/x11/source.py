@@ -68,7 +68,7 @@ class X11Source(ScreenSource):
         super().__init__(warnings)
         self.layout_changes = -1  # The first picture is no change.
         self.x_display = display
-        self._server = server = Server(display)
+        self._server = server = Server(display, spec.authorization)
         self._wire = server.wire
         with ExitStack() as undo, server.talking():
             undo.callback(server.close)
