@@ -3,13 +3,10 @@
 python agent_loop.py FOLDER    # needs Xvfb, xterm and xdotool
 """
 
-import json
-import os
+import functools
 import subprocess
 import sys
 from pathlib import Path
-
-from PIL import Image
 
 import recorder
 
@@ -23,23 +20,17 @@ def decide(picture, step):
 
 folder = Path(sys.argv[1])
 with recorder.record(folder / "run.mp4", virtual="640x360", input="keys") as video:
-    os.environ.update(video.env)  # From here on, we and our tools use the virtual display.
-    terminal = subprocess.Popen(["xterm", "-e", "sh"])
-    subprocess.run(["xdotool", "search", "--sync", "--onlyvisible", "--class", "xterm"], check=True)
-    picture, step = recorder.grab(), 0
+    run = functools.partial(subprocess.run, env=video.env, check=True)  # on the virtual display
+    terminal = subprocess.Popen(["xterm", "-e", "sh"], env=video.env)
+    run(["xdotool", "search", "--sync", "--onlyvisible", "--class", "xterm"])
+    picture, step = video.grab(), 0
     while action := decide(picture, step):
         # Marks are shared with every clip and page, so they must not hold what is typed.
         video.mark(f"step {step + 1}", data={"tool": action[0]})
-        subprocess.run(["xdotool", *action], check=True)
-        picture, step = recorder.wait_still("300ms", timeout=10), step + 1
+        run(["xdotool", *action])
+        picture, step = video.wait_still("300ms", timeout=10), step + 1
 terminal.terminate()
 
-with open(folder / "dataset.jsonl", "w") as dataset:
-    inputs = (action for action in recorder.actions(video.output) if action.type != "mark")
-    for number, action in enumerate(inputs):
-        row = {"type": action.type, "position": action.position, "text": action.text}
-        for side in ("before", "after"):
-            row[side] = f"{number}-{side}.png"
-            Image.fromarray(getattr(action, side)).save(folder / row[side])
-        print(json.dumps(row), file=dataset)
+export = ["actions", video.output, "--input=keys", "--export", folder / "dataset"]
+subprocess.run([sys.executable, "-m", "recorder", *export], check=True, stdout=sys.stderr)
 print(recorder.review(video.output))

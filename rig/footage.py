@@ -24,7 +24,10 @@ RATE, HEARTBEAT = 60, 33  # ticks a second, and between two repeats
 
 
 def write_footage(path, pictures, duration, start=1.7e9, index=False, marks=(), gop=600):
-    """`pictures` yields times with RGB pictures, or with a patch and its corner."""
+    """`pictures` yields times with RGB pictures, or with a patch and its corner.
+
+    `marks` are times with labels, or with an annotation's type and its fields.
+    """
     pictures = iter(pictures)
     first = next(pictures)
     size, canvas = Size(*first[1].shape[1::-1]), MemoryCanvas()
@@ -50,8 +53,11 @@ def write_footage(path, pictures, duration, start=1.7e9, index=False, marks=(), 
         (packet,) = encoder.encode(Picture(nv12, tick, frame.damage), keyframe)
         writer.write(packet._replace(info=FrameInfo(start + time, time, size, frame.damage)))
         while marks and marks[0][0] <= time:
-            at, label = marks.pop(0)
-            writer.write(Annotation(AnnotationType.MARK, at, start + at, at, label))
+            at, name, *fields = marks.pop(0)
+            type, label = (
+                (name, None) if isinstance(name, AnnotationType) else (AnnotationType.MARK, name)
+            )
+            writer.write(Annotation(type, at, start + at, at, label, fields=dict(*fields)))
         last, changes = tick, changes + bool(frame.damage)
 
     def repeat_until(tick):
@@ -74,6 +80,19 @@ def write_footage(path, pictures, duration, start=1.7e9, index=False, marks=(), 
 
 def counting(numbers, step=1.0, size=(640, 360)):
     return ((place * step, card.picture(*size, number)) for place, number in enumerate(numbers))
+
+
+def click(time, position=(500, 200), modifiers=(), release=None):
+    """The two rows of a click, or of a drag to `release`, for `write_footage`'s marks."""
+    fields = {"button": "left", "modifiers": list(modifiers)}
+    return [
+        (time, AnnotationType.BUTTON, fields | {"pressed": True, "position": position}),
+        (
+            time + 0.05,
+            AnnotationType.BUTTON,
+            fields | {"pressed": False, "position": release or position},
+        ),
+    ]
 
 
 def segment_path(folder, start, series="kiosk"):

@@ -207,6 +207,25 @@ def browser(shared_browser):
     shared_browser.get_log("browser")  # Reading it empties it.
 
 
+@pytest.fixture(scope="session")
+def shared_firefox():
+    from rig.browser import Firefox
+
+    with closing(Firefox()) as browser:
+        browser.set_window_size(1300, 800)
+        yield browser
+
+
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def any_browser(request):
+    browser = request.getfixturevalue(
+        "browser" if request.param == "chromium" else "shared_firefox"
+    )
+    yield browser
+    browser.get("about:blank")
+    browser.set_window_size(1300, 800)
+
+
 @pytest.fixture
 def mount(user, root):
     folder = user.home / "disk"

@@ -45,11 +45,15 @@ def test_live_analysis(screen, user):
 
 def test_agent_loop(user):
     assert user.python(EXAMPLES / "agent_loop.py", "out").endswith("out/run.html\n")
-    rows = [json.loads(line) for line in Path("out/dataset.jsonl").read_text().splitlines()]
+    rows = [
+        json.loads(line) for line in Path("out/dataset/metadata.jsonl").read_text().splitlines()
+    ]
+    rows = [row for row in rows if row["type"] != "mark"]
     assert [row["text"] or row["position"] for row in rows] == [[200, 100], "seq 5", "Return"]
     assert "seq 5" not in Path("out/run.html").read_text()
     before, after = (
-        np.array(Image.open(f"out/2-{side}.png"))[20:70, :20] for side in ("before", "after")
+        np.array(Image.open(f"out/dataset/{rows[2][side]}"))[20:70, :20]
+        for side in ("file_name", "after_file_name")
     )
     assert np.ptp(before[:, 3:]) < 50 < np.ptp(after[:, 3:])
 

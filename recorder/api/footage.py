@@ -55,5 +55,5 @@ def review(
     title = os.path.basename(os.path.abspath(given[0])) if len(given) == 1 else "Recordings"
     page = write_page(entries, destination, title, chosen.input, progress)
     for problem in page.problems:
-        log.warning("left out: %s", problem)
+        log.warning("the page cannot play this one: %s", problem)
     return page.path

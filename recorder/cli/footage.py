@@ -1,5 +1,6 @@
 """The commands that read recordings."""
 
+import os
 from contextlib import closing
 from typing import Any
 
@@ -17,10 +18,14 @@ from recorder.cli.group import (
     output_argument,
     with_options,
 )
-from recorder.cli.help import Purpose
+from recorder.cli.help import Flag, Purpose
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.cli.progress import ProgressLine
-from recorder.config.options import CLIP_OPTIONS, FILE_OPTIONS
+from recorder.config import layers, paths
+from recorder.config.destinations import if_exists_for, is_folder
+from recorder.config.option import Group
+from recorder.config.options import CLIP_OPTIONS, FILE_OPTIONS, ClipOptions
+from recorder.errors import UsageError
 
 
 @with_options(CLIP_OPTIONS, are_stored=False)
@@ -53,21 +58,36 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
     show(made, [made.output])
 
 
-@with_options({"input": CLIP_OPTIONS["input"]}, are_stored=False)
+@with_options({key: CLIP_OPTIONS[key] for key in ("start", "end", "input")}, are_stored=False)
 @with_options(FILE_OPTIONS)
-@command(Purpose.FOOTAGE)
+@client_command(Purpose.FOOTAGE)
 @click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @click.option("--output", metavar="FILE", help="Default: beside SOURCE, or in that folder.")
 @click.option("--open", "opens", is_flag=True, help="Show it in the browser.")
-def review(sources: tuple[str, ...], output: str | None, opens: bool, **flags: Any) -> None:
+@click.option(
+    "--download",
+    cls=Flag,
+    group=Group.TCP,
+    is_flag=True,
+    help="With --connect: fetch SOURCE's footage, or that between --from and --to.",
+)
+def review(
+    sources: tuple[str, ...], output: str | None, opens: bool, download: bool, **flags: Any
+) -> None:
     """Write one HTML page that plays these recordings or folders."""
+    options = given(flags)
+    stretch = {key: options.pop(key) for key in ("start", "end") if key in options}
+    if download:
+        sources = tuple(_download(source, output, options | stretch) for source in sources)
+    elif stretch or click.get_current_context().meta.get("connect"):
+        raise UsageError("review takes --connect, --from and --to only together with --download")
     begin_work(verbose=False, ffmpeg=True)
     from recorder.api.footage import review
 
     with closing(ProgressLine()) as progress:
-        path = review(*sources, output=output, progress=progress, **given(flags))
+        path = review(*sources, output=output, progress=progress, **options)
     show({"output": path}, [path])
     if opens:
         import pathlib
@@ -75,3 +95,43 @@ def review(sources: tuple[str, ...], output: str | None, opens: bool, **flags: A
 
         if not webbrowser.open(pathlib.Path(path).as_uri()):
             warn("there is no browser to open it in: set BROWSER")
+
+
+def _download(source: str, page: str | None, options: dict[str, Any]) -> str:
+    """Fetches a remote daemon's footage as one clip, into the page's folder. Returns its path."""
+    if not is_remote():
+        raise UsageError("download fetches footage from another machine, so it needs --connect")
+    folder = page if page and is_folder(page) else os.path.dirname(page or "")
+    made = client().clip(
+        source, os.path.join(folder or ".", ""), download=True, index=True, **options
+    )
+    show_warnings(made)
+    return made.output
+
+
+@with_options({"input": CLIP_OPTIONS["input"]}, are_stored=False)
+@with_options(FILE_OPTIONS)
+@command(Purpose.FOOTAGE)
+@click.argument("source", type=click.Path(readable=False))
+@click.option(
+    "--name", metavar="NAME", help="Which series of segments, in a folder that has several."
+)
+@click.option("--export", metavar="DIR", help="Also write their pictures and metadata.jsonl there.")
+def actions(source: str, name: str | None, export: str | None, **flags: Any) -> None:
+    """List the clicks, keys and marks of a recording, or export them as a data set."""
+    begin_work(verbose=False, ffmpeg=True)
+    from recorder.footage.actions import actions
+    from recorder.footage.export import export_actions, without_pictures
+
+    options = ClipOptions.parse(layers.for_clip(given(flags)))
+    found = actions(source, name, options.input or False)
+    if export:
+        if_exists = if_exists_for(options.overwrite)
+        rows = list(export_actions(found, paths.absolute(export), options.file_mode, if_exists))
+    else:
+        rows = list(map(without_pictures, found))
+    if not rows:
+        warn(f"{source} has no actions: record with --input, or add marks")
+    if any(row["type"] == "typing" for row in rows) and "input" not in given(flags):
+        warn("typed text is left out, since it may hold passwords: add --input keys to keep it")
+    show(rows, map(printing.action_line, rows))

@@ -160,6 +160,17 @@ def source_lines(sources: results.Sources) -> Iterable[str]:
         yield f"audio {'  '.join(map(quoted, names))}{roles}"
 
 
+def action_line(action: dict[str, Any]) -> str:
+    held = () if action["type"] == "shortcut" else action["modifiers"]  # Its text names them.
+    words = [f"{action['time']:9.3f} ", "+".join([*held, action["type"]])]
+    words += [f"×{action['clicks']}"] if (action["clicks"] or 0) > 1 else []
+    words += [action["button"]] if action["button"] else []
+    words += [json.dumps(action["text"], ensure_ascii=False)] if action["text"] else []
+    for field, label in (("scroll", "by"), ("position", "at"), ("end_position", "to")):
+        words += ["{} {},{}".format(label, *action[field])] if action[field] else []
+    return " ".join(words)
+
+
 def check_lines(checks: list[results.Check]) -> Iterable[str]:
     for check in checks:
         yield f"{check.verdict:5}{check.name:10}{check.detail}"

@@ -11,7 +11,14 @@ from PIL import Image, ImageDraw, ImageFont
 from recorder.filters.overlay import Overlay
 from recorder.media.frame import Frame, Pixels, Sprite, size_of
 from recorder.media.geometry import Rect, Size
-from recorder.media.input import position_of, shortcut_name, typed_text
+from recorder.media.input import (
+    has_moved,
+    pointer_action_name,
+    position_of,
+    repeats_click,
+    shortcut_name,
+    typed_text,
+)
 from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
 
 _RING_SECONDS, _KEY_SECONDS, _MARK_SECONDS = 0.6, 1.5, 3.0
@@ -97,6 +104,7 @@ class CaptionOverlay(Overlay):
         self._video_size = video_size
         self._coming: deque[tuple[float, Annotation]] = deque()
         self._rings: list[_Ring] = []
+        self._press: tuple[Annotation, int] | None = None  # the last, and which of its series it is
         self._keys: _Caption | None = None
         self._mark: _Caption | None = None
         self._drawn_from: object = None
@@ -117,6 +125,16 @@ class CaptionOverlay(Overlay):
             ring = _Ring(position, str(event.fields.get("button")), time + _RING_SECONDS)
             self._rings = [*self._rings[1 - _MOST_RINGS :], ring]
             self._keys = self._keys and self._keys._replace(ends_in_typing=False)
+            clicks = self._press[1] + 1 if self._press and repeats_click(*self._press, event) else 1
+            self._press = event, clicks
+            self._name_pointer_action(time, "click", event, clicks)
+        elif (
+            event.type == AnnotationType.BUTTON and self._press and has_moved(self._press[0], event)
+        ):
+            self._name_pointer_action(time, "drag", self._press[0])
+            self._press = None
+        elif event.type == AnnotationType.SCROLL:
+            self._name_pointer_action(time, "scroll", event)
         elif event.type == AnnotationType.MARK:
             self._mark = _Caption((event.label or "")[:_MOST_CHARACTERS], time + _MARK_SECONDS)
         elif event.type in KEY_TYPES:
@@ -129,6 +147,13 @@ class CaptionOverlay(Overlay):
             space = "  " if before.text and not (is_typing and before.ends_in_typing) else ""
             text = f"{before.text}{space}{words}"[-_MOST_CHARACTERS // 4 :]
             self._keys = _Caption(text, time + _KEY_SECONDS, is_typing)
+
+    def _name_pointer_action(
+        self, time: float, type: str, event: Annotation, clicks: int = 1
+    ) -> None:
+        """Captions an action unless the picture tells all, as it does of a plain click."""
+        if (name := pointer_action_name(type, event, clicks)) != type:
+            self._keys = _Caption(f"[{name}]", time + _KEY_SECONDS)
 
     def _advance(self, now: float) -> None:
         while self._coming and self._coming[0][0] <= now:

@@ -1,6 +1,8 @@
 """When something happens in a video: on the screen, in its audio, or as a mark or input."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,13 +15,15 @@ from recorder.footage.idle import Change, event_times
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
 from recorder.footage.video import Video
+from recorder.media.caret import LONGEST_BLINK, has_caret_shape
 from recorder.media.frame import Damage, FrameInfo
-from recorder.media.geometry import joined
+from recorder.media.geometry import Rect, joined
 from recorder.media.packet import SAMPLE_RATE
 
 _CONTEXT = 4.0  # These seconds on each side are enough to recognise a caret or a clock.
 _QUIET, _LOUD, _ABOVE_NOISE = -60.0, -38.0, 10.0  # dBFS, and dB
 _NEAR = 16  # The digits of a clock, or a letter and its caret, are this close.
+_LARGEST_POINTER = 128  # pixels, with its old and its new place side by side
 _SPEECH_MARGIN = 0.3  # Without this margin, the soft parts of speech would be cut.
 LEAD_IN = 2 / 60  # An input's effect may share its tick. This keeps the picture before that.
 
@@ -50,8 +54,15 @@ def frames_with_info(video: Video, start: float) -> Iterator[LazyFrame]:
         yield frame
 
 
-def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Damage, bool]]:
-    """Yields each frame's time, its damage, and whether the pointer is known to have moved.
+class _Difference(NamedTuple):
+    time: float
+    damage: Damage
+    has_pointer_moved: bool  # as far as is known
+    pointer: tuple[int, int] | None = None
+
+
+def _damage(video: Video, start: float, end: float) -> Iterator[_Difference]:
+    """Yields how each frame differs from the one before.
 
     The index is quick and exact, so pictures are compared only where it has no rows.
     """
@@ -60,7 +71,8 @@ def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Dam
         for row in video.frame_index.frames(start, end):
             if start <= row.time < end:
                 has_moved = bool(pointer and row.pointer and pointer != row.pointer)
-                yield row.time, Damage(row.changed), has_moved or video.is_pointing_at(row.time)
+                has_moved = has_moved or video.is_pointing_at(row.time)
+                yield _Difference(row.time, Damage(row.changed), has_moved, row.pointer)
             pointer = row.pointer or pointer
             start = max(start, row.time + ROUNDING)
         if start >= min(end, video.duration) - 1 / video.track.fps - ROUNDING:
@@ -71,7 +83,8 @@ def _damage(video: Video, start: float, end: float) -> Iterator[tuple[float, Dam
             return
         if frame.end > start - 2 * ROUNDING:
             damage = finder.changes(frame)
-            yield frame.time, Damage() if is_first else damage, video.is_pointing_at(frame.time)
+            damage = Damage() if is_first else damage
+            yield _Difference(frame.time, damage, video.is_pointing_at(frame.time))
             is_first = False
 
 
@@ -80,7 +93,7 @@ def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
     start, end = max(0.0, span.start - _CONTEXT), min(video.duration, span.end + _CONTEXT)
     changes: list[Change] = []
     pointing: set[float] = set()
-    for time, damage, has_pointer_moved in _damage(video, start, end):
+    for time, damage, has_pointer_moved, _ in _damage(video, start, end):
         if time > 0:  # The first frame has nothing to differ from.
             changes += (Change(time, place) for place in joined(damage, _NEAR))
         if damage and has_pointer_moved:
@@ -88,6 +101,32 @@ def screen_events(span: Span, reached: Reached = lambda _: None) -> list[float]:
         reached(time)
     times = sorted(pointing.union(event_times(changes, video.track.size, start, end)))
     return [time for time in times if span.start <= time < span.end]
+
+
+def _is_pointer_move(place: Rect, row: _Difference, before: tuple[int, int] | None) -> bool:
+    if max(place.size) > _LARGEST_POINTER or not row.has_pointer_moved:
+        return False
+    ends = [one for one in (before, row.pointer) if one]
+    return not ends or any(place.grown(_NEAR).has_point(*one) for one in ends)
+
+
+def unrest(video: Video) -> list[float]:
+    """Returns the times of the changes that `wait_still` heeds: all but the pointer and a caret."""
+    times, pointer = set(), None
+    carets: dict[Rect, list[float]] = defaultdict(list)
+    for row in _damage(video, 0, video.duration):
+        for place in joined(row.damage, 1) if row.time > 0 else ():
+            if _is_pointer_move(place, row, pointer):
+                continue
+            if has_caret_shape(place):
+                carets[place].append(row.time)
+            else:
+                times.add(row.time)
+        pointer = row.pointer or pointer
+    for seen in carets.values():  # A narrow letter has that shape too, but it does not blink.
+        gaps = [math.inf, *(b - a for a, b in itertools.pairwise(seen)), math.inf]
+        times |= {time for n, time in enumerate(seen) if min(gaps[n : n + 2]) > LONGEST_BLINK}
+    return sorted(times)
 
 
 def audible_intervals(span: Span) -> Iterator[Interval]:

@@ -75,7 +75,7 @@ def _last_written(path: str) -> float:
         return math.inf
 
 
-def _with_padded_numbers(name: str) -> str:
+def with_padded_numbers(name: str) -> str:
     """Pads each number in the name with zeros, so that part2 sorts before part10."""
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
@@ -127,7 +127,7 @@ class Archive:
 
     def sort_by_start(self) -> None:
         starts = {video.path: video.start or 0 for _, video in self.videos()}
-        self.paths.sort(key=lambda path: (starts.get(path, 0), _with_padded_numbers(path)))
+        self.paths.sort(key=lambda path: (starts.get(path, 0), with_padded_numbers(path)))
 
     def _numbers_near(self, wall: float) -> list[int]:
         if not (stamps := self._stamps):

@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from recorder.media.input import position_of, shortcut_name, typed_text
+from recorder.media.input import (
+    has_moved,
+    modifiers_of,
+    pointer_action_name,
+    position_of,
+    repeats_click,
+    shortcut_name,
+    typed_text,
+)
 from recorder.media.packet import Annotation, AnnotationType
 
-_LONGEST_CLICK = 4  # pixels
 _TYPING_GAP, _SCROLL_GAP = 2.0, 0.5
 _SHORTEST_PAUSE = 0.1
 
@@ -23,6 +30,22 @@ class Gesture:
     text: str | None = None
     button: str | None = None
     scroll: tuple[int, int] | None = None
+    presses: list[Annotation] = field(default_factory=list)  # two for a double click
+
+    @property
+    def name(self) -> str:
+        """Its type, with the modifiers and the number of clicks, as in `ctrl+double click`."""
+        if self.type in ("click", "drag", "scroll"):
+            return pointer_action_name(self.type, self.first, len(self.presses))
+        return self.type
+
+    @property
+    def modifiers(self) -> tuple[str, ...]:
+        return () if self.type == "text" else modifiers_of(self.first)
+
+    @property
+    def end_position(self) -> tuple[int, int] | None:
+        return position_of(self.last) if self.type == "drag" else None
 
     @property
     def position(self) -> tuple[int, int] | None:
@@ -77,17 +100,20 @@ def gestures(events: Iterable[Annotation]) -> list[Gesture]:
         elif event.type == AnnotationType.BUTTON:
             button = str(event.fields.get("button"))
             if event.fields.get("pressed"):
-                found.append(Gesture("click", event, event, button=button))
+                presses = last.presses if last and last.type == "click" else []
+                if not (presses and repeats_click(presses[-1], len(presses), event)):
+                    found.append(Gesture("click", event, event, button=button))
+                found[-1].presses.append(event)
                 held[button] = found[-1]
             elif (click := held.pop(button, None)) and not _has_pause(click.first, event):
                 click.last = event
-                ends = click.position, position_of(event)
-                if ends[0] and ends[1] and math.dist(ends[0], ends[1]) > _LONGEST_CLICK:
+                if has_moved(click.first, event):
                     click.type = "drag"
         elif event.type == AnnotationType.SCROLL:
             across, down = _steps(event)
             # A turn of the wheel the other way is a new action.
             goes_on = last and last.scroll and last.scroll[0] * across + last.scroll[1] * down > 0
+            goes_on = goes_on and last and last.modifiers == modifiers_of(event)
             if last and last.scroll and goes_on and gap <= _SCROLL_GAP:
                 last.last, last.scroll = event, (last.scroll[0] + across, last.scroll[1] + down)
             else:

@@ -26,6 +26,7 @@ from recorder.media.trailer import read_trailer
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # Other formats, such as playlists, can make FFmpeg open further files.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,gif"}
+_HEADER_BYTES = 4096
 _USUAL_FPS = Fraction(60)
 _LONGEST_LAST_FRAME = 1.0  # A packet need not say how long it lasts.
 _LONGEST_PADDING = 0.1  # Audio ends with a whole packet, so it may be this much longer.
@@ -44,6 +45,8 @@ class VideoFile:
             with self.reading():
                 with open(self._readable, "rb") as file:
                     self.bytes = os.fstat(file.fileno()).st_size
+                    # An MP4 has fragments until it is closed.
+                    self.is_unfinished = b"mvex" in file.read(_HEADER_BYTES)
                     self._anchors, self._events = read_trailer(file)
                 self._read_header(self._opened())
         except BaseException:
@@ -95,6 +98,7 @@ class VideoFile:
         self._chapters = [(max(0.0, time - self.origin), title) for time, title in self._chapters]
         self.is_cut_short = False  # as by a copy that was interrupted
         self.duration = self._read_end(container) - self.origin
+        self.is_unfinished &= self.tags.is_ours and not self._anchors
         if self.duration <= 0 or not all(self.track.size):
             raise OutputError(f"{self.path} holds no frames")
 
@@ -133,6 +137,7 @@ class VideoFile:
         )
         end = video_end or (container.duration or 0) / av.time_base
         if not end:  # A Matroska file learns its length only at the close.
+            self.is_unfinished = True
             return self._packets_end(container, None, with_audio=False)
         if self._anchors:
             return end

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
-from time import sleep  # The test may have replaced `time.sleep`.
 
 from recorder.api.foreground import Recording
 from recorder.config.destinations import Destination, IfExists
@@ -14,11 +13,12 @@ from recorder.config.paths import index_path
 from recorder.config.spec import ClipSpec
 from recorder.errors import RecorderError, UsageError
 from recorder.process import messages
+from recorder.pytest_plugin.toolkits import let_programs_draw
 from recorder.results import FAILURE_MARK, Mark
 from recorder.system.liveness import STOP_GRACE
 
+_SUCCESS_MARK = "passed"
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
-_PAINT_SECONDS = 0.035  # A browser paints a change a frame or two after its script has made it.
 
 Start = Callable[[Path], Recording]
 
@@ -33,6 +33,7 @@ class TestVideo:
         self.failed = False  # in any attempt
         self.is_failure_noted = self.is_in_html = False  # in this attempt
         self.picture: Path | None = None  # of the failure
+        self.cut_off: list[str] = []  # the windows that this picture does not show whole
         self.shows_change = False
         self.problem: str | None = None
         self._start = start
@@ -91,13 +92,24 @@ class TestVideo:
         """Marks the failure and takes a picture of it. Call it before anything is torn down."""
         self.failed = self.is_failure_noted = True
         if recording := self._recording:
-            sleep(_PAINT_SECONDS)
+            let_programs_draw()
             mode = recording.process.spec.on_disk[0].destination.mode
             destination = Destination(str(self._picture_path), mode, IfExists.REPLACE)
             with contextlib.suppress(RecorderError):
                 recording.mark(FAILURE_MARK)
                 recording.process.ask(messages.SavePicture(destination)).result()
                 self.picture = self._picture_path
+                # On somebody's desktop, other programs' windows may stick out.
+                if display := recording.process.spec.source.display:
+                    from recorder.sources.choice import windows_that_stick_out  # It loads numpy.
+
+                    self.cut_off = windows_that_stick_out(display) if ":" in display else []
+
+    def note_success(self) -> None:
+        """Marks how a rerun has ended, for the page to show beside the attempt that failed."""
+        if self.failed and not self.is_failure_noted:
+            let_programs_draw()
+            self.mark(_SUCCESS_MARK)
 
     def end_attempt(self, keep: bool) -> bool:
         """Keeps or deletes this attempt's recording, and returns whether there is a video."""

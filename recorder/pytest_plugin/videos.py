@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -22,6 +21,7 @@ from recorder.config.options import Options
 from recorder.errors import RecorderError
 from recorder.process.supervisor import ForkServer
 from recorder.pytest_plugin import attachments
+from recorder.pytest_plugin.results import OUTCOMES, Result, totals
 from recorder.pytest_plugin.video import TestVideo
 
 _LONGEST_NAME = 200  # bytes
@@ -30,6 +30,7 @@ _ONE_FILE = dict.fromkeys(
     ("replay", "segment", "keep_size", "keep_for", "sequence", "stream", "keep", "capture"), False
 )
 _SHOWS_NOTHING = "nothing changed on the display, as with a headless browser or another display"
+_LEFT_OUT = "the test is marked record(False)"
 _OUR_PAGE = b'<meta name="generator" content="recorderd">'
 
 
@@ -53,14 +54,6 @@ def _noting_failure(video: TestVideo, report: Callable[..., object]) -> Callable
     return note_and_report
 
 
-@dataclass
-class _Result:
-    node_id: str
-    has_failed: bool = False  # in any attempt
-    verdict: str = "passed"
-    note: str | None = None
-
-
 class TestVideos:
     """The plugin that `--record` turns on: it records each test, and reports the videos."""
 
@@ -79,7 +72,7 @@ class TestVideos:
         self._fork_server: ForkServer | None = None
         self._display: VirtualDisplay | None = None
         self._is_setting_up = False
-        self._results: dict[str, _Result] = {}  # by the video's path
+        self._results: dict[str, Result] = {}  # by node id
         self._problems: dict[str, None] = {}
         self._page: str | None = None
         config.add_cleanup(self._parts.close)
@@ -176,10 +169,14 @@ class TestVideos:
     def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
         report = yield
         if not (video := self.current):
+            if report.failed:
+                report.user_properties.append(("recording_note", _LEFT_OUT))
             return report
         is_last = report.when == "teardown"
         if report.failed and not is_last and not video.is_failure_noted:
             video.note_failure()
+        if report.passed and report.when == "call":
+            video.note_success()
         if video.output and (video.failed or self._keep_all):
             report.user_properties.append(("recording", video.output))
             if report.failed:
@@ -190,6 +187,8 @@ class TestVideos:
                 attachments.to_html(self._config, report, video.path, video.picture)
             if is_last and not video.shows_change:
                 report.user_properties.append(("recording_note", _SHOWS_NOTHING))
+            if is_last:
+                report.user_properties += [("recording_note", one) for one in video.cut_off]
         if is_last and video.problem:
             report.user_properties.append(("recording_error", video.problem))
         return report
@@ -202,17 +201,24 @@ class TestVideos:
             attachments.to_failure(report, str(path))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        properties = {name: str(value) for name, value in report.user_properties}
-        if problem := properties.get("recording_error"):
-            self._problems[problem] = None
-        if path := properties.get("recording"):
-            result = self._results.setdefault(path, _Result(report.nodeid))
-            result.note = properties.get("recording_note")
-            if report.failed or str(report.outcome) == "rerun":
-                result.has_failed = True
-                result.verdict = "failed" if report.failed else "passed on a rerun"
-            elif report.skipped:
-                result.verdict = "skipped"
+        result = self._results.setdefault(report.nodeid, Result(report.nodeid))
+        result.add(report, self._config)
+        notes = []
+        for name, value in report.user_properties:
+            if name == "recording":
+                result.video = str(value)
+            elif name == "recording_note":
+                notes.append(str(value))
+            elif name == "recording_error":
+                self._problems[str(value)] = None
+                notes.append(f"not recorded: {value}")
+        result.notes = notes or result.notes
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            result = self._results[report.nodeid] = Result(report.nodeid, "error")
+            result.add_failure(report, self._config)
+            result.notes = ["its tests could not be collected"]
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
@@ -222,26 +228,35 @@ class TestVideos:
             if page.exists() and _OUR_PAGE not in page.read_bytes():
                 raise RecorderError(f"{page} is not ours, so it is left as it is")
             page.unlink(missing_ok=True)
-            if self._results:
+            if any(one.video or one.failures for one in self._results.values()):
                 self._write_page(page)
         except (RecorderError, OSError) as error:
             self._problems[f"the page: {error}"] = None
 
     def _write_page(self, page: Path) -> None:
-        from recorder.footage.review import ReviewEntry, write_page
+        from recorder.footage.archive import with_padded_numbers
+        from recorder.footage.review import write_page
+        from recorder.footage.review_data import ReviewEntry
 
-        order = sorted(self._results.items(), key=lambda one: (not one[1].has_failed, one[0]))
-        entries = [ReviewEntry(path, None, one.node_id, one.verdict) for path, one in order]
+        results = list(self._results.values())
+        results.sort(
+            key=lambda one: (OUTCOMES.index(one.outcome), with_padded_numbers(one.node_id))
+        )
+        entries = [
+            ReviewEntry(one.video, None, one.node_id, one.for_the_page())
+            for one in results
+            if one.video or one.outcome != "passed"
+        ]
         destination = Destination(str(page), self._options.file_mode, IfExists.REPLACE)
-        self._page = write_page(entries, destination, "Test recordings").path
+        self._page = write_page(entries, destination, "Test run", totals=totals(results)).path
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         lines = []
-        for path, result in self._results.items():
-            remarks = [result.verdict if result.verdict != "failed" else None, result.note]
-            if result.has_failed:
-                lines.append("  ".join([path, *(f"({one})" for one in remarks if one)]))
-        unchanged = sum(not one.has_failed and bool(one.note) for one in self._results.values())
+        recorded = [one for one in self._results.values() if one.video]
+        for result in (one for one in recorded if one.failures):
+            remarks = ["passed on a rerun"] * (result.outcome == "flaky") + result.notes
+            lines.append("  ".join([str(result.video), *(f"({one})" for one in remarks)]))
+        unchanged = sum(not one.failures and _SHOWS_NOTHING in one.notes for one in recorded)
         lines += [f"in {unchanged} passing tests, {_SHOWS_NOTHING}"] if unchanged else []
         lines += [f"not recorded: {problem}" for problem in self._problems]
         lines += [f"review: {self._page}"] if self._page else []

@@ -235,6 +235,14 @@ def describe_display(spec: SourceSpec) -> Sources:
         return sources
 
 
+def windows_that_stick_out(display: str) -> list[str]:
+    """Describes each window that does not fit on an X display."""
+    from recorder.sources.x11 import overview
+
+    with closing(CancelToken()) as cancel:
+        return _in_bounded_time(display, partial(overview.windows_that_stick_out, display), cancel)
+
+
 def open_input(
     source: ScreenSource, level: InputLevel, warnings: Warnings
 ) -> "InputListener | None":

@@ -4,8 +4,8 @@ import math
 import time
 
 from recorder.errors import DeadlineError
+from recorder.media.caret import CaretDetector
 from recorder.media.geometry import joined
-from recorder.tools.caret import CaretDetector
 from recorder.tools.viewer import Viewer
 
 _LEAST_INTERVAL = 0.015  # A screen that never rests is looked at no more often than this.

@@ -18,7 +18,7 @@ from recorder.config.options import DaemonOptions, Options
 from recorder.config.resolve import resolve_recording
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import Verbs
-from rig.footage import counting, write_footage
+from rig.footage import counting, segment_path, write_footage
 from rig.index import input_rows, presses, typed
 from rig.patches import Gate
 from rig.receivers import free_port
@@ -207,6 +207,17 @@ def test_downloads_come_back_whole_and_leave_nothing_in_the_daemon(remote, scree
     assert not os.path.exists("here/c.mp4")
     user.run(*again, "--overwrite", "--no-index")
     assert not os.path.exists("here/b.mkv.jsonl")
+
+
+def test_review_downloads_a_stretch_with_its_gaps(remote, user):
+    for number, start in enumerate((1.7e9, 1.7e9 + 7200, 1.7e9 + 9000)):
+        write_footage(segment_path("out/kiosk", start), counting([number]), 2, start)
+    stretch = "--from=1700000001", "--to=1700007201"
+    done = user.run("review", "kiosk", "--download", "--output=here/", *stretch, *flags(remote))
+    (video,) = Path("here").glob("*.mp4")
+    assert Video(video).numbers == [0, 1] and video.name in Path(done.stdout.strip()).read_text()
+    assert "1700007200" in Path(done.stdout.strip()).read_text()
+    assert "--download" in user.error("review", "kiosk", *flags(remote), status=2)
 
 
 @pytest.mark.parametrize("allowed", [True, False])

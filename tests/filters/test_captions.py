@@ -1,8 +1,14 @@
 """Input that is drawn on the picture."""
 
+import numpy as np
 import pytest
 
 import recorder
+from recorder.filters import captions
+from recorder.media.frame import Damage, Frame
+from recorder.media.geometry import Size
+from recorder.media.packet import Annotation, AnnotationType
+from rig.footage import click
 from rig.index import input_rows, presses, typed
 from rig.video import Video
 
@@ -57,3 +63,23 @@ def test_show_input_alone_keeps_nothing(x11, do):
         do("key --delay 0 h e l l o click 1")
     assert {drawn(shot.rgb) for shot in x11.stop().shots} == {(False, False), (True, False)}
     assert input_rows() == []
+
+
+@pytest.mark.parametrize(
+    ("events", "caption"),
+    [
+        (click(0), None),
+        (click(0, modifiers=["ctrl"]), "[ctrl+click]"),
+        (click(0) + click(0.2), "[double click]"),
+        (click(0, modifiers=["shift"], release=(9, 9)), "[shift+drag]"),
+        ([(0, AnnotationType.SCROLL, {"modifiers": ["ctrl"], "dy": 1})], "[ctrl+scroll]"),
+    ],
+)
+def test_a_pointers_action_is_named_unless_its_ring_tells_all(events, caption, monkeypatch):
+    captioned, draw = [None], captions._caption_image
+    monkeypatch.setattr(captions, "_caption_image", lambda *a: captioned.append(a[0]) or draw(*a))
+    overlay = captions.CaptionOverlay(size := Size(640, 360))
+    for time, type, fields in events:
+        overlay.add(time, Annotation(type, time, time, time, fields=fields))
+    overlay.sprites(Frame(np.zeros(size[::-1], np.uint32), size, Damage(), 0.5))
+    assert captioned[-1] == caption

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from xcffib import xtest
 
 import recorder
 from rig import card
-from rig.footage import write_footage
+from rig.footage import click, counting, write_footage
+from rig.video import index_rows
 from rig.waiting import paced, until
 from rig.wayland import Sway
 
@@ -70,8 +72,9 @@ def test_before_never_shows_the_effect_and_after_does(x11, flags):
     fake = x11.desktop.painter.connection(xtest.key)
     x11.desktop.move_pointer(500, 200)
     for number in paced(range(1, 9), 1 / 0.313):
+        button = 1 + number % 2  # With one button, these would be double clicks.
         with x11.desktop.painter.at_once():  # The effect is there in the instant of the click.
-            fake.FakeInput(4, 1, 0, 0, 0, 0, 0), fake.FakeInput(5, 1, 0, 0, 0, 0, 0)
+            fake.FakeInput(4, button, 0, 0, 0, 0, 0), fake.FakeInput(5, button, 0, 0, 0, 0, 0)
             x11.desktop.painter.put(card.counter(number), card.CELL, card.CELL)
         until(lambda number=number: is_taken(number), interval=0.03)
         x11.run_for(0.1)
@@ -89,7 +92,7 @@ def test_after_does_not_cross_a_pause(x11, do):
     time.sleep(0.2)
     x11.client.resume()
     x11.run_for(0.1)
-    do("click 1")
+    do("click 3")
     x11.desktop.show(3)
     x11.client.stop()
     recorder.clip("a.mp4", "b.mp4", skip_idle=0.05)
@@ -122,3 +125,61 @@ def test_data_is_kept_without_an_index(screen):
     assert [(one.text, one.data) for one in recorder.actions("a.mp4")] == [
         ("step", {"tool": "click"})
     ]
+
+
+def test_clicks_drags_and_scrolls_have_their_modifiers(x11, do):
+    x11.start("a.mp4", "--input=clicks")
+    do("mousemove 150 100 keydown ctrl click 1 click 5 keyup ctrl click 5 keydown shift")
+    do("mousedown 1 mousemove 300 200 mouseup 1 keyup shift")
+    x11.client.stop()
+    assert [(one.type, one.modifiers) for one in recorder.actions("a.mp4")] == [
+        *(("click", ("ctrl",)), ("scroll", ("ctrl",)), ("scroll", ()), ("drag", ("shift",)))
+    ]
+    assert index_rows("a.mp4", "button")[0]["modifiers"] == ["ctrl"]
+
+
+def test_a_double_click_is_one_action(user):
+    double, triple = [*click(1), *click(1.2)], [*click(3), *click(3.2), *click(3.4)]
+    apart = [*click(5), *click(5.5), *click(5.7, (20, 20)), *click(5.9, (20, 20), ["ctrl"])]
+    write_footage("a.mp4", counting([0]), 7, index=True, marks=double + triple + apart)
+    assert [one.clicks for one in recorder.actions("a.mp4")] == [2, 3, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a spinner"])
+def test_after_waits_for_a_slow_page_and_heeds_no_caret(user, meanwhile):
+    def patch(shade, size):
+        return np.full((*size, 3), shade)
+
+    caret = [(n / 2, patch(n % 2 * 255, (20, 2)), 100, 200) for n in range(1, 24)]
+    pressed, arrives_at = (1.1, patch(0, (30, 60)), 470, 185), 2.3 if meanwhile == "nothing" else 6
+    spinner = [(n / 10, patch(n % 4 * 60, (24, 24)), 300, 200) for n in range(12, 60)]
+    pages = [(0, card.picture(640, 360))]
+    pages += [
+        (at, card.counter(n).copy(), card.CELL, card.CELL) for n, at in ((1, arrives_at), (2, 9))
+    ]
+    changes = [*pages, pressed, *caret, *(spinner if meanwhile == "a spinner" else ())]
+    write_footage(
+        "a.mp4", sorted(changes, key=lambda one: one[0]), 12, index=True, marks=click(1.02)
+    )
+    assert numbers("a.mp4") == [(0, 1)]
+    assert next(recorder.actions("a.mp4")).response == pytest.approx(0.08, abs=0.01)
+
+
+def test_the_command_lists_actions_and_exports_them_without_typed_text(x11, do, user):
+    x11.start("a.mp4", "--input=keys")
+    do("mousemove 500 200 keydown ctrl click 1 keyup ctrl")
+    x11.play([1])
+    x11.desktop.run("xdotool", "type", "hunter2")
+    x11.client.mark("done", data=[1])
+    x11.client.stop()
+    listed = user.run("actions", "a.mp4", "--export", "set")
+    assert "ctrl+click left at 500,200" in listed.stdout and "--input keys" in listed.stderr
+    rows = [json.loads(line) for line in Path("set/metadata.jsonl").read_text().splitlines()]
+    assert [row["type"] for row in rows] == ["click", "typing", "mark"] and rows[2]["data"] == "[1]"
+    pictures = (
+        np.array(Image.open(Path("set", rows[0][key]))) for key in ("file_name", "after_file_name")
+    )
+    assert [card.read_counter(rgb[..., 1]) for rgb in pictures] == [0, 1]
+    assert {path.stat().st_mode & 0o777 for path in Path("set").iterdir()} == {0o600}
+    assert "exists" in user.error("actions", "a.mp4", "--export", "set")
+    assert user.json("actions", "a.mp4", "--input=keys")[1]["text"] == "hunter2"

@@ -4,15 +4,18 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
+from selenium.webdriver import Keys
 
 from rig import card
 from rig.manual import CHECKOUT
+from rig.review_page import Page
 from rig.video import Video, probe
 from rig.wayland import Sway
 
@@ -83,7 +86,9 @@ def test_failed_tests_keep_their_videos(screen, user):
     ]
     assert titles_of(path) == ["set-up", "call", screen.name, "shown", "failure"]
     page = Path("recordings/index.html").read_text()
-    assert "recordings/index.html" in report and page.count('"verdict":"failed"') == 3
+    assert (
+        "recordings/index.html" in report and '"totals":{"failed":2,"error":1,"passed":1}' in page
+    )
 
 
 def test_each_worker_has_its_own_display(user):
@@ -184,7 +189,7 @@ def test_reruns_hooks_and_reports(screen, user):
     assert Video("test_flaky.copy").numbers == Video(path).numbers == [0, 1, 2, 3]
     assert titles_of(path) == [
         *("set-up", "call", "failure", "attempt 2: set-up", "call", "failure"),
-        *("attempt 3: set-up", "call"),
+        *("attempt 3: set-up", "call", "passed"),
     ]
     html = Path("out/report.html").read_text()
     assert "./videos/test_it.py--test_flaky.mp4" in html and list(Path("out/assets").glob("*.png"))
@@ -291,3 +296,128 @@ def test_it(monkeypatch):
 def test_a_test_may_take_sleep_away(screen, user):
     assert "1 failed" in run_pytest(user, "--record=failed", source=NO_SLEEP)
     assert Path("recordings/test_it.py--test_it.png").exists()
+
+
+RUN = """
+import os, pytest
+from rig.x11 import Painter
+attempts = []
+
+@pytest.fixture
+def window():
+    painter = Painter(os.environ["DISPLAY"])
+    yield painter
+    painter.close()
+
+@pytest.mark.flaky(reruns=1)
+def test_a_flaky(window):
+    attempts.append(window.draw_card(len(attempts) + 1))
+    assert len(attempts) == 2
+
+@pytest.mark.xfail(reason="not built yet")
+def test_b_known():
+    assert False
+
+@pytest.mark.parametrize("number", [10, 9])
+def test_c_total(window, number):
+    window.draw_card(number)
+    print("<b>the basket</b> is empty")
+    assert number == 0, "wrong total"
+
+@pytest.mark.record(False)
+def test_d_private():
+    raise KeyError("user")
+
+def test_e_crash():
+    os.kill(os.getpid(), 9)
+
+def test_f_passes():
+    pass
+"""
+
+
+def test_the_page_says_why_each_test_failed(screen, user, any_browser):
+    run_pytest(user, "--record=failed", "-n1", source=RUN)
+    page = Page(any_browser, Path("recordings/index.html").absolute().as_uri())
+    assert page["h1"].text == "test_it.py::test_c_total[9]" and page.shows(9)
+    assert "wrong total" in page[".message"].text and page[".place"].text == "test_it.py:25"
+    assert all(words in page["#report"].text for words in ("assert number == 0", "<b>the basket"))
+    assert "failed here" in page["#moments [aria-current]"].text
+    assert page.texts("#totals button") == [
+        *("4 failed", "1 passed on a rerun", "1 expected to fail", "1 passed")
+    ]
+    page.press("j", "j")
+    assert "record(False)" in page["#problem"].text and "KeyError" in page[".message"].text
+    page.press("j")
+    assert "worker crashed" in page["#report"].text
+    page.press("j")
+    assert page.shows(1, ".pair .still") and page.shows(2, ".pair .still", 1)
+    page.press("/", "TOTAL [10")
+    assert len(page.all("nav li > button")) == 1
+    page.press(Keys.BACKSPACE * 9)
+    page["#totals .xfailed"].click()
+    assert "not built yet" in "".join(page.texts("nav li > button"))
+    assert len(page.all("nav li > button")) == 1
+
+
+def test_the_page_shows_no_more_than_pytests_own_report(screen, user):
+    source = "def test_it():\n    print('tok' + 'en')\n    local_name = 1\n    assert 0"
+    run_pytest(user, "--record=failed", "--show-capture=no", "--tb=no", source=source)
+    page = Path("recordings/index.html").read_text()
+    assert "assert 0" in page and "token" not in page and "local_name" not in page
+
+
+TOOLKITS = {
+    "qt": """
+from PyQt5 import QtCore, QtTest, QtWidgets
+application = QtWidgets.QApplication([])
+window = QtWidgets.QPushButton(flat=True)
+window.clicked.connect(lambda: window.setStyleSheet("background: #ff0000; border: 0"))
+window.resize(200, 200), window.show()
+QtTest.QTest.qWaitForWindowExposed(window)
+def test_it():
+    QtTest.QTest.mouseClick(window, QtCore.Qt.LeftButton)
+    assert False
+""",
+    "tk": """
+import tkinter
+window = tkinter.Tk()
+window.update()
+def test_it():
+    window.configure(background="#ff0000")
+    assert False
+""",
+    "gtk": """
+import gi
+gi.require_version("Gtk", "3.0")
+from gi.repository import Gdk, Gtk
+window = Gtk.Window()
+window.show_all()
+while Gtk.events_pending():
+    Gtk.main_iteration()
+def test_it():
+    window.override_background_color(0, Gdk.RGBA(1, 0, 0))
+    assert False
+""",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("toolkit", TOOLKITS)
+def test_the_toolkit_of_the_test_draws_before_the_failures_picture(screen, user, toolkit):
+    """The toolkits belong to the system's Python, which borrows our packages."""
+    Path("test_it.py").write_text(TOOLKITS[toolkit])
+    code = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r}); import sys, pytest"
+    code += f"; sys.executable = {sys.executable!r}; pytest.main(['--record=failed'])"
+    report = user.spawn("-c", code, program="/usr/bin/python3").communicate()
+    (picture,) = Path("recordings").glob("*.png")
+    assert tuple(np.array(Image.open(picture))[100, 100, :3]) == (255, 0, 0), report
+
+
+def test_a_window_that_does_not_fit_the_virtual_display_is_named(user):
+    source = "from rig.x11 import Painter\ndef test_it():\n"
+    source += "    window = Painter(None, (0, 0, 320, 260), title='Shop')\n"
+    source += "    window.draw_card()\n    assert False"
+    report = run_pytest(user, "--record=failed", "--record-virtual=320x200", source=source)
+    words = "the window 'Shop' (320x260+0+0) does not fit the display of 320x200"
+    assert words in report and words in Path("recordings/index.html").read_text()

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from xcffib import xproto
@@ -15,7 +16,7 @@ from recorder.media.levels import InputLevel
 from recorder.media.packet import AnnotationType
 from recorder.sources.base import SourceEnded, display_lost
 from recorder.sources.x11.focus import Focus, KeyboardState
-from recorder.sources.x11.keyboard import Keyboard
+from recorder.sources.x11.keyboard import Keyboard, held_modifiers
 from recorder.sources.x11.record import (
     BOOKMARK,
     Bookmark,
@@ -233,21 +234,29 @@ class InputListener:
         is_mapped = 0 < stroke.detail <= len(self._button_map)
         if button := self._button_map[stroke.detail - 1] if is_mapped else stroke.detail:
             is_down = stroke.type == Event.BUTTON_PRESS
-            self._press(button, is_down, stroke.milliseconds, stroke.x, stroke.y)
+            self._press(button, is_down, stroke.milliseconds, stroke.x, stroke.y, stroke.state)
 
-    def _press(self, button: int, is_down: bool, milliseconds: int, x: int, y: int) -> None:
+    def _press(
+        self, button: int, is_down: bool, milliseconds: int, x: int, y: int, state: int = 0
+    ) -> None:
         position = self._filter.position(x, y)
         if is_down:
             self._held[button] = position is not None
         # A release goes to the program that got the press, wherever the pointer is by then.
         if not (position and (is_down or self._held.pop(button, True))):
             return
+        send = partial(
+            self._send,
+            milliseconds=milliseconds,
+            position=position,
+            modifiers=held_modifiers(state),
+        )
         if button not in _WHEEL:
             name = BUTTONS.get(button, str(button))
-            self._send(AnnotationType.BUTTON, milliseconds, position, button=name, pressed=is_down)
+            send(AnnotationType.BUTTON, button=name, pressed=is_down)
         elif is_down:
             across, down = _WHEEL[button]
-            self._send(AnnotationType.SCROLL, milliseconds, position, dx=across, dy=down)
+            send(AnnotationType.SCROLL, dx=across, dy=down)
 
     def _on_key(self, stroke: Stroke) -> None:
         assert self._keyboard

@@ -47,6 +47,11 @@ class Key(NamedTuple):
     text: str | None  # None for a shortcut, and for a key such as Return
 
 
+def held_modifiers(state: int) -> list[str]:
+    """Returns the names of the modifier keys in an event's state."""
+    return [name for name, bit in (*_MODIFIERS.items(), ("shift", _SHIFT)) if state & bit]
+
+
 def _is_command(keysym: int) -> bool:
     """Returns whether the keysym is a function key or a media key."""
     return (0xFF00 <= keysym <= 0xFFFF and keysym not in _NOT_COMMANDS) or keysym >> 16 == 0x1008

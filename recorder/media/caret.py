@@ -11,11 +11,11 @@ from recorder.media.geometry import Rect
 _COLOUR = np.uint32(0xFFFFFF)
 _WIDEST, _TALLEST, _THIN, _SHORTEST = 32, 96, 4, 6
 _SOLID = 0.85  # A caret may lie on a letter of its own colour.
-_LONGEST_BLINK = 1.3
+LONGEST_BLINK = 1.3
 _FADE_STEPS = 4  # A caret that fades may never look just as it did when we began to watch.
 
 
-def _has_caret_shape(rect: Rect) -> bool:
+def has_caret_shape(rect: Rect) -> bool:
     is_underline = rect.height <= _THIN and rect.width >= _SHORTEST - 1
     is_upright = _SHORTEST <= rect.height <= _TALLEST and rect.height >= 1.3 * rect.width
     return rect.width <= _WIDEST and (is_underline or is_upright)
@@ -46,7 +46,7 @@ class CaretDetector:
         self.suspect_until = math.inf  # If it has not blinked by then, it was a change.
 
     def _looks_like_a_caret(self, pixels: Pixels, rect: Rect) -> bool:
-        if not _has_caret_shape(rect) or _extends_a_bar(self._before, pixels, rect):
+        if not has_caret_shape(rect) or _extends_a_bar(self._before, pixels, rect):
             return False
         differing = (self._before[rect.slices] ^ pixels[rect.slices]) & _COLOUR
         return bool(np.count_nonzero(differing) >= _SOLID * rect.area)
@@ -68,7 +68,7 @@ class CaretDetector:
                 changed = True
             elif rect not in self._blinking:
                 changed |= self._suspect is not None
-                self._suspect, self.suspect_until = rect, now + _LONGEST_BLINK
+                self._suspect, self.suspect_until = rect, now + LONGEST_BLINK
                 self._appearances = [_appearance(self._before, rect), _appearance(pixels, rect)]
             self._before[rect.slices] = pixels[rect.slices]
         if changed:

@@ -1,0 +1,5 @@
+// Starts the page, once every other part listens for news.
+import "./controls.js";
+import { followLink } from "./links.js";
+
+followLink();
