@@ -249,10 +249,12 @@ def plugin():
         assert user.spawn(*flags, program="pytest", env=screen.env).wait() == 0
 
     with closing(Xvfb(FULL_HD)) as screen, closing(User()) as user:
-        tests = "".join(f"def test_{n}(): pass\n" for n in range(50))
+        count = 200
+        tests = "".join(f"def test_{n}(): pass\n" for n in range(count))
         (user.home / "test_it.py").write_text(tests)
-        added = [(milliseconds(run, "--record=all") - milliseconds(run)) / 50 for _ in range(3)]
-    yield "`pytest --record=all` at 1080p, ms more for each test", summary(added, 0)
+        for flag in ("--record=failed", "--record=all"):
+            added = [(milliseconds(run, flag) - milliseconds(run)) / count for _ in range(3)]
+            yield f"`pytest {flag}` at 1080p, ms more for each still test", summary(added, 0)
 
 
 if __name__ == "__main__":

@@ -149,9 +149,9 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
         return _video(spec, archive, start, end, progress)
 
 
-def join(paths: list[str], spec: ClipSpec) -> None:
-    """Writes the videos one after the other into one file, which may replace one of them."""
-    with ExitStack() as parts:
-        videos = [parts.enter_context(closing(Video(path))) for path in paths]
-        renderer = Renderer(spec, [Span(video, 0.0, video.duration) for video in videos])
-        parts.enter_context(closing(renderer.render().file)).publish()
+def join(parts: list[tuple[str, float]], spec: ClipSpec) -> None:
+    """Writes videos, each from a time on, into one file, which may replace one of them."""
+    with ExitStack() as opened:
+        videos = [(opened.enter_context(closing(Video(path))), start) for path, start in parts]
+        renderer = Renderer(spec, [Span(video, start, video.duration) for video, start in videos])
+        opened.enter_context(closing(renderer.render().file)).publish()

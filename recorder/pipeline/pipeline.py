@@ -167,13 +167,21 @@ class Pipeline:
             self._capture.flush(liveness.FLUSH_DEADLINE)
         self._converter.drain()
 
-    def mark(self, name: str, label: str | None, data: object) -> Callable[[], Mark]:
-        """Adds a mark. Any thread may call the result, which waits until the mark is on disk."""
+    def mark(
+        self, name: str, label: str | None, data: object, clock: float | None = None
+    ) -> Callable[[], Mark]:
+        """Adds a mark, now or at an earlier `clock`.
+
+        Any thread may call the result, which waits until the mark is on disk.
+        """
         self._spec.check_room_for_mark(self._marks)
         self._marks += 1
         label, on_disk = label or f"Mark {self._marks}", threading.Event()
-        self.flush()  # With no frame of its own, what is drawn right after it could come before it.
-        now, at = self._clock(), self._given_time
+        if clock is None:
+            self.flush()  # With no frame of its own, what is drawn next could come before it.
+            now, at = self._clock(), self._given_time
+        else:
+            now, at = clock, self._timeline.time_of_past(clock) or 0.0
         if at is None:
             is_constant = self._spec.timing.constant_rate
             at = self._timeline.at(now) if is_constant else self._scheduler.last_time

@@ -128,8 +128,8 @@ class Recording:
     def resume(self) -> Future[RecordingStatus]:
         return self._on_render_thread(partial(self._enter, State.RECORDING, events.Resumed()))
 
-    def mark(self, label: str | None, data: object) -> Future[Mark]:
-        added = self._on_render_thread(lambda it: it.mark(self._name, label, data))
+    def mark(self, label: str | None, data: object, clock: float | None = None) -> Future[Mark]:
+        added = self._on_render_thread(lambda it: it.mark(self._name, label, data, clock))
 
         def confirmed() -> Mark:
             wait_for_the_disk = added.result()

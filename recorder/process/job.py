@@ -204,8 +204,8 @@ class _Runner:
                 return recording.pause()
             case messages.Resume():
                 return recording.resume()
-            case messages.AddMark(label, data):
-                return recording.mark(label, data)
+            case messages.AddMark(label, data, clock):
+                return recording.mark(label, data, clock)
             case messages.SavePicture(destination):
                 return recording.save_picture(destination)
             case messages.Flush():

@@ -112,10 +112,11 @@ class Resume(Call[RecordingStatus], frozen=True):
 
 
 class AddMark(Call[Mark], frozen=True):
-    """Adds a mark at this moment."""
+    """Adds a mark at this moment, or at an earlier reading of the monotonic `clock`."""
 
     label: str | None
     data: Any = None
+    clock: float | None = None
 
 
 class SavePicture(Call[str], frozen=True):

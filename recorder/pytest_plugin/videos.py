@@ -22,7 +22,7 @@ from recorder.errors import RecorderError
 from recorder.process.supervisor import ForkServer
 from recorder.pytest_plugin import attachments
 from recorder.pytest_plugin.results import OUTCOMES, Result, totals
-from recorder.pytest_plugin.video import TestVideo
+from recorder.pytest_plugin.video import Spare, TestVideo
 
 _LONGEST_NAME = 200  # bytes
 # A test's video is one file, whatever the user's config file says.
@@ -71,6 +71,7 @@ class TestVideos:
         self._parts = ExitStack()
         self._fork_server: ForkServer | None = None
         self._display: VirtualDisplay | None = None
+        self._spare: Spare | None = None
         self._is_setting_up = False
         self._results: dict[str, Result] = {}  # by node id
         self._problems: dict[str, None] = {}
@@ -113,14 +114,24 @@ class TestVideos:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         marker = item.get_closest_marker("record")
-        if not (marker and marker.args and not marker.args[0]):
-            self.current = TestVideo(self._path(item.nodeid), self._start)
+        if marker and marker.args and not marker.args[0]:
+            self._drop_spare()
+        else:
+            spare, self._spare = self._spare, None
+            may_be_spared = not (self._keep_all or self._options.index)
+            self.current = TestVideo(self._path(item.nodeid), self._start, spare, may_be_spared)
         try:
             return (yield)
         finally:
             video, self.current = self.current, None
             if video:  # A run that is interrupted keeps the video of the test that hung.
                 video.end_attempt(keep=True)
+                self._spare = video.spare
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._spare.recording.delete()
+        self._spare = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
@@ -221,6 +232,7 @@ class TestVideos:
             result.notes = ["its tests could not be collected"]
 
     def pytest_sessionfinish(self) -> None:
+        self._drop_spare()
         if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
             return
         page = self._folder / "index.html"

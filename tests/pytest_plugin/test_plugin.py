@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from datetime import datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -89,6 +90,34 @@ def test_failed_tests_keep_their_videos(screen, user):
     assert (
         "recordings/index.html" in report and '"totals":{"failed":2,"error":1,"passed":1}' in page
     )
+
+
+AFTER_STILL_TESTS = """
+import os, time, pytest
+from rig.x11 import Painter
+
+@pytest.mark.parametrize("number", range(3))
+def test_still(number):
+    time.sleep(1)
+
+def test_fails():
+    began, window = time.monotonic(), Painter(os.environ["DISPLAY"])
+    window.draw_card(1)
+    open("began", "w").write(str(time.time() - (time.monotonic() - began)))
+    assert False
+
+def test_last():
+    pass
+"""
+
+
+def test_a_recording_that_still_tests_have_passed_on_holds_only_the_last_test(screen, user):
+    run_pytest(user, "--record=failed", source=AFTER_STILL_TESTS)
+    assert len(os.listdir("recordings")) == 3  # the page, the picture and the video
+    path = "recordings/test_it.py--test_fails.mp4"
+    assert titles_of(path) == ["set-up", "call", "failure"] and 1 in Video(path).numbers
+    started = datetime.fromisoformat(probe(path)["format"]["tags"]["date"]).timestamp()
+    assert -0.1 < float(Path("began").read_text()) - started < 1  # The test before takes that long.
 
 
 def test_each_worker_has_its_own_display(user):
