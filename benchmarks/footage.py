@@ -90,5 +90,17 @@ def lookups():
             )
 
 
+def many_segments():
+    """Each is 10 s of a 720p page with one change. They are links to one file, with its index."""
+    with closing(User()) as user:
+        folder, page = user.home / "kiosk", scenes.sheet("page", 1280, 720)[:720]
+        pictures = [(0, page), (4, text("news", (400, 44), 32), 100, 300)]
+        real = write_footage(segment_path(folder, START), pictures, 10, START, index=True)
+        for start in range(START + 10, START + 100_000, 10):
+            for suffix in ("", ".jsonl"):
+                os.link(f"{real}{suffix}", f"{segment_path(folder, start)}{suffix}")
+        yield "`review` of 10,000 segments with indexes", measured(user, "review", folder)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, archive, lookups)
+    run_parts(__doc__, archive, lookups, many_segments)

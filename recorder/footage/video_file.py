@@ -48,7 +48,8 @@ class VideoFile:
                     # An MP4 has fragments until it is closed.
                     self.is_unfinished = b"mvex" in file.read(_HEADER_BYTES)
                     self._anchors, self._events = read_trailer(file)
-                self._read_header(self._opened())
+                if not (self._anchors and self._read_header_without_decoding()):
+                    self._read_header(self._opened())
         except BaseException:
             self.close()
             raise
@@ -66,11 +67,13 @@ class VideoFile:
         except (OSError, av.FFmpegError) as error:
             raise OutputError(f"cannot read {self.path}: {error.strerror}") from None
 
-    def _open(self, handles: contextlib.ExitStack) -> InputContainer:
+    def _open(self, handles: contextlib.ExitStack, **decoding: str) -> InputContainer:
         file: BinaryIO = handles.enter_context(open(self._readable, "rb"))  # noqa: SIM115
         # By its descriptor, FFmpeg reads it at full speed and takes no name for a URL.
         options = _OPEN_OPTIONS | {"fd": str(file.fileno())}
-        container: InputContainer = av.open("fd:", "r", container_options=options, **_ANY_TAGS)
+        container: InputContainer = av.open(
+            "fd:", "r", options=decoding, container_options=options, **_ANY_TAGS
+        )
         return handles.enter_context(container)
 
     def _opened(self) -> InputContainer:
@@ -101,6 +104,16 @@ class VideoFile:
         self.is_unfinished &= self.tags.is_ours and not self._anchors
         if self.duration <= 0 or not all(self.track.size):
             raise OutputError(f"{self.path} holds no frames")
+
+    def _read_header_without_decoding(self) -> bool:
+        """Reads the header of a closed file of ours. Returns False if that is not H.264.
+
+        FFmpeg decodes a picture to learn its pixel format, which is nine tenths of opening a file.
+        """
+        with contextlib.ExitStack() as handles:
+            self._read_header(self._open(handles, skip_frame="all", probesize="32"))
+        self.track = self.track._replace(pixel_format="yuv420p")
+        return self.track.codec == "h264"
 
     def _playback_if_needed(self, container: InputContainer) -> Playback | None:
         """Returns a `Playback`, or None for an unaltered file of ours, which needs none."""
