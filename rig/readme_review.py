@@ -1,18 +1,12 @@
-"""`make screenshot`: the review page of a scripted run in a real browser."""
+"""`make screenshot`: the review page of a real test run, in a real browser."""
 
-import os
-import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
-from unittest import mock
 
-from selenium.webdriver import ActionChains
-
-import recorder
 from rig.browser import Browser
+from rig.review_page import Page
 from rig.user import User
-from rig.waiting import until
 
 SHOP = """<title>Shop</title><body style="margin: 0; font: 22px sans-serif; background: #fafafa">
 <div style="padding: 22px 60px; background: #14532d; color: white"><b>Fern & Moss</b></div>
@@ -22,44 +16,64 @@ SHOP = """<title>Shop</title><body style="margin: 0; font: 22px sans-serif; back
  onclick="setTimeout(() => (total.innerHTML = 'Total: NaN', total.style.color = 'firebrick'), 400)"
 >Apply</button>
 <h2 id="total" style="position: absolute; top: 370px">Total: 24.00</h2></div>"""
+SUITE = """
+import pathlib, shutil, time, pytest
+from selenium import webdriver
 
+@pytest.fixture
+def shop():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    options.add_experimental_option("excludeSwitches", ["enable-automation"])
+    for flag in ("no-sandbox", "test-type", "disable-background-networking", "kiosk",
+                 "window-position=0,0", "window-size=800,560"):
+        options.add_argument(f"--{flag}")
+    service = webdriver.ChromeService(shutil.which("chromedriver"))
+    with webdriver.Chrome(options, service) as browser:
+        browser.get(pathlib.Path("shop.html").absolute().as_uri())
+        yield Shop(browser)
 
-def record_a_run(home):
-    (home / "shop.html").write_text(SHOP)
-    with recorder.record("checkout.mp4", virtual="1000x562", input="keys") as video:
-        flags = ["--no-sandbox", "--test-type", "--no-first-run", "--disable-background-networking"]
-        flags += ["--kiosk", "--window-position=0,0", "--window-size=1000,562"]
-        shop = subprocess.Popen(
-            ["chromium", *flags, home / "shop.html"], env=video.env, stderr=subprocess.DEVNULL
-        )
-        for pause, label, steps in [
-            (5, "page loaded", "mousemove 180 315 click 1 sleep 1 type --delay 180 SPRING10"),
-            (3, "code entered", "mousemove 450 315 click 1"),
-            (2, "wrong total", "sleep 3 key ctrl+a"),
-        ]:
-            time.sleep(pause)
-            video.mark(label)
-            subprocess.run(["xdotool", *steps.split()], env=video.env, check=True)
-        time.sleep(2)
-        video.stop()
-        shop.terminate()
+class Shop:
+    def __init__(self, browser):
+        self.find = browser.find_element
 
+    def __repr__(self):
+        return "<Shop>"
+
+    def apply_code(self, code):
+        for letter in code:
+            self.find("tag name", "input").send_keys(letter)
+            time.sleep(0.2)
+        self.find("tag name", "button").click()
+        print(f"POST /discount code={code}")
+        time.sleep(1)
+
+    @property
+    def total(self):
+        return self.find("id", "total").text
+
+def test_basket_total(shop):
+    assert shop.total == "Total: 24.00"
+
+def test_discount_code(shop):
+    shop.apply_code("SPRING10")
+    assert shop.total == "Total: 21.60"
+
+def test_unknown_code_is_refused(shop):
+    shop.apply_code("X")
+    assert shop.total == "Total: 24.00"
+
+@pytest.mark.xfail(reason="Gift cards are not built yet")
+def test_gift_card():
+    assert False
+"""
 
 if __name__ == "__main__":
-    target = Path("docs/review.png").absolute()
-    with closing(User()) as user, mock.patch.dict(os.environ, user.env, clear=True):
-        os.chdir(user.home)
-        record_a_run(user.home)
-        with closing(Browser()) as browser:
-            browser.set_window_size(1240, 860)
-            browser.get(Path(recorder.review("checkout.mp4")).as_uri())
-            browser.find_element("xpath", "//button[contains(., 'code entered')]").click()
-            ActionChains(browser).send_keys("i").perform()
-            browser.find_element("xpath", "//button[contains(., 'wrong total')]").click()
-            strip = browser.find_element("id", "strip")
-            ActionChains(browser).send_keys("o").move_to_element_with_offset(
-                strip, -20, 0
-            ).perform()
-            until(lambda: browser.execute_script("return !player.seeking && !scout.seeking"))
-            time.sleep(0.5)
-            browser.save_screenshot(str(target))
+    with closing(User()) as user, closing(Browser()) as browser:
+        (user.home / "shop.html").write_text(SHOP)
+        (user.home / "test_checkout.py").write_text(SUITE)
+        user.spawn("--record=failed", "--record-virtual=800x560", program="pytest").communicate()
+        browser.set_window_size(1440, 900)
+        Page(browser, (user.home / "recordings/index.html").as_uri())
+        time.sleep(0.5)
+        browser.save_screenshot(str(Path("docs/review.png").absolute()))
