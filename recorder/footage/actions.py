@@ -67,7 +67,7 @@ def _with_pictures(joined: JoinedVideos) -> Iterator[Action]:
             before=pictures.pop((number, 0)),
             after=pictures.pop((number, 1)),
             wall=first.wall,
-            duration=last.time - first.time,
+            duration=round(last.time - first.time, 6),
             end_position=gesture.end_position,
             button=gesture.button,
             scroll=gesture.scroll,

@@ -21,6 +21,7 @@ from recorder.media.packet import AnnotationType
 
 # A page may stay as it is for over a second before the next one comes.
 _SETTLED, _LONGEST_EFFECT = 2.0, 10.0
+_STILL = 0.27  # `wait_still` returns after 0.3 s by default, and frames have whole ticks.
 _CLOCK_ERROR = 0.002  # X counts whole milliseconds.
 
 
@@ -130,17 +131,20 @@ class JoinedVideos:
     def effects(self, found: list[Gesture]) -> list[Effect]:
         changes = self._changes(found) if found else []
         befores = [self._last_frame_before(gesture) for gesture in found]
+        marks = sorted(gesture.first.time for gesture in found if gesture.type == "mark")
         effects, next_any, next_input = [], self.duration, self.duration
         pauses = [*self._pauses(), (math.inf, math.inf)]
         for gesture, before in zip(reversed(found), reversed(befores), strict=True):
             # A script may mark an action before its effect shows, so a mark cuts no input short.
             limit = next_any if gesture.type == "mark" else next_input
             _, last_before_pause = pauses[bisect.bisect(pauses, (gesture.first.time, -math.inf))]
-            after = _settled_at(changes, before, gesture.last.time, min(limit, last_before_pause))
+            limit = min(limit, last_before_pause)
+            is_last = limit == self.duration <= gesture.last.time + _LONGEST_EFFECT
+            after = _settled_at(changes, before, gesture.last.time, limit, marks, is_last)
             first = changes[
                 bisect.bisect(changes, before) : bisect.bisect(changes, after + ROUNDING)
             ][:1]
-            response = max(0.0, first[0] - gesture.first.time) if first else None
+            response = round(max(0.0, first[0] - gesture.first.time), 6) if first else None
             effects.append(Effect(before, after, response))
             next_any, next_input = before, next_input if gesture.type == "mark" else before
         return effects[::-1]
@@ -157,12 +161,22 @@ class JoinedVideos:
         return self._latest[1].copy()
 
 
-def _settled_at(changes: list[float], start: float, end: float, limit: float) -> float:
-    """Returns when the first change since `start` comes to rest after `end`, at most `limit`."""
+def _settled_at(
+    changes: list[float], start: float, end: float, limit: float, marks: list[float], is_last: bool
+) -> float:
+    """Returns when the first change since `start` comes to rest after `end`, at most `limit`.
+
+    A shorter rest is enough if the script goes on with one of its `marks`. So it is for the action
+    that `is_last`, if the next change comes just before the end, where programs are closed.
+    """
     limit = min(limit, end + _LONGEST_EFFECT)
-    rested = None
-    for time in changes[bisect.bisect(changes, start) : bisect.bisect(changes, limit)]:
-        if rested is not None and time > rested:
-            break
-        rested = max(time, end) + _SETTLED
-    return max(start, limit if rested is None else min(rested - 2 * ROUNDING, limit))
+    times = changes[bisect.bisect(changes, start) : bisect.bisect(changes, limit)]
+    for time, following in itertools.pairwise([*times, math.inf]):
+        since = max(time, end)
+        next_mark = marks[bisect.bisect(marks, since + _STILL) :][:1]
+        rested = min([since + _SETTLED - 2 * ROUNDING, *next_mark])
+        if rested < following:
+            return min(rested, limit)
+        if is_last and following - since > _STILL and limit - following < _STILL:
+            return following - 2 * ROUNDING
+    return max(start, limit)

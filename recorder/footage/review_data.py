@@ -10,11 +10,13 @@ from contextlib import closing
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import numpy as np
 from PIL import Image
 
 from recorder.errors import RecorderError
 from recorder.footage.activity import Interval, audible_intervals, merged, screen_events
 from recorder.footage.effects import Effect, JoinedVideos
+from recorder.footage.frames import to_rgb
 from recorder.footage.gestures import Gesture, gestures, in_order
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
@@ -26,6 +28,8 @@ from recorder.outputs.series import parse_name, series_of
 from recorder.results import FAILURE_MARK
 
 _POSTER = Size(192, 108)
+_SAME_SHADE = 40  # Encoding moves a colour by less than this.
+_HALF_A_FRAME = 1 / 120
 _BURST = 0.15  # The page's keys step over changes that are this close together as one.
 
 
@@ -67,7 +71,7 @@ def _moment(gesture: Gesture, effect: Effect | None) -> dict[str, Any]:
         "name": gesture.name,
         "text": gesture.in_words(),
         "data": json.dumps(gesture.data, ensure_ascii=False, indent=2) if has_data else None,
-        "position": gesture.position,
+        "position": gesture.position if gesture.button or gesture.scroll else None,
         "end": gesture.end_position,
     }
     for name, seconds in effect._asdict().items() if effect else ():
@@ -88,6 +92,17 @@ def _moments(video: Video, entry: ReviewEntry, input: InputLevel | None) -> list
     ]
 
 
+def _crashed_at(video: Video, changes: list[Interval]) -> float:
+    """Returns the last time at which a crashed test's windows still show.
+
+    They go with its process, and the screen is then blank, or as it was before the test.
+    """
+    cursor = Cursor(video)
+    first, last = (to_rgb(cursor.picture_at(time)) for time in (0, video.duration))
+    has_gone = np.ptp(last) < _SAME_SHADE or np.abs(first.astype(int) - last).max() < _SAME_SHADE
+    return max(0.0, changes[-1].end - _HALF_A_FRAME) if changes and has_gone else video.duration
+
+
 def _condition(video: Video) -> str | None:
     if video.is_cut_short:
         return "truncated"
@@ -99,7 +114,9 @@ def _condition(video: Video) -> str | None:
 def _footage(video: Video, entry: ReviewEntry, input: InputLevel | None) -> dict[str, Any]:
     span = Span(video, 0.0, video.duration)
     changes = merged((Interval(time, time) for time in screen_events(span)), _BURST)
+    has_crashed = entry.test and any(one["when"] == "crash" for one in entry.test["failures"])
     return {
+        "crashedAt": _crashed_at(video, changes) if has_crashed else None,
         "codec": video.track.codec,
         "size": video.track.size,
         "duration": round(video.duration, 3),

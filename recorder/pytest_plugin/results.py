@@ -11,6 +11,11 @@ import pytest
 OUTCOMES = ("failed", "error", "flaky", "xpassed", "xfailed", "passed", "skipped")
 _MOST_CHARACTERS = 50_000  # of a traceback or of captured output. Its end is what is kept.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_ERROR_LINE = re.compile(r"^E +(.*)", re.MULTILINE)
+# xdist's name of the worker, the lines that only point at code, and our own note at the end.
+_NOT_THE_FAILURE = re.compile(
+    r"\A\[gw\d+\].*\n+|\n[ ^~]*\^[ ^~]*(?=\n)|\n(-+ recording -+\n|recording: )(?s:.*)"
+)
 
 
 def _plain(text: str) -> str:
@@ -31,13 +36,15 @@ def _failure(
     if own := [one for one in lines if one.path.endswith(file.rpartition("/")[2])] or lines:
         place = f"{own[-1].path}:{own[-1].lineno}"
     shown = config.getoption("showcapture", "all")
-    traceback = report.longreprtext.partition("\nrecording: ")[0]
-    traceback = re.split(r"\n-+ recording -+\n", traceback)[0]
+    traceback = _NOT_THE_FAILURE.sub("", report.longreprtext)
+    # An error at collection has only a traceback, and a crash or a strict xpass only a message.
+    message = crash.message if crash else "\n".join(_ERROR_LINE.findall(traceback)) or traceback
+    has_traceback = message != traceback and config.getoption("tbstyle") != "no"
     return {
         "when": report.when if report.when in ("collect", "setup", "call", "teardown") else "crash",
-        "message": _plain(crash.message if crash else traceback),
+        "message": _plain(message),
         "place": place,
-        "traceback": _plain(traceback) if crash and config.getoption("tbstyle") != "no" else "",
+        "traceback": _plain(traceback) if has_traceback else "",
         "output": [
             (title, _plain(text))
             for title, text in report.sections

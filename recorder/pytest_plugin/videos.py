@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -31,6 +31,7 @@ _ONE_FILE = dict.fromkeys(
 )
 _SHOWS_NOTHING = "nothing changed on the display, as with a headless browser or another display"
 _LEFT_OUT = "the test is marked record(False)"
+_PAGE = "index.html"
 _OUR_PAGE = b'<meta name="generator" content="recorderd">'
 
 
@@ -231,15 +232,22 @@ class TestVideos:
             result.add_failure(report, self._config)
             result.notes = ["its tests could not be collected"]
 
+    def _reports(self) -> bool:
+        return not (hasattr(self._config, "workerinput") or self._config.getoption("collectonly"))
+
+    def pytest_sessionstart(self) -> None:
+        """Deletes an earlier run's page. After a crash, it would pass for this run's."""
+        with suppress(OSError):
+            if self._reports() and _OUR_PAGE in (page := self._folder / _PAGE).read_bytes():
+                page.unlink()
+
     def pytest_sessionfinish(self) -> None:
         self._drop_spare()
-        if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
+        if not self._reports():
             return
-        page = self._folder / "index.html"
         try:
-            if page.exists() and _OUR_PAGE not in page.read_bytes():
+            if (page := self._folder / _PAGE).exists() and _OUR_PAGE not in page.read_bytes():
                 raise RecorderError(f"{page} is not ours, so it is left as it is")
-            page.unlink(missing_ok=True)
             if any(one.video or one.failures for one in self._results.values()):
                 self._write_page(page)
         except (RecorderError, OSError) as error:

@@ -183,3 +183,12 @@ def test_the_command_lists_actions_and_exports_them_without_typed_text(x11, do, 
     assert {path.stat().st_mode & 0o777 for path in Path("set").iterdir()} == {0o600}
     assert "exists" in user.error("actions", "a.mp4", "--export", "set")
     assert user.json("actions", "a.mp4", "--input=keys")[1]["text"] == "hunter2"
+
+
+@pytest.mark.parametrize(
+    ("marks", "duration"), [([(1.5, "done")], 5), ([], 1.8)], ids=["mark", "end"]
+)
+def test_after_is_not_the_screen_that_is_left_when_the_program_is_closed(user, marks, duration):
+    pictures = [(time, card.picture(640, 360, number)) for number, time in enumerate((0, 1.1, 1.6))]
+    write_footage("a.mp4", pictures, duration, index=True, marks=click(1.02) + marks)
+    assert numbers("a.mp4")[0] == (0, 1)

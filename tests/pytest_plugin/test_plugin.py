@@ -133,7 +133,10 @@ def test_each_worker_has_its_own_display(user):
 def test_a_test_that_crashes_its_process(screen, user, flags):
     source = "import os, pytest\n@pytest.mark.xdist_group('g')\n"
     source += "def test_it(recording): recording.mark(); os.kill(os.getpid(), 9)"
+    Path("recordings").mkdir()
+    Path("recordings/index.html").write_text('<meta name="generator" content="recorderd">stale')
     report = run_pytest(user, "--record=failed", *flags, source=source)
+    assert all("stale" not in page.read_text() for page in Path("recordings").glob("*.html"))
     path = Path("recordings/test_it.py--test_it.mp4").absolute()
     assert Video(path).numbers == [0] and probe(path)["chapters"]
     assert not flags or str(path) in report
@@ -357,7 +360,9 @@ def test_c_total(window, number):
 def test_d_private():
     raise KeyError("user")
 
-def test_e_crash():
+def test_e_crash(window, recording):
+    window.draw_card(5)
+    recording.mark()
     os.kill(os.getpid(), 9)
 
 def test_f_passes():
@@ -378,7 +383,7 @@ def test_the_page_says_why_each_test_failed(screen, user, any_browser):
     page.press("j", "j")
     assert "record(False)" in page["#problem"].text and "KeyError" in page[".message"].text
     page.press("j")
-    assert "worker crashed" in page["#report"].text
+    assert page[".message"].text.startswith("worker 'gw0' crashed") and page.shows(5)
     page.press("j")
     assert page.shows(1, ".pair .still") and page.shows(2, ".pair .still", 1)
     page.press("/", "TOTAL [10")
@@ -387,6 +392,12 @@ def test_the_page_says_why_each_test_failed(screen, user, any_browser):
     page["#totals .xfailed"].click()
     assert "not built yet" in "".join(page.texts("nav li > button"))
     assert len(page.all("nav li > button")) == 1
+
+
+def test_an_error_at_collection_is_on_the_page(screen, user):
+    run_pytest(user, "--record=failed", source="import absent")
+    message = '"message":"ModuleNotFoundError: No module named'
+    assert message in Path("recordings/index.html").read_text()
 
 
 def test_the_page_shows_no_more_than_pytests_own_report(screen, user):

@@ -27,7 +27,7 @@ function stepBy(seconds) {
 
 function goToWall(wall) {
   const { reel } = playback.video, { video, time, distance } = reel.placeOf(wall), found = reel.at(video, time);
-  if (distance > SHORTEST_GAP) say(`No footage on ${dayName(wall)} at ${clockOf(wall)}. This is the nearest: ${dayName(found)}, ${clockOf(found)}.`);
+  say(distance > SHORTEST_GAP ? `No footage on ${dayName(wall)} at ${clockOf(wall)}. This is the nearest: ${dayName(found)}, ${clockOf(found)}.` : "");
   show(video, time);
 }
 

@@ -3,7 +3,7 @@
 export const byId = (id) => document.getElementById(id);
 
 const news = new EventTarget();
-// The events are "video" (another one is in the player), "loaded" (it shows), "time" and "selection".
+// The events are "video" (another one is in the player), "loaded" (it shows), "fault", "time" and "selection".
 export const on = (name, listener) => news.addEventListener(name, () => listener());
 export const emit = (name) => news.dispatchEvent(new Event(name));
 

@@ -94,6 +94,12 @@ class Reel {
   }
 }
 
+// Notes on the timeline that a video has turned out not to play.
+export function addFault(video) {
+  const { lanes } = video.reel;
+  lanes.fault = merged([...lanes.fault, [0, video.duration].map((time) => video.reel.at(video, time))]);
+}
+
 function makeReels() {
   const members = new Map();
   videos.forEach((video, number) => {

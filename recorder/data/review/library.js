@@ -65,7 +65,7 @@ export function stepToRow(direction) {
 }
 
 for (const [outcome, count] of Object.entries(totals ?? {})) {
-  const button = element("button", { className: outcome }, `${count} ${OUTCOMES[outcome]}`);
+  const button = element("button", { className: outcome }, outcome === "error" ? counted(count, "error") : `${count} ${OUTCOMES[outcome]}`);
   button.setAttribute("aria-pressed", false);
   button.onclick = () => {
     if (!chosenOutcomes.delete(outcome)) chosenOutcomes.add(outcome);
@@ -74,6 +74,8 @@ for (const [outcome, count] of Object.entries(totals ?? {})) {
   };
   byId("totals").append(button);
 }
+byId("summary").textContent = [...byId("totals").children].map((button) => button.textContent).join(" · ");
+byId("summary").onclick = () => byId("library").scrollIntoView();
 byId("filter").oninput = listRows;
 byId("filter").addEventListener("keydown", (event) => event.key === "Enter" && rows.find((row) => row.button.isConnected)?.open());
 byId("filters").hidden = !totals && reels.length < 8;

@@ -5,6 +5,7 @@ import { pause, playback, position, show } from "./player.js";
 import { releaseStills, still } from "./stills.js";
 import { clockOf, dayName, inFile, lengthInWords } from "./time.js";
 
+const FRAME = 1 / 60;
 const MOST_LISTED = 120; // A week can have a hundred thousand, so the list holds only those nearby.
 const momentList = new List(byId("moments").querySelector("ol"));
 let listed = { reel: null, first: 0, buttons: [] };
@@ -40,12 +41,12 @@ function setCurrent(number, scrolls) {
 }
 
 function effectOf({ video, time, before, after, response, position: place, end, data }) {
-  const parts = [];
+  const parts = data === undefined ? [] : [element("pre", {}, data)];
   if (before !== undefined) {
-    const settled = response === undefined ? "The screen did not change." : `The screen responded after ${lengthInWords(response)}.`;
-    parts.push(element("small", {}, settled), still(video, before, "Before", place, end), still(video, after, `After, ${lengthInWords(Math.max(0, after - time))} later`));
+    const delay = response < FRAME ? "within one frame" : `after ${lengthInWords(response)}`;
+    parts.push(element("small", {}, response === undefined ? "The screen did not change." : `The screen responded ${delay}.`));
+    parts.push(still(video, before, "Before", place, end), still(video, after, after - time < FRAME ? "After" : `After, ${lengthInWords(after - time)} later`));
   }
-  if (data !== undefined) parts.push(element("pre", {}, data));
   return parts.length ? element("div", { className: "effect" }, ...parts) : "";
 }
 

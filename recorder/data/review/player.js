@@ -1,6 +1,6 @@
 // Plays a reel: it loads one video after another, and gets past gaps and files that do not play.
 import { byId, element, emit, say } from "./dom.js";
-import { INTO_FRAME, SHORTEST_GAP, countBefore, wallAt } from "./footage.js";
+import { INTO_FRAME, SHORTEST_GAP, addFault, countBefore, wallAt } from "./footage.js";
 import { clockOf, lengthInWords } from "./time.js";
 
 export const player = byId("player");
@@ -12,7 +12,7 @@ export const playback = {
 const BEFORE_EVENT = 0.1, AFTER_EVENT = 0.5; // What "Skip idle" still plays, in seconds.
 const MIME_TYPES = { hevc: 'video/mp4; codecs="hvc1.1.6.L93.B0"', h264: 'video/mp4; codecs="avc1.640029"' };
 const NOTICES = {
-  killed: "This recording was killed, or went to a pipe, so its file was never closed. It plays up to the last second that was saved.",
+  killed: "This file was never closed, as happens when a recording is killed. It plays up to the last second that was saved.",
   open: "This recording was still being written when the page was made.",
   truncated: "This file is truncated, as by a copy that was interrupted. It plays as far as it goes.",
 };
@@ -72,7 +72,7 @@ function load(video, time) {
   if (video.problem) {
     giveUp("is damaged or truncated", `${video.problem}.`);
   } else if (!video.url) {
-    showProblem("This test has no video", `The reason: ${video.test.notes[0] ?? video.test.reason ?? "it was not kept"}.`);
+    showProblem("This test has no video", `The reason: ${video.test.notes[0] ?? (video.test.failures.length ? "its recording did not begin" : "only the videos of failed tests were kept")}.`);
   }
 }
 
@@ -81,6 +81,10 @@ function giveUp(cause, advice) {
   const { video } = playback, name = video.series ? `The segment of ${clockOf(wallAt(video, 0))}` : "The video";
   playback.pendingTime = now();
   showProblem(`${name} ${cause}`, advice);
+  if (video.series) {
+    addFault(video);
+    emit("fault");
+  }
   skipped = [`${name} ${cause}`, ...skipped];
   player.pause();
   setTimeout(() => playback.video === video && playback.isPlaying && goOn());
@@ -93,7 +97,7 @@ function giveUpOnCodec() {
 
 player.addEventListener("error", () => {
   const { video } = playback, isThere = /DEMUXER|DECODE|NS_ERROR_DOM_MEDIA|decoder/i.test(player.error.message);
-  if (!isThere) giveUp("is missing", `The page looks for it at ${decodeURIComponent(video.url)}, from its own folder. Move or upload them together.`);
+  if (!isThere) giveUp("is missing", `The page looks for it at ${decodeURIComponent(video.url)}, from its own folder. It has been deleted, or was not moved with the page.`);
   else if (video.codec === "ffv1" || (MIME_TYPES[video.codec] && !player.canPlayType(MIME_TYPES[video.codec]))) giveUpOnCodec();
   else giveUp("is damaged or truncated", "The browser cannot decode this part of the file.");
 });

@@ -11,9 +11,9 @@ const PHASES = { collect: "Error while collecting", setup: "Error in set-up", ca
 
 const lastMark = (video, label) => video.reel.moments.findLast(({ type, text }) => type === "mark" && (!label || text === label));
 
-// A test opens at its failure. One that crashed has no such mark, and its video ends there.
+// A test opens at its failure. One that crashed has no such mark.
 export function openingTime(video) {
-  if (video.test?.failures.length) return lastMark(video, "failure")?.time ?? video.duration;
+  if (video.test?.failures.length) return lastMark(video, "failure")?.time ?? video.crashedAt ?? 0;
   return video.test ? (lastMark(video)?.time ?? 0) : 0;
 }
 

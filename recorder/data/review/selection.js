@@ -49,7 +49,8 @@ function showSelection() {
   if (chosen) {
     const { from, to } = chosen, hasDays = video.reel.byClock && [from, to].some((at) => isoDay(at) !== isoDay(wallAt(video, now())));
     const words = (at) => (video.reel.byClock ? `${hasDays ? `${dayName(at)} ` : ""}${clockOf(at, true)}` : inFile(at));
-    byId("stretch").textContent = `${words(from)} to ${words(to)} (${lengthInWords(to - from)})`;
+    const seconds = video.reel.lanes.recorded.reduce((sum, [start, end]) => sum + Math.max(0, Math.min(end, to) - Math.max(start, from)), 0);
+    byId("stretch").textContent = `${words(from)} to ${words(to)} (${lengthInWords(seconds)})`;
   }
   emit("selection");
 }

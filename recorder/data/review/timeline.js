@@ -7,7 +7,7 @@ import { RULER_HEIGHT, drawStrip, strip } from "./strip.js";
 import { DAY, clockOf, dayName, inFile, lengthInWords, onDay } from "./time.js";
 
 export const view = { from: 0, to: 1 };
-const LEGEND = { recorded: "recorded", gap: "no footage", change: "screen", audio: "audio", mark: "mark", input: "input", pause: "pause", failure: "failure", fault: "damaged" };
+const LEGEND = { recorded: "recorded", gap: "no footage", change: "screen", audio: "audio", mark: "mark", input: "input", pause: "pause", failure: "failure", fault: "does not play" };
 const SHORTEST_VIEW = 1, TAP_PIXELS = 8;
 const scout = element("video", { muted: true }); // It finds the picture under the pointer.
 let shownReel = null, lastPosition = null, stripWidth = 0;
@@ -77,6 +77,7 @@ on("time", () => {
   lastPosition = at;
   byId("playhead").style.translate = `${xOf(at)}px`;
 });
+on("fault", redraw);
 on("selection", () => shownReel && placeSelection());
 new ResizeObserver(() => shownReel && redraw()).observe(strip);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
