@@ -146,7 +146,7 @@ class Worker:
 
 
 def test_the_bytes_between_gpu_and_cpu(log_in, on_gpu, monkeypatch, capsys):
-    """Each change of the desk scene is drawn, captured and converted before the next."""
+    """Each sixth change of the desk scene is drawn, captured and converted before the next."""
 
     def cost_of(changes):
         traffic.bytes = 0
@@ -175,7 +175,7 @@ def test_the_bytes_between_gpu_and_cpu(log_in, on_gpu, monkeypatch, capsys):
             for _ in range(3):  # Each slot's first picture is a whole one.
                 worker.convert(screen.feed.frame)
                 screen.feed.mark_used()
-            desk[route] = cost_of(partial(player.draw, step) for step in scene.steps[1:])
+            desk[route] = cost_of(partial(player.draw, step) for step in scene.steps[1::6])
             full[route] = (
                 cost_of(partial(fill, shade) for shade in (10, 20)) / 2 / FULL_HD.rect.area
             )

@@ -190,7 +190,8 @@ def test_an_output_that_is_off_for_a_while_is_no_fault(sway, on_gpu):
     assert_follows(sway, screen, 1)
 
 
-def test_buffers_and_descriptors_stay_level(sway, on_gpu):
+@pytest.mark.parametrize(("protocol", "frames"), [("wlr", 1000), ("ext", 100)])
+def test_buffers_and_descriptors_stay_level(request, protocol, frames, on_gpu):
     def run(frames, modes):
         for mode in range(modes):
             width = 320 + 64 * (mode % 2)
@@ -202,7 +203,7 @@ def test_buffers_and_descriptors_stay_level(sway, on_gpu):
             screen.follow_until(lambda width=width: screen.feed.frame.size.width == width)
         return np.array(held_resources())
 
-    screen = on_gpu()
+    sway, screen = request.getfixturevalue(protocol), on_gpu()
     before = run(20, 2)
     # The compositor's own swapchain may hold a buffer or two more.
-    assert (run(1000, 20) - before <= (0, 0, 2)).all() and screen.feed.frame.is_texture
+    assert (run(frames, 20) - before <= (0, 0, 2)).all() and screen.feed.frame.is_texture

@@ -60,7 +60,7 @@ class MemoryBuffer:
         self._connection, self._shm = connection, shm
         self._object: int | None = None
         self._shape: tuple[int, Size, int] | None = None
-        self._packed: Pixels
+        self._packed: Pixels | None = None
         self._format = BGRX
 
     def get(self, constraints: Constraints) -> tuple[int, bool]:
@@ -89,12 +89,13 @@ class MemoryBuffer:
 
     def take(self, transform: Transform) -> MemoryPicture:
         """Returns the picture, which is valid until the next copy."""
+        assert self._packed is not None
         return MemoryPicture(transform.upright(self._packed), self._format)
 
     def close(self) -> None:
         if self._object is not None:
             self._connection.destroy(self._object)
-        self._object = None
+        self._object = self._packed = None  # Its mapping holds a descriptor.
 
 
 class Allocator:
