@@ -19,7 +19,7 @@ def test_simplified_rectangles_cover_all_and_fit_the_grab_buffer(rects):
     assert all(any(big.contains(rect) for big in few) for rect in rects)
 
 
-@pytest.mark.parametrize("transform", map(Transform, range(8)))
+@pytest.mark.parametrize("transform", [*map(Transform, range(8))])
 def test_a_transform_steps_and_flips_as_it_turns_an_array(transform):
     buffer = np.arange(12).reshape(3, 4)
     upright = transform.upright(buffer)

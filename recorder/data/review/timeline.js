@@ -103,7 +103,7 @@ function readOut(at) {
 }
 
 function drawThumbnail() {
-  if (byId("preview").hidden || !scout.wanted || !scout.videoWidth || scout.seeking) return;
+  if (byId("preview").hidden || !scout.wanted || !scout.videoWidth) return;
   const width = 232 * devicePixelRatio, height = (width * scout.videoHeight) / scout.videoWidth;
   const context = Object.assign(byId("thumbnail"), { width, height, hidden: false }).getContext("2d");
   context.imageSmoothingQuality = "high";
