@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 # Without cached bytecode, each of the hundreds of commands that the tests run compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-ext test-drivers test-gnome test-vm wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-deadlines bench-sizes soak gif screenshot
+.PHONY: demo test test-slow test-ext test-drivers test-gnome test-vm wheel man lint bench bench-wayland bench-service bench-features bench-footage bench-text bench-deadlines bench-sizes soak gif screenshot
 .NOTPARALLEL:
 
 demo: packages-demo .venv/ready
@@ -69,6 +69,9 @@ bench-features: packages-bench .venv/ready
 
 bench-footage: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.footage $(ARGS)
+
+bench-text: packages-bench packages-test .venv/ready
+	$(BIN)/python -m benchmarks.text $(ARGS)
 
 bench-service: packages-bench .venv/ready
 	$(BIN)/python -m benchmarks.service $(ARGS)

@@ -128,6 +128,38 @@ class Gap(Struct):
     end: float
 
 
+class Covered(Struct):
+    """A stretch of a clip in which `redact` has covered a text."""
+
+    redact: int  # which of the texts, counted from 1
+    time: float
+    duration: float
+    box: tuple[int, int, int, int]  # at its start, in the source's picture
+
+
+class Match(Struct):
+    """One stay of a text on the screen. For `wait_text`, only `wall`, `box` and `text` apply."""
+
+    video: str | None
+    time: float
+    duration: float
+    wall: float | None  # Unix time; None if the video does not say when it was recorded
+    box: tuple[int, int, int, int]  # x, y, width and height
+    text: str  # the whole line, as it was read
+
+    @property
+    def center(self) -> tuple[int, int]:
+        x, y, width, height = self.box
+        return x + width // 2, y + height // 2
+
+
+class Found(Struct):
+    """What `find` has found in one source, and why it has left files out."""
+
+    matches: list[Match]
+    notes: list[str]
+
+
 class Clip(Struct):
     """The file that `clip` has made."""
 
@@ -141,6 +173,7 @@ class Clip(Struct):
     end: float | None
     gaps: list[Gap]
     notes: list[str]
+    covered: list[Covered] = []
 
 
 class Download(Struct):

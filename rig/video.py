@@ -160,4 +160,6 @@ def packets(path):
 
 
 def videos_in(folder):
-    return sorted(path for path in Path(folder).glob("[!.]*") if path.suffix != ".jsonl")
+    return sorted(
+        path for path in Path(folder).glob("[!.]*") if path.suffix not in (".jsonl", ".ocr")
+    )

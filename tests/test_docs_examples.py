@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import recorder
 from recorder.config.resolve import checked_login_names
 from rig import card
 from rig.manual import BLOCKS
@@ -86,7 +87,7 @@ def _(printed):
     assert printed.endswith("/part.webm 0.5 []\n") and shows_card("part.webm")
 
 
-@judges("clip.md-2")
+@judges("review.md-0")
 def _(printed):
     assert printed.endswith("/run.html\n") and '"./run.mp4"' in Path("run.html").read_text()
 
@@ -130,6 +131,11 @@ def _(printed):
 def _(printed):
     assert printed.count('"position":[200,100]') == 2
     assert "".join(row["text"] for row in index_rows("run.mp4", "key")) == "hello"
+
+
+@judges("input.md-1")
+def _(printed):
+    assert "click left at 200,100" in printed and picture("dataset/000001-after.png").any()
 
 
 @judges("kiosk.md-1")
@@ -204,6 +210,22 @@ def _(printed):
 @judges("tests.md-1")
 def _(printed):
     assert printed == "" and not Path("run.mp4").exists()  # The command did not fail.
+
+
+@judges("text.md-0")
+def _(printed):
+    assert re.search(r"run.mp4 at 1\.\d+ s .* Card reader error", printed)
+    assert picture("error.png")[:24, :140].std() > 30
+
+
+@judges("text.md-1")
+def _(printed):
+    assert printed.startswith("Order placed (2, ")
+
+
+@judges("text.md-2")
+def _(printed):
+    assert recorder.find("x7Kq92", "login.mp4") and not recorder.find("x7Kq92", "public.mp4")
 
 
 @judges("usage.md-0")

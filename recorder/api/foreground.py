@@ -18,11 +18,11 @@ from recorder.config.resolve import recording_options, resolve_recording
 from recorder.config.resolve_footage import resolve_save
 from recorder.config.spec import Owner, RecordingSpec
 from recorder.errors import StateError
-from recorder.outputs.storage import remove_index
+from recorder.outputs.storage import remove_index, remove_text
 from recorder.process import messages
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
-from recorder.results import Mark, Reason, RecordingStatus, Saved
+from recorder.results import Mark, Match, Reason, RecordingStatus, Saved
 from recorder.system import logs
 
 if TYPE_CHECKING:
@@ -122,6 +122,12 @@ class Recording:
         """Does as `recorder.wait_change`, for what this records."""
         return self._screen().wait_change(timeout, **options)
 
+    def wait_text(
+        self, text: str, timeout: "Duration | None" = None, *, gone: bool = False, **options: Any
+    ) -> Match | None:
+        """Does as `recorder.wait_text`, for what this records."""
+        return self._screen().wait_text(text, timeout, gone=gone, **options)
+
     def _screen(self) -> "Screen":
         from recorder.api.looking import Screen  # A program that only records is spared numpy.
 
@@ -163,6 +169,7 @@ class Recording:
         if path := self.process.final_status().output:
             Path(path).unlink(missing_ok=True)
             remove_index(path)
+            remove_text(path)
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""The screen as an array: now, once it has settled, or once it has changed."""
+"""The screen as an array: now, or once it has settled or changed. Also waits for a text on it."""
 
 import contextlib
 import os
@@ -17,8 +17,10 @@ from recorder.config.resolve import resolve_source
 from recorder.config.spec import SourceSpec
 from recorder.errors import UsageError
 from recorder.media.frame import Bytes
+from recorder.results import Match
 from recorder.sources.base import SourceEnded
 from recorder.system import logs
+from recorder.text.extra import model_file
 from recorder.tools.viewer import Viewer, to_rgb
 from recorder.tools.watcher import Watcher
 
@@ -152,6 +154,22 @@ class Screen:
             Watcher(viewer).wait_change(limit)
             return viewer.read(to_rgb)[0]
 
+    def wait_text(
+        self, text: str, timeout: Duration | None = None, *, gone: bool = False, **options: Any
+    ) -> Match | None:
+        """Returns where the text is, once it is on the screen. With `gone`, waits until it is not.
+
+        `text` is a phrase, `re:PATTERN` or `env:NAME`. Raises DeadlineError after `timeout`.
+        """
+        query, limit = layers.sought(text), layers.seconds("timeout", timeout)
+        model = self._what_to_look_at(options)[0].text_model
+        model_file(model)
+        from recorder.tools.text_watcher import TextWatcher
+
+        with self._viewer(options) as viewer:
+            return TextWatcher(viewer, query, model).wait(limit, gone)
+
 
 _desktop = Screen()
 grab, wait_still, wait_change = _desktop.grab, _desktop.wait_still, _desktop.wait_change
+wait_text = _desktop.wait_text

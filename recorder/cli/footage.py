@@ -24,7 +24,7 @@ from recorder.cli.progress import ProgressLine
 from recorder.config import layers, paths
 from recorder.config.destinations import if_exists_for, is_folder
 from recorder.config.option import Group
-from recorder.config.options import CLIP_OPTIONS, FILE_OPTIONS, ClipOptions
+from recorder.config.options import CLIP_OPTIONS, FILE_OPTIONS, FIND_OPTIONS, ClipOptions
 from recorder.errors import UsageError
 
 
@@ -41,8 +41,9 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
       recorder clip run.mp4 short.mp4 --skip-idle 0.5s --fit 10M
       recorder clip run.mp4 login.png --at "mark:logged in"
 
-    T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), or a time on
-    the clock (2026-12-29 14:02, yesterday 2pm). For a folder, 14:02 is on the clock.
+    T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), the first
+    time that a text showed (text:TEXT), or a time on the clock (2026-12-29 14:02, yesterday 2pm).
+    For a folder, 14:02 is on the clock.
     """
     if is_remote():
         made = client().clip(source, output, download=download, **given(flags))
@@ -53,18 +54,54 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
 
         with closing(ProgressLine()) as progress:
             made = clip(source, output, progress=progress, **given(flags))
-    for line in printing.gap_lines(made):
+    for line in (*printing.gap_lines(made), *map(printing.covered_line, made.covered)):
         warn(line)
     show(made, [made.output])
 
 
-@with_options({key: CLIP_OPTIONS[key] for key in ("start", "end", "input")}, are_stored=False)
+@with_options(FIND_OPTIONS, are_stored=False)
+@client_command(Purpose.FOOTAGE)
+@click.argument("text")
+@click.argument(
+    "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+def find(text: str, sources: tuple[str, ...], **flags: Any) -> int:
+    """List each time that a text appeared in these recordings or folders.
+
+    \b
+      recorder find "card reader" kiosk --from "7d ago"
+      recorder find "re:Error \\d+" run.mp4
+
+    TEXT is a phrase, re:PATTERN, or env:NAME for a variable's value. The first search of a video
+    reads it, and later ones are quick. The exit status is 1 if the text is not found.
+    """
+    matches = []
+    if is_remote():
+        for source in sources:
+            show_warnings(found := client().find(text, source, **given(flags)))
+            matches += found.matches
+    else:
+        begin_work(verbose=False, ffmpeg=True)
+        from recorder.api.footage import find
+
+        with closing(ProgressLine()) as progress:
+            matches = find(text, *sources, progress=progress, **given(flags))
+    if not matches:
+        warn("the text was not found")
+    show(matches, map(printing.match_line, matches))
+    return int(not matches)
+
+
+@with_options(
+    {key: CLIP_OPTIONS[key] for key in ("start", "end", "input", "text_model")}, are_stored=False
+)
 @with_options(FILE_OPTIONS)
 @client_command(Purpose.FOOTAGE)
 @click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @click.option("--output", metavar="FILE", help="Default: beside SOURCE, or in that folder.")
+@click.option("--text", is_flag=True, help="Let the page search the text that was on the screen.")
 @click.option("--open", "opens", is_flag=True, help="Show it in the browser.")
 @click.option(
     "--download",
@@ -74,20 +111,26 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
     help="With --connect: fetch SOURCE's footage, or that between --from and --to.",
 )
 def review(
-    sources: tuple[str, ...], output: str | None, opens: bool, download: bool, **flags: Any
+    sources: tuple[str, ...],
+    output: str | None,
+    text: bool,
+    opens: bool,
+    download: bool,
+    **flags: Any,
 ) -> None:
     """Write one HTML page that plays these recordings or folders."""
     options = given(flags)
     stretch = {key: options.pop(key) for key in ("start", "end") if key in options}
     if download:
-        sources = tuple(_download(source, output, options | stretch) for source in sources)
+        wanted = {key: value for key, value in options.items() if key != "text_model"} | stretch
+        sources = tuple(_download(source, output, wanted) for source in sources)
     elif stretch or click.get_current_context().meta.get("connect"):
         raise UsageError("review takes --connect, --from and --to only together with --download")
     begin_work(verbose=False, ffmpeg=True)
     from recorder.api.footage import review
 
     with closing(ProgressLine()) as progress:
-        path = review(*sources, output=output, progress=progress, **options)
+        path = review(*sources, output=output, text=text, progress=progress, **options)
     show({"output": path}, [path])
     if opens:
         import pathlib

@@ -12,6 +12,7 @@ import click
 from recorder import results
 from recorder.config.paths import STANDARD_OUTPUT
 from recorder.errors import UsageError
+from recorder.media.geometry import Rect
 from recorder.results import RecordingStatus, State
 from recorder.system.channel import to_json
 
@@ -47,7 +48,7 @@ def warn(message: object) -> None:
 
 
 def show_warnings(
-    result: results.Clip | results.Mark | RecordingStatus | results.Screenshot,
+    result: results.Clip | results.Found | results.Mark | RecordingStatus | results.Screenshot,
 ) -> None:
     for warning in result.notes:
         warn(warning)
@@ -134,6 +135,17 @@ def gap_lines(clip: results.Clip) -> Iterable[str]:
         yield f"{what} from {_clock(gap.start)} to {_clock(gap.end)} ({seconds:.1f} s)"
     if more := len(clip.gaps[_MOST_GAPS:]):
         yield f"and {more} more gaps, which --json lists"
+
+
+def covered_line(covered: results.Covered) -> str:
+    times = f"from {covered.time:.3f} to {covered.time + covered.duration:.3f} s"
+    return f"covered redact number {covered.redact} {times}, at first at {Rect(*covered.box)}"
+
+
+def match_line(match: results.Match) -> str:
+    when = f"{_clock(match.wall)}  " if match.wall else ""
+    place = f"{match.video} at {match.time:.3f} s for {match.duration:.1f} s"
+    return _one_line(f"{when}{place}  {Rect(*match.box)}  {match.text}")
 
 
 def health_line(health: results.Health) -> str:

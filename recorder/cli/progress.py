@@ -4,6 +4,7 @@ import sys
 import time
 
 _QUIET_SECONDS = 0.7
+_BAR_WIDTH = 24
 _ON_TERMINAL, _IN_LOG = 0.1, 5.0  # seconds between two lines
 
 
@@ -18,8 +19,10 @@ class ProgressLine:
     def __call__(self, stage: str, share: float) -> None:
         if (now := time.monotonic()) < self._next_at:
             return
-        line = f"{stage}: {min(max(share, 0), 1):.0%}"
-        sys.stderr.write(f"\r{line}\x1b[K" if self._is_terminal else f"recorder: {line}\n")
+        share = min(max(share, 0), 1)
+        line = f"{stage}: {share:.0%}"
+        bar = f"[{'#' * round(share * _BAR_WIDTH):{_BAR_WIDTH}}]"
+        sys.stderr.write(f"\r{bar} {line}\x1b[K" if self._is_terminal else f"recorder: {line}\n")
         sys.stderr.flush()
         self._next_at = now + (_ON_TERMINAL if self._is_terminal else _IN_LOG)
         self._is_shown = self._is_terminal

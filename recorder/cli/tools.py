@@ -101,20 +101,31 @@ def screenshot(output: str | None, download: bool, **flags: Any) -> None:
 @command(Purpose.LOOK)
 @click.option("--still", metavar="DURATION", help="Until nothing has changed for this long.")
 @click.option("--change", is_flag=True, help="Until something changes.")
+@click.option("--text", metavar="TEXT", help="Until this text shows. Prints X Y WIDTH HEIGHT.")
+@click.option("--gone", is_flag=True, help="With --text: until it no longer shows.")
 @click.option("--timeout", metavar="DURATION", help="Give up after this, with exit status 1.")
-def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> None:
-    """Wait for the screen to settle, or to change. A blinking caret is no change.
+def wait(
+    still: str | None, change: bool, text: str | None, gone: bool, timeout: str | None, **flags: Any
+) -> None:
+    """Wait for the screen to settle, to change, or to show a text.
 
-    With both --change and --still, it waits for a change and then for it to settle.
+    A blinking caret is no change. Given several of these, it waits for the change, then for the
+    screen to settle, and then for the text. TEXT is a phrase, re:PATTERN, or env:NAME.
     """
-    if still is None and not change:
-        raise UsageError("say what to wait for: --still DURATION, or --change")
+    if text is None and (gone or (still is None and not change)):
+        raise UsageError("say what to wait for: --still DURATION, --change, or --text TEXT")
+    query, match = None if text is None else layers.sought(text), None
     seconds, limit = layers.seconds("still", still), layers.seconds("timeout", timeout)
     options = Options.parse(layers.merged(given(flags), PICTURE_OPTIONS))
     begin_work(options.verbose)
     from recorder.config.resolve import resolve_source
+    from recorder.text.extra import model_file
     from recorder.tools.viewer import Viewer
     from recorder.tools.watcher import Watcher
+
+    if query:
+        model_file(options.text_model)
+        from recorder.tools.text_watcher import TextWatcher
 
     with closing(Viewer(resolve_source(options))) as viewer:
         viewer.look()
@@ -123,7 +134,11 @@ def wait(still: str | None, change: bool, timeout: str | None, **flags: Any) -> 
             watcher.wait_change(limit)
         if seconds:
             watcher.wait_still(seconds, limit, began)
-    show({"waited": round(time.monotonic() - began, 3)}, [])
+        if query:
+            match = TextWatcher(viewer, query, options.text_model).wait(limit, gone, began)
+    found = {"box": match.box, "text": match.text} if match else {}
+    waited = {"waited": round(time.monotonic() - began, 3)}
+    show(waited | found, [" ".join(map(str, match.box))] if match else [])
 
 
 @with_options(DISPLAY_OPTIONS)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recorder.config import parsers, paths
+from recorder.config import moments, parsers, paths
 from recorder.config.option import Group, Option, Taker, check_keys, parsed, shown
 from recorder.config.options import (
     CLIP_OPTIONS,
@@ -206,6 +206,8 @@ def merged(
         values.pop("desktop_mask", None)
     elif values.get("window") and values.get("mask"):
         values |= _masks_beside_window(found, given, recording)
+    if isinstance(folder := values.get("text_model"), str):  # The daemon is in another folder.
+        values["text_model"] = paths.absolute(folder)
     return {key: value for key, value in values.items() if key in keys}
 
 
@@ -237,7 +239,29 @@ def for_own_frames(given: Mapping[str, object]) -> dict[str, Any]:
 def for_clip(given: Mapping[str, object]) -> dict[str, Any]:
     """Returns a clip's options. Of the stored settings, only those about the file apply."""
     check_keys(given, CLIP_OPTIONS)
-    return merged({}, FILE_OPTIONS) | _that_are_set(given)
+    stored = merged({"text_model": given.get("text_model")}, [*FILE_OPTIONS, "text_model"])
+    return stored | {key: one for key, one in _that_are_set(given).items() if key != "text_model"}
+
+
+def with_variables(options: Mapping[str, object]) -> dict[str, Any]:
+    """Replaces each `env:NAME` in a text to look for. Only the caller's own process does this."""
+
+    def replaced(key: str, value: object) -> object:
+        if isinstance(value, list | tuple):
+            return [replaced(key, item) for item in value]
+        if key in ("redact", "query"):
+            return parsed(key, value, parsers.with_variable)
+        is_moment = key in ("start", "end", "at") and isinstance(value, str)
+        return (
+            parsed(key, value, lambda _: moments.with_variable(str(value))) if is_moment else value
+        )
+
+    return {key: replaced(key, value) for key, value in options.items()}
+
+
+def sought(text: object) -> str:
+    """Parses a text that this process is to look for."""
+    return str(parsed("TEXT", text, lambda one: parsers.sought_text(parsers.with_variable(one))))
 
 
 def for_daemon(given: Mapping[str, object]) -> dict[str, Any]:

@@ -19,7 +19,9 @@ _CLOCK = re.compile(
     \s*(?P<zone>[+-]\d\d(?::?\d\d)?|[a-z][\w/+-]*)?""",
     re.VERBOSE | re.IGNORECASE,
 )
-_EXPECTED = "expected a time such as 90, 1:30, -30s, mark:LABEL, 2026-12-29 14:02, or Tue 2pm"
+_EXPECTED = (
+    "expected a time such as 90, 1:30, -30s, mark:LABEL, text:TEXT, 2026-12-29 14:02, or Tue 2pm"
+)
 
 
 class Offset(NamedTuple):
@@ -34,6 +36,13 @@ class AtMark(NamedTuple):
     """A moment given by a mark."""
 
     text: str  # a label, perhaps with +DURATION or -DURATION after it
+
+
+class AtText(NamedTuple):
+    """The moment at which a text first appeared, or one that is `shift` seconds from it."""
+
+    query: str
+    shift: float = 0.0
 
 
 class Instant(NamedTuple):
@@ -61,7 +70,7 @@ class OnClock(NamedTuple):
         ]
 
 
-Moment = Offset | AtMark | Instant | OnClock
+Moment = Offset | AtMark | AtText | Instant | OnClock
 
 
 def implied_zone(start: OnClock, start_wall: float, end: OnClock) -> tzinfo | None:
@@ -83,6 +92,26 @@ def as_text(value: object) -> str:
         value = f"{value:.6f}"
     parse(text := parsers.text(value), in_folder=False)
     return text
+
+
+def is_by_text(value: object) -> bool:
+    return isinstance(value, str) and value.lstrip().lower().startswith("text:")
+
+
+def _split_text(moment: str) -> tuple[str, str]:
+    """Splits `text:TEXT-5s`. Only a number with a unit is a shift, so that `E-42` stays text."""
+    text = moment.partition(":")[2]
+    found = re.fullmatch(r"(.*\S)\s*([+-])\s*((?:[\d.]+(?:ms|s|min|m|h))+)", text, re.DOTALL)
+    return (found[1], found[2] + found[3]) if found else (text, "")
+
+
+def with_variable(moment: str) -> str:
+    """Puts the variable's value into `text:env:NAME`. Any other moment stays as it is."""
+    if not is_by_text(moment):
+        return moment
+    text, shift = _split_text(moment)
+    # With a shift after it, the value's own end cannot be taken for one.
+    return f"text:{parsers.with_variable(text)}{shift or ' '}"
 
 
 def _offset(typed: str) -> Offset | Instant:
@@ -161,6 +190,10 @@ def parse(text: str, in_folder: bool) -> Moment:
     """Parses a moment. `14:02` is a time of day for a folder, but an offset for a file."""
     if text.lstrip().lower().startswith("mark:"):
         return AtMark(text.partition(":")[2])
+    if is_by_text(text):
+        query, shift = _split_text(text)
+        seconds = float(f"{shift[0]}{parsers.duration(shift[1:])}") if shift else 0.0
+        return AtText(parsers.sought_text(query), seconds)
     typed = " ".join(text.split())
     if typed.lower() == "now":
         return Instant(datetime.now().timestamp())

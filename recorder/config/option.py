@@ -10,6 +10,7 @@ from recorder.config import parsers
 from recorder.errors import UsageError
 
 MAX_REPEATS = 64
+_SOUGHT = ("redact", "query", "TEXT")
 _DECLARED: set[str] = set()
 
 
@@ -94,11 +95,11 @@ def parsed(key: str, value: object, parse: Callable[[object], Any], origin: str 
 
 def shown(key: str, value: object) -> object:
     """Returns `value` without its secrets, for a message or a report."""
-    if not key.endswith("stream") or not value:
-        return value
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [shown(key, item) for item in value]
-    return parsers.without_secrets(str(value))
+    if value and (key in _SOUGHT or str(value).lstrip().lower().startswith("text:")):
+        return "…"
+    return parsers.without_secrets(str(value)) if value and key.endswith("stream") else value
 
 
 def check_keys(given: Iterable[str], known: Iterable[str], origin: str = "") -> None:

@@ -175,6 +175,9 @@ class Options:
         _OUTPUT, parsers.byte_size, "SIZE", "Delete the oldest segments past this."
     )
     keep_for: float | None = _where(_OUTPUT, _age, "DURATION", "Delete segments this old.")
+    text: bool = switch(
+        Group.WHERE, _OUTPUT, "Read the text of each closed segment, so that `find` is quick."
+    )
     sequence: bool = switch(Group.WHERE, _OUTPUT, "OUT is a folder of numbered PNG frames.")
     stream: str | None = _where(
         _OUTPUT,
@@ -247,6 +250,13 @@ class Options:
         "How frames reach us. dmabuf (Wayland) and texture (X11) keep them on the GPU. "
         "auto: dmabuf where it passes a check.",
         "auto",
+    )
+    text_model: str | None = option(
+        Group.OTHER,
+        Taker.START | Taker.LOOK | Taker.HOSTED | Taker.STORED,
+        parsers.text,
+        "DIR",
+        "A folder with another model for reading text, as for another script.",
     )
     notify: bool | None = switch(
         Group.OTHER, Taker.START, "Desktop notifications. Default: with no terminal.", None
@@ -329,6 +339,13 @@ class ClipOptions:
         "Black this part of the source out. Repeatable.",
         repeats=True,
     )
+    redact: tuple[str, ...] = _what(
+        Taker.REMOTE,
+        parsers.sought_text,
+        "TEXT",
+        "Cover this text wherever it shows, and take it out of marks and keys. Repeatable.",
+        repeats=True,
+    )
     audio: bool = switch(Group.WHAT, Taker.REMOTE, "Keep the audio.", True)
     input: InputLevel | None = _what(
         Taker.REMOTE,
@@ -381,6 +398,7 @@ class ClipOptions:
     captions: bool = switch(
         Group.OTHER, Taker.REMOTE, "Draw each mark's label, and the input if it was recorded."
     )
+    text_model: str | None = _as_for_a_recording("text_model")
     verbose: bool = _as_for_a_recording("verbose")
 
     @classmethod
@@ -404,4 +422,5 @@ def taken_by(taker: Taker) -> dict[str, Option]:
 START_OPTIONS, SCREENSHOT_OPTIONS = taken_by(Taker.START), taken_by(Taker.SCREENSHOT)
 PICTURE_OPTIONS, DISPLAY_OPTIONS = taken_by(Taker.LOOK), taken_by(Taker.DISPLAY)
 FILE_OPTIONS = taken_by(Taker.FILES)
-REVIEW_OPTIONS = {key: CLIP_OPTIONS[key] for key in ("input", *FILE_OPTIONS)}
+REVIEW_OPTIONS = {key: CLIP_OPTIONS[key] for key in ("input", "text_model", *FILE_OPTIONS)}
+FIND_OPTIONS = {key: CLIP_OPTIONS[key] for key in ("start", "end", "name", "text_model", "verbose")}

@@ -52,6 +52,8 @@ class SegmentsSpec(DiskSpec, frozen=True):
     series: str
     length: float
     retention: Retention
+    text: bool = False  # whether each one's text is read once it is closed
+    text_model: str | None = None
     is_series = True
 
 
@@ -186,7 +188,8 @@ def _spec_of_out(request: OutputRequest) -> OutputSpec | None:
     if options.segment:
         request.refuse("segments; --keep-size limits those", "max_size")
         folder = request.folder("segment", "")
-        return SegmentsSpec(folder, format, index, series, *request.segments())
+        text = options.text, options.text_model
+        return SegmentsSpec(folder, format, index, series, *request.segments(), *text)
     if output is None and (options.replay or options.stream):
         request.refuse("a recording with no OUT", *_RETENTION, "max_size")
         return None
@@ -197,6 +200,8 @@ def _spec_of_out(request: OutputRequest) -> OutputSpec | None:
 def outputs_for(request: OutputRequest) -> list[OutputSpec]:
     options, out = request.options, _spec_of_out(request)
     outputs = [out] if out else []
+    if not isinstance(out, SegmentsSpec):
+        request.refuse("a recording without --segment; `recorder find` reads any video", "text")
     if options.replay:
         format = request.format if FORMATS[request.format].is_video_file else "mp4"
         saves = format, options.file_mode, request.has_index

@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from typing import Any
 
 from recorder.media.geometry import MAX_SIDE, Rect, Scale, Size
 
 MAX_TEXT, MAX_NAME, MAX_DATA = 4096, 200, 32_000
 WINDOW_ID = re.compile(r"0x([0-9a-f]{1,8})|[0-9]{1,9}", re.IGNORECASE)
 ACTIVE, APP_PREFIX = "active", "app:"
+PHRASE_PREFIX, PATTERN_PREFIX, VARIABLE_PREFIX = "phrase:", "re:", "env:"
 STREAM_SCHEMES = ("rtmp", "rtmps", "rtsp", "udp")
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = r"(\d{1,9})\s*[x×*]\s*(\d{1,9})"
@@ -62,6 +64,34 @@ def label(value: object) -> str:
     if type(value) not in (str, int, float) or len(str(value)) > MAX_TEXT:
         raise ValueError(f"expected text of at most {MAX_TEXT} characters")
     return str(value)
+
+
+def with_variable(value: Any) -> Any:
+    """Replaces `env:NAME` by that variable's value, as a phrase. Other values stay as they are."""
+    if not (isinstance(value, str) and value.startswith(VARIABLE_PREFIX)):
+        return value
+    if not (found := os.environ.get(name := value.removeprefix(VARIABLE_PREFIX).strip())):
+        raise ValueError(f"the variable {name} is empty, or not exported")
+    return PHRASE_PREFIX + found
+
+
+def sought_text(value: object) -> str:
+    """Parses a text to look for into `phrase:TEXT` or `re:PATTERN`. No message repeats the text."""
+    given = text(str(value) if type(value) is int else value)
+    if given.startswith(VARIABLE_PREFIX):  # A client must not learn of the daemon's variables.
+        raise ValueError("env: is for the command and for Python; a request gives the text itself")
+    if given.startswith(PATTERN_PREFIX):
+        try:
+            pattern = re.compile(given.removeprefix(PATTERN_PREFIX))
+        except (re.error, OverflowError, RecursionError) as error:
+            place = getattr(error, "colno", 1)
+            raise ValueError(f"the regular expression is wrong at character {place}") from None
+        if pattern.fullmatch(""):
+            raise ValueError("the regular expression matches an empty text")
+        return given
+    if not any(map(str.isalnum, phrase := given.removeprefix(PHRASE_PREFIX).strip())):
+        raise ValueError("expected at least one letter or digit")
+    return PHRASE_PREFIX + phrase
 
 
 def data(value: object) -> object:

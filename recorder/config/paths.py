@@ -108,6 +108,10 @@ def index_path(video: str) -> str:
     return video.rstrip("/") + ".jsonl"
 
 
+def text_path(video: str) -> str:
+    return f"{video}.ocr"
+
+
 def is_inside(path: str, folder: str | os.PathLike[str]) -> bool:
     """Returns whether the path is that folder or lies below it, once all links are followed."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))

@@ -15,7 +15,7 @@ from recorder.config.destinations import (
 from recorder.config.formats import FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
 from recorder.config.options import CLIP_FLAGS, ClipOptions
 from recorder.config.outputs import FileSpec
-from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec
+from recorder.config.spec import ClipSpec, FindSpec, RecordingSpec, SaveSpec
 from recorder.errors import StateError, UsageError
 
 
@@ -65,6 +65,10 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         masks=options.mask,
         constant_rate=options.cfr,
     )
+
+
+def resolve_find(query: str, source: str, options: ClipOptions) -> FindSpec:
+    return FindSpec.of(options, query=query, source=source, series=options.name)
 
 
 def resolve_review(sources: list[str], output: str | None, options: ClipOptions) -> Destination:

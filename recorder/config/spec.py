@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 from fractions import Fraction
 
 from recorder.config.destinations import Destination, Spec
+from recorder.config.option import shown
 from recorder.config.outputs import DiskSpec, FileSpec, OutputSpec, ReplaySpec, StreamSpec
 from recorder.config.parsers import ACTIVE
 from recorder.errors import StateError
@@ -136,16 +137,35 @@ class SaveSpec(Spec, frozen=True):
     allowed_input: InputLevel | None = InputLevel.KEYS  # the most that its index or picture holds
 
 
-class ClipSpec(Spec, frozen=True):
-    """A new file that is made from existing footage."""
+class FootageSpec(Spec, frozen=True, kw_only=True):
+    """The base of the jobs that read existing footage."""
 
     source: str
-    destination: Destination
-    format: str  # a container, or png or jpeg
     series: str | None = None
     root: str | None = None  # Nothing outside this folder may be read.
-    input: InputLevel | None = InputLevel.SHORTCUTS  # the most that it passes on
     allowed_input: InputLevel | None = InputLevel.KEYS  # the most that the picture may show
+    text_model: str | None = None
+
+    def __repr__(self) -> str:
+        """Leaves out the texts that are looked for, since specs are logged."""
+        fields = (f"{key}={shown(key, getattr(self, key))!r}" for key in self.__struct_fields__)
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+class FindSpec(FootageSpec, frozen=True, kw_only=True):
+    """A search for a text, perhaps only between two moments."""
+
+    query: str
+    start: str | None = None
+    end: str | None = None
+
+
+class ClipSpec(FootageSpec, frozen=True, kw_only=True):
+    """A new file that is made from existing footage."""
+
+    destination: Destination
+    format: str  # a container, or png or jpeg
+    input: InputLevel | None = InputLevel.SHORTCUTS  # the most that it passes on
     # These three are moments, as text.
     start: str | None = None
     end: str | None = None
@@ -155,6 +175,7 @@ class ClipSpec(Spec, frozen=True):
     audio: bool = True
     captions: bool = False
     masks: tuple[Rect, ...] = ()
+    redact: tuple[str, ...] = ()
     constant_rate: bool = False
     # Each of the rest is as the source has it, unless it is set.
     size: Size | Scale | None = None

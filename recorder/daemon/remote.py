@@ -1,7 +1,7 @@
 """What a client that comes over TCP may do. Whatever is not opened here is closed to it."""
 
 import os
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -14,6 +14,8 @@ from recorder.config.resolve import resolve_login, resolve_source
 from recorder.daemon.verbs import Verb
 from recorder.errors import UsageError
 from recorder.media.levels import check_drawn
+
+Footage = TypeVar("Footage", bound=spec.FootageSpec)
 
 
 def _refusal(what: str) -> UsageError:
@@ -92,14 +94,18 @@ class RemotePolicy:
         return replace(save, allowed_input=self._options.allow_input) if download else save
 
     def confined_clip(self, clip: spec.ClipSpec, source: str, names_input: bool) -> spec.ClipSpec:
-        """Limits what a clip reads. `source` is in the output folder, or a login recording."""
         self.check_on_disk(clip)
         allowed = self._options.allow_input
         if clip.input and clip.input.exceeds(allowed):
             if names_input:
                 raise UsageError(f"input {clip.input} is not within the daemon's allow_input")
             clip = replace(clip, input=allowed)
-        clip = replace(clip, allowed_input=allowed)
+        return self.confined(clip, source)
+
+    def confined(self, job: Footage, source: str) -> Footage:
+        """Limits what a job reads. `source` is in the output folder, or a login recording."""
+        allowed = self._options.allow_input
+        job = replace(job, allowed_input=allowed)
         folder = str(paths.recordings_folder())
         logins = layers.login_outputs()
         if source in logins and (input := resolve_login(source).input):
@@ -108,16 +114,16 @@ class RemotePolicy:
         if source in logins and source in self._options.allow_footage:
             path = logins[source] or folder
             if os.path.isdir(path):  # Other recordings may share its folder.
-                return replace(clip, source=path, root=path, series=source)
-            return replace(clip, source=path, root=os.path.dirname(path))
+                return replace(job, source=path, root=path, series=source)
+            return replace(job, source=path, root=os.path.dirname(path))
         path = os.path.join(folder, source)
         if source in logins and not os.path.lexists(path):
             if not paths.is_inside(path := logins[source] or folder, folder):
                 raise _not_in_allow_footage(source)
-            clip = replace(clip, series=source)
+            job = replace(job, series=source)
         if not paths.is_inside(path, folder):
             raise _refusal(f"can only read inside the daemon's output folder, {folder}")
-        return replace(clip, source=path, root=folder)
+        return replace(job, source=path, root=folder)
 
     def _check_stream(self, stream: outputs.StreamSpec) -> None:
         if ".." in unquote(stream.url).replace("\\", "/").split("/"):

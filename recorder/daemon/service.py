@@ -14,6 +14,7 @@ from recorder.config.option import shown
 from recorder.config.options import (
     CLIP_OPTIONS,
     DISPLAY_OPTIONS,
+    FIND_OPTIONS,
     SCREENSHOT_OPTIONS,
     START_OPTIONS,
     ClipOptions,
@@ -26,7 +27,7 @@ from recorder.config.resolve import (
     resolve_screenshot,
     resolve_source,
 )
-from recorder.config.resolve_footage import resolve_clip, resolve_save
+from recorder.config.resolve_footage import resolve_clip, resolve_find, resolve_save
 from recorder.config.spec import RecordingSpec, SourceSpec
 from recorder.daemon.choice import how_it_ended
 from recorder.daemon.downloads import Downloads
@@ -42,6 +43,7 @@ from recorder.daemon.verbs import (
     Name,
     Number,
     Session,
+    Sought,
     Switch,
     Text,
     Verbs,
@@ -53,6 +55,7 @@ from recorder.process.supervisor import JobProcess, R
 from recorder.results import (
     Check,
     Clip,
+    Found,
     Health,
     Mark,
     Reason,
@@ -265,6 +268,19 @@ class Service:
         if caller.is_remote:
             spec = self._policy.confined_clip(spec, source, "input" in given)
         return self._run(messages.MakeClip(spec), caller, None)
+
+    @VERBS.add(FIND_OPTIONS, remote=True)
+    def find(
+        self, caller: Caller, query: Sought = None, source: Text = None, **given: Any
+    ) -> Found:
+        if query is None or source is None:
+            raise UsageError("find needs a query and a source")
+        spec = resolve_find(
+            query, paths.absolute(source), ClipOptions.parse(layers.for_clip(given))
+        )
+        if caller.is_remote:
+            spec = self._policy.confined(spec, source)
+        return self._run(messages.FindText(spec), caller, None)
 
     @VERBS.add(remote=True)
     def fetch(self, _: Caller, token: Text = None, offset: Number = None) -> dict[str, str]:

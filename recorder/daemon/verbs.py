@@ -36,6 +36,7 @@ Data = Annotated[object, parsers.data]
 Duration = Annotated[float | None, parsers.duration]
 Number = Annotated[float | None, _number]
 Session = Annotated[dict[str, str] | None, _session]
+Sought = Annotated[str | None, parsers.sought_text]
 Switch = Annotated[bool, parsers.switch]
 Text = Annotated[str | None, parsers.text]
 

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from recorder.config.spec import ClipSpec
 from recorder.footage.frames import ROUNDING
@@ -10,6 +11,9 @@ from recorder.footage.selection import Span, jumps
 from recorder.media.geometry import Rect, Size
 from recorder.media.input import at_level, position_of
 from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
+
+if TYPE_CHECKING:
+    from recorder.footage.redaction import Redaction
 
 
 def _in_clip(
@@ -41,12 +45,16 @@ def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotatio
             offset += end - start
 
 
-def annotations(spans: list[Span], size: Size, spec: ClipSpec) -> list[Annotation]:
+def annotations(
+    spans: list[Span], size: Size, spec: ClipSpec, redaction: "Redaction | None"
+) -> list[Annotation]:
     """Returns the clip's annotations. Each gap, and each stretch left out, becomes a pause."""
     pauses = []
     for time, wall_before, wall_after, is_cut in jumps(spans):
         fields = {"idle": round(wall_after - wall_before, 6)} if is_cut else {}
         pauses.append(Annotation(AnnotationType.PAUSE, time, wall_before, None, fields=fields))
         pauses.append(Annotation(AnnotationType.RESUME, time, wall_after, None))
-    events = at_level(_events(spans, size, spec), spec.input)
+    events = list(at_level(_events(spans, size, spec), spec.input))
+    if redaction:
+        events = list(redaction.cleaned(events))
     return sorted([*pauses, *events], key=lambda one: one.time)

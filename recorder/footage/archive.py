@@ -19,7 +19,7 @@ from recorder.config.destinations import Destination
 from recorder.config.formats import FORMATS
 from recorder.config.paths import index_path
 from recorder.errors import OutputError, RecorderError, UsageError
-from recorder.footage.video import Video
+from recorder.footage.video import Video, check_inside
 from recorder.media.wall_clock import Stretch
 from recorder.outputs.series import parse_name, prefix_of
 from recorder.outputs.storage import NewFile
@@ -96,6 +96,9 @@ class Archive:
     def pin(self) -> None:
         """Keeps each video that is opened from now on readable until `close`, even if deleted."""
         self._pins = ExitStack()
+
+    def check_inside_root(self, path: str) -> None:
+        check_inside(path, self._root)
 
     def video(self, number: int) -> Video | None:
         """Opens a video. If the file is unusable, notes that in `problems` and returns None."""

@@ -1,9 +1,9 @@
 """Makes a new file of a stretch of footage, or a picture of one moment."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from recorder.config.formats import STILL_FORMATS
 from recorder.config.spec import ClipSpec
 from recorder.encode.h264_levels import size_warning
 from recorder.encode.still import encode_still
-from recorder.errors import UsageError
 from recorder.footage.activity import without_idle
 from recorder.footage.annotations import annotations
 from recorder.footage.archive import Archive, check_destination, open_archives
@@ -23,43 +22,45 @@ from recorder.footage.frames import ROUNDING
 from recorder.footage.lookup import Cursor, exact_time
 from recorder.footage.painter import Painter
 from recorder.footage.render import Renderer, captions_for
-from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps
+from recorder.footage.selection import Locator, NotCovered, Span, choose, jumps, parse_moment
+from recorder.footage.text_search import TextSearch
 from recorder.footage.video import Video
 from recorder.media.geometry import sized
 from recorder.outputs.storage import NewFile, remove_index, write_whole
 from recorder.results import Clip, Gap
+from recorder.text.extra import model_file
+
+if TYPE_CHECKING:
+    from recorder.footage.redaction import Redaction
 
 _WRITING_LAG = 2.0  # A frame is on disk at most this long after it was on screen.
 _CAPTION_REACH = 5.0
 
 
 @contextmanager
-def _archive(spec: ClipSpec, moment: moments.Moment | None) -> Iterator[Archive]:
+def _archive(
+    spec: ClipSpec, moment: moments.Moment | None, search: TextSearch
+) -> Iterator[Archive]:
     with ExitStack() as parts:
         archives = open_archives(spec.source, spec.series, spec.root)
         for archive in archives:
             parts.callback(archive.close)
             archive.pin()  # Retention may delete a segment meanwhile.
-        yield choose(archives, spec.source, moment)
+        yield choose(archives, spec.source, moment, search)
 
 
-def _parsed(spec: ClipSpec, text: str | None) -> moments.Moment | None:
-    try:
-        return None if text is None else moments.parse(text, os.path.isdir(spec.source))
-    except ValueError as error:
-        raise UsageError(f"{text!r}: {error}") from None
-
-
-def _wait_for_the_disk(spec: ClipSpec, first: moments.Moment | None, last: moments.Moment) -> None:
+def _wait_for_the_disk(
+    spec: ClipSpec, first: moments.Moment | None, last: moments.Moment, search: TextSearch
+) -> None:
     """Waits until the moment `last`, which may only just have passed, is in the file."""
     give_up = time.monotonic() + _WRITING_LAG
     while time.monotonic() < give_up:
         try:
-            with _archive(spec, first or last) as archive:
+            with _archive(spec, first or last, search) as archive:
                 newest = next(archive.backwards(), None)
                 if not newest or not newest[1].is_being_written:
                     return
-                _, place = Locator(archive, spec.source).ends(first, last)
+                _, place = Locator(archive, spec.source, search).ends(first, last)
                 if place < (newest[0], newest[1].duration):
                     return
         except NotCovered as refusal:
@@ -82,21 +83,46 @@ def _wall(span: Span, time: float) -> float | None:
     return round(span.video.clock.wall_at(time), 3) if span.video.clock else None
 
 
-def _still(spec: ClipSpec, archive: Archive, moment: moments.Moment) -> Clip:
-    place = Locator(archive, spec.source).place(moment, is_exact=True)
+def _redaction(
+    spec: ClipSpec, stretches: list[list[Span]], locator: Locator, progress: Progress
+) -> "Redaction | None":
+    if not spec.redact:
+        return None
+    model_file(spec.text_model)
+    from recorder.footage.redaction import CONTEXT, Redaction
+
+    redaction = Redaction(spec.redact, spec.text_model, progress)
+    for spans in stretches:
+        redaction.read(locator.around(spans, CONTEXT))
+    return redaction
+
+
+def _still(
+    spec: ClipSpec, archive: Archive, moment: moments.Moment, search: TextSearch, progress: Progress
+) -> Clip:
+    locator = Locator(archive, spec.source, search)
+    place = locator.place(moment, is_exact=True)
     video, time = archive.video_at(place), place.time
     if video.clock and isinstance(moment, moments.Instant | moments.OnClock):
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
     check_stretch(spec, [span])
     notes, size = notes_on(spec, archive, [span], moment), sized(spec.size, video.track.size)
-    captions = captions_for(annotations([span], size, spec), size) if spec.captions else None
-    painter = Painter(size, "bgra", spec.masks, captions)
-    bgrx, _ = painter.paint(Cursor(video).frame_at(time), span.end - span.start)
+    redaction = _redaction(spec, [[span._replace(start=time)]], locator, progress)
+    events = annotations([span], size, spec, redaction) if spec.captions else []
+    painter = Painter(size, "bgra", spec.masks, captions_for(events, size) if events else None)
+    frame, covered = Cursor(video).frame_at(time), []
+    if redaction:
+        (frame,) = redaction.with_covers(video, [frame])
+    bgrx, _ = painter.paint(frame, span.end - span.start)
+    if redaction:
+        redaction.check_picture(bgrx)
+        covered = redaction.covered([Span(video, time, time)])
+        notes += redaction.notes()
     content = encode_still(bgrx.view(np.uint32)[..., 0], spec.format)
     wall = _wall(span, time)
     path = write_whole(spec.destination, content)
-    return Clip(path, 0.0, 1, len(content), *size, wall, wall, [], notes)
+    return Clip(path, 0.0, 1, len(content), *size, wall, wall, [], notes, covered)
 
 
 def _video(
@@ -104,9 +130,10 @@ def _video(
     archive: Archive,
     start: moments.Moment | None,
     end: moments.Moment | None,
+    search: TextSearch,
     progress: Progress,
 ) -> Clip:
-    locator = Locator(archive, spec.source)
+    locator = Locator(archive, spec.source, search)
     spans = locator.spans(start, end)
     check_stretch(spec, spans)
     check_masks_hold(spec, spans)
@@ -118,9 +145,10 @@ def _video(
     ]
     gaps = sorted(gaps + [Gap(*gap) for gap in locator.edge_gaps], key=lambda gap: gap.start)
     first, last = _wall(spans[0], spans[0].start), _wall(spans[-1], spans[-1].end - ROUNDING / 4)
+    redaction = _redaction(spec, [spans], locator, progress)
     if spec.skip_idle:
         spans = without_idle(spans, spec.skip_idle, lambda done: progress("looking", done))
-    renderer = Renderer(spec, spans)
+    renderer = Renderer(spec, spans, redaction)
     video = spans[0].video
     if spec.fit and video.bytes <= spec.fit and renderer.would_only_encode_again:
         note = f"{video.path} fits already, so it is copied as it is, with all its tracks and tags"
@@ -130,23 +158,31 @@ def _video(
         made = fitted(renderer, spec.fit, progress)
     else:
         made = renderer.render(progress=lambda done: progress("writing", done))
+    covered = []
     with closing(made.file):
+        if redaction:
+            redaction.check(made.file.draft_path)
+            covered = redaction.covered(spans)
+            notes += redaction.notes()
         path = made.file.publish()
     if renderer.codec == "h264" and (warning := size_warning(made.size)):
         notes.append(warning)
     duration = round(made.duration, 3)
-    return Clip(path, duration, made.frames, made.file.bytes, *made.size, first, last, gaps, notes)
+    return Clip(
+        path, duration, made.frames, made.file.bytes, *made.size, first, last, gaps, notes, covered
+    )
 
 
 def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
-    start, end, at = (_parsed(spec, text) for text in (spec.start, spec.end, spec.at))
+    start, end, at = (parse_moment(text, spec.source) for text in (spec.start, spec.end, spec.at))
+    search = TextSearch(spec.text_model, progress, spec.allowed_input)
     if isinstance(last := at or end, moments.Instant | moments.OnClock):
-        _wait_for_the_disk(spec, start, last)
-    with _archive(spec, at or start or end) as archive:
+        _wait_for_the_disk(spec, start, last, search)
+    with _archive(spec, at or start or end, search) as archive:
         check_destination(spec.destination, archive.paths)
         if spec.format in STILL_FORMATS.values():
-            return _still(spec, archive, at or moments.Offset(0, from_end=True))
-        return _video(spec, archive, start, end, progress)
+            return _still(spec, archive, at or moments.Offset(0, from_end=True), search, progress)
+        return _video(spec, archive, start, end, search, progress)
 
 
 def join(parts: list[tuple[str, float]], spec: ClipSpec) -> None:

@@ -1,7 +1,7 @@
 """A video's frames in order, each decoded only if its picture is asked for."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import av
@@ -35,6 +35,7 @@ class LazyFrame(NamedTuple):
     info: FrameInfo | None = None
     is_repeat: bool = False  # It is known to show the same picture as the frame before it.
     after_cut: bool = False  # The frame before it in its file was left out.
+    covers: Sequence[Rect] = ()  # These parts of its picture must be blacked out.
 
 
 def to_rgb(frame: av.VideoFrame) -> Bytes:
@@ -108,7 +109,8 @@ def lazy_frames(packets: Iterable[Packet], track: VideoTrack, end: float) -> Ite
         yield LazyFrame(packet.time, until, decoder.picture, track, packet, packet.info, is_repeat)
 
 
-def _planes(frame: av.VideoFrame) -> list[Bytes]:
+def planes_of(frame: av.VideoFrame) -> list[Bytes]:
+    """Returns the three planes of YUV 4:2:0."""
     if frame.format.name != "yuv420p":
         frame = frame.reformat(format="yuv420p")
     planes = []
@@ -132,7 +134,7 @@ class ChangeFinder:
     def changes(self, frame: LazyFrame) -> Damage:
         if frame.is_repeat and self._before:
             return Damage()
-        before, self._before = self._before, _planes(frame.picture())
+        before, self._before = self._before, planes_of(frame.picture())
         if not before or before[0].shape != self._before[0].shape:
             return Damage([self._size.rect])
         is_keyframe = frame.packet is None or frame.packet.keyframe

@@ -10,7 +10,7 @@ from recorder.filters.fit import Scaler
 from recorder.filters.overlay import Overlay, Overlays, sprites_drawn
 from recorder.footage.frames import LazyFrame
 from recorder.media.frame import NO_DAMAGE, Bytes, Damage
-from recorder.media.geometry import Rect, Size
+from recorder.media.geometry import Rect, Size, clipped
 from recorder.media.packet import BT709, LIMITED_RANGE
 from recorder.sources.canvas import MemoryCanvas
 
@@ -22,11 +22,16 @@ class Painter:
     """Makes the picture for each frame of a clip that is encoded anew."""
 
     def __init__(
-        self, size: Size, format: str, masks: Sequence[Rect] = (), captions: Overlay | None = None
+        self,
+        size: Size,
+        format: str,
+        masks: Sequence[Rect] = (),
+        captions: Overlay | None = None,
+        has_covers: bool = False,
     ) -> None:
         """Paints in `format`, which is nv12 or bgra. The masks are in the source's coordinates."""
         self._size, self._format, self._masks = size, format, masks
-        self.changes_pictures = bool(masks or captions)
+        self.changes_pictures = bool(masks or captions or has_covers)
         self._canvas, self._scaler = MemoryCanvas(), Scaler(size, padded=format == "nv12")
         self._overlays = Overlays([captions] if captions else [])
         self._to_nv12, self._to_bgra = VideoReformatter(), VideoReformatter()
@@ -60,7 +65,12 @@ class Painter:
         bgra = self._to_bgra.reformat(picture, format="bgra", interpolation=_FLAGS, threads=1)
         if (size := Size(bgra.width, bgra.height)) != self._canvas.size:
             self._canvas.reset(size, self._masks)
-        self._canvas.update(bgra.to_ndarray().view(np.uint32)[..., 0], size.rect)
+        pixels = bgra.to_ndarray().view(np.uint32)[..., 0]
+        if covers := clipped(frame.covers, size.rect):
+            pixels = pixels.copy()  # A frame that is BGRA already is the decoder's own.
+            for cover in covers:
+                pixels[cover.slices] = 0
+        self._canvas.update(pixels, size.rect)
 
     def _needs_no_change(self, frame: LazyFrame) -> bool:
         if self.changes_pictures or self._format != "nv12" or frame.track.size != self._size:

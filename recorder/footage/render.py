@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recorder.config.destinations import extension_of
 from recorder.config.formats import FORMATS
@@ -38,6 +38,9 @@ from recorder.media.packet import (
     is_frame,
 )
 from recorder.outputs.whole import WholeFile
+
+if TYPE_CHECKING:
+    from recorder.footage.redaction import Redaction
 
 
 class Budget(NamedTuple):
@@ -101,7 +104,10 @@ def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
 class Renderer:
     """Renders spans as one clip. It can do so again and again, with different budgets."""
 
-    def __init__(self, spec: ClipSpec, spans: list[Span]) -> None:
+    def __init__(
+        self, spec: ClipSpec, spans: list[Span], redaction: "Redaction | None" = None
+    ) -> None:
+        self._redaction = redaction
         self._spec, self._spans, self._format = spec, spans, FORMATS[spec.format]
         self.duration = sum(span.end - span.start for span in spans)
         seconds: Counter[tuple[object, ...]] = Counter()
@@ -131,7 +137,9 @@ class Renderer:
         is_whole &= not (video.is_cut_short or video.hides_frames)
         is_same = extension_of(video.path) == spec.format and self.codec == video.track.codec
         is_same &= len(self.audio_titles) == len(video.audio) and not self._has_index
-        return is_whole and is_same and not any(changes) and not video.can_be_copied
+        return (
+            is_whole and is_same and not (any(changes) or spec.redact) and not video.can_be_copied
+        )
 
     def render(
         self,
@@ -145,9 +153,9 @@ class Renderer:
         if budget:
             size = Size(*(max(2, round(side * budget.scale)) for side in size))
         size = size.even if input_format(self.codec) == "nv12" else size
-        events = annotations(self._spans, size, spec)
+        events = annotations(self._spans, size, spec, self._redaction)
         captions = captions_for(events, size) if spec.captions else None
-        painter = Painter(size, input_format(self.codec), spec.masks, captions)
+        painter = Painter(size, input_format(self.codec), spec.masks, captions, bool(spec.redact))
         drawn_input = self._drawn_input(events)
         file = (
             GifSpec(spec.destination, self._has_index, max_size)
@@ -209,6 +217,8 @@ class Renderer:
             cuts = [(span.start, span.end) for span in group]
             start = cuts[0][0]
             frames = frames_with_info(video, start) if self._has_index else video.frames(start)
+            if redaction := self._redaction:
+                frames = redaction.with_covers(video, frames)
             starts, offset = iter(cuts), 0.0
             for frame in between(frames, cuts, at):
                 if frame.after_cut:

@@ -14,7 +14,8 @@ from recorder.config import paths
 from recorder.config.destinations import Destination
 from recorder.errors import UsageError
 from recorder.footage.archive import check_destination, list_folder, with_padded_numbers
-from recorder.footage.review_data import ReviewEntry, describe, readable
+from recorder.footage.review_data import ReviewEntry, describe, lines_of, readable
+from recorder.footage.text_search import TextSearch
 from recorder.footage.video import Video
 from recorder.media.levels import InputLevel
 from recorder.outputs.storage import write_whole
@@ -22,7 +23,7 @@ from recorder.outputs.storage import write_whole
 # The page's modules, each after those that it imports.
 _SCRIPTS = (
     *("dom", "time", "footage", "player", "stills", "selection", "strip", "timeline"),
-    *("moments", "report", "library", "links", "controls", "main"),
+    *("moments", "search", "report", "library", "links", "controls", "main"),
 )
 _IMPORT_OR_EXPORT = re.compile(r"^import .*?;\n|^export ", re.MULTILINE | re.DOTALL)
 
@@ -66,8 +67,12 @@ def write_page(
     input: InputLevel | None = InputLevel.SHORTCUTS,
     progress: Callable[[str, float], None] = lambda *_: None,
     totals: Mapping[str, int] | None = None,
+    search: TextSearch | None = None,
 ) -> Page:
-    """Writes the review page. For a test run, `totals` counts all of its tests by outcome."""
+    """Writes the review page. For a test run, `totals` counts all of its tests by outcome.
+
+    With a `search`, the page gets the text that was on the screen.
+    """
     check_destination(destination, [entry.path for entry in entries if entry.path])
     folder = os.path.realpath(os.path.dirname(destination.path))
     videos: list[dict[str, Any]] = []
@@ -78,6 +83,9 @@ def write_page(
             videos.append(video)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    for done, (entry, video) in enumerate(zip(entries, videos, strict=True)):
+        if search and entry.path and "problem" not in video:
+            video["lines"] = lines_of(search.chunks(entry.path, done, len(entries)))
     problems = [video["problem"] for video in videos if "problem" in video]
     if len(problems) == len(videos) and not totals:
         raise UsageError(f"none of the recordings can be used: {problems[0]}")

@@ -5,21 +5,22 @@ import io
 import json
 import os
 import shlex
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 from PIL import Image
 
-from recorder.errors import RecorderError
+from recorder.errors import OutputError, RecorderError
 from recorder.footage.activity import Interval, audible_intervals, merged, screen_events
 from recorder.footage.effects import Effect, JoinedVideos
 from recorder.footage.frames import to_rgb
 from recorder.footage.gestures import Gesture, gestures, in_order
 from recorder.footage.lookup import Cursor
 from recorder.footage.selection import Span
+from recorder.footage.text_file import Chunk
 from recorder.footage.video import Video
 from recorder.media.geometry import Size
 from recorder.media.input import at_level
@@ -154,3 +155,14 @@ def describe(entry: ReviewEntry, folder: str, input: InputLevel | None) -> dict[
             cause = readable(str(problem).replace(entry.path, name))
             found |= {"condition": "unreadable", "problem": cause}
     return {name: value for name, value in found.items() if value}
+
+
+def lines_of(chunks: Iterable[Chunk]) -> list[Any]:
+    """Returns each line's text, its start and its end, and its box at the start."""
+    rows = []
+    with suppress(OutputError):  # The page says so when playback reaches the damage.
+        for chunk in chunks:
+            for line in map(chunk.line, range(len(chunk.lines))):
+                start, end = line.times()
+                rows.append([line.text, round(start, 3), round(end, 3), *line.box_at(start)])
+    return sorted(rows, key=lambda row: row[1])

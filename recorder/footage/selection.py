@@ -2,15 +2,16 @@
 
 import itertools
 import math
+import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from recorder.config import parsers
-from recorder.config.moments import AtMark, Instant, Moment, Offset, OnClock, implied_zone
+from recorder.config import moments, parsers
+from recorder.config.moments import AtMark, AtText, Instant, Moment, Offset, OnClock, implied_zone
 from recorder.errors import UsageError
 from recorder.footage.archive import Archive, Place, local_time, max_skew
 from recorder.footage.frames import ROUNDING
@@ -18,6 +19,9 @@ from recorder.footage.lookup import Cursor
 from recorder.footage.video import Video
 from recorder.media.geometry import Size
 from recorder.media.wall_clock import Stretch
+
+if TYPE_CHECKING:
+    from recorder.footage.text_search import TextSearch
 
 _SLACK = 1.0  # People type whole seconds, and a segment's name has no more.
 _TYPO_REACH = 1800.0
@@ -43,6 +47,13 @@ class Span(NamedTuple):
     end: float
 
 
+def parse_moment(text: str | None, source: str) -> Moment | None:
+    try:
+        return None if text is None else moments.parse(text, os.path.isdir(source))
+    except ValueError as error:
+        raise UsageError(f"{text!r}: {error}") from None
+
+
 def _listed(words: list[str]) -> str:
     return ", ".join(words[:_MOST_LISTED]) + (", …" if words[_MOST_LISTED:] else "")
 
@@ -50,8 +61,9 @@ def _listed(words: list[str]) -> str:
 class Locator:
     """Finds moments in one archive."""
 
-    def __init__(self, archive: Archive, source: str) -> None:
-        self._archive, self._source = archive, source
+    def __init__(self, archive: Archive, source: str, search: "TextSearch | None" = None) -> None:
+        """Only a moment that is given by a text needs the `search`."""
+        self._archive, self._source, self._search = archive, source, search
         self._in_gap: float | None = None
         self.edge_gaps: list[tuple[float, float]] = []  # where the stretch begins or ends in a gap
 
@@ -69,6 +81,8 @@ class Locator:
             return self._at_offset(moment)
         if isinstance(moment, AtMark):
             return self._at_mark(moment.text, is_end)
+        if isinstance(moment, AtText):
+            return self._at_text(moment, after, is_end)
         walls = [moment.wall] if isinstance(moment, Instant) else self._walls(moment, after)
         # The slack only ever narrows the stretch.
         slack = 0.0 if is_exact else -_SLACK if is_end else _SLACK
@@ -176,6 +190,24 @@ class Locator:
         # A stretch that ends at a mark shows the mark's own frame.
         return self._moved(places[0], shift + (_FRAME if is_end and not shift else 0))
 
+    def _at_text(self, moment: AtText, after: Place | None, is_end: bool) -> Place:
+        assert self._search
+        query, since = self._search.query(moment.query), after or Place(0, -math.inf)
+        numbers = range(since.number, len(self._archive.paths))
+        for number, matches in self._search.matches(query, self._archive, numbers):
+            for match in matches:
+                if (number, match.time) > since and self._archive.video(number):
+                    shift = moment.shift + (_FRAME if is_end and not moment.shift else 0)
+                    return self._moved(Place(number, match.time), shift)
+        words = [f"{self._source} never shows that text" + (" after the start" if after else "")]
+        raise NotCovered("; ".join(words + [*map(str, self._archive.problems.values())][:1]))
+
+    def around(self, spans: list[Span], seconds: float) -> list[Span]:
+        """Returns spans that follow one another, with that much more footage at both ends."""
+        first, last = (self._archive.paths.index(span.video.path) for span in (spans[0], spans[-1]))
+        start, end = Place(first, spans[0].start), Place(last, spans[-1].end)
+        return self._between(self._moved(start, -seconds), self._moved(end, seconds))
+
     def _describe(self, place: Place) -> str:
         if len(self._archive.paths) > 1 and (wall := self._archive.wall_at(place)) is not None:
             return local_time(wall)
@@ -216,8 +248,7 @@ class Locator:
         last = self.place(end or Offset(0, from_end=True), first if start else None, is_end=True)
         return first, last
 
-    def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
-        first, last = self.ends(start, end)
+    def _between(self, first: Place, last: Place) -> list[Span]:
         spans = [
             Span(
                 video,
@@ -226,7 +257,11 @@ class Locator:
             )
             for number, video in self._archive.videos(range(first.number, last.number + 1))
         ]
-        if not (spans := [span for span in spans if span.end - span.start > ROUNDING]):
+        return [span for span in spans if span.end - span.start > ROUNDING]
+
+    def spans(self, start: Moment | None, end: Moment | None) -> list[Span]:
+        first, last = self.ends(start, end)
+        if not (spans := self._between(first, last)):
             if self._in_gap:
                 raise self._not_covered(self._in_gap)
             raise UsageError(
@@ -243,15 +278,17 @@ class Locator:
                 raise UsageError(f"{one.path} and {following.path} overlap: give one of them")
 
 
-def choose(archives: list[Archive], source: str, moment: Moment | None) -> Archive:
+def choose(
+    archives: list[Archive], source: str, moment: Moment | None, search: "TextSearch | None" = None
+) -> Archive:
     """Returns the one series that shows the moment, and raises if none or several do."""
     if len(archives) == 1:
         return archives[0]
     showing, refusals = [], []
     for archive in archives:
         try:
-            if isinstance(moment, Instant | OnClock | AtMark):
-                Locator(archive, f"the series {archive.name} in {source}").place(moment)
+            if isinstance(moment, Instant | OnClock | AtMark | AtText):
+                Locator(archive, f"the series {archive.name} in {source}", search).place(moment)
             showing.append(archive)
         except UsageError as refusal:
             refusals.append(str(refusal))

@@ -21,6 +21,14 @@ _LONGEST_START = 10.0  # from the first frame until the file's clock runs
 _LONGEST_CLOSE = 5.0
 
 
+def check_inside(path: str, root: str | None) -> None:
+    """Raises if the path is no ordinary file, or if a link leads it out of the folder `root`."""
+    if root and not (is_inside(path, root) and is_inside(index_path(path), root)):
+        raise UsageError(f"{path} leads out of {root}")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise UsageError(f"{path} is not a video file")
+
+
 class Video(VideoFile):
     """One recording on disk, which may be closed, killed or still being written."""
 
@@ -31,10 +39,7 @@ class Video(VideoFile):
 
         With a `root`, it follows no link that leads out of that folder.
         """
-        if root and not (is_inside(path, root) and is_inside(index_path(path), root)):
-            raise UsageError(f"{path} leads out of {root}")
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise UsageError(f"{path} is not a video file")
+        check_inside(path, root)
         self._pinned_index = _pinned(index_path(path), pins)
         super().__init__(path, _pinned(path, pins))
 

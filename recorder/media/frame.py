@@ -19,7 +19,7 @@ def channels(pixels: Pixels) -> Bytes:
     return pixels[..., None].view(np.uint8)
 
 
-def size_of(pixels: Pixels) -> Size:
+def size_of(pixels: Pixels | Bytes) -> Size:
     return Size(pixels.shape[1], pixels.shape[0])
 
 

@@ -12,6 +12,7 @@ from recorder.outputs.base import OutputContext, Writer
 from recorder.outputs.file import open_file
 from recorder.outputs.multi_file import MultiFileWriter, Part
 from recorder.outputs.series import Series
+from recorder.outputs.text_queue import TextQueue
 
 
 class SegmentWriter(MultiFileWriter):
@@ -23,6 +24,7 @@ class SegmentWriter(MultiFileWriter):
         self._spec, self._emit = spec, context.emit
         self.series = Series(self.path, spec.series, spec.retention, context.warnings)
         self._hooks = context.hooks(self.series.make_room)
+        self._text = TextQueue(spec.text_model, context.warnings) if spec.text else None
         self._written: list[str] = []  # the closed files of this run
         try:
             self.series.prune(0)
@@ -54,10 +56,14 @@ class SegmentWriter(MultiFileWriter):
             if not self._open and not os.path.isdir(self.path):  # The folder was renamed.
                 self.path = os.path.dirname(writer.path)
             self._emit(events.Segment(writer.path, part.duration))
+            if self._text:
+                self._text.add(writer.path)
 
     def close(self, discard: bool) -> None:
         with ExitStack() as steps:  # The steps run in reverse, even if one of them raises.
             steps.callback(self.series.close)
+            if self._text:
+                steps.callback(self._text.close)
             if discard:
                 for name in self._written:
                     self.series.delete(name)

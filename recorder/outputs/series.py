@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from recorder.config.outputs import Retention
-from recorder.config.paths import index_path
+from recorder.config.paths import index_path, text_path
 from recorder.errors import OutputError, OutputExistsError
 from recorder.outputs.storage import (
     Hooks,
@@ -20,6 +20,7 @@ from recorder.outputs.storage import (
     make_folders,
     read_start,
     remove_index,
+    remove_text,
     replace_whole,
     writing,
 )
@@ -27,6 +28,7 @@ from recorder.system.logs import Warnings
 
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # The names are in UTC, so that they sort when summer time ends.
 _MAX_LEDGER_BYTES = 1 << 28
+_SECONDS_BETWEEN_MEASURES = 0.02  # for each file, which takes a thousandth of that to measure
 
 
 class _Ledger(msgspec.Struct):
@@ -131,7 +133,8 @@ class Series:
         return os.path.join(self.folder, name)
 
     def _bytes_of(self, name: str) -> int:
-        return _size(self.path(name)) + _size(index_path(self.path(name)))
+        path = self.path(name)
+        return _size(path) + _size(index_path(path)) + _size(text_path(path))
 
     def _is_taken(self, name: str) -> bool:
         return os.path.lexists(self.path(name)) or os.path.lexists(index_path(self.path(name)))
@@ -141,6 +144,9 @@ class Series:
             name: self._bytes_of(name) for name in names if os.path.lexists(self.path(name))
         }
         self._closed_bytes = sum(self._closed.values())
+        self._measure_again_at = time.monotonic() + len(names) * _SECONDS_BETWEEN_MEASURES
+        for moved_away in set(names) - self._closed.keys():
+            remove_text(self.path(moved_away))
 
     def open_next(self, extension: str, wall: float) -> str:
         """Returns a free name that sorts after all earlier ones, even if the clock has gone back.
@@ -181,7 +187,8 @@ class Series:
 
     def prune(self, open_bytes: int) -> None:
         """Deletes what is too old, and the oldest until the rest fits. The newest always stays."""
-        if self.is_over_size(open_bytes):  # The user may have moved some files away.
+        # The user may have moved some files away, and others may have had their text read.
+        if self.is_over_size(open_bytes) or time.monotonic() >= self._measure_again_at:
             self._measure(list(self._closed))
         names = list(self._closed)
         for name in names if self._open else names[:-1]:
@@ -209,6 +216,7 @@ class Series:
             self._warnings.add(f"cannot delete {self.path(name)}: {error.strerror}")
             return False
         remove_index(self.path(name))
+        remove_text(self.path(name))
         self._find_oldest()
         return True
 

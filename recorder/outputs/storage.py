@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from recorder.config.destinations import Destination, IfExists
 from recorder.config.formats import INDEX_FORMAT
-from recorder.config.paths import index_path
+from recorder.config.paths import index_path, text_path
 from recorder.errors import OutputError, OutputExistsError
 from recorder.system.channel import to_json
 
@@ -76,6 +76,12 @@ def remove_index(video: str) -> None:
     with contextlib.suppress(OSError):
         if read_start(index_path(video), len(header)) == header:
             os.unlink(index_path(video))
+
+
+def remove_text(video: str) -> None:
+    """Deletes what has been read of a video's text, which must not outlive the video."""
+    with contextlib.suppress(OSError):
+        os.unlink(text_path(video))
 
 
 def locate(descriptor: int, path: str) -> str | None:
@@ -223,6 +229,7 @@ class NewFile:
                 raise _exists_error(self.path)
             if if_exists == IfExists.REPLACE:
                 _refuse_unless_replaceable(self.path)
+                remove_text(self.path)
                 return draft.replace(os.path.realpath(self.path))
             self.path = f"{stem}_{number}{extension}"
         raise AssertionError
@@ -321,6 +328,7 @@ class NewFile:
                     self.follow()
                 elif path := locate(self._descriptor, self.path):
                     os.unlink(os.path.realpath(path))
+                    remove_text(path)
             finally:
                 os.close(self._descriptor)
 

@@ -25,11 +25,11 @@ class _DraftWriter(VideoWriter):
     def __init__(self, spec: FileSpec, tracks: Tracks) -> None:
         super().__init__(spec.format, tracks, is_live=False)
         self._max_size = spec.max_size or math.inf
-        self._file = NewFile(spec.destination)
+        self.file = NewFile(spec.destination)
 
     @property
     def path(self) -> str:
-        return self._file.path
+        return self.file.path
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -44,7 +44,7 @@ class _DraftWriter(VideoWriter):
         # A browser can begin an MP4 at once only if its index comes first.
         options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
         options["flush_packets"] = "0"
-        url = f"file:{self._file.draft_path}"
+        url = f"file:{self.file.draft_path}"
         return Muxer(url, self._format.muxer, options, self._tracks, tags)
 
     def write(self, item: Item) -> None:
@@ -59,19 +59,19 @@ class _DraftWriter(VideoWriter):
             chapters = self._chapters[: self._format.max_chapters]
             muxer.close(chapters, self._end)
             if chapters and self._format.muxer == "mp4":
-                drop_chapter_track(self._file)
-            self._file.write_at(self._file.size(), self._trailer())
-            self.bytes = self._file.size()
-        self._include_trailer(self._file)
+                drop_chapter_track(self.file)
+            self.file.write_at(self.file.size(), self._trailer())
+            self.bytes = self.file.size()
+        self._include_trailer(self.file)
 
     def close(self, discard: bool) -> None:
-        with contextlib.closing(self._file):
+        with contextlib.closing(self.file):
             if self._muxer:
                 with contextlib.suppress(av.FFmpegError):
                     self._muxer.close()
             if not discard:
-                self._file.sync()
-                self._file.publish()
+                self.file.sync()
+                self.file.publish()
 
 
 class WholeFile(IndexWriter):
@@ -82,7 +82,9 @@ class WholeFile(IndexWriter):
 
     def __init__(self, spec: FileSpec | GifSpec, tracks: Tracks) -> None:
         self._video = video = _DraftWriter(spec, tracks) if isinstance(spec, FileSpec) else None
-        inner = video or GifWriter(NewFile(spec.destination), tracks, spec.max_size, live=False)
+        file = video.file if video else NewFile(spec.destination)
+        self.draft_path = file.draft_path  # It can be read there between `finish` and `publish`.
+        inner = video or GifWriter(file, tracks, spec.max_size, live=False)
         holds_annotations = video.holds_annotations if video else None
         super().__init__(inner, spec, tracks, NO_HOOKS, False, holds_annotations)
         self._is_open = True

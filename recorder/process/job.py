@@ -18,6 +18,7 @@ from recorder.config.layers import SESSION_VARIABLES
 from recorder.errors import RecorderError, StateError
 from recorder.events import Event
 from recorder.footage.clip import make_clip
+from recorder.footage.find import find_text
 from recorder.footage.save import save_replay
 from recorder.pipeline.recording import Recording
 from recorder.process import messages
@@ -137,6 +138,8 @@ class _Runner:
                 return Done(examine(source))
             case messages.MakeClip(spec):
                 return Done(make_clip(spec))
+            case messages.FindText(spec):
+                return Done(find_text(spec))
             case messages.Save(spec, until):
                 assert self._memory is not None
                 return Done(save_replay(self._memory, spec, until))

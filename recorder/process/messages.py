@@ -13,9 +13,26 @@ from msgspec import Struct
 
 from recorder import errors
 from recorder.config.destinations import Destination
-from recorder.config.spec import ClipSpec, RecordingSpec, SaveSpec, ScreenshotSpec, SourceSpec
+from recorder.config.spec import (
+    ClipSpec,
+    FindSpec,
+    RecordingSpec,
+    SaveSpec,
+    ScreenshotSpec,
+    SourceSpec,
+)
 from recorder.events import Event
-from recorder.results import Check, Clip, Mark, Reason, RecordingStatus, Saved, Screenshot, Sources
+from recorder.results import (
+    Check,
+    Clip,
+    Found,
+    Mark,
+    Reason,
+    RecordingStatus,
+    Saved,
+    Screenshot,
+    Sources,
+)
 
 R = TypeVar("R")
 
@@ -94,7 +111,13 @@ class MakeClip(Call[Clip], frozen=True):
     spec: ClipSpec
 
 
-Task = MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
+class FindText(Call[Found], frozen=True):
+    """Searches existing footage for a text."""
+
+    spec: FindSpec
+
+
+Task = FindText | MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
 
 # What a running process can be asked.
 

@@ -190,7 +190,9 @@ class TestVideo:
         try:
             start = self._chapters[0].result().time if self._is_taken_over else 0.0
             parts = [(str(self.path), 0.0)] * self._has_footage + [(latest, start)]
-            join(parts, ClipSpec(latest, destination, self.path.suffix[1:]))
+            join(
+                parts, ClipSpec(source=latest, destination=destination, format=self.path.suffix[1:])
+            )
         except RecorderError as error:
             if self._has_footage:  # Otherwise it merely begins with a still picture.
                 self.problem = f"attempt {self._attempts} is in {latest}: {error}"

@@ -13,8 +13,14 @@ from msgspec import convert
 
 from recorder import results
 from recorder.config import layers, parsers, paths
-from recorder.config.option import parsed
-from recorder.config.options import DISPLAY_OPTIONS, SCREENSHOT_OPTIONS, START_OPTIONS, Options
+from recorder.config.option import check_keys, parsed
+from recorder.config.options import (
+    DISPLAY_OPTIONS,
+    FIND_OPTIONS,
+    SCREENSHOT_OPTIONS,
+    START_OPTIONS,
+    Options,
+)
 from recorder.errors import NoDaemonError, StateError, UsageError
 from recorder.results import RecordingStatus
 from recorder.rpc.connection import Connection, DaemonLost, Remote
@@ -154,13 +160,24 @@ class Client:
         **options: Any,
     ) -> results.Clip:
         """Has the daemon make a clip, as `recorder.clip` would."""
-        params = options if self.is_remote else layers.for_clip(options)
-        params = {key: layers.plain(value) for key, value in params.items()}
-        params["source"] = self._output(source)
+        params = self._footage_params(source, options)
         if download and self.is_remote:
             return convert(self._download("clip", output, params), results.Clip)
         reply = self._call_or_start("clip", params | {"output": self._output(output)})
         return convert(reply, results.Clip)
+
+    def find(self, text: str, source: PathLike, **options: Any) -> results.Found:
+        """Has the daemon search its footage for a text, as `recorder.find` would."""
+        check_keys(options, FIND_OPTIONS)
+        params = self._footage_params(source, options).items()
+        wanted = {key: value for key, value in params if key in (*FIND_OPTIONS, "source")}
+        reply = self._call_or_start("find", wanted | {"query": layers.sought(text)})
+        return convert(reply, results.Found)
+
+    def _footage_params(self, source: PathLike, options: dict[str, Any]) -> dict[str, Any]:
+        params = layers.with_variables(options if self.is_remote else layers.for_clip(options))
+        params = {key: layers.plain(value) for key, value in params.items()}
+        return params | {"source": self._output(source)}
 
     def _download(self, method: str, output: PathLike | None, params: dict[str, Any]) -> Any:
         from recorder.rpc.download import download

@@ -18,7 +18,7 @@ from recorder.config.options import DaemonOptions, Options
 from recorder.config.resolve import resolve_recording
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.verbs import Verbs
-from rig.footage import counting, segment_path, write_footage
+from rig.footage import counting, segment_path, text, write_footage
 from rig.index import input_rows, presses, typed
 from rig.patches import Gate
 from rig.receivers import free_port
@@ -233,13 +233,23 @@ def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
         for source in (user.home / "secret.mp4", "../secret.mp4", "link.mp4", "folder", "../kiosk"):
             with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
                 client.clip(source, "a.mp4", download=True)
+        for source in ("../secret.mp4", "link.mp4", "../kiosk"):
+            with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
+                client.find("re:.", source)
+        assert "leads out" in client.find("re:.", "folder").notes[0]
+        with pytest.raises(recorder.UsageError, match="a request gives the text itself"):
+            client._call("find", query="env:HOME", source="lobby")
         if allowed:
+            screen.draw(text("Card reader error", (400, 30)), 100, 300)
+            until(lambda: client.find("card reader", "lobby", start="-2s").matches, 60)
             assert client.clip("lobby", "a.mp4", end=1.2, download=True).duration == 1.2
             with pytest.raises(recorder.UsageError, match="only write"):
                 client.clip("lobby", user.home / "b.mp4")
         else:
             with pytest.raises(recorder.UsageError, match="allow_footage"):
                 client.clip("lobby", "a.mp4", download=True)
+            with pytest.raises(recorder.UsageError, match="allow_footage"):
+                client.find("re:.", "lobby")
 
 
 @pytest.mark.own_daemon

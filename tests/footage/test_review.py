@@ -15,7 +15,7 @@ from selenium.webdriver import Keys
 
 import recorder
 from rig.browser import Browser, Site
-from rig.footage import click, counting, segment_path, write_footage
+from rig.footage import click, counting, segment_path, text, write_footage
 from rig.review_page import Page
 from rig.video import Video, numbers_so_far, videos_in
 from rig.waiting import until
@@ -401,3 +401,21 @@ def test_a_piece_of_a_longer_video_is_sought_from_its_own_start(review, run, nam
     assert page.shows(2)
     page.press("n")
     assert page.shows(3)
+
+
+def test_the_text_is_searched_and_outlined_only_if_it_was_asked_for(review):
+    pictures = [
+        (0, text("Welcome", (640, 360))),
+        (20, text("Card reader error", (400, 44), 32), 200, 250),
+    ]
+    write_footage("a.mp4", pictures, 30)
+    page = review("a.mp4", "--text")
+    page["#sought"].send_keys("card  READER", Keys.ENTER)
+    assert (page["#found"].text, page.ask("now()")) == ("1 hit", pytest.approx(20, abs=0.01))
+    outline, stage = until(lambda: page.all("#outlines rect"))[0].rect, page["#stage"].rect
+    assert outline["y"] > stage["y"] + stage["height"] / 2 and outline["width"] > 100
+    page["#sought"].send_keys(Keys.ESCAPE)
+    page.press(Keys.HOME)
+    until(lambda: not page.all("#outlines rect"))
+    assert not review("a.mp4", "--output=plain.html")["#sought"].is_displayed()
+    assert "Card reader" not in Path("plain.html").read_text()

@@ -62,7 +62,7 @@ const KEYS = {
   arrowright: () => stepBy(5), arrowleft: () => stepBy(-5),
   home: () => showAt(playback.video.reel.start), end: () => showAt(playback.video.reel.end),
   "+": () => zoom(1 / 2), "=": () => zoom(1 / 2), "-": () => zoom(2),
-  g: () => byId("when").select(), "/": () => byId("filter").select(),
+  g: () => byId("when").select(), "/": () => byId("filter").select(), t: () => byId("sought").select(),
   s: () => byId("skip").click(), m: toggleMute, f: toggleFullScreen,
   i: startHere, o: endHere, escape: () => select(),
   c: () => byId("command").value && copy(byId("command").value, "Copied. Run it in this page's folder."),

@@ -2,7 +2,7 @@
 import { element } from "./dom.js";
 import { goTo, onEachFrame, pause, show, urlOf } from "./player.js";
 
-function svg(tag, attributes, ...children) {
+export function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   made.append(...children);

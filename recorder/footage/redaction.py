@@ -1,0 +1,207 @@
+"""Takes secrets out of a clip: out of its pictures, its marks and its keys."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from recorder.errors import OutputError
+from recorder.footage.fit import Progress
+from recorder.footage.frames import ROUNDING, LazyFrame, planes_of
+from recorder.footage.lookup import Cursor
+from recorder.footage.selection import Span
+from recorder.footage.video import Video
+from recorder.media.frame import Bytes
+from recorder.media.geometry import Rect
+from recorder.media.input import at_level, typed_text
+from recorder.media.levels import InputLevel
+from recorder.media.packet import Annotation, AnnotationType
+from recorder.results import Covered
+from recorder.text.covering import Coverer
+from recorder.text.grey import GreyConverter, grey_of
+from recorder.text.line import Line
+from recorder.text.model import Model
+from recorder.text.reader import TextReader
+from recorder.text.secrets import Secret
+
+# A clip may end while a secret is half typed. So this much footage around it is read too.
+CONTEXT = 10.0
+REPLACEMENT = "[redacted]"
+_ENDS_TYPING = ("Return", "KP_Enter", "Tab")
+_CHECKED_LINES = 5000
+_TELLING_LENGTH = 16  # This much of a long secret counts as readable, as half of a short one does.
+
+
+class Cover(NamedTuple):
+    """A box that hides a secret, or a part of it."""
+
+    secret: int  # its place among those that were given
+    box: Rect
+
+
+class Redaction:
+    """Call `read` for each stretch, and then ask for the covers. No message here names a secret."""
+
+    def __init__(self, texts: Iterable[str], model: str | None, progress: Progress) -> None:
+        self._secrets, self._progress = [Secret(text) for text in texts], progress
+        self._reader = TextReader(Model(model), least_stay=0)
+        for secret in self._secrets:
+            self._reader.model.check_can_read(secret.query.phrase)
+        self._covers: dict[str, dict[float, list[Cover]]] = {}  # by video, and by frame's time
+        self._times: dict[str, list[float]] = {}
+        self._found: set[int] = set()  # the secrets that the clip would have held
+
+    def read(self, spans: list[Span]) -> None:
+        """Finds the secrets in spans that follow one another."""
+        frames: list[tuple[Video, float]] = []
+        times: list[float] = []
+        offset, total = 0.0, sum(end - start for _, start, end in spans)
+        self._reader.restart()
+        for video, start, end in spans:
+            for time, picture in _pictures(video, start, end):
+                frames.append((video, time))
+                times.append(max(offset + time - start, times[-1] + ROUNDING if times else 0))
+                self._reader.update(picture, times[-1])
+                self._progress("reading", times[-1] / total)
+            offset += end - start
+            video.close()
+        cursor, converter = Cursor(spans[0].video), GreyConverter()
+
+        def picture_at(number: int) -> Bytes:
+            nonlocal cursor
+            video, time = frames[number]
+            if video is not cursor.video:
+                cursor.video.close()
+                cursor = Cursor(video)
+            self._progress("following", number / len(frames))
+            return converter.convert(planes_of(cursor.picture_at(time)))
+
+        lines = self._reader.take(math.inf)
+        for number, secret in enumerate(self._secrets):
+            boxes = Coverer(secret, lines, times, picture_at).covers()
+            for frame, (video, time) in enumerate(frames):
+                known = self._covers.setdefault(video.path, {}).setdefault(time, [])
+                known += (Cover(number, box) for box in boxes.get(frame, ()))
+        self._times = {path: sorted(covers) for path, covers in self._covers.items()}
+
+    def _covers_at(self, video: Video, time: float) -> list[Cover]:
+        times = self._times[video.path]
+        return self._covers[video.path][times[max(0, bisect.bisect(times, time + ROUNDING) - 1)]]
+
+    def with_covers(self, video: Video, frames: Iterable[LazyFrame]) -> Iterator[LazyFrame]:
+        for frame in frames:
+            yield frame._replace(covers=[one.box for one in self._covers_at(video, frame.time)])
+
+    def covered(self, spans: list[Span], speed: float = 1.0) -> list[Covered]:
+        """Lists when each secret is covered in a clip of those spans."""
+        found: list[Covered] = []
+        latest: dict[int, Covered] = {}
+        offset = 0.0
+        for video, start, end in spans:
+            times = [start, *(one for one in self._times[video.path] if start < one < end), end]
+            for since, until in itertools.pairwise(times):
+                begins, ends = ((offset + time - start) / speed for time in (since, until))
+                for cover in self._covers_at(video, since):
+                    entry = latest.get(cover.secret)
+                    if not entry or entry.time + entry.duration < begins - 2 * ROUNDING:
+                        entry = Covered(cover.secret + 1, round(begins, 3), 0, cover.box[:])
+                        found.append(entry)
+                        latest[cover.secret] = entry
+                    entry.duration = round(ends - entry.time, 3)
+            offset += end - start
+        self._found.update(latest)
+        return found
+
+    def notes(self) -> list[str]:
+        """Warns of each secret that was found nowhere. Call it last."""
+        return [
+            f"NOTHING WAS REDACTED for redact number {number + 1}: that text was found nowhere in "
+            "the clip. Check its spelling, and watch the clip before you share it"
+            for number in range(len(self._secrets))
+            if number not in self._found
+        ]
+
+    def _has_secret(self, text: str) -> bool:
+        found = {number for number, secret in enumerate(self._secrets) if secret.parts(text)}
+        self._found |= found
+        return bool(found)
+
+    def _cleaned(self, value: Any) -> Any:
+        """Returns a JSON value with each secret in it replaced."""
+        if isinstance(value, dict):
+            return {self._cleaned(key): self._cleaned(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._cleaned(item) for item in value]
+        if value is None or isinstance(value, bool) or not self._has_secret(text := str(value)):
+            return value
+        for secret in self._secrets:
+            for first, last, *_ in reversed(secret.parts(text)):
+                text = f"{text[:first]}{REPLACEMENT}{text[last:]}"
+        return text
+
+    def cleaned(self, events: list[Annotation]) -> Iterator[Annotation]:
+        """Takes the secrets out of marks. A run of keys that holds one becomes mere `typing`."""
+        run: list[Annotation] = []
+        for event in (*events, None):
+            if event and event.type == AnnotationType.MARK:
+                yield event._replace(
+                    label=self._cleaned(event.label), fields=self._cleaned(dict(event.fields))
+                )
+                continue
+            run += [event] if event else []
+            if not event or event.fields.get("key") in _ENDS_TYPING:
+                is_secret = any(map(self._has_secret, _typed_in(run)))
+                yield from at_level(run, InputLevel.SHORTCUTS) if is_secret else run
+                run = []
+
+    def check(self, path: str) -> None:
+        """Reads a finished clip, and raises if a secret can still be read in it."""
+        self._reader.restart()
+        with closing(Video(path)) as video:
+            for time, picture in _pictures(video, 0, video.duration):
+                if self._reader.moves > _CHECKED_LINES:
+                    self._refuse_secrets_in(self._reader.take(time))
+                self._reader.update(picture, time)
+                self._progress("checking", time / video.duration)
+            self._refuse_secrets_in(self._reader.take(video.duration))
+
+    def check_picture(self, bgrx: Bytes) -> None:
+        self._reader.restart()
+        self._reader.update(grey_of(bgrx), 0)
+        self._refuse_secrets_in(self._reader.take(1))
+
+    def _refuse_secrets_in(self, lines: list[Line]) -> None:
+        for line, (number, secret) in itertools.product(lines, enumerate(self._secrets, 1)):
+            for first, last, share, _ in secret.parts(line.text):
+                start, end = line.times(first, last)
+                if (share > 0.5 or last - first >= _TELLING_LENGTH) and start < end:
+                    raise OutputError(
+                        f"no file was written: the text of redact number {number} can still be "
+                        f"read {start:.3f} s into the clip, at {line.box_at(start, first, last)}. "
+                        "Cover that place with --mask, or leave that moment out"
+                    )
+
+
+def _pictures(video: Video, start: float, end: float) -> Iterator[tuple[float, Bytes]]:
+    """Yields each picture that shows from `start` to `end`, with its time."""
+    is_first, converter = True, GreyConverter()
+    for frame in video.frames(start):
+        if frame.time >= end and not is_first:
+            return
+        is_due = frame.end > start + ROUNDING or frame.end >= video.duration
+        if is_due and (is_first or not frame.is_repeat):
+            is_first = False
+            yield frame.time, converter.convert(planes_of(frame.picture()))
+
+
+def _typed_in(events: list[Annotation]) -> tuple[str, str]:
+    """Returns all characters that were typed, and those that BackSpace has left."""
+    typed = edited = ""
+    for event in events:
+        typed += typed_text(event)
+        edited = (
+            edited[:-1] if event.fields.get("key") == "BackSpace" else edited + typed_text(event)
+        )
+    return typed, edited

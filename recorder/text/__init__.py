@@ -1,0 +1,1 @@
+"""Reads the text in pictures of a screen. Only `extra` works without the `text` extra."""
