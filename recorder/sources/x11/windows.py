@@ -156,13 +156,17 @@ def _active_window(server: Server) -> int:
 
 
 def focus_points(server: Server) -> Iterator[tuple[int, int]]:
-    """Yields the middle of the active window, if there is one, and then the pointer's place."""
+    """Yields the middle of the active window, and then the pointer's place.
+
+    If the pointer is on that window, its place alone counts: the window may span several monitors.
+    """
+    pointer = server.core.QueryPointer(server.root).reply()
     with contextlib.suppress(NoWindow, xcffib.Error):
         size = server.core.GetGeometry(window := _active_window(server)).reply()
-        middle = window, server.root, size.width // 2, size.height // 2
-        found = server.core.TranslateCoordinates(*middle).reply()
-        yield found.dst_x, found.dst_y
-    pointer = server.core.QueryPointer(server.root).reply()
+        corner = server.core.TranslateCoordinates(window, server.root, 0, 0).reply()
+        place = Rect(corner.dst_x, corner.dst_y, size.width, size.height)
+        if not place.has_point(pointer.root_x, pointer.root_y):
+            yield place.x + place.width // 2, place.y + place.height // 2
     yield pointer.root_x, pointer.root_y
 
 
