@@ -79,6 +79,7 @@ def _(printed):
 def _(printed):
     durations = [Video(f"{name}.mp4").duration for name in ("run", "part", "chat")]
     assert durations == [2, 1, 0.5] and shows_card("part.mp4") and shows_card("chat.mp4")
+    assert (Video("edit.mov").size, Video("edit.mov").duration) == ((320, 200), 0.5)
     assert np.abs(card.read_patches(picture("moment.png")) - card.PATCHES).max() <= 4
 
 

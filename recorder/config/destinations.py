@@ -7,7 +7,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from recorder.config import paths
-from recorder.config.formats import FORMATS, MEDIA_EXTENSIONS
+from recorder.config.formats import ALL_FORMATS, FORMATS, MEDIA_EXTENSIONS
 from recorder.errors import UsageError
 
 
@@ -75,7 +75,7 @@ def format_of(output: str | None, chosen: str | None, usual: str) -> str:
 
 
 def check_codec(format: str, codec: str, encoder: str | None = None) -> None:
-    if codec not in (allowed := FORMATS[format].codecs):
+    if codec not in (allowed := ALL_FORMATS[format].codecs):
         what = f"{codec}, which encoder {encoder} makes" if encoder else codec
         raise UsageError(
             f"{format} cannot hold {what}: record to .mkv, or use {' or '.join(allowed)}"

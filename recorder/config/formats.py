@@ -14,6 +14,7 @@ CODECS = {
     "png": ("png",),
 }
 VIDEO_CODECS = ("h264", "hevc", "av1", "vp9", "ffv1")  # those that users may name
+LOSSLESS_CODECS = ("gif", "ffv1")
 CAPPED_ENCODERS = ("libx264", "libx265", "h264_nvenc", "hevc_nvenc")  # These take a max_bitrate.
 CODEC_OF = {encoder: codec for codec in VIDEO_CODECS for encoder in CODECS[codec]}
 
@@ -32,6 +33,11 @@ class Format(NamedTuple):
     max_chapters: int | None = None
     max_title_bytes: int | None = None
     max_fps: int | None = None
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether it is MP4, or MOV, which is built in the same way."""
+        return self.muxer in ("mp4", "mov")
 
 
 # With delay_moov the header is written after the first packets, so that it can tell players to
@@ -58,6 +64,8 @@ FORMATS = {
     # Browsers slow down a GIF that is faster than 50 frames a second.
     "gif": Format("gif", ("gif",), "", {}, 0.55, is_video_file=False, max_fps=50),
 }
+ALL_FORMATS = FORMATS | {"mov": FORMATS["mp4"]._replace(muxer="mov", codecs=("h264", "hevc"))}
+CLIP_FORMATS = ("mp4", "mkv", "webm", "mov", "gif")
 STILL_FORMATS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg"}  # by extension
 INDEX_FORMAT, INDEX_VERSION = "recorder-index", 1
 # A file with one of these extensions and something else inside would mislead every player.

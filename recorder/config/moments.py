@@ -49,6 +49,7 @@ class Instant(NamedTuple):
     """A moment given as a Unix time."""
 
     wall: float
+    is_from_now: bool = False  # as in `7d ago`. Then it may lie outside the footage.
 
 
 class OnClock(NamedTuple):
@@ -186,6 +187,15 @@ def _on_clock(typed: str) -> OnClock:
     return moment._replace(day=day)
 
 
+def _last_weekday(moment: OnClock) -> OnClock:
+    """On a Tuesday, `last Tuesday` is a week ago, whereas a bare `Tuesday` may be today."""
+    if moment.weekday is None:
+        raise ValueError("after `last`, expected a weekday, as in `last Tuesday 14:02`")
+    today = datetime.now(moment.zone).date()
+    days_back = (today.weekday() - moment.weekday - 1) % 7 + 1
+    return moment._replace(day=today - timedelta(days_back), weekday=None)
+
+
 def parse(text: str, in_folder: bool) -> Moment:
     """Parses a moment. `14:02` is a time of day for a folder, but an offset for a file."""
     if text.lstrip().lower().startswith("mark:"):
@@ -196,12 +206,14 @@ def parse(text: str, in_folder: bool) -> Moment:
         return AtText(parsers.sought_text(query), seconds)
     typed = " ".join(text.split())
     if typed.lower() == "now":
-        return Instant(datetime.now().timestamp())
+        return Instant(datetime.now().timestamp(), True)
     if typed.lower().endswith(" ago"):
-        return Instant(datetime.now().timestamp() - parsers.duration(typed[: -len(" ago")]))
+        return Instant(datetime.now().timestamp() - parsers.duration(typed[: -len(" ago")]), True)
     if in_folder and re.fullmatch(r"\d\d?\.[0-5]\d", typed):
         raise ValueError(f"write {typed.replace('.', ':')} for the clock, or {typed}s for seconds")
     if not (in_folder and re.match(r"\d\d?:", typed)):
         with suppress(ValueError):
             return _offset(typed)
+    if typed.lower().startswith("last "):
+        return _last_weekday(_on_clock(typed[len("last ") :]))
     return _on_clock(_with_iso_date(typed))

@@ -49,6 +49,7 @@ class Option(NamedTuple):
     help: str
     default: Any = None  # as a user would write it
     repeats: bool = False
+    keeps_duplicates: bool = False
 
     def read(self, key: str, value: object, origin: str = "") -> Any:
         """Parses and checks `value`. False turns any option off."""
@@ -63,7 +64,8 @@ class Option(NamedTuple):
         assert isinstance(value, list | tuple)
         if len(value) > MAX_REPEATS:
             raise UsageError(f"{origin}{key} may be given at most {MAX_REPEATS} times")
-        return tuple(dict.fromkeys(parsed(key, item, self.parse, origin) for item in value))
+        values = tuple(parsed(key, item, self.parse, origin) for item in value)
+        return values if self.keeps_duplicates else tuple(dict.fromkeys(values))
 
 
 def option(*arguments: Any, **keywords: Any) -> Any:

@@ -1,5 +1,6 @@
 """Declares each option once: its help, its parser, its default, and who takes it."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,7 +16,6 @@ from recorder.config.option import (
     Taker,
     option,
     options_in,
-    parsed,
     read_all,
     switch,
 )
@@ -128,6 +128,7 @@ class Options:
     separate_tracks: bool = switch(
         Group.WHAT, _OUTPUT, "One track for each --audio, in place of a mix."
     )
+    mono: bool = switch(Group.WHAT, _OUTPUT, "One audio channel, so that both ears hear it.")
     input: InputLevel | None = _what(
         _SCREEN,
         _input_level,
@@ -286,6 +287,7 @@ def _as_for_a_recording(key: str) -> Any:
     return field(metadata=Options.__dataclass_fields__[key].metadata)
 
 
+_moments = partial(_when, Taker.REMOTE, moments.as_text, "T", repeats=True, keeps_duplicates=True)
 _for_daemon = partial(option, Group.OTHER, Taker.NONE)
 
 
@@ -339,6 +341,9 @@ class ClipOptions:
         "Black this part of the source out. Repeatable.",
         repeats=True,
     )
+    region: Rect | None = _what(
+        Taker.REMOTE, parsers.rect, "WxH+X+Y", "Crop to this part of the source."
+    )
     redact: tuple[str, ...] = _what(
         Taker.REMOTE,
         parsers.sought_text,
@@ -347,6 +352,13 @@ class ClipOptions:
         repeats=True,
     )
     audio: bool = switch(Group.WHAT, Taker.REMOTE, "Keep the audio.", True)
+    mono: bool = _as_for_a_recording("mono")
+    separate_tracks: bool | None = switch(
+        Group.WHAT,
+        Taker.REMOTE,
+        "Keep several audio tracks apart. Default: in MKV and MOV, unless the clip is to be sent.",
+        None,
+    )
     input: InputLevel | None = _what(
         Taker.REMOTE,
         _shared_input,
@@ -354,14 +366,19 @@ class ClipOptions:
         "The most recorded input to pass on. Only `keys` shows what was typed.",
         "shortcuts",
     )
-    start: str | None = _when(Taker.REMOTE, moments.as_text, "T", "Where the stretch begins.")
-    end: str | None = _when(Taker.REMOTE, moments.as_text, "T", "Where it ends.")
+    start: tuple[str, ...] = _moments(
+        "Where the stretch begins. Repeat both flags to join several."
+    )
+    end: tuple[str, ...] = _moments("Where the stretch ends.")
     at: str | None = _when(Taker.REMOTE, moments.as_text, "T", "One moment, for a PNG or a JPEG.")
     skip_idle: float | None = _when(
         Taker.REMOTE,
         parsers.duration,
         "DURATION",
         "A stretch in which nothing happens lasts at most this long.",
+    )
+    speed: float = _when(
+        Taker.REMOTE, parsers.speed, "FACTOR", "Play faster or slower. Voices keep their pitch.", 1
     )
     overwrite: bool = _as_for_a_recording("overwrite")
     index: bool | None = switch(
@@ -372,7 +389,12 @@ class ClipOptions:
     fps: Fraction | None = _quality(
         Taker.REMOTE, parsers.frame_rate, "N", "At most N frames a second."
     )
-    cfr: bool = _as_for_a_recording("cfr")
+    cfr: bool | None = switch(
+        Group.QUALITY,
+        Taker.REMOTE,
+        "Exactly --fps frames a second, for editors. Default: in MOV.",
+        None,
+    )
     fit: int | None = _quality(
         Taker.REMOTE,
         parsers.byte_size,
@@ -408,8 +430,18 @@ class ClipOptions:
             given["input"] = "none"
         for key, flag in CLIP_FLAGS.items():
             if key in given:
-                parsed(flag, given[key], moments.as_text)
+                CLIP_OPTIONS[key].read(flag, given[key])
         return cls(**read_all(CLIP_OPTIONS, given))
+
+    @property
+    def stretches(self) -> tuple[tuple[str | None, str | None], ...]:
+        """Pairs each start with its end. One stretch alone may leave either of them out."""
+        if max(len(self.start), len(self.end)) > 1 and len(self.start) != len(self.end):
+            raise UsageError(
+                f"there are {len(self.start)} of --from and {len(self.end)} of --to. To join "
+                "several stretches, give both for each. The start is 0, and the end is -0"
+            )
+        return tuple(itertools.zip_longest(self.start, self.end)) or ((None, None),)
 
 
 OPTIONS, DAEMON_OPTIONS, CLIP_OPTIONS = map(options_in, (Options, DaemonOptions, ClipOptions))

@@ -203,6 +203,14 @@ def frame_rate(value: object) -> Fraction:
     return rate.limit_denominator(1001)
 
 
+def speed(value: object) -> float:
+    """Parses `2`, `2x` or `0.5×` into a factor."""
+    found = re.fullmatch(rf"({_NUMBER})\s*[x×]?", _typed(value))
+    if not found or not 0.25 <= float(found[1]) <= 100:
+        raise ValueError("expected a factor from 0.25 to 100, such as 2 or 0.5")
+    return float(found[1])
+
+
 def _sides(width: str, height: str) -> Size:
     sides = Size(int(width), int(height))
     if min(sides) < 1 or max(sides) > MAX_SIDE:

@@ -84,7 +84,7 @@ def _audio(options: Options, format: str) -> AudioSpec | None:
     if options.stream and options.separate_tracks and len(options.audio) > 1:
         raise UsageError("a stream carries one audio track: leave out separate_tracks")
     encoder = "aac" if options.stream else FORMATS[format].audio_encoder
-    return AudioSpec(options.audio, options.separate_tracks, encoder)
+    return AudioSpec(options.audio, options.separate_tracks, encoder, options.mono)
 
 
 def _video_bitrate(options: Options, codec: str) -> int | None:

@@ -12,7 +12,7 @@ from recorder.config.destinations import (
     if_exists_for,
     is_folder,
 )
-from recorder.config.formats import FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
+from recorder.config.formats import CLIP_FORMATS, FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
 from recorder.config.options import CLIP_FLAGS, ClipOptions
 from recorder.config.outputs import FileSpec
 from recorder.config.spec import ClipSpec, FindSpec, RecordingSpec, SaveSpec
@@ -43,19 +43,28 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
     extension = extension_of(output)
     if extension in STILL_FORMATS or (options.at and extension not in MEDIA_EXTENSIONS):
         format = STILL_FORMATS.get(extension, "png")
+        if options.speed != 1:
+            raise UsageError("speed does not apply to a picture")
         for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
             if getattr(options, key):
                 key = CLIP_FLAGS.get(key, key)
                 raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
     elif options.at:
         raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
-    elif extension in MEDIA_EXTENSIONS - {"mp4", "mkv", "webm", "gif"}:
-        raise UsageError(f"a clip cannot be .{extension}: use .mp4, .mkv, .webm, .gif or .png")
+    elif extension in MEDIA_EXTENSIONS - set(CLIP_FORMATS):
+        endings = ", ".join(f".{name}" for name in CLIP_FORMATS)
+        raise UsageError(f"a clip cannot be .{extension}: use {endings} or .png")
     else:
-        format = format_of(output, None, "mkv" if options.codec == "ffv1" else "mp4")
+        usual = "mkv" if options.codec == "ffv1" else "mp4"
+        format = extension if extension in CLIP_FORMATS else usual
         if options.codec:
             check_codec(format, options.codec)
     if_exists = if_exists_for(options.overwrite)
+    # Most players play only the first audio track.
+    is_for_editing = format in ("mkv", "mov") and not options.fit
+    separate = (
+        True if is_for_editing and options.separate_tracks is None else options.separate_tracks
+    )
     return ClipSpec.of(
         options,
         source=source,
@@ -63,12 +72,19 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         format=format,
         series=options.name,
         masks=options.mask,
-        constant_rate=options.cfr,
+        stretches=options.stretches,
+        constant_rate=format == "mov" if options.cfr is None else options.cfr,
+        separate_tracks=separate,
     )
 
 
 def resolve_find(query: str, source: str, options: ClipOptions) -> FindSpec:
-    return FindSpec.of(options, query=query, source=source, series=options.name)
+    (start, end), *others = options.stretches
+    if others:
+        raise UsageError("find takes only one --from and one --to")
+    return FindSpec.of(
+        options, query=query, source=source, series=options.name, start=start, end=end
+    )
 
 
 def resolve_review(sources: list[str], output: str | None, options: ClipOptions) -> Destination:

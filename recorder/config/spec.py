@@ -81,6 +81,7 @@ class AudioSpec(Spec, frozen=True):
     devices: tuple[str, ...]
     separate_tracks: bool
     encoder: str
+    mono: bool = False
 
 
 class InputSpec(Spec, frozen=True):
@@ -166,13 +167,16 @@ class ClipSpec(FootageSpec, frozen=True, kw_only=True):
     destination: Destination
     format: str  # a container, or png or jpeg
     input: InputLevel | None = InputLevel.SHORTCUTS  # the most that it passes on
-    # These three are moments, as text.
-    start: str | None = None
-    end: str | None = None
+    # Moments are given as text. None is the start or the end of the footage.
+    stretches: tuple[tuple[str | None, str | None], ...] = ((None, None),)
     at: str | None = None
     skip_idle: float | None = None
     fit: int | None = None
     audio: bool = True
+    mono: bool = False
+    separate_tracks: bool | None = True  # None mixes them if the source is a recording of ours.
+    region: Rect | None = None
+    speed: float = 1.0
     captions: bool = False
     masks: tuple[Rect, ...] = ()
     redact: tuple[str, ...] = ()
@@ -183,6 +187,10 @@ class ClipSpec(FootageSpec, frozen=True, kw_only=True):
     quality: int | None = None
     codec: str | None = None
     index: bool | None = None
+
+    @property
+    def changes_pictures(self) -> bool:
+        return bool(self.masks or self.region or self.redact)
 
 
 class ScreenshotSpec(Spec, frozen=True):

@@ -20,21 +20,29 @@ _OPTIONS = {
 class AudioEncoder:
     """Encodes one track as AAC or Opus, and takes any number of samples at a time."""
 
-    def __init__(self, name: str, number: int, title: str, bit_rate: int | None = None) -> None:
+    def __init__(
+        self, name: str, number: int, title: str, bit_rate: int | None = None, mono: bool = False
+    ) -> None:
         """Opens the encoder for track `number`. A `bit_rate` replaces the usual quality."""
-        self._number = number
+        self._number, self._layout = number, "mono" if mono else "stereo"
         self._planar = name == "aac"
         self._format = "fltp" if self._planar else "flt"
         self._context = context = cast(av.AudioCodecContext, av.CodecContext.create(name, "w"))
         context.options = {"b": str(bit_rate)} if bit_rate else dict(_OPTIONS[name])
-        context.sample_rate, context.layout, context.format = SAMPLE_RATE, "stereo", self._format
+        context.sample_rate, context.layout, context.format = (
+            SAMPLE_RATE,
+            self._layout,
+            self._format,
+        )
         context.time_base = AUDIO_TIME_BASE
         context.flags |= Flags.global_header
         context.open()
         self._frame_size = context.frame_size
         # Opus names its priming in its header. AAC's is one packet.
         priming = int.from_bytes((context.extradata or b"")[_OPUS_PRE_SKIP], "little")
-        self.track = AudioTrack(name, self._frame_size, priming or self._frame_size, title)
+        self.track = AudioTrack(
+            name, self._frame_size, priming or self._frame_size, title, self._layout
+        )
         self._waiting: Samples = np.zeros((2, 0), np.float32)
         self._pts = 0
 
@@ -52,8 +60,10 @@ class AudioEncoder:
         return packets + self._packets(None)
 
     def _encode(self, samples: Samples) -> list[Packet]:
+        if self._layout == "mono":
+            samples = samples.mean(axis=0, keepdims=True)
         planes = np.ascontiguousarray(samples if self._planar else samples.T.reshape(1, -1))
-        frame = av.AudioFrame.from_ndarray(planes, self._format, "stereo")
+        frame = av.AudioFrame.from_ndarray(planes, self._format, self._layout)
         frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, AUDIO_TIME_BASE, self._pts
         self._pts += samples.shape[1]
         return self._packets(frame)

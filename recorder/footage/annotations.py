@@ -1,13 +1,12 @@
 """Works out the marks, pauses and input of a clip from those of its source."""
 
 import bisect
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from recorder.config.spec import ClipSpec
 from recorder.footage.frames import ROUNDING
-from recorder.footage.selection import Span, jumps
+from recorder.footage.selection import Span, jumps, runs
 from recorder.media.geometry import Rect, Size
 from recorder.media.input import at_level, position_of
 from recorder.media.packet import KEY_TYPES, Annotation, AnnotationType
@@ -16,31 +15,34 @@ if TYPE_CHECKING:
     from recorder.footage.redaction import Redaction
 
 
-def _in_clip(
-    event: Annotation, source: Size, size: Size, masks: Sequence[Rect]
-) -> Annotation | None:
-    if event.type in KEY_TYPES:
-        return None if masks else event  # Nothing says whether it was typed under a mask.
+def _in_clip(event: Annotation, source: Size, size: Size, spec: ClipSpec) -> Annotation | None:
+    """Moves the event's position into the clip's picture. Returns None if it must be left out."""
+    is_key = event.type in KEY_TYPES
+    if is_key and spec.masks:
+        return None  # Nothing says whether it was typed under a mask.
     if event.type == AnnotationType.MARK or not (position := position_of(event)):
         return event
-    if any(mask.has_point(*position) for mask in masks):
+    point, region = Rect(*position, 1, 1), spec.region or source.rect
+    if any(mask.contains(point) for mask in spec.masks):
         return None
-    if size not in (source, source.even):
-        position = Rect(*position, 1, 1).fitted(source, size)[:2]
-    return event._replace(fields={**event.fields, "position": position})
+    if spec.region and not region.contains(point):
+        return event._replace(fields={**event.fields, "position": None}) if is_key else None
+    point = point.relative_to(region)
+    if size not in (region.size, region.size.even):
+        point = point.fitted(region.size, size)
+    return event._replace(fields={**event.fields, "position": point[:2]})
 
 
 def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotation]:
     offset = 0.0
-    for video, group in itertools.groupby(spans, lambda span: span.video):
-        its_spans = list(group)
+    for video, its_spans in runs(spans):
         events = [*video.marks, *video.inputs(its_spans[0].start, its_spans[-1].end)]
         events.sort(key=lambda event: event.time)
         times = [event.time for event in events]
         for _, start, end in its_spans:
             last = len(times) if end >= video.duration else bisect.bisect(times, end - ROUNDING)
             for event in events[bisect.bisect_left(times, start - ROUNDING) : last]:
-                if moved := _in_clip(event, video.track.size, size, spec.masks):
+                if moved := _in_clip(event, video.track.size, size, spec):
                     yield moved._replace(time=offset + min(max(event.time, start), end) - start)
             offset += end - start
 
@@ -57,4 +59,5 @@ def annotations(
     events = list(at_level(_events(spans, size, spec), spec.input))
     if redaction:
         events = list(redaction.cleaned(events))
-    return sorted([*pauses, *events], key=lambda one: one.time)
+    in_order = sorted([*pauses, *events], key=lambda one: one.time)
+    return [one._replace(time=one.time / spec.speed) for one in in_order]

@@ -16,7 +16,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recorder.config.destinations import Destination
-from recorder.config.formats import FORMATS
+from recorder.config.formats import CLIP_FORMATS
 from recorder.config.paths import index_path
 from recorder.errors import OutputError, RecorderError, UsageError
 from recorder.footage.video import Video, check_inside
@@ -24,7 +24,7 @@ from recorder.media.wall_clock import Stretch
 from recorder.outputs.series import parse_name, prefix_of
 from recorder.outputs.storage import NewFile
 
-_EXTENSIONS = tuple(f".{name}" for name in FORMATS if name != "m3u8")
+_EXTENSIONS = tuple(f".{name}" for name in CLIP_FORMATS)
 MAX_SKEW = 0.1  # Neighbouring segments' clocks agree more closely than this.
 _MAX_NAME_SKEW = 1.1  # A name has whole seconds.
 _MOST_OPEN = 4

@@ -1,13 +1,17 @@
 """Makes the audio of a clip. It is copied if it is one piece, and otherwise encoded anew."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import av
 import numpy as np
+from av.filter import Graph
 
+from recorder.audio.mixer import Mixer
 from recorder.encode.audio import AudioEncoder
+from recorder.footage.frames import ROUNDING
 from recorder.footage.selection import Span
 from recorder.media.packet import AUDIO_TIME_BASE, SAMPLE_RATE, AudioTrack, Packet, Samples
 
@@ -23,7 +27,9 @@ def decoded(
     span: Span, number: int, skips_silence: bool = False
 ) -> Iterator[tuple[float, Samples]]:
     """Yields a track's samples with their times, from a little before the span to its end."""
-    resampler, expected = av.AudioResampler("fltp", "stereo", SAMPLE_RATE), math.inf
+    # FFmpeg would make one channel quieter as it spreads it over two.
+    layout = "mono" if span.video.audio[number].is_mono else "stereo"
+    resampler, expected = av.AudioResampler("fltp", layout, SAMPLE_RATE), math.inf
     with span.video.reading():
         for packet in span.video.audio_packets(number, span.start):
             if skips_silence and packet.size <= _SILENT_BYTES:
@@ -36,7 +42,8 @@ def decoded(
                 if time >= span.end:
                     return
                 expected = time + frame.samples / SAMPLE_RATE
-                yield time, frame.to_ndarray().astype(np.float32, copy=False)
+                samples = frame.to_ndarray().astype(np.float32, copy=False)
+                yield time, np.broadcast_to(samples, (2, frame.samples))
 
 
 class _Reader:
@@ -61,27 +68,66 @@ class _Reader:
         return result
 
 
-def encoded(spans: list[Span], number: int, encoder: AudioEncoder) -> Iterator[Packet]:
-    written, elapsed = 0, 0.0
-    reader, reached = None, Span(spans[0].video, 0, 0)
+def _samples(spans: list[Span], numbers: Sequence[int]) -> Iterator[Samples]:
+    """Yields the mix of those tracks, for exactly as long as the spans last."""
+    written, elapsed, mixer = 0, 0.0, Mixer()
+    readers, reached = list[_Reader](), spans[0]
     for position, span in enumerate(spans):
         video, start, end = span
-        if not reader or video is not reached.video or start > reached.end + _WORTH_A_SEEK:
-            reader = _Reader(span._replace(end=video.duration + 1), number)
+        is_near = video is reached.video and -ROUNDING <= start - reached.end <= _WORTH_A_SEEK
+        if not (readers and is_near):
+            readers = [_Reader(span._replace(end=video.duration + 1), one) for one in numbers]
         elapsed, reached = elapsed + end - start, span
         length = round(elapsed * SAMPLE_RATE) - written
         # Segments join with no cut, so they need no fade.
         fades_in = position > 0 and start > 0
         fades_out = position + 1 < len(spans) and end < video.duration
         for done in range(0, length, _BLOCK):
-            samples = reader.read(round(start * SAMPLE_RATE) + done, min(_BLOCK, length - done))
+            block = round(start * SAMPLE_RATE) + done, min(_BLOCK, length - done)
+            samples = mixer.mix([reader.read(*block) for reader in readers])
             places = done + np.arange(samples.shape[1], dtype=np.float32)
             if fades_in:
                 samples *= np.minimum(places / _FADE, 1)
             if fades_out:
                 samples *= np.minimum((length - places) / _FADE, 1)
-            yield from encoder.encode(samples)
+            yield samples
         written += length
+
+
+def _at_speed(blocks: Iterable[Samples], speed: float, length: int) -> Iterator[Samples]:
+    """Yields `length` samples of the audio, faster or slower but at the same pitch."""
+    graph = Graph()
+    source = graph.add_abuffer(
+        sample_rate=SAMPLE_RATE, format="fltp", layout="stereo", time_base=AUDIO_TIME_BASE
+    )
+    # One filter sounds right from half to twice the speed, so larger factors take several.
+    count = math.ceil(abs(math.log2(speed)))
+    steps = [graph.add("atempo", str(speed ** (1 / count))) for _ in range(count)]
+    graph.link_nodes(source, *steps, graph.add("aformat", "fltp"), graph.add("abuffersink"))
+    graph.configure()
+    # Silence after the end pushes out what the filters hold back.
+    for block in itertools.chain(blocks, itertools.repeat(np.zeros((2, _BLOCK), np.float32))):
+        frame = av.AudioFrame.from_ndarray(block, "fltp", "stereo")
+        frame.sample_rate = SAMPLE_RATE
+        graph.push(frame)
+        with contextlib.suppress(av.BlockingIOError):
+            while length > 0:
+                samples = np.asarray(graph.pull().to_ndarray(), np.float32)[:, :length]
+                length -= samples.shape[1]
+                yield samples
+        if length <= 0:
+            return
+
+
+def encoded(
+    spans: list[Span], numbers: Sequence[int], speed: float, encoder: AudioEncoder
+) -> Iterator[Packet]:
+    blocks = _samples(spans, numbers)
+    if speed != 1:
+        seconds = sum(end - start for _, start, end in spans) / speed
+        blocks = _at_speed(blocks, speed, round(seconds * SAMPLE_RATE))
+    for block in blocks:
+        yield from encoder.encode(block)
     yield from encoder.close()
 
 

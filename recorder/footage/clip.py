@@ -107,10 +107,13 @@ def _still(
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
     check_stretch(spec, [span])
-    notes, size = notes_on(spec, archive, [span], moment), sized(spec.size, video.track.size)
+    notes, size = (
+        notes_on(spec, archive, [span], moment),
+        sized(spec.size, spec.region.size if spec.region else video.track.size),
+    )
     redaction = _redaction(spec, [[span._replace(start=time)]], locator, progress)
     events = annotations([span], size, spec, redaction) if spec.captions else []
-    painter = Painter(size, "bgra", spec.masks, captions_for(events, size) if events else None)
+    painter = Painter(size, "bgra", spec, captions_for(events, size) if events else None)
     frame, covered = Cursor(video).frame_at(time), []
     if redaction:
         (frame,) = redaction.with_covers(video, [frame])
@@ -125,29 +128,39 @@ def _still(
     return Clip(path, 0.0, 1, len(content), *size, wall, wall, [], notes, covered)
 
 
-def _video(
-    spec: ClipSpec,
-    archive: Archive,
-    start: moments.Moment | None,
-    end: moments.Moment | None,
-    search: TextSearch,
-    progress: Progress,
-) -> Clip:
-    locator = Locator(archive, spec.source, search)
-    spans = locator.spans(start, end)
-    check_stretch(spec, spans)
-    check_masks_hold(spec, spans)
-    notes = notes_on(spec, archive, spans, start or end)
+def _gaps(stretches: list[list[Span]], locators: list[Locator]) -> list[Gap]:
+    """Returns where footage is missing. What lies between two stretches was not asked for."""
     gaps = [
         Gap(round(jump.wall_before, 3), round(jump.wall_after, 3))
+        for spans in stretches
         for jump in jumps(spans)
         if abs(jump.wall_after - jump.wall_before) > ROUNDING
     ]
-    gaps = sorted(gaps + [Gap(*gap) for gap in locator.edge_gaps], key=lambda gap: gap.start)
+    gaps += [Gap(*gap) for locator in locators for gap in locator.edge_gaps]
+    return sorted(gaps, key=lambda gap: gap.start)
+
+
+def _video(
+    spec: ClipSpec,
+    archive: Archive,
+    ends: list[tuple[moments.Moment | None, moments.Moment | None]],
+    search: TextSearch,
+    progress: Progress,
+) -> Clip:
+    locators = [Locator(archive, spec.source, search) for _ in ends]
+    stretches = [locator.spans(*pair) for locator, pair in zip(locators, ends, strict=True)]
+    spans = [span for stretch in stretches for span in stretch]
+    check_stretch(spec, spans)
+    check_masks_hold(spec, spans)
+    notes: list[str] = []
+    for stretch, (start, end) in zip(stretches, ends, strict=True):
+        notes += [one for one in notes_on(spec, archive, stretch, start or end) if one not in notes]
+    gaps = _gaps(stretches, locators)
     first, last = _wall(spans[0], spans[0].start), _wall(spans[-1], spans[-1].end - ROUNDING / 4)
-    redaction = _redaction(spec, [spans], locator, progress)
+    redaction = _redaction(spec, stretches, locators[0], progress)
     if spec.skip_idle:
-        spans = without_idle(spans, spec.skip_idle, lambda done: progress("looking", done))
+        longest = spec.skip_idle * spec.speed
+        spans = without_idle(spans, longest, lambda done: progress("looking", done))
     renderer = Renderer(spec, spans, redaction)
     video = spans[0].video
     if spec.fit and video.bytes <= spec.fit and renderer.would_only_encode_again:
@@ -162,7 +175,7 @@ def _video(
     with closing(made.file):
         if redaction:
             redaction.check(made.file.draft_path)
-            covered = redaction.covered(spans)
+            covered = redaction.covered(spans, spec.speed)
             notes += redaction.notes()
         path = made.file.publish()
     if renderer.codec == "h264" and (warning := size_warning(made.size)):
@@ -174,15 +187,22 @@ def _video(
 
 
 def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
-    start, end, at = (parse_moment(text, spec.source) for text in (spec.start, spec.end, spec.at))
-    search = TextSearch(spec.text_model, progress, spec.allowed_input)
-    if isinstance(last := at or end, moments.Instant | moments.OnClock):
-        _wait_for_the_disk(spec, start, last, search)
-    with _archive(spec, at or start or end, search) as archive:
+    at, search = (
+        parse_moment(spec.at, spec.source),
+        TextSearch(spec.text_model, progress, spec.allowed_input),
+    )
+    ends = [
+        (parse_moment(start, spec.source), parse_moment(end, spec.source))
+        for start, end in spec.stretches
+    ]
+    for start, end in ends:
+        if isinstance(last := at or end, moments.Instant | moments.OnClock):
+            _wait_for_the_disk(spec, start, last, search)
+    with _archive(spec, at or ends[0][0] or ends[0][1], search) as archive:
         check_destination(spec.destination, archive.paths)
         if spec.format in STILL_FORMATS.values():
             return _still(spec, archive, at or moments.Offset(0, from_end=True), search, progress)
-        return _video(spec, archive, start, end, search, progress)
+        return _video(spec, archive, ends, search, progress)
 
 
 def join(parts: list[tuple[str, float]], spec: ClipSpec) -> None:

@@ -26,16 +26,21 @@ def check_stretch(spec: ClipSpec, spans: list[Span]) -> None:
             raise UsageError(
                 f"mask {mask} lies outside the picture, which is {videos[0].track.size}"
             )
+    for video in videos:
+        if spec.region and not video.track.size.rect.contains(spec.region):
+            raise UsageError(
+                f"region {spec.region} reaches outside the picture, which is {video.track.size}"
+            )
     if spec.index and not all(video.clock for video in videos):
         raise UsageError(f"{spec.source} does not say when it was recorded, so it has no index")
 
 
 def check_masks_hold(spec: ClipSpec, spans: list[Span]) -> None:
-    """Refuses masks across a change of resolution, since that moves the windows under them."""
-    if spec.masks and (time := next(resizes(spans), None)) is not None:
+    """Refuses masks or a crop across a change of resolution, since that moves the windows."""
+    if (spec.masks or spec.region) and (time := next(resizes(spans), None)) is not None:
         raise UsageError(
             f"the screen or window changes its size {time:.3f} s into the stretch, which moves "
-            "what a mask covers: clip the parts before and after that apart, each with its own mask"
+            "what a mask or a region covers. Make one clip of the part before, and one of the rest"
         )
 
 

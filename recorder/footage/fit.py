@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 
+from recorder.config.formats import LOSSLESS_CODECS
 from recorder.errors import UsageError
 from recorder.footage.render import Budget, Rendered, Renderer
 from recorder.outputs.base import SizeLimitReached
@@ -17,7 +18,6 @@ _STEPS = [(1, 30), (1, 20), (1, 15), (0.85, 15), (0.7, 15), (0.6, 15), (0.6, 12)
 _STEPS += [(0.5, 10), (0.42, 10), (0.35, 10), (0.35, 8), (0.28, 8), (0.28, 6), (0.24, 6)]
 _STEPS += [(0.2, 6), (0.2, 4), (0.17, 4), (0.14, 4), (0.14, 3), (0.1, 3), (0.1, 2)]
 _AUDIO_SHARE, _LEAST_AUDIO, _USUAL_AUDIO = 0.3, 16_000, 160_000
-_LOSSLESS = ("gif", "ffv1")
 _FULL_ENOUGH, _MOST_AUDIO_TRIES = 0.95, 3
 
 Progress = Callable[[str, float], None]
@@ -25,13 +25,13 @@ Progress = Callable[[str, float], None]
 
 def _ladder(renderer: Renderer, size: int) -> list[Budget]:
     """Returns the budgets to try, from the best quality to the smallest file."""
-    allowed = _AUDIO_SHARE * 8 * size / renderer.duration / max(1, len(renderer.audio_titles))
+    allowed = _AUDIO_SHARE * 8 * size / renderer.duration / max(1, len(renderer.audio_mixes))
     audio = None
-    if renderer.audio_titles and allowed < _USUAL_AUDIO:
+    if renderer.audio_mixes and allowed < _USUAL_AUDIO:
         audio = max(_LEAST_AUDIO, round(allowed))
     first = renderer.quantiser
     coarse = max(first, _COARSE)
-    finer = [] if renderer.codec in _LOSSLESS else range(first, coarse + 1)
+    finer = [] if renderer.codec in LOSSLESS_CODECS else range(first, coarse + 1)
     ladder = [Budget(quantiser, audio_bit_rate=audio) for quantiser in finer]
     ladder += [Budget(coarse, scale, Fraction(fps), audio) for scale, fps in _STEPS]
     return [*ladder, ladder[-1]._replace(quantiser=_COARSEST)]
@@ -73,7 +73,7 @@ class _Search:
         self._raise_audio(budget, size)
 
     def _raise_audio(self, budget: Budget, size: int) -> None:
-        seconds = self._renderer.duration * len(self._renderer.audio_titles)
+        seconds = self._renderer.duration * len(self._renderer.audio_mixes)
         rate, too_much = budget.audio_bit_rate, math.inf
         for _ in range(_MOST_AUDIO_TRIES):
             assert self.best

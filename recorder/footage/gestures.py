@@ -18,6 +18,7 @@ from recorder.media.packet import Annotation, AnnotationType
 
 _TYPING_GAP, _SCROLL_GAP = 2.0, 0.5
 _SHORTEST_PAUSE = 0.1
+_MOST_DISORDER = 0.5  # seconds
 
 
 @dataclass
@@ -84,8 +85,17 @@ def _has_pause(first: Annotation, last: Annotation) -> bool:
 
 
 def in_order(events: Iterable[Annotation]) -> list[Annotation]:
-    """Sorts events by the clock, since a mark has its frame's time, which may be too early."""
-    return sorted(events, key=lambda event: event.monotonic or event.time)
+    """Sorts events by the clock, since a mark has its frame's time, which may be too early.
+
+    In a clip of several stretches the clock may also jump back, so each of those is sorted apart.
+    """
+    stretches: list[list[Annotation]] = []
+    for event in sorted(events, key=lambda event: event.time):
+        if not stretches or event.wall < stretches[-1][-1].wall - _MOST_DISORDER:
+            stretches.append([])
+        stretches[-1].append(event)
+    by_clock = (sorted(one, key=lambda event: event.monotonic or event.time) for one in stretches)
+    return [event for stretch in by_clock for event in stretch]
 
 
 def gestures(events: Iterable[Annotation]) -> list[Gesture]:

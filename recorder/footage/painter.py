@@ -1,16 +1,17 @@
 """Turns a decoded picture into what an encoder takes, with masks, scaling and captions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
+from recorder.config.formats import LOSSLESS_CODECS
+from recorder.config.spec import ClipSpec
 from recorder.convert.cpu import convert_part
 from recorder.filters.fit import Scaler
 from recorder.filters.overlay import Overlay, Overlays, sprites_drawn
+from recorder.footage.denoise import Denoiser
 from recorder.footage.frames import LazyFrame
 from recorder.media.frame import NO_DAMAGE, Bytes, Damage
-from recorder.media.geometry import Rect, Size, clipped
+from recorder.media.geometry import Size, clipped
 from recorder.media.packet import BT709, LIMITED_RANGE
 from recorder.sources.canvas import MemoryCanvas
 
@@ -22,16 +23,13 @@ class Painter:
     """Makes the picture for each frame of a clip that is encoded anew."""
 
     def __init__(
-        self,
-        size: Size,
-        format: str,
-        masks: Sequence[Rect] = (),
-        captions: Overlay | None = None,
-        has_covers: bool = False,
+        self, size: Size, format: str, spec: ClipSpec | None = None, captions: Overlay | None = None
     ) -> None:
-        """Paints in `format`, which is nv12 or bgra. The masks are in the source's coordinates."""
-        self._size, self._format, self._masks = size, format, masks
-        self.changes_pictures = bool(masks or captions or has_covers)
+        """Paints in `format`, which is nv12 or bgra. It takes the spec's masks and its crop."""
+        self._size, self._format = size, format
+        self._masks, self._region = (spec.masks, spec.region) if spec else ((), None)
+        self.changes_pictures = bool(captions or (spec and spec.changes_pictures))
+        self._denoiser = Denoiser() if spec and spec.format == "gif" else None
         self._canvas, self._scaler = MemoryCanvas(), Scaler(size, padded=format == "nv12")
         self._overlays = Overlays([captions] if captions else [])
         self._to_nv12, self._to_bgra = VideoReformatter(), VideoReformatter()
@@ -63,14 +61,19 @@ class Painter:
     def _update_canvas(self, frame: LazyFrame) -> None:
         picture = frame.picture()
         bgra = self._to_bgra.reformat(picture, format="bgra", interpolation=_FLAGS, threads=1)
-        if (size := Size(bgra.width, bgra.height)) != self._canvas.size:
-            self._canvas.reset(size, self._masks)
+        size = Size(bgra.width, bgra.height)
+        region = self._region or size.rect
+        if region.size != self._canvas.size:
+            self._canvas.reset(region.size, [mask.relative_to(region) for mask in self._masks])
         pixels = bgra.to_ndarray().view(np.uint32)[..., 0]
         if covers := clipped(frame.covers, size.rect):
             pixels = pixels.copy()  # A frame that is BGRA already is the decoder's own.
             for cover in covers:
                 pixels[cover.slices] = 0
-        self._canvas.update(pixels, size.rect)
+        pixels = pixels[region.slices]
+        if self._denoiser and frame.track.codec not in LOSSLESS_CODECS:
+            pixels = self._denoiser.clean(pixels)
+        self._canvas.update(pixels, region.size.rect)
 
     def _needs_no_change(self, frame: LazyFrame) -> bool:
         if self.changes_pictures or self._format != "nv12" or frame.track.size != self._size:

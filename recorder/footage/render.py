@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from recorder.config.destinations import extension_of
-from recorder.config.formats import FORMATS
+from recorder.config.formats import ALL_FORMATS
 from recorder.config.outputs import FileSpec, GifSpec
 from recorder.config.spec import ClipSpec
 from recorder.encode.audio import AudioEncoder
@@ -21,11 +21,11 @@ from recorder.footage.activity import frames_with_info
 from recorder.footage.annotations import annotations
 from recorder.footage.frames import LazyFrame, quantiser
 from recorder.footage.painter import Painter
-from recorder.footage.selection import Span
+from recorder.footage.selection import Span, runs
 from recorder.footage.splice import TIME_BASE, Splicer, between, matching_encoder
 from recorder.footage.video import Video
 from recorder.media.frame import Damage, FrameInfo
-from recorder.media.geometry import Rect, Size, sized, without
+from recorder.media.geometry import Rect, Size, clipped, sized, without
 from recorder.media.levels import InputLevel
 from recorder.media.packet import (
     INPUT_TYPES,
@@ -101,6 +101,16 @@ def _masked(info: FrameInfo, masks: tuple[Rect, ...]) -> FrameInfo:
     return info._replace(damage=damage, pointer=pointer, has_pointer_moved=has_moved)
 
 
+def _cropped(info: FrameInfo, region: Rect) -> FrameInfo:
+    damage = Damage(rect.relative_to(region) for rect in clipped(info.damage, region))
+    info = info._replace(size=region.size, source_size=region.size, damage=damage)
+    if not info.pointer:
+        return info
+    if not region.has_point(*info.pointer):
+        return info._replace(pointer=None, has_pointer_moved=False)
+    return info._replace(pointer=Rect(*info.pointer, 1, 1).relative_to(region)[:2])
+
+
 class Renderer:
     """Renders spans as one clip. It can do so again and again, with different budgets."""
 
@@ -108,8 +118,8 @@ class Renderer:
         self, spec: ClipSpec, spans: list[Span], redaction: "Redaction | None" = None
     ) -> None:
         self._redaction = redaction
-        self._spec, self._spans, self._format = spec, spans, FORMATS[spec.format]
-        self.duration = sum(span.end - span.start for span in spans)
+        self._spec, self._spans, self._format = spec, spans, ALL_FORMATS[spec.format]
+        self.duration = sum(span.end - span.start for span in spans) / spec.speed
         seconds: Counter[tuple[object, ...]] = Counter()
         for video, start, end in spans:
             seconds[video.track.coding] += end - start  # type: ignore[assignment]
@@ -126,20 +136,35 @@ class Renderer:
             self._has_index = is_dated and any(span.video.frame_index for span in spans)
         has_audio = spec.audio and self._format.audio_encoder
         most = max((span.video.audio for span in spans), key=len)
-        self.audio_titles = [title or "" for _, title in most] if has_audio else []
+        numbers = range(len(most) if has_audio else 0)
+        # For each of the clip's audio tracks, the source's tracks that it is a mix of.
+        self.audio_mixes = [[number] for number in numbers]
+        # Another program's tracks are most likely languages, of which one is to be heard.
+        is_mixed = (
+            self._main.tags.is_ours if spec.separate_tracks is None else not spec.separate_tracks
+        )
+        if numbers and is_mixed:
+            self.audio_mixes = [list(numbers)]
+        self._audio_titles = [track.title or "" for track in most]
+        self._is_mono = spec.mono or all(one.is_mono for span in spans for one in span.video.audio)
 
     @property
     def would_only_encode_again(self) -> bool:
         """Whether the clip is all of one video, unchanged, whose packets cannot be copied."""
         spec, ((video, start, end), *others) = self._spec, self._spans
-        changes = spec.masks, spec.captions, spec.size, spec.fps, spec.constant_rate, spec.quality
+        changes: list[object] = [
+            spec.changes_pictures,
+            spec.captions,
+            spec.size,
+            spec.fps,
+            spec.constant_rate,
+        ]
+        changes += [spec.quality, spec.mono, spec.speed != 1]
         is_whole = not others and start <= 0 and end >= video.duration
         is_whole &= not (video.is_cut_short or video.hides_frames)
         is_same = extension_of(video.path) == spec.format and self.codec == video.track.codec
-        is_same &= len(self.audio_titles) == len(video.audio) and not self._has_index
-        return (
-            is_whole and is_same and not (any(changes) or spec.redact) and not video.can_be_copied
-        )
+        is_same &= len(self.audio_mixes) == len(video.audio) and not self._has_index
+        return is_whole and is_same and not any(changes) and not video.can_be_copied
 
     def render(
         self,
@@ -149,13 +174,13 @@ class Renderer:
     ) -> Rendered:
         """Writes the clip. Raises SizeLimitReached if it is larger than `max_size`."""
         spec = self._spec
-        size = sized(spec.size, self._main.track.size)
+        size = sized(spec.size, spec.region.size if spec.region else self._main.track.size)
         if budget:
             size = Size(*(max(2, round(side * budget.scale)) for side in size))
         size = size.even if input_format(self.codec) == "nv12" else size
         events = annotations(self._spans, size, spec, self._redaction)
         captions = captions_for(events, size) if spec.captions else None
-        painter = Painter(size, input_format(self.codec), spec.masks, captions, bool(spec.redact))
+        painter = Painter(size, input_format(self.codec), spec, captions)
         drawn_input = self._drawn_input(events)
         file = (
             GifSpec(spec.destination, self._has_index, max_size)
@@ -164,8 +189,10 @@ class Renderer:
         )
         with ExitStack() as parts:
             splicer = self._splicer(size, painter, budget, parts)
-            audio = [self._audio(number, budget) for number in range(len(self.audio_titles))]
-            tracks = Tracks(splicer.track, tuple(track for track, _ in audio), drawn_input)
+            audio = [self._audio(number, budget) for number in range(len(self.audio_mixes))]
+            tracks = Tracks(
+                splicer.track, tuple(track for track, _ in audio), drawn_input, spec.speed == 1
+            )
             video = splicer.packets(self._frames(), self.duration)
             streams: list[Iterable[Item]] = [video, events, *(packets for _, packets in audio)]
             return write_items(file, tracks, streams, lambda time: progress(time / self.duration))
@@ -183,7 +210,7 @@ class Renderer:
         budget = budget if budget and budget.quantiser else None
         limits = (spec.fps, self._format.max_fps, budget.fps if budget else None)
         fps = min((Fraction(limit) for limit in limits if limit), default=None)
-        if spec.constant_rate:
+        if spec.constant_rate or spec.speed > 1:
             fps = fps or source.fps
         settings = EncoderSettings(
             size,
@@ -212,8 +239,8 @@ class Renderer:
         return Splicer(encoder, painter, None, fps)
 
     def _frames(self) -> Iterator[LazyFrame]:
-        at = 0.0
-        for video, group in itertools.groupby(self._spans, lambda span: span.video):
+        at, speed = 0.0, self._spec.speed
+        for video, group in runs(self._spans):
             cuts = [(span.start, span.end) for span in group]
             start = cuts[0][0]
             frames = frames_with_info(video, start) if self._has_index else video.frames(start)
@@ -223,7 +250,8 @@ class Renderer:
             for frame in between(frames, cuts, at):
                 if frame.after_cut:
                     offset = next(starts)[0] - frame.time
-                yield frame._replace(info=self._info(video, frame, frame.time + offset))
+                info = self._info(video, frame, frame.time + offset)
+                yield frame._replace(time=frame.time / speed, end=frame.end / speed, info=info)
             at += sum(end - start for start, end in cuts)
             video.close()
 
@@ -239,15 +267,16 @@ class Renderer:
             has_pointer_moved=video.is_pointing_at(source_time),
             source_size=video.source_size_at(source_time) or size,
         )
-        return _masked(info, self._spec.masks) if self._spec.masks else info
+        info = _masked(info, self._spec.masks) if self._spec.masks else info
+        return _cropped(info, self._spec.region) if self._spec.region else info
 
     def _audio(self, number: int, budget: Budget | None) -> tuple[AudioTrack, Iterator[Packet]]:
         name, bit_rate = self._format.audio_encoder, budget.audio_bit_rate if budget else None
-        (span, *others), title = self._spans, self.audio_titles[number]
-        if not (others or bit_rate) and span.video.can_be_copied:
-            codec = span.video.audio[number][0]
-            if audio.CODEC_OF_ENCODER[name] == codec:
-                track = AudioEncoder(name, number + 1, title).track
-                return track, audio.copied(span, number, track)
-        encoder = AudioEncoder(name, number + 1, title, bit_rate)
-        return encoder.track, audio.encoded(self._spans, number, encoder)
+        (span, *others), mix, speed = self._spans, self.audio_mixes[number], self._spec.speed
+        title = " + ".join(self._audio_titles[one] for one in mix)
+        encoder = AudioEncoder(name, number + 1, title, bit_rate, self._is_mono)
+        if not (others or bit_rate or mix[1:] or speed != 1) and span.video.can_be_copied:
+            stored = span.video.audio[number]
+            if (stored.codec, stored.is_mono) == (audio.CODEC_OF_ENCODER[name], self._is_mono):
+                return encoder.track, audio.copied(span, number, encoder.track)
+        return encoder.track, audio.encoded(self._spans, mix, speed, encoder)

@@ -47,6 +47,17 @@ class Span(NamedTuple):
     end: float
 
 
+def runs(spans: list[Span]) -> Iterator[tuple[Video, list[Span]]]:
+    """Groups the spans that go forward through one video, and so can be read in one pass."""
+    run: list[Span] = []
+    for span in spans:
+        if run and (span.video is not run[-1].video or span.start < run[-1].end - ROUNDING):
+            yield run[0].video, run
+            run = []
+        run.append(span)
+    yield run[0].video, run
+
+
 def parse_moment(text: str | None, source: str) -> Moment | None:
     try:
         return None if text is None else moments.parse(text, os.path.isdir(source))
@@ -96,7 +107,12 @@ class Locator:
                 + _listed([local_time(wall) for wall in reversed(covered)])
             )
         if not covered:
-            if is_exact or walls[1:] or not (place := self._across_gap(walls[0], is_end)):
+            is_loose = isinstance(moment, Instant) and moment.is_from_now
+            if (
+                is_exact
+                or walls[1:]
+                or not (place := self._nearest_edge(walls[0], is_end, is_loose))
+            ):
                 raise self._not_covered(walls[-1])
             return place
         if len(places := found[covered[0]]) > 1:
@@ -106,10 +122,13 @@ class Locator:
             )
         return places[0]
 
-    def _across_gap(self, wall: float, is_end: bool) -> Place | None:
-        """Returns the nearest footage for a time that falls in a gap, such as a crash leaves."""
+    def _nearest_edge(self, wall: float, is_end: bool, is_loose: bool) -> Place | None:
+        """Returns the nearest footage for a time that falls in a gap, such as a crash leaves.
+
+        If it `is_loose`, a start may also lie before all the footage, and an end after it.
+        """
         before, after = (self._archive.edge_near(wall, reach) for reach in (-math.inf, math.inf))
-        if not (before and after):
+        if not (before and after) and not (is_loose and (before if is_end else after)):
             return None
         (place,) = before if is_end else after
         inside = place._replace(time=place.time - ROUNDING / 4) if is_end else place
@@ -322,7 +341,7 @@ def jumps(spans: list[Span]) -> Iterator[Jump]:
                 if before and reached is not None:
                     slack = max_skew(video, before[0]) if video is not before[0] else 0.0
                     is_gapless = abs(stretch.wall_start - before[1].wall_end) < slack
-                    is_cut = stretch is before[1] or is_gapless
+                    is_cut = (stretch is before[1] or is_gapless) and wall >= reached - slack
                     if abs(wall - reached) >= slack:
                         yield Jump(offset + begin - start, reached, wall, is_cut)
                 reached, before = wall + min(end, stretch.end) - begin, (video, stretch)

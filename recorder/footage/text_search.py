@@ -154,7 +154,9 @@ class TextSearch:
                     match.duration = round(match.duration + duration, 6)
                 else:
                     path, wall = archive.paths[number], wall and round(wall, 3)
-                    found.append(match := Match(path, hit.start, duration, wall, hit.box[:], hit.text))
+                    found.append(
+                        match := Match(path, hit.start, duration, wall, hit.box[:], hit.text)
+                    )
                 if chunk and clock and archive.is_series and hit.end >= chunk.duration - ROUNDING:
                     at_the_end.append((hit._replace(end=clock.wall_at(hit.end)), match))
             yield number, found

@@ -100,6 +100,8 @@ class Video(VideoFile):
     @cached_property
     def clock(self) -> WallClock | None:
         """The video's wall clock, or None if nothing says when it was recorded."""
+        if not self.tags.keeps_time:
+            return None
         if self._anchors:
             return WallClock(self._anchors, self.duration)
         name = parse_name(os.path.basename(self.path))

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache, cached_property, partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -31,6 +31,14 @@ _USUAL_FPS = Fraction(60)
 _LONGEST_LAST_FRAME = 1.0  # A packet need not say how long it lasts.
 _LONGEST_PADDING = 0.1  # Audio ends with a whole packet, so it may be this much longer.
 _AUDIO_PREROLL = 0.2  # A decoder needs the packets before the first that is heard.
+
+
+class StoredAudio(NamedTuple):
+    """One of a file's audio tracks."""
+
+    codec: str
+    title: str | None
+    is_mono: bool
 
 
 class VideoFile:
@@ -93,7 +101,10 @@ class VideoFile:
         self._playback = self._playback_if_needed(container)
         self.track = self._read_track(container)
         self.losses = losses(container, self._playback)
-        self.audio = [(one.codec.canonical_name, _title(one)) for one in _audio_tracks(container)]
+        self.audio = [
+            StoredAudio(one.codec.canonical_name, _title(one), one.channels == 1)
+            for one in _audio_tracks(container)
+        ]
         self._chapters = [
             (float(one["start"] * _fraction(one["time_base"])), one["metadata"].get("title", ""))
             for one in container.chapters()

@@ -96,12 +96,13 @@ class VideoTrack(NamedTuple):
 
 
 class AudioTrack(NamedTuple):
-    """What a muxer must know about an audio track, which is always stereo at SAMPLE_RATE."""
+    """What a muxer must know about an audio track, which is always at SAMPLE_RATE."""
 
     encoder: str
     packet_samples: int
     priming: int  # samples at the start that players skip
     title: str
+    layout: str = "stereo"  # or mono
 
 
 class Tracks(NamedTuple):
@@ -110,6 +111,7 @@ class Tracks(NamedTuple):
     video: VideoTrack
     audio: tuple[AudioTrack, ...] = ()
     drawn_input: InputLevel | None = None  # the most that the picture may show
+    keeps_time: bool = True  # False if it plays faster or slower than it was recorded
 
     @property
     def total(self) -> int:

@@ -13,7 +13,9 @@ from recorder.media.packet import Tracks
 
 START_TAG = "date"  # A video's index repeats this tag, and so shows that it belongs to it.
 _COMMENT_TAG = "comment"  # MP4 has no room for tags with names of our own.
-_COMMENT = re.compile(rf"recorderd(?: source=(\d+)x(\d+))?(?: drawn=({'|'.join(InputLevel)}))?")
+_COMMENT = re.compile(
+    rf"recorderd(?: source=(\d+)x(\d+))?(?: drawn=({'|'.join(InputLevel)}))?( retimed)?"
+)
 
 
 class Tags(NamedTuple):
@@ -22,22 +24,24 @@ class Tags(NamedTuple):
     start: str | None = None  # when the first frame was on screen
     source_size: Size | None = None  # at the first frame, before any scaling
     drawn_input: InputLevel | None = None
+    keeps_time: bool = True  # False if it plays faster or slower than it was recorded
 
     @classmethod
     def of(cls, tracks: Tracks, first: FrameInfo | None) -> Self:
         if not first:
             return cls(drawn_input=tracks.drawn_input)
-        return cls(iso_time(first.wall), first.source_size, tracks.drawn_input)
+        return cls(iso_time(first.wall), first.source_size, tracks.drawn_input, tracks.keeps_time)
 
     @classmethod
     def read(cls, metadata: Mapping[str, str]) -> Self:
         tags = {key.lower(): value for key, value in metadata.items()}
         found = _COMMENT.match(tags.get(_COMMENT_TAG, ""))
-        width, height, drawn = found.groups() if found else (None, None, None)
+        width, height, drawn, retimed = found.groups() if found else [None] * 4
         return cls(
             tags.get(START_TAG),
             Size(int(width), int(height)) if width and height else None,
             InputLevel(drawn) if drawn else None,
+            not retimed,
         )
 
     @property
@@ -57,6 +61,7 @@ class Tags(NamedTuple):
         """The text of the comment tag, which is empty if there is nothing to say."""
         words = f" source={self.source_size}" if self.source_size else ""
         words += f" drawn={self.drawn_input}" if self.drawn_input else ""
+        words += "" if self.keeps_time else " retimed"
         return words and f"recorderd{words}"
 
     def metadata(self) -> dict[str, str]:

@@ -30,11 +30,11 @@ def _part(value: object, magic: bytes) -> bytes:
     return text + _FOOT.pack(len(text), magic)
 
 
-def trailer(anchors: list[Anchor], events: Events, muxer: str) -> bytes:
+def trailer(anchors: list[Anchor], events: Events, has_boxes: bool) -> bytes:
     """Returns the trailer as an element that players skip: MP4's `uuid`, or Matroska's Void."""
     rounded = [(round(time, 6), round(wall, 6)) for time, wall in anchors]
     payload = _part(events, _EVENTS_MAGIC) + _part(rounded, _CLOCK_MAGIC)
-    if muxer == "mp4":
+    if has_boxes:
         return (24 + len(payload)).to_bytes(4) + b"uuid" + _CLOCK_MAGIC + payload
     return _EBML_VOID + (_EBML_LONG_SIZE | len(payload)).to_bytes(8) + payload
 

@@ -77,7 +77,7 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
     """
     with av.open(io.BytesIO(), "w", format="nut") as scratch:
         if isinstance(track, AudioTrack):
-            template = scratch.add_stream(track.encoder, SAMPLE_RATE, layout="stereo")
+            template = scratch.add_stream(track.encoder, SAMPLE_RATE, layout=track.layout)
             scratch.start_encoding()  # Only an open encoder knows its header and its priming.
             stream: Stream = output.add_stream_from_template(template, opaque=True)
             stream.time_base = AUDIO_TIME_BASE
@@ -91,7 +91,11 @@ def _add_stream(output: OutputContainer, track: VideoTrack | AudioTrack) -> Stre
     context.width, context.height = track.size
     context.color_primaries, context.color_trc = BT709, track.transfer
     context.colorspace, context.color_range = matrix_and_range(track.pixel_format)
-    if (output.format.name, track.codec) == ("mp4", "hevc") and not track.header_may_change:
+    if (
+        output.format.name in ("mp4", "mov")
+        and track.codec == "hevc"
+        and not track.header_may_change
+    ):
         # Apple's players refuse the default tag. This one allows no header among the frames.
         context.codec_tag = "hvc1"
     return stream

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 
-from recorder.config.formats import FORMATS
+from recorder.config.formats import ALL_FORMATS
 from recorder.media.packet import Annotation, AnnotationType, Item, Packet, Tracks
 from recorder.media.tags import Tags
 from recorder.media.trailer import Events, segment_size_patch, trailer
@@ -25,7 +25,7 @@ class VideoWriter(ABC):
 
     def __init__(self, format: str, tracks: Tracks, is_live: bool) -> None:
         self.bytes = 0
-        self._format, self._tracks = FORMATS[format], tracks
+        self._format, self._tracks = ALL_FORMATS[format], tracks
         self._muxer: Muxer | None = None  # Its header needs the first frame's time.
         self._chapters: list[tuple[float, str]] = []
         self._end = 0.0  # of the last frame
@@ -95,9 +95,11 @@ class VideoWriter(ABC):
             self._events.resizes.append((round(annotation.time, 3), annotation.fields["size"]))
 
     def _trailer(self) -> bytes:
-        return trailer(self._anchors, self._events, self._format.muxer) if self._anchors else b""
+        return (
+            trailer(self._anchors, self._events, self._format.has_boxes) if self._anchors else b""
+        )
 
     def _include_trailer(self, file: NewFile) -> None:
         """Makes a Matroska file's Segment include the trailer. Call it once that is written."""
-        if self._anchors and self._format.muxer != "mp4":
+        if self._anchors and not self._format.has_boxes:
             file.write_at(*segment_size_patch(file.read_start(_MATROSKA_HEAD_BYTES), self.bytes))

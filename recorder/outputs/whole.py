@@ -42,7 +42,7 @@ class _DraftWriter(VideoWriter):
 
     def _open_muxer(self, first: Packet, tags: Tags) -> Muxer:
         # A browser can begin an MP4 at once only if its index comes first.
-        options = {"movflags": "faststart"} if self._format.muxer == "mp4" else {}
+        options = {"movflags": "faststart"} if self._format.has_boxes else {}
         options["flush_packets"] = "0"
         url = f"file:{self.file.draft_path}"
         return Muxer(url, self._format.muxer, options, self._tracks, tags)
@@ -58,7 +58,7 @@ class _DraftWriter(VideoWriter):
         with self._writing():
             chapters = self._chapters[: self._format.max_chapters]
             muxer.close(chapters, self._end)
-            if chapters and self._format.muxer == "mp4":
+            if chapters and self._format.has_boxes:
                 drop_chapter_track(self.file)
             self.file.write_at(self.file.size(), self._trailer())
             self.bytes = self.file.size()

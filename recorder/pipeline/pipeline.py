@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -78,7 +79,11 @@ class Pipeline:
         # These close in reverse, so that each part has drained into the next before that closes.
         with ExitStack() as parts:
             self._audio = audio = spec.audio and AudioLoop(
-                spec.audio, AudioEncoder, lifecycle.emit, lifecycle.warnings, self._clock
+                spec.audio,
+                partial(AudioEncoder, mono=spec.audio.mono),
+                lifecycle.emit,
+                lifecycle.warnings,
+                self._clock,
             )
             if audio:
                 parts.callback(audio.close)

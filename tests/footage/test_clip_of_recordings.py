@@ -13,7 +13,7 @@ import pytest
 import recorder
 from recorder.footage.archive import MAX_SKEW
 from rig import card
-from rig.sound import TONE, Sound, pitch_of
+from rig.sound import TONE, Player, PulseAudio, Sound, pitch_of
 from rig.video import Video, chapters, every_number, probe
 from rig.waiting import paced, until
 
@@ -176,3 +176,13 @@ def test_audio_follows_the_cut(x11, player, source, name):
     assert audio.duration == pytest.approx(made.duration, abs=0.025) and probe(name)
     assert len(probe(recorder.clip(path, "mute.mp4", audio=False).output)["streams"]) == 1
     assert audio.strength(TONE)[30:-30].min() > 0.5 * np.median(audio.strength(TONE))
+
+
+@pytest.mark.real_time
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_mono_puts_one_input_into_both_ears(x11, log_in, owned, name):
+    owned(Player(log_in(PulseAudio()), "room", gains=(0.4, 0)))
+    x11.record(name, "--audio=mic", "--mono", "--duration=1")
+    for path in (name, recorder.clip(name, f"clip-{name}", start=0.3).output):
+        (channel,) = Sound(path).channels
+        assert np.abs(channel[-9600:-2400]).max() == pytest.approx(0.2, abs=0.04)

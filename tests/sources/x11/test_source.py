@@ -40,7 +40,8 @@ def test_the_active_monitor_has_the_focused_window_or_else_the_pointer(screen, d
     screen.set_monitor("R", 400, 0, 240, 200)
     screen.move_pointer(500, 100)
     assert recorder.grab(monitor="active").shape == (200, 240, 3)
-    assert (painter := owned(Painter(screen.name, (300, 20, 150, 100)))).is_shown()
+    painter = owned(Painter(screen.name, (300, 20, 150, 100)))
+    assert painter.is_shown()
     do(f"windowfocus --sync {painter.window}")
     assert recorder.grab(monitor="active").shape == (360, 400, 3)
 
