@@ -104,6 +104,7 @@ class RecordingStatus(Struct, frozen=True, kw_only=True):
     last_change: float | None = None  # Unix time
     display_responding: bool | None = None
     oldest_footage: float | None = None  # Unix time, for segments
+    disk_used: int | None = None  # bytes; for segments, those of the whole series
     waiting_for: str | None = None  # while it is starting
     notes: list[str] = []  # its warnings
     problems: list[str] = []  # those of them that make `check` fail
@@ -190,6 +191,11 @@ class Health(Struct):
     name: str
     ok: bool
     detail: str
+    restarts: int | None = None  # of a login recording, since the daemon began
+    dropped: int | None = None
+    last_change_age: float | None = None
+    oldest_footage_age: float | None = None
+    disk_used: int | None = None
 
 
 class Mark(Struct, omit_defaults=True):

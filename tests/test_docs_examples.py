@@ -142,6 +142,7 @@ def _(printed):
 @judges("kiosk.md-1")
 def _(printed):
     assert "OK lobby: recording" in printed and shows_card(only("kiosk/lobby-*.mp4"))
+    assert "RECORDER OK - lobby" in printed and "recorder_ok 1" in Path("recorder.prom").read_text()
 
 
 @judges("live.md-0")

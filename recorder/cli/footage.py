@@ -178,3 +178,17 @@ def actions(source: str, name: str | None, export: str | None, **flags: Any) -> 
     if any(row["type"] == "typing" for row in rows) and "input" not in given(flags):
         warn("typed text is left out, since it may hold passwords: add --input keys to keep it")
     show(rows, map(printing.action_line, rows))
+
+
+@command(Purpose.FOOTAGE, name="list")
+@click.argument("folder", type=click.Path(readable=False))
+@click.option("--name", metavar="NAME", help="Only the segments of this series.")
+def list_segments(folder: str, name: str | None) -> None:
+    """List the segments that are no longer written, oldest first.
+
+    These are safe to upload or to move. A segment that a crash has left is among them.
+    """
+    from recorder.outputs.listing import closed_segments
+
+    found = closed_segments(folder, name)
+    show(found, found)

@@ -1,13 +1,14 @@
 """Runs one command, and turns its failure into a message and an exit status."""
 
 import io
+import itertools
 import os
 import signal
 import sys
 
 import click
 
-from recorder.cli import footage, hotkey, tools, verbs  # noqa: F401
+from recorder.cli import footage, hotkey, monitoring, tools, verbs  # noqa: F401
 from recorder.cli.group import recorder
 from recorder.cli.printing import warn
 from recorder.errors import CancelledError, RecorderError, UsageError, explain
@@ -37,4 +38,7 @@ def main() -> None:
     ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in ours:
         print(to_json({"error": {"kind": error.kind, "message": str(error)}}).decode())
+    if "--format=nagios" in ours or ("--format", "nagios") in itertools.pairwise(ours):
+        print(monitoring.nagios_line("UNKNOWN", str(error)))
+        sys.exit(monitoring.UNKNOWN)
     sys.exit(error.exit_status)

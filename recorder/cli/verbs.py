@@ -23,12 +23,13 @@ from recorder.cli.group import (
     with_options,
 )
 from recorder.cli.help import Purpose, VerbCommand
+from recorder.cli.monitoring import REPORTS
 from recorder.cli.printing import show, show_warnings, warn
-from recorder.config import parsers
+from recorder.config import layers, parsers
 from recorder.config.option import parsed
 from recorder.config.options import OPTIONS, START_OPTIONS
-from recorder.errors import RecorderError, UsageError
-from recorder.results import Reason, RecordingStatus, State
+from recorder.errors import DeadlineError, NoDaemonError, RecorderError, UsageError
+from recorder.results import Health, Reason, RecordingStatus, State
 from recorder.system.channel import to_json
 
 if TYPE_CHECKING:
@@ -241,16 +242,38 @@ def status(name: str | None, follow: bool) -> int:
 @client_command(Purpose.MORE)
 @name_flag
 @click.option("--max-still", metavar="DURATION", help="Fail if the picture is still for longer.")
-def check(name: str | None, max_still: str | None) -> int:
-    """For a monitoring system: one line on each recording's health.
+@click.option(
+    "--format", type=click.Choice(list(REPORTS)), help="Print for this monitoring system."
+)
+def check(name: str | None, max_still: str | None, format: str | None) -> int:
+    """Say whether each recording is healthy, for a monitoring system.
 
-    The exit status is 0 if all is well, 1 if not or if there is no such recording, and 3 with no
-    daemon.
+    The exit status is 0 if all is well, 1 if not or if there is no such recording, and 3 if no
+    daemon answers. With --format, the statuses are those that the system expects.
     """
+    if format:
+        return _check_for(format, name, max_still)
     found = client().check(name, max_still=max_still)
     absent = f"{name}: there is no such recording" if name else "nothing is being recorded"
     show(found, [printing.health_line(one) for one in found] or [f"FAIL {absent}"])
     return int(not found or not all(one.ok for one in found))
+
+
+def _check_for(format: str, name: str | None, max_still: str | None) -> int:
+    if printing.wants_json():
+        raise UsageError("--json and --format each say what to print: give only one")
+    layers.seconds("max_still", max_still)  # A typo must show even while the daemon is down.
+    name = name and parsed("name", name, parsers.recording_name)
+    found, obstacle = [], None
+    try:
+        found = client().check(name, max_still=max_still)
+    except (NoDaemonError, DeadlineError) as error:
+        obstacle = str(error)
+    if name and not found:
+        found = [Health(name, False, "there is no such recording")]
+    lines, exit_status = REPORTS[format](found, obstacle)
+    show(None, lines)
+    return exit_status
 
 
 @client_command(Purpose.MORE)

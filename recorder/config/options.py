@@ -301,6 +301,12 @@ class DaemonOptions:
     allow: tuple[str, ...] = _for_daemon(
         parsers.curve_key, "KEY", "A client's public key. Repeatable.", repeats=True
     )
+    allow_watch: tuple[str, ...] = _for_daemon(
+        parsers.curve_key,
+        "KEY",
+        "The public key of a client that may only use status, check and events. Repeatable.",
+        repeats=True,
+    )
     key_file: str | None = _for_daemon(parsers.text, "FILE", "The secret key. Default: keygen's.")
     output_folder: str | None = _for_daemon(
         parsers.text, "DIR", "Where files with no OUT go, and all that remote clients can reach."
@@ -325,7 +331,7 @@ class DaemonOptions:
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "DaemonOptions":
         options = cls(**read_all(DAEMON_OPTIONS, given))
-        if options.listen and not options.allow:
+        if options.listen and not (options.allow or options.allow_watch):
             raise UsageError("listen needs the public key of at least one client: give --allow KEY")
         return options
 

@@ -5,7 +5,14 @@ from fractions import Fraction
 
 from recorder.config.destinations import Destination, Spec
 from recorder.config.option import shown
-from recorder.config.outputs import DiskSpec, FileSpec, OutputSpec, ReplaySpec, StreamSpec
+from recorder.config.outputs import (
+    DiskSpec,
+    FileSpec,
+    OutputSpec,
+    ReplaySpec,
+    SegmentsSpec,
+    StreamSpec,
+)
 from recorder.config.parsers import ACTIVE
 from recorder.errors import StateError
 from recorder.media.geometry import Rect, Scale, Size
@@ -117,6 +124,10 @@ class RecordingSpec(Spec, frozen=True):
     @property
     def replay(self) -> ReplaySpec | None:
         return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
+
+    @property
+    def segments(self) -> SegmentsSpec | None:
+        return next((output for output in self.outputs if isinstance(output, SegmentsSpec)), None)
 
     def max_bitrate_for(self, output: OutputSpec) -> int | None:
         """Returns an output's ceiling. If there is a stream, no other output has one."""

@@ -21,10 +21,14 @@ def _problems(status: RecordingStatus, still: float, max_still: float | None) ->
     yield from (f"audio {one.name} has no device" for one in status.audio if not one.device)
 
 
-def judge(status: RecordingStatus, answers: bool, max_still: float | None) -> Health:
-    if not answers:
-        return Health(status.name, False, "its process does not answer")
-    still = max(0.0, time.time() - (status.last_change or time.time()))
-    problems = "; ".join(_problems(status, still, max_still))
-    detail = problems or f"recording; last change {still:.0f} s ago"
-    return Health(status.name, not problems, detail)
+def _age(wall: float | None) -> float | None:
+    return None if wall is None else round(max(0.0, time.time() - wall), 3)
+
+
+def judge(status: RecordingStatus, answers: bool, max_still: float | None, restarts: int) -> Health:
+    still = _age(status.last_change)
+    problems = "; ".join(_problems(status, still or 0, max_still))
+    problems = problems if answers else "its process does not answer"
+    detail = problems or f"recording; last change {still or 0:.0f} s ago"
+    figures = sum(status.dropped.values()), still, _age(status.oldest_footage), status.disk_used
+    return Health(status.name, not problems, detail, restarts, *figures)

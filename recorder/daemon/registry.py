@@ -3,7 +3,7 @@
 import itertools
 import logging
 import threading
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 
 from msgspec.structs import replace
@@ -51,6 +51,7 @@ class Registry:
         # These ended by themselves, and no `stop` has come for them. They keep their buffers.
         self._ended_without_stop: dict[str, RecordingProcess] = {}
         self._awaiting_stop: set[str] = set()  # those of them that a `stop` with no name may mean
+        self._starts: Counter[str] = Counter()  # of each login recording
         self._numbers = itertools.count(1)
         self._quitting = False
         self.logins = {name: LoginRecording(name, partial(self.restart, name)) for name in names}
@@ -94,6 +95,8 @@ class Registry:
         with self._lock:
             if isinstance(event, events.Started):
                 self._forget(recording.name, successor=recording)
+                if recording.name in self.logins:
+                    self._starts[recording.name] += 1
                 # A login or a hotkey has nothing to do with the script whose `stop` is to come.
                 if recording.name not in (*self.logins, TOGGLE_NAME):
                     self._awaiting_stop.clear()
@@ -269,7 +272,10 @@ class Registry:
                 latest = {one.name: one.status for one in self._ended} | found
                 found = {name: latest[name]} if name in latest else {}
         silent_names = {one.name for one in silent}
-        return [judge(one, its not in silent_names, max_still) for its, one in found.items()]
+        return [
+            judge(one, its not in silent_names, max_still, max(0, self._starts[its] - 1))
+            for its, one in found.items()
+        ]
 
     def stop_all(self, reason: Reason) -> list[RecordingStatus]:
         """Stops every recording, and waits for their ends. Nothing can be started afterwards."""

@@ -20,7 +20,7 @@ from recorder.daemon.connections import Connections
 from recorder.daemon.dispatcher import Dispatcher
 from recorder.daemon.remote import RemotePolicy
 from recorder.daemon.service import VERBS, Service
-from recorder.daemon.sockets import Sockets
+from recorder.daemon.sockets import CONTROLLER, Sockets
 from recorder.daemon.systemd import SystemdNotifier
 from recorder.daemon.verbs import Caller
 from recorder.errors import RecorderError, StateError, explain
@@ -142,12 +142,14 @@ class Server:
             socket.send(to_json(event))
 
     def _receive(self, socket: zmq.Socket[bytes]) -> None:
-        frames, descriptor = [socket.recv()], -1
+        frames, descriptor, is_remote = [socket.recv()], -1, socket is self._sockets.remote
+        only_watches = is_remote
         while socket.rcvmore:
             frame = socket.recv(copy=False)
             if len(frames) < _MAX_ENVELOPE_FRAMES + 2:  # That is enough to refuse it.
                 frames.append(frame.bytes)
                 descriptor = int(frame.get(zmq.SRCFD))
+                only_watches = is_remote and frame.get("User-Id") != CONTROLLER
         gone = self._connections.begin_request(descriptor)
         # REQ ends its envelope with an empty frame. DEALER need not.
         front = frames[: min(_MAX_ENVELOPE_FRAMES, len(frames) - 1)]
@@ -164,8 +166,8 @@ class Server:
             reply(request)
             return
         try:
-            is_remote = socket is self._sockets.remote
-            work = partial(self._answer, request, reply, split > 1, is_remote, gone)
+            caller = Caller(is_remote, gone if request.wants_reply else None, False, only_watches)
+            work = partial(self._answer, request, reply, split > 1, caller)
             is_urgent = request.method in VERBS and VERBS[request.method].is_urgent
             self._dispatcher.submit((socket, envelope[0]), is_urgent, work)
         except StateError as error:
@@ -176,14 +178,13 @@ class Server:
         request: Request,
         reply: Callable[[bytes | None], None],
         must_reply: bool,
-        remote: bool,
-        client_gone: threading.Event,
+        caller: Caller,
     ) -> None:
         # The log names the daemon's files and settings, so a remote client does not get it.
         with contextlib.ExitStack() as stack:
-            lines = stack.enter_context(logs.capturing()) if request.verbose and not remote else []
+            wants_log = request.verbose and not caller.is_remote
+            lines = stack.enter_context(logs.capturing()) if wants_log else []
             try:
-                caller = Caller(remote, client_gone if request.wants_reply else None)
                 result = self._service.handle(
                     caller, request.method, request.params, request.deadline
                 )

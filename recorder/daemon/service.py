@@ -101,6 +101,8 @@ class Service:
         self, caller: Caller, method: str, given: Mapping[str, object], deadline: object = None
     ) -> object:
         verb = VERBS.find(method, deadline)
+        if caller.only_watches and not verb.is_for_watchers:
+            raise UsageError(f"this key may only use status, check and events, and not {method}")
         params = verb.parse(given)
         logged = {key: shown(key, value) for key, value in params.items() if key != "data"}
         log.log(logging.INFO if logs.is_verbose() else logging.DEBUG, "%s: %s", method, logged)
@@ -250,12 +252,12 @@ class Service:
             self._saves.discard(done)
             done.set()
 
-    @VERBS.add(remote=True, urgent=True)
+    @VERBS.add(remote=True, urgent=True, watch=True)
     def status(self, _: Caller, name: Name = None) -> Status:
         running, ended = self._registry.statuses(name)
         return Status(recordings=running, ended=ended, pid=os.getpid(), version=__version__)
 
-    @VERBS.add(remote=True)
+    @VERBS.add(remote=True, watch=True)
     def check(self, _: Caller, name: Name = None, max_still: Duration = None) -> list[Health]:
         return self._registry.health(name, max_still)
 
@@ -286,7 +288,7 @@ class Service:
     def fetch(self, _: Caller, token: Text = None, offset: Number = None) -> dict[str, str]:
         return self._downloads.fetch(token, int(offset or 0))
 
-    @VERBS.add(remote=True, urgent=True)
+    @VERBS.add(remote=True, urgent=True, watch=True)
     def events(self, _: Caller, after: Number = None) -> object:
         return self._registry.events.after(after) | {"pid": os.getpid(), "time": time.time()}
 

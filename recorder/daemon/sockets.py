@@ -14,6 +14,7 @@ from recorder.rpc.keys import load_keys
 from recorder.rpc.protocol import MAX_REQUEST_BYTES, events_address
 
 _LINGER_MS = 1000
+WATCHER, CONTROLLER = "watcher", "controller"  # Each message of a client has one as its User-Id.
 
 
 def _is_at(path: Path, file: os.stat_result) -> bool:
@@ -53,7 +54,8 @@ class Sockets:
         self.control, self.events = [self._socket(zmq.ROUTER)], [self._socket(zmq.PUB)]
         self._settle_in(paths.runtime_folder())
         self.remote = self.zap_handler = None
-        self._allowed = {z85.decode(key) for key in options.allow}
+        self._roles = {z85.decode(key): WATCHER for key in options.allow_watch}
+        self._roles |= {z85.decode(key): CONTROLLER for key in options.allow}
         if options.listen:
             # Without this, CURVE would admit everybody who knows our public key.
             self.zap_handler = self._bind(zmq.REP, "inproc://zeromq.zap.01")
@@ -65,9 +67,9 @@ class Sockets:
         """Answers libzmq's question about one client, as ZeroMQ's RFC 27 lays down."""
         assert self.zap_handler
         version, number, _, _, _, mechanism, *credentials = self.zap_handler.recv_multipart()
-        known = mechanism == b"CURVE" and credentials[0] in self._allowed
+        role = self._roles.get(credentials[0], "") if mechanism == b"CURVE" else ""
         self.zap_handler.send_multipart(
-            [version, number, b"200" if known else b"400", b"", b"", b""]
+            [version, number, b"200" if role else b"400", b"", role.encode(), b""]
         )
 
     def _settle_in(self, folder: Path) -> None:

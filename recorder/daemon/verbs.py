@@ -47,6 +47,7 @@ class Caller(NamedTuple):
     is_remote: bool = False
     gone: threading.Event | None = None  # None if the client waits for no reply
     downloads: bool = False  # whether it will fetch the file that it asks for
+    only_watches: bool = False
 
 
 class Verb(NamedTuple):
@@ -57,6 +58,7 @@ class Verb(NamedTuple):
     options: Mapping[str, Option]
     is_remote: bool  # whether a client over TCP may use it
     is_urgent: bool  # whether it is admitted however busy other clients keep the daemon
+    is_for_watchers: bool
 
     def parse(self, given: Mapping[str, object]) -> dict[str, Any]:
         """Returns the handler's keywords. Options stay as the client gave them."""
@@ -84,6 +86,7 @@ class Verbs(dict[str, Verb]):
         remote: bool = False,
         urgent: bool = False,
         download: bool = False,
+        watch: bool = False,
     ) -> Callable[[Handler], Handler]:
         """Decorates a handler. With `download`, a client may fetch the file that it makes."""
 
@@ -94,7 +97,7 @@ class Verbs(dict[str, Verb]):
                 for name, annotation in annotations.items()
                 if hasattr(annotation, "__metadata__")
             }
-            self[handler.__name__] = Verb(handler, params, options, remote, urgent)
+            self[handler.__name__] = Verb(handler, params, options, remote, urgent, watch)
             return handler
 
         return register

@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-import fcntl
 import math
 import os
 from functools import cached_property
@@ -16,6 +15,7 @@ from recorder.media.geometry import Size
 from recorder.media.packet import INPUT_TYPES, Annotation, AnnotationType
 from recorder.media.wall_clock import Anchor, Stretch, WallClock
 from recorder.outputs.series import parse_name
+from recorder.outputs.storage import is_being_written
 
 _LONGEST_START = 10.0  # from the first frame until the file's clock runs
 _LONGEST_CLOSE = 5.0
@@ -45,12 +45,12 @@ class Video(VideoFile):
 
     @property
     def is_being_written(self) -> bool:
-        with contextlib.suppress(OSError), open(self.path, "rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        return is_being_written(self.path)
+
+    @property
+    def has_trailer(self) -> bool:
+        """Whether it was closed as it should be."""
+        return bool(self._anchors)
 
     def checked_index(self) -> Index | None:
         """Opens the index, if there is one. Raises if it is damaged, or of another video."""

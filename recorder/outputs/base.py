@@ -45,6 +45,7 @@ class OutputStatus(NamedTuple):
     replay: float | None = None
     stream: StreamStatus | None = None
     oldest: float | None = None
+    disk_used: int | None = None  # by a series, this counts the files of earlier runs too
 
 
 class Output(ABC):

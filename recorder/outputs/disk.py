@@ -7,6 +7,7 @@ import threading
 from recorder import events
 from recorder.media.packet import Annotation, Item, is_frame
 from recorder.outputs.base import Output, OutputContext, OutputStatus, Writer
+from recorder.outputs.multi_file import MultiFileWriter
 from recorder.outputs.series import Series
 from recorder.system import liveness
 from recorder.system.logs import WarningKind
@@ -65,8 +66,12 @@ class DiskOutput(Output):
     def status(self) -> OutputStatus:
         leaves_nothing = self._ended and (self._discard or not self._frames)
         path = None if leaves_nothing else self._writer.path
-        oldest = self._series.oldest if self._series else None
-        return OutputStatus(self._frames, self._duration, self._writer.bytes, path, oldest=oldest)
+        written, series = self._writer.bytes, self._series
+        status = OutputStatus(self._frames, self._duration, written, path, disk_used=written)
+        if series and isinstance(self._writer, MultiFileWriter):
+            used = series.closed_bytes + self._writer.open_bytes()
+            return status._replace(oldest=series.oldest, disk_used=used)
+        return status
 
     def close(self, discard: bool) -> None:
         self._discard = discard
@@ -108,6 +113,8 @@ class DiskOutput(Output):
             except queue.Empty:
                 with progress:
                     self._writer.follow()
+                    if self._series:
+                        self._series.notice_changes()
 
     def _write(self, item: Item, progress: liveness.Progress) -> None:
         self._writer.write(item)
@@ -115,6 +122,8 @@ class DiskOutput(Output):
             item.on_disk()
         if not is_frame(item):
             return
+        if self._series:
+            self._series.notice_changes()
         self._written_bytes += len(item.data)
         self._frames += bool(item.data)
         self._frame_gap, self._duration = item.end - self._duration, item.end

@@ -46,9 +46,9 @@ class MultiFileWriter(ABC):
 
     @property
     def bytes(self) -> int:
-        return self._closed_bytes + self._open_bytes()
+        return self._closed_bytes + self.open_bytes()
 
-    def _open_bytes(self) -> int:
+    def open_bytes(self) -> int:
         return sum(part.writer.bytes for part in list(self._open.values()))
 
     def _begin(self, number: int, start: float, wall: float) -> None:

@@ -42,8 +42,8 @@ class SegmentWriter(MultiFileWriter):
     def write(self, item: Item) -> None:
         closed = len(self._written)
         super().write(item)
-        if len(self._written) > closed or self.series.is_over_size(self._open_bytes()):
-            self.series.prune(self._open_bytes())
+        if len(self._written) > closed or self.series.is_over_size(self.open_bytes()):
+            self.series.prune(self.open_bytes())
 
     def _close_file(self, part: Part, discard: bool) -> None:
         writer = part.writer

@@ -28,12 +28,14 @@ from recorder.system.logs import Warnings
 
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # The names are in UTC, so that they sort when summer time ends.
 _MAX_LEDGER_BYTES = 1 << 28
+_LOOK_INTERVAL = 0.5
 _SECONDS_BETWEEN_MEASURES = 0.02  # for each file, which takes a thousandth of that to measure
 
 
 class _Ledger(msgspec.Struct):
     version: int
     files: list[str]  # oldest first
+    open: list[str] = []  # those of them that were being written
 
 
 class SegmentName(NamedTuple):
@@ -61,6 +63,10 @@ def series_of(prefix: str) -> str:
     return re.sub(r"~([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), prefix)
 
 
+def ledger_path(folder: str, series: str) -> str:
+    return os.path.join(folder, f".{prefix_of(series)}.series")
+
+
 def _size(path: str) -> int:
     try:
         return os.lstat(path).st_size
@@ -81,14 +87,16 @@ class Series:
         self.spared: Container[str] = ()  # the names that retention must leave for now
         self._retention, self._warnings = retention, warnings
         self._prefix = prefix_of(name)
-        ledger = os.path.join(folder, f".{self._prefix}.series")
+        ledger = ledger_path(folder, name)
         self._ledgers = ledger, f"{ledger}.copy"
         self._open: list[str] = []
         self._closed: dict[str, int] = {}  # each one's bytes, oldest first
-        self._closed_bytes = 0
+        self.closed_bytes = 0  # Any thread may read this.
         self._undeletable: list[str] = []  # These do not count, or they would push the rest out.
         self._lock = self._take_lock(f"{ledger}.lock", name)
-        self._measure(self._read_ledger())
+        stored = self._read_ledger()
+        self._measure(stored.files)
+        self.left_open = [name for name in stored.open if name in self._closed]  # by the last run
         newest = parse_name(next(reversed(self._closed), ""))
         self._last_stamp = newest.stamp if newest else 0
 
@@ -104,20 +112,22 @@ class Series:
             self._warnings.add(f"cannot lock {path}: {error.strerror}")
             return None
 
-    def _read_ledger(self) -> list[str]:
+    def _read_ledger(self) -> _Ledger:
         for path in self._ledgers:
             try:
-                files = msgspec.json.decode(read_start(path, _MAX_LEDGER_BYTES), type=_Ledger).files
+                found = msgspec.json.decode(read_start(path, _MAX_LEDGER_BYTES), type=_Ledger)
             except (OSError, ValueError, RecursionError) as error:
                 if not os.path.lexists(path):  # A user who deletes the ledger keeps the files.
                     break
                 self._warnings.add(f"{path} is damaged: {error}")
             else:
-                return [name for name in files if re.fullmatch(r"[^/\0.][^/\0]*", name)]
-        return []
+                found.files = [one for one in found.files if re.fullmatch(r"[^/\0.][^/\0]*", one)]
+                return found
+        return _Ledger(1, [])
 
-    def _write_ledger(self) -> None:
-        content = msgspec.json.encode(_Ledger(1, [*self._undeletable, *self._closed, *self._open]))
+    def write_ledger(self) -> None:
+        files = [*self._undeletable, *self._closed, *self._open]
+        content = msgspec.json.encode(_Ledger(1, files, self._open))
         failures = []
         for path in self._ledgers:
             try:
@@ -143,8 +153,8 @@ class Series:
         self._closed = {
             name: self._bytes_of(name) for name in names if os.path.lexists(self.path(name))
         }
-        self._closed_bytes = sum(self._closed.values())
-        self._measure_again_at = time.monotonic() + len(names) * _SECONDS_BETWEEN_MEASURES
+        self.closed_bytes = sum(self._closed.values())
+        self._measured_at = self._looked_at = time.monotonic()
         for moved_away in set(names) - self._closed.keys():
             remove_text(self.path(moved_away))
 
@@ -159,7 +169,7 @@ class Series:
             if not self._is_taken(name := f"{self._prefix}-{stamp}.{extension}"):
                 break
         self._open.append(name)
-        self._write_ledger()
+        self.write_ledger()
         self._find_oldest()
         return name
 
@@ -168,14 +178,24 @@ class Series:
         oldest = next(filter(None, map(parse_name, itertools.chain(kept, self._open))), None)
         self.oldest = oldest.stamp if oldest else None
 
+    def notice_changes(self) -> None:
+        """Notices files that were moved away, or whose text was read. It is cheap to call often."""
+        if (now := time.monotonic()) < self._looked_at + _LOOK_INTERVAL:
+            return
+        self._looked_at, oldest = now, next(iter(self._closed), None)
+        is_due = now >= self._measured_at + len(self._closed) * _SECONDS_BETWEEN_MEASURES
+        if oldest and (is_due or not os.path.lexists(self.path(oldest))):
+            self._measure(list(self._closed))
+            self._find_oldest()
+
     def mark_closed(self, name: str) -> None:
         self._open.remove(name)
         self._closed[name] = self._bytes_of(name)
-        self._closed_bytes += self._closed[name]
+        self.closed_bytes += self._closed[name]
 
     def is_over_size(self, open_bytes: int) -> bool:
         limit = self._retention.keep_size
-        return bool(limit and self._closed and self._closed_bytes + open_bytes > limit)
+        return bool(limit and self._closed and self.closed_bytes + open_bytes > limit)
 
     def _is_too_old(self, name: str) -> bool:
         if not self._retention.keep_for:
@@ -187,8 +207,7 @@ class Series:
 
     def prune(self, open_bytes: int) -> None:
         """Deletes what is too old, and the oldest until the rest fits. The newest always stays."""
-        # The user may have moved some files away, and others may have had their text read.
-        if self.is_over_size(open_bytes) or time.monotonic() >= self._measure_again_at:
+        if self.is_over_size(open_bytes):  # The user may have moved some files away.
             self._measure(list(self._closed))
         names = list(self._closed)
         for name in names if self._open else names[:-1]:
@@ -207,7 +226,7 @@ class Series:
         return False
 
     def delete(self, name: str) -> bool:
-        self._closed_bytes -= self._closed.pop(name, 0)
+        self.closed_bytes -= self._closed.pop(name, 0)
         try:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self.path(name))

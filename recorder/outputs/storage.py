@@ -112,15 +112,23 @@ def _exists_error(path: str) -> OutputExistsError:
     return OutputExistsError(f"{path} exists: choose another name, or --overwrite")
 
 
+def is_being_written(path: str) -> bool:
+    """Returns whether a recording holds the file's lock."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 def _refuse_unless_replaceable(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise OutputError(f"{path} is not an ordinary file")
-        with open(path, "rb") as existing:
-            try:
-                fcntl.flock(existing, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise OutputExistsError(f"{path} is being recorded to right now") from None
+        open(path, "rb").close()  # If it cannot be read, its lock cannot be seen either.
+        if is_being_written(path):
+            raise OutputExistsError(f"{path} is being recorded to right now")
 
 
 def _write_all(descriptor: int, offset: int, data: bytes | bytearray) -> None:

@@ -266,6 +266,7 @@ class Pipeline:
             stream=outputs.stream,
             last_change=(changed := self._capture.last_change) and round(changed, 3),
             oldest_footage=outputs.oldest,
+            disk_used=outputs.disk_used,
             dropped=dropped,
             convert=self._converter.kind,
             encoder=self._encoder.name,

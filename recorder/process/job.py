@@ -15,10 +15,13 @@ from functools import partial
 from typing import Any, NoReturn
 
 from recorder.config.layers import SESSION_VARIABLES
+from recorder.config.outputs import SegmentsSpec
+from recorder.config.spec import RecordingSpec
 from recorder.errors import RecorderError, StateError
 from recorder.events import Event
 from recorder.footage.clip import make_clip
 from recorder.footage.find import find_text
+from recorder.footage.recovery import left_by_a_crash
 from recorder.footage.save import save_replay
 from recorder.pipeline.recording import Recording
 from recorder.process import messages
@@ -140,6 +143,11 @@ class _Runner:
                 return Done(make_clip(spec))
             case messages.FindText(spec):
                 return Done(find_text(spec))
+            case messages.Recover(segments):
+                return Done(left_by_a_crash(segments))
+            case messages.Record(spec=RecordingSpec(segments=SegmentsSpec() as segments)):
+                for event in left_by_a_crash(segments):  # as by a power cut
+                    self._emit(event)
             case messages.Save(spec, until):
                 assert self._memory is not None
                 return Done(save_replay(self._memory, spec, until))

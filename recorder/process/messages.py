@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from recorder import errors
 from recorder.config.destinations import Destination
+from recorder.config.outputs import SegmentsSpec
 from recorder.config.spec import (
     ClipSpec,
     FindSpec,
@@ -21,7 +22,7 @@ from recorder.config.spec import (
     ScreenshotSpec,
     SourceSpec,
 )
-from recorder.events import Event
+from recorder.events import Event, Segment
 from recorder.results import (
     Check,
     Clip,
@@ -117,7 +118,13 @@ class FindText(Call[Found], frozen=True):
     spec: FindSpec
 
 
-Task = FindText | MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
+class Recover(Call[list[Segment]], frozen=True):
+    """Finds the segments that a crashed recording has left."""
+
+    spec: SegmentsSpec
+
+
+Task = Recover | FindText | MakeClip | Record | TakeScreenshot | ListSources | Examine | Save
 
 # What a running process can be asked.
 

@@ -135,6 +135,11 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         if self.replay and self.began and not result:
             status = replace(status, replay=self.replay.seconds_held())
         self.status = status
+        if lost and self.began and (segments := self.spec.segments):
+            with contextlib.suppress(RecorderError, OSError):  # The next start will try again.
+                job = JobProcess(self._fork_server, messages.Recover(segments), None)
+                for event in job.outcome():
+                    self._listener(self, event)
         self._listener(self, events.Stopped(status.reason))
         self.start_settled.set()
         self.failed_or_ended.set()

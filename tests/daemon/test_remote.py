@@ -17,6 +17,7 @@ from recorder.config.option import Group, Option, Taker
 from recorder.config.options import DaemonOptions, Options
 from recorder.config.resolve import resolve_recording
 from recorder.daemon.remote import RemotePolicy
+from recorder.daemon.service import VERBS
 from recorder.daemon.verbs import Verbs
 from rig.footage import counting, segment_path, text, write_footage
 from rig.index import input_rows, presses, typed
@@ -323,3 +324,18 @@ def test_a_clip_ends_when_its_client_has_gone(clip_gate, remote, user):
     clip_gate.open()
     assert os.listdir("out") == ["a.mp4"]
     user.run("clip", "a.mp4", "b.mp4", *flags(remote))
+
+
+@pytest.mark.own_daemon
+def test_a_watching_key_can_only_watch(screen, user, client):
+    server, key = make_keys()
+    address = f"tcp://127.0.0.1:{free_port(2)}"
+    user.run("daemon", "--detach", "--listen", address, f"--allow-watch={key}")
+    with recorder.Client(connect=address, server_key=server, key_file="c") as watcher:
+        events = watcher.events(timeout=20)
+        client.start("a.mp4")
+        assert next(events)["event"] == "started" and watcher.check()[0].ok
+        for verb in set(VERBS) - {"status", "check", "events"}:
+            with pytest.raises(recorder.UsageError, match="may only use status, check and events"):
+                watcher._call(verb)
+        assert watcher.status().recordings[0].state == "recording"
