@@ -120,6 +120,7 @@ class Saved(Struct):
     duration: float
     frames: int
     bytes: int
+    notes: list[str] = []
 
 
 class Gap(Struct):

@@ -141,11 +141,17 @@ class Recording:
         *,
         last: float | str | timedelta | None = None,
         overwrite: bool = False,
+        **options: Any,
     ) -> Saved:
-        """Writes the replay buffer, or its `last` stretch, to a file. It works until `stop`."""
+        """Writes the replay buffer, or its `last` stretch, to a file. It works until `stop`.
+
+        The other options are `fit` and `copy`.
+        """
         seconds = layers.seconds("last", last)
         process = self.process
-        spec = resolve_save(process.name, process.spec, paths.output(output), seconds, overwrite)
+        spec = resolve_save(
+            process.name, process.spec, paths.output(output), seconds, overwrite, options
+        )
         return process.save(spec)
 
     def wait(self, timeout: float | None = None) -> bool:

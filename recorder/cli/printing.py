@@ -17,6 +17,7 @@ from recorder.results import RecordingStatus, State
 from recorder.system.channel import to_json
 
 _MOST_GAPS = 10
+HAS_BEGUN = "the recording has begun"
 
 
 def wants_json() -> bool:
@@ -48,7 +49,12 @@ def warn(message: object) -> None:
 
 
 def show_warnings(
-    result: results.Clip | results.Found | results.Mark | RecordingStatus | results.Screenshot,
+    result: results.Clip
+    | results.Found
+    | results.Mark
+    | results.Saved
+    | RecordingStatus
+    | results.Screenshot,
 ) -> None:
     for warning in result.notes:
         warn(warning)

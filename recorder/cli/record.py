@@ -171,6 +171,8 @@ class RecordCommand:
         with suppress(OSError):
             if isinstance(event, events.Waiting):
                 warn(f"waiting for {event.waiting_for}")
+            elif isinstance(event, events.Started) and self._options.delay:
+                warn(printing.HAS_BEGUN)
             elif isinstance(event, events.AudioLost):
                 warn(f"audio lost: {event.cause}")
             elif isinstance(event, events.StreamLost):

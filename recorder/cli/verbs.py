@@ -27,7 +27,7 @@ from recorder.cli.monitoring import REPORTS
 from recorder.cli.printing import show, show_warnings, warn
 from recorder.config import layers, parsers
 from recorder.config.option import parsed
-from recorder.config.options import OPTIONS, START_OPTIONS
+from recorder.config.options import OPTIONS, SAVE_OPTIONS, START_OPTIONS
 from recorder.errors import DeadlineError, NoDaemonError, RecorderError, UsageError
 from recorder.results import Health, Reason, RecordingStatus, State
 from recorder.system.channel import to_json
@@ -123,6 +123,8 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
         status = daemon.start(output, name=name, **_start_options(flags))
     _tell_warnings(status)
     printing.tell_window(status)
+    if flags["delay"]:
+        warn(printing.HAS_BEGUN)
     if status.replay is not None and not status.output:
         warn(f"{status.name} keeps a replay; nothing is written until `recorder save`")
     show(status, [status.output])
@@ -164,12 +166,21 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
     """For a hotkey: start or stop a recording of its own.
 
     \b
-      recorder toggle --select --audio mic
+      recorder toggle --select --audio mic --fit 10M --copy
+
+    If its output is piped, it prints nothing at the start, and the file's path at the stop.
     """
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.toggle(output, name=name, **_start_options(flags))
     _tell_warnings(status)
-    show(status, [f"{status.state} {status.output or ''}"])
+    line = f"{status.state} {status.output or ''}"
+    if sys.stdout.isatty():
+        show(status, [line])
+    elif status.state == State.STOPPED:
+        show(status, [status.output])
+    else:  # A pipe gets the path only once the file is complete.
+        show(status, [])
+        warn(line)
     if status.state == State.STOPPED:
         hotkey.tell_saved(status.output)
 
@@ -186,6 +197,7 @@ def mark(label: str | None, name: str | None, data: str | None) -> None:
     show(made, [])
 
 
+@with_options(SAVE_OPTIONS)
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
 @name_flag
@@ -193,12 +205,21 @@ def mark(label: str | None, name: str | None, data: str | None) -> None:
 @click.option("--overwrite", is_flag=True, help=OPTIONS["overwrite"].help)
 @download_flag
 def save(
-    output: str | None, name: str | None, last: str | None, overwrite: bool, download: bool
+    output: str | None,
+    name: str | None,
+    last: str | None,
+    overwrite: bool,
+    download: bool,
+    **flags: Any,
 ) -> None:
     """Write the replay buffer to a file, and print its path."""
     if output and re.fullmatch(r"\d+(s|m|min|h)", output):
         raise UsageError(f"for that much, give --last {output}; for a file, ./{output}")
-    saved = client().save(output, last=last, name=name, overwrite=overwrite, download=download)
+    options = {key: value for key, value in given(flags).items() if key in SAVE_OPTIONS}
+    saved = client().save(
+        output, last=last, name=name, overwrite=overwrite, download=download, **options
+    )
+    show_warnings(saved)
     show(saved, [saved.output])
     hotkey.tell_saved(saved.output)
 

@@ -151,6 +151,15 @@ class Options:
         _ENCODING, parsers.byte_size, "SIZE", "End before the file is larger."
     )
     overwrite: bool = switch(Group.WHERE, _FILE, "Replace OUT if it exists.")
+    fit: int | None = _where(
+        _SCREEN,
+        parsers.byte_size,
+        "SIZE",
+        "Make the finished file no larger. The full recording then stays beside it.",
+    )
+    copy: bool = switch(
+        Group.WHERE, _BEGINNING ^ Taker.REMOTE, "Put the finished file on the clipboard."
+    )
     container: str | None = _where(
         _ENCODING,
         parsers.choice(*FORMATS, aliases={"matroska": "mkv", "hls": "m3u8"}),
@@ -387,6 +396,7 @@ class ClipOptions:
         Taker.REMOTE, parsers.speed, "FACTOR", "Play faster or slower. Voices keep their pitch.", 1
     )
     overwrite: bool = _as_for_a_recording("overwrite")
+    copy: bool = _as_for_a_recording("copy")
     index: bool | None = switch(
         Group.WHERE, Taker.REMOTE, "Write OUT.jsonl. Default: if SOURCE has one.", None
     )
@@ -458,6 +468,7 @@ def taken_by(taker: Taker) -> dict[str, Option]:
 
 
 START_OPTIONS, SCREENSHOT_OPTIONS = taken_by(Taker.START), taken_by(Taker.SCREENSHOT)
+SAVE_OPTIONS = {key: OPTIONS[key] for key in ("fit", "copy")}
 PICTURE_OPTIONS, DISPLAY_OPTIONS = taken_by(Taker.LOOK), taken_by(Taker.DISPLAY)
 FILE_OPTIONS = taken_by(Taker.FILES)
 REVIEW_OPTIONS = {key: CLIP_OPTIONS[key] for key in ("input", "text_model", *FILE_OPTIONS)}

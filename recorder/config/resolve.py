@@ -33,6 +33,7 @@ from recorder.config.outputs import (
 )
 from recorder.config.spec import (
     AudioSpec,
+    Delivery,
     InputSpec,
     RecordingSpec,
     Route,
@@ -120,6 +121,18 @@ def _max_marks(first_output: OutputSpec, options: Options) -> int | None:
     return None
 
 
+def _delivery(options: Options, format: str, outputs: list[OutputSpec]) -> Delivery:
+    makes_files = isinstance(outputs[0], FileSpec | GifSpec) or options.replay
+    for key in ("fit", "copy"):
+        if getattr(options, key) and not makes_files:
+            raise DoesNotApply(key, f"{key} needs one file as OUT, or a replay")
+        if getattr(options, key) and options.keep == "failed":
+            raise DoesNotApply(key, f"{key} does not go with keep failed")
+    if options.copy and options.virtual:
+        raise DoesNotApply("copy", "copy does not go with virtual, which has its own clipboard")
+    return Delivery(format, options.fit, options.copy)
+
+
 def resolve_source(options: Options) -> SourceSpec:
     return SourceSpec.of(
         options,
@@ -154,6 +167,7 @@ def resolve_recording(
         options.verbose,
         _input(options, outputs),
         options.notify,
+        delivery=_delivery(options, format, outputs),
     )
 
 
@@ -192,7 +206,8 @@ def resolve_screenshot(output: str | None, options: Options) -> ScreenshotSpec:
     if_exists = if_exists_for(options.overwrite)
     destination = file_destination(output, options.file_mode, if_exists, "screenshot", "png")
     format = STILL_FORMATS.get(extension, "png")
-    return ScreenshotSpec(resolve_source(options), options.size, destination, format)
+    copies = options.copy and not paths.is_pipe(output)
+    return ScreenshotSpec(resolve_source(options), options.size, destination, format, copies)
 
 
 def resolve_login(name: str) -> RecordingSpec:

@@ -1,6 +1,9 @@
 """Decides what a save, a clip and a review page are to be. Nothing is created or changed here."""
 
 import os
+from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from recorder.config.destinations import (
     Destination,
@@ -13,15 +16,22 @@ from recorder.config.destinations import (
     is_folder,
 )
 from recorder.config.formats import CLIP_FORMATS, FORMATS, MEDIA_EXTENSIONS, STILL_FORMATS
-from recorder.config.options import CLIP_FLAGS, ClipOptions
+from recorder.config.option import check_keys
+from recorder.config.options import CLIP_FLAGS, SAVE_OPTIONS, ClipOptions
 from recorder.config.outputs import FileSpec
 from recorder.config.spec import ClipSpec, FindSpec, RecordingSpec, SaveSpec
 from recorder.errors import StateError, UsageError
 
 
 def resolve_save(
-    name: str, recording: RecordingSpec, output: str | None, last: float | None, overwrite: bool
+    name: str,
+    recording: RecordingSpec,
+    output: str | None,
+    last: float | None,
+    overwrite: bool,
+    given: Mapping[str, object] = {},
 ) -> SaveSpec:
+    """`given` may have `fit` and `copy`. Where it does not, the recording's own apply."""
     if not (replay := recording.replay):
         raise StateError(f"recording {name!r} was started without --replay")
     format = format_of(output, None, replay.format)
@@ -36,7 +46,12 @@ def resolve_save(
         output, replay.file_mode, if_exists_for(overwrite), "replay", format
     )
     file = FileSpec(destination, format, replay.index)
-    return SaveSpec(file, last or replay.seconds, last is not None, recording.video)
+    check_keys(given, SAVE_OPTIONS)
+    own = {key: SAVE_OPTIONS[key].read(key, one) for key, one in given.items() if one is not None}
+    delivery = replace(recording.delivery, format=format, **own)
+    return SaveSpec(
+        file, last or replay.seconds, last is not None, recording.video, delivery=delivery
+    )
 
 
 def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipSpec:
@@ -61,7 +76,7 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
             check_codec(format, options.codec)
     if_exists = if_exists_for(options.overwrite)
     # Most players play only the first audio track.
-    is_for_editing = format in ("mkv", "mov") and not options.fit
+    is_for_editing = format in ("mkv", "mov") and not (options.fit or options.copy)
     separate = (
         True if is_for_editing and options.separate_tracks is None else options.separate_tracks
     )

@@ -8,6 +8,7 @@ from recorder.config.option import shown
 from recorder.config.outputs import (
     DiskSpec,
     FileSpec,
+    GifSpec,
     OutputSpec,
     ReplaySpec,
     SegmentsSpec,
@@ -103,6 +104,14 @@ class InputSpec(Spec, frozen=True):
         return self.level if self.is_shown else None
 
 
+class Delivery(Spec, frozen=True):
+    """What is done with a file once it is complete."""
+
+    format: str = "mp4"
+    fit: int | None = None
+    copy: bool = False
+
+
 class RecordingSpec(Spec, frozen=True):
     """A whole recording, from its source to its outputs."""
 
@@ -116,6 +125,7 @@ class RecordingSpec(Spec, frozen=True):
     input: InputSpec | None = None
     notify: bool | None = None  # None shows the tray icon and failures, and False nothing.
     unattended: bool = False  # Nobody waits for its start, so it begins even without its file.
+    delivery: Delivery = Delivery()  # for its one file, and for each save of its replay
 
     @property
     def on_disk(self) -> list[DiskSpec]:
@@ -124,6 +134,10 @@ class RecordingSpec(Spec, frozen=True):
     @property
     def replay(self) -> ReplaySpec | None:
         return next((output for output in self.outputs if isinstance(output, ReplaySpec)), None)
+
+    @property
+    def has_one_file(self) -> bool:
+        return isinstance(self.outputs[0], FileSpec | GifSpec)
 
     @property
     def segments(self) -> SegmentsSpec | None:
@@ -147,6 +161,7 @@ class SaveSpec(Spec, frozen=True):
     is_exact: bool  # Otherwise it begins at the keyframe before, and nothing is encoded anew.
     video: VideoSpec
     allowed_input: InputLevel | None = InputLevel.KEYS  # the most that its index or picture holds
+    delivery: Delivery = Delivery()
 
 
 class FootageSpec(Spec, frozen=True, kw_only=True):
@@ -188,6 +203,7 @@ class ClipSpec(FootageSpec, frozen=True, kw_only=True):
     separate_tracks: bool | None = True  # None mixes them if the source is a recording of ours.
     region: Rect | None = None
     speed: float = 1.0
+    copy: bool = False
     captions: bool = False
     masks: tuple[Rect, ...] = ()
     redact: tuple[str, ...] = ()
@@ -211,3 +227,4 @@ class ScreenshotSpec(Spec, frozen=True):
     size: Size | Scale | None
     destination: Destination
     format: str
+    copy: bool = False

@@ -44,7 +44,9 @@ class Downloads:
             result = make(os.path.join(folder, os.path.basename(name or "")))
             files = filter(os.path.exists, (result.output, paths.index_path(result.output)))
             downloads = [self._keep(path) for path in files]
-        return msgspec.structs.asdict(result) | {"output": downloads[0].name, "files": downloads}
+        notes = [note for note in result.notes if folder not in note]  # That folder has gone.
+        fields = {"output": downloads[0].name, "files": downloads, "notes": notes}
+        return msgspec.structs.asdict(result) | fields
 
     def _keep(self, path: str) -> Download:
         token = secrets.token_urlsafe()

@@ -15,6 +15,7 @@ from recorder.config.options import (
     CLIP_OPTIONS,
     DISPLAY_OPTIONS,
     FIND_OPTIONS,
+    SAVE_OPTIONS,
     SCREENSHOT_OPTIONS,
     START_OPTIONS,
     ClipOptions,
@@ -108,6 +109,8 @@ class Service:
         log.log(logging.INFO if logs.is_verbose() else logging.DEBUG, "%s: %s", method, logged)
         if caller.is_remote:
             output = self._policy.admit(method, verb, params)
+            if "copy" in verb.options:  # Our config may turn it on, for our own desktop.
+                params["copy"] = False
         else:
             output = paths.output(params.get("output"))
         caller = caller._replace(downloads=params.pop("download", False))
@@ -121,7 +124,11 @@ class Service:
     ) -> RecordingSpec:
         logins = layers.login_outputs()
         is_login = output is None and name in logins
-        if name and is_login and not given.keys() - {"notify"}:
+        if (
+            name
+            and is_login
+            and not given.keys() - {"notify"} - ({"copy"} if caller.is_remote else set())
+        ):
             return resolve_login(name)  # The daemon's owner wrote all of it.
         output = logins[name] if name and is_login else output
         options = Options.parse(recording_options(output, given, START_OPTIONS, name))
@@ -232,7 +239,7 @@ class Service:
         recording = self._registry.pick(name, lambda one: one.name not in logins, logins=True)
         return recording.ask(messages.AddMark(label, data)).result()
 
-    @VERBS.add(remote=True, download=True)
+    @VERBS.add(SAVE_OPTIONS, remote=True, download=True)
     def save(
         self,
         caller: Caller,
@@ -240,14 +247,16 @@ class Service:
         output: Text = None,
         last: Duration = None,
         overwrite: Switch = False,
+        session: Session = None,
+        **given: Any,
     ) -> Saved:
         recording = self._registry.pick_to_save(name)
-        spec = resolve_save(recording.name, recording.spec, output, last, overwrite)
+        spec = resolve_save(recording.name, recording.spec, output, last, overwrite, given)
         if caller.is_remote:
             spec = self._policy.confined_save(spec, recording.name, caller.downloads)
         self._saves.add(done := threading.Event())
         try:
-            return recording.save(spec)
+            return recording.save(spec, session)
         finally:
             self._saves.discard(done)
             done.set()
@@ -262,14 +271,21 @@ class Service:
         return self._registry.health(name, max_still)
 
     @VERBS.add(CLIP_OPTIONS, remote=True, download=True)
-    def clip(self, caller: Caller, source: Text = None, output: Text = None, **given: Any) -> Clip:
+    def clip(
+        self,
+        caller: Caller,
+        source: Text = None,
+        output: Text = None,
+        session: Session = None,
+        **given: Any,
+    ) -> Clip:
         if source is None:
             raise UsageError("clip needs a source")
         options = ClipOptions.parse(layers.for_clip(given))
         spec = resolve_clip(paths.absolute(source), output, options)
         if caller.is_remote:
             spec = self._policy.confined_clip(spec, source, "input" in given)
-        return self._run(messages.MakeClip(spec), caller, None)
+        return self._run(messages.MakeClip(spec), caller, session)
 
     @VERBS.add(FIND_OPTIONS, remote=True)
     def find(

@@ -28,6 +28,7 @@ from recorder.footage.video import Video
 from recorder.media.geometry import sized
 from recorder.outputs.storage import NewFile, remove_index, write_whole
 from recorder.results import Clip, Gap
+from recorder.system.clipboard import clipboard_command, copy_to_clipboard
 from recorder.text.extra import model_file
 
 if TYPE_CHECKING:
@@ -195,14 +196,20 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
         (parse_moment(start, spec.source), parse_moment(end, spec.source))
         for start, end in spec.stretches
     ]
+    if spec.copy:
+        clipboard_command()
     for start, end in ends:
         if isinstance(last := at or end, moments.Instant | moments.OnClock):
             _wait_for_the_disk(spec, start, last, search)
     with _archive(spec, at or ends[0][0] or ends[0][1], search) as archive:
         check_destination(spec.destination, archive.paths)
         if spec.format in STILL_FORMATS.values():
-            return _still(spec, archive, at or moments.Offset(0, from_end=True), search, progress)
-        return _video(spec, archive, ends, search, progress)
+            made = _still(spec, archive, at or moments.Offset(0, from_end=True), search, progress)
+        else:
+            made = _video(spec, archive, ends, search, progress)
+    if spec.copy:
+        copy_to_clipboard(made.output)
+    return made
 
 
 def join(parts: list[tuple[str, float]], spec: ClipSpec) -> None:

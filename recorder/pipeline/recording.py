@@ -31,6 +31,7 @@ from recorder.pipeline.state import Lifecycle
 from recorder.results import Mark, Reason, RecordingStatus, State
 from recorder.sources.base import WARNINGS, CancelToken, Condition, ScreenSource
 from recorder.sources.choice import choose_route, open_input, open_source
+from recorder.sources.guides import Guides
 from recorder.system import liveness
 from recorder.system.wakeup import Wakeup
 
@@ -63,6 +64,7 @@ class Recording:
         self._lifecycle = Lifecycle(self._wake_to_stop, emit)
         self._token = CancelToken(self._lifecycle.wait_for)
         self._wakeup = Wakeup()
+        self._guides = Guides()  # The render thread owns these.
         self._finished = threading.Event()
         self._commands: queue.SimpleQueue[tuple[Callable[[Pipeline], Any], Future[Any]]]
         self._commands = queue.SimpleQueue()
@@ -206,7 +208,9 @@ class Recording:
         if isinstance(output := self._spec.outputs[0], PipeSpec):
             # It stays open, or its reader would see the end before the beginning.
             parts.callback(os.close, open_pipe(output.path, self._wait_for_reader))
-        self._source = open_source(self._spec.source, self._lifecycle.warnings, self._token)
+        parts.callback(self._guides.close)
+        warnings = self._lifecycle.warnings
+        self._source = open_source(self._spec.source, warnings, self._token, self._guides)
         parts.callback(self._source.close)
         self._lifecycle.wait_for(None)
         return self._source
@@ -255,6 +259,7 @@ class Recording:
         source, lifecycle = self._source, self._lifecycle
         assert source
         pipeline.start()
+        self._guides.show(is_recording=True)
         layout_changes = source.layout_changes
         while not lifecycle.phase.reason:
             progress.beat()
@@ -286,6 +291,7 @@ class Recording:
         if self._lifecycle.phase.state != state:
             self._run_or_hold(pipeline, state)
             self._lifecycle.enter(state, event)
+            self._guides.show(is_recording=state == State.RECORDING)
         return self.status()
 
     def _run_or_hold(self, pipeline: Pipeline, state: State) -> None:

@@ -15,11 +15,11 @@ from functools import partial
 from typing import Any, NoReturn
 
 from recorder.config.layers import SESSION_VARIABLES
-from recorder.config.outputs import SegmentsSpec
 from recorder.config.spec import RecordingSpec
 from recorder.errors import RecorderError, StateError
 from recorder.events import Event
 from recorder.footage.clip import make_clip
+from recorder.footage.delivery import deliver
 from recorder.footage.find import find_text
 from recorder.footage.recovery import left_by_a_crash
 from recorder.footage.save import save_replay
@@ -28,6 +28,7 @@ from recorder.process import messages
 from recorder.process.messages import Done, Failure, Job, Message, Reply, Request, Stop
 from recorder.results import Reason
 from recorder.system import channel, liveness, logs
+from recorder.system.clipboard import clipboard_command
 from recorder.system.ffmpeg_log import log_ffmpeg
 from recorder.system.signals import STOP_SIGNALS
 from recorder.tools.doctor import examine, versions
@@ -145,15 +146,26 @@ class _Runner:
                 return Done(find_text(spec))
             case messages.Recover(segments):
                 return Done(left_by_a_crash(segments))
-            case messages.Record(spec=RecordingSpec(segments=SegmentsSpec() as segments)):
-                for event in left_by_a_crash(segments):  # as by a power cut
-                    self._emit(event)
+            case messages.Record(_, recording_spec):
+                return self._record(recording_spec)
             case messages.Save(spec, until):
                 assert self._memory is not None
-                return Done(save_replay(self._memory, spec, until))
+                return Done(deliver(save_replay(self._memory, spec, until), spec.delivery))
+
+    def _record(self, spec: RecordingSpec) -> Done:
         assert self._recording
+        if spec.delivery.copy and not spec.unattended:
+            clipboard_command()  # It must not turn out only at the end that there is none.
+        for event in left_by_a_crash(spec.segments) if spec.segments else ():
+            self._emit(event)
         self._recording.run()
-        return self._outcome(self._recording)
+        done = self._outcome(self._recording)
+        if done.failure or not spec.has_one_file:
+            return done
+        try:
+            return Done(deliver(done.result, spec.delivery))
+        except RecorderError as error:
+            return Done(done.result, Failure.of(error))
 
     @staticmethod
     def _outcome(recording: Recording) -> Done:

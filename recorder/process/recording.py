@@ -83,7 +83,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             return replace(self.status, output=None)
         return self.status
 
-    def save(self, spec: SaveSpec) -> Saved:
+    def save(self, spec: SaveSpec, session: dict[str, str] | None = None) -> Saved:
         assert self.replay
         with self.replay.borrow() as memory:
             until = None
@@ -94,7 +94,8 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             except RecorderError:
                 if self.began:  # It is ending, and its last frames may be on their way.
                     self.ended.wait(SAVE_DEADLINE)
-            job = JobProcess(self._fork_server, messages.Save(spec, until), None, memory=memory)
+            task = messages.Save(spec, until)
+            job = JobProcess(self._fork_server, task, session or self.session, memory=memory)
         saved = job.outcome()
         self._listener(self, events.Saved(saved.output, saved.duration))
         return saved

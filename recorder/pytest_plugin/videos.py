@@ -27,7 +27,19 @@ from recorder.pytest_plugin.video import Spare, TestVideo
 _LONGEST_NAME = 200  # bytes
 # A test's video is one file, whatever the user's config file says.
 _ONE_FILE = dict.fromkeys(
-    ("replay", "segment", "keep_size", "keep_for", "sequence", "stream", "keep", "capture"), False
+    (
+        "replay",
+        "segment",
+        "keep_size",
+        "keep_for",
+        "sequence",
+        "stream",
+        "keep",
+        "capture",
+        "fit",
+        "copy",
+    ),
+    False,
 )
 _SHOWS_NOTHING = "nothing changed on the display, as with a headless browser or another display"
 _LEFT_OUT = "the test is marked record(False)"

@@ -144,9 +144,14 @@ class Client:
         name: str | None = None,
         overwrite: bool = False,
         download: bool = False,
+        fit: int | str | None = None,
+        copy: bool | None = None,
     ) -> results.Saved:
         """Writes the replay buffer, or its `last` stretch, to a file."""
         params = {"name": name, "last": layers.plain(last), "overwrite": overwrite}
+        params |= {key: one for key, one in (("fit", fit), ("copy", copy)) if one is not None}
+        if copy and not self.is_remote:
+            params["session"] = layers.session()
         if download and self.is_remote:
             return convert(self._download("save", output, params), results.Saved)
         return convert(self._call("save", output=self._output(output), **params), results.Saved)
@@ -163,6 +168,8 @@ class Client:
         params = self._footage_params(source, options)
         if download and self.is_remote:
             return convert(self._download("clip", output, params), results.Clip)
+        if params.get("copy") and not self.is_remote:
+            params["session"] = layers.session()
         reply = self._call_or_start("clip", params | {"output": self._output(output)})
         return convert(reply, results.Clip)
 

@@ -14,6 +14,7 @@ from recorder.config.options import FILE_OPTIONS, Options
 from recorder.errors import OutputError
 from recorder.outputs.storage import NewFile, remove_index
 from recorder.results import Download
+from recorder.system.clipboard import clipboard_command, copy_to_clipboard
 
 Call = Callable[..., Any]
 
@@ -32,6 +33,8 @@ def _receive(call: Call, download: Download, file: NewFile) -> None:
 def download(call: Call, method: str, output: str | None, params: dict[str, Any]) -> Any:
     """Calls the method, fetches its file, and returns its result. A failure leaves no file."""
     local = Options.parse(layers.merged({key: params.pop(key, None) for key in FILE_OPTIONS}))
+    if copies := Options.parse({"copy": params.pop("copy", False)}).copy:
+        clipboard_command()
     names_a_file = output is not None and not is_folder(output)
     if_exists = if_exists_for(local.overwrite)
     with ExitStack() as files:
@@ -59,4 +62,6 @@ def download(call: Call, method: str, output: str | None, params: dict[str, Any]
             index.publish(paths.index_path(video.path))
         else:
             remove_index(video.path)  # It told of the video that has just been replaced.
+    if copies:
+        copy_to_clipboard(video.path)
     return result | {"output": video.path}

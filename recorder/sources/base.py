@@ -135,6 +135,7 @@ class ScreenSource(Source):
 
     def __init__(self, warnings: Warnings) -> None:
         self._warnings = warnings
+        self.picked_region: Rect | None = None  # on the desktop, if the user has just dragged one
 
     @property
     @abstractmethod

@@ -16,9 +16,11 @@ from recorder.config.parsers import ACTIVE
 from recorder.config.spec import Route, SourceSpec
 from recorder.errors import UsageError
 from recorder.media.frame import PixelsNeeded
+from recorder.media.geometry import Rect
 from recorder.media.levels import InputLevel
 from recorder.results import Sources, Window
 from recorder.sources.base import CancelToken, NoDisplay, NoWindow, ScreenSource, listing
+from recorder.sources.guides import Board, Guides
 from recorder.sources.selection import selected_on_wlroots, selected_on_x11
 from recorder.system.liveness import DISPLAY_DEADLINE, Hung, Watchdog
 from recorder.system.logs import Warnings
@@ -31,6 +33,7 @@ T = TypeVar("T")
 PORTAL = "portal"
 _RETRY_SECONDS = 0.1
 _COUNTED_SECONDS = 10
+_CLEARING_SECONDS = 0.4
 log = logging.getLogger(__name__)
 
 
@@ -94,13 +97,17 @@ def _close_late_result(outcome: Future[Any]) -> None:
 
 
 def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSource:
+    source: ScreenSource
+    is_picked = spec.select
     if _is_x11(display := _display(spec)):
         from recorder.sources.x11.source import X11Source
 
         log.info("source: X11, because the display is %s", display)
         if spec.select:
             spec = selected_on_x11(spec, display, cancel)
-        return _in_bounded_time(display, partial(X11Source, display, spec, warnings), cancel)
+        source = _in_bounded_time(display, partial(X11Source, display, spec, warnings), cancel)
+        source.picked_region = spec.region if is_picked else None
+        return source
 
     from recorder.sources.wayland.desktop import Desktop
     from recorder.sources.wayland.source import WaylandSource, WindowSource, can_copy
@@ -122,6 +129,7 @@ def _open(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) -> ScreenSo
             if spec.select:
                 spec = selected_on_wlroots(spec, display, cancel)
             source = WaylandSource(desktop, copier, spec, warnings)
+            source.picked_region = spec.region if is_picked else None
         else:
             source = through_portal(why=f"{display} lets no client copy outputs")
         undo.pop_all()
@@ -152,31 +160,59 @@ def _open_when_there(spec: SourceSpec, warnings: Warnings, cancel: CancelToken) 
             cancel.wait(_RETRY_SECONDS)
 
 
-def _count_down(seconds: float, cancel: CancelToken) -> None:
+def _open_board(spec: SourceSpec, cancel: CancelToken) -> Board:
+    if _is_x11(display := _display(spec)):
+        from recorder.sources.x11.board import X11Board
+
+        return _in_bounded_time(display, partial(X11Board, display, spec.authorization), cancel)
+    from recorder.sources.wayland.board import WaylandBoard
+
+    return WaylandBoard(os.environ.get("WAYLAND_DISPLAY", "") if display == PORTAL else display)
+
+
+def _count_down(seconds: float, cancel: CancelToken, guides: Guides) -> None:
     end = time.monotonic() + seconds
     cancel.announce(f"the delay: {math.ceil(seconds)} s")
-    while (left := end - time.monotonic()) > 0:
+    while (left := end - time.monotonic()) > _CLEARING_SECONDS:
         if left <= _COUNTED_SECONDS:
             cancel.announce(f"the delay: {math.ceil(left)} s")
-        cancel.wait(left % 1 or 1)
+        guides.show(count=math.ceil(left))
+        cancel.wait(min(left % 1 or 1, left - _CLEARING_SECONDS))
+    guides.show()
+    # Even if we were held up, the desktop needs its time to take the last number away.
+    cancel.wait(min(seconds, _CLEARING_SECONDS))
 
 
 def open_source(
-    spec: SourceSpec, warnings: Warnings, cancel: CancelToken | None = None
+    spec: SourceSpec,
+    warnings: Warnings,
+    cancel: CancelToken | None = None,
+    guides: Guides | None = None,
 ) -> ScreenSource:
-    """Opens the spec's source. It waits for the display or the window if the spec says so."""
-    with closing(cancel or CancelToken()) as cancel:
+    """Opens the spec's source. It waits for the display or the window if the spec says so.
+
+    If the caller gives `guides`, a region's outline stays on the screen until it closes them.
+    """
+    with closing(cancel or CancelToken()) as cancel, ExitStack() as temporary:
+        shown = guides or temporary.enter_context(closing(Guides()))
+
+        def prepare(region: Rect | None) -> None:
+            if not spec.is_virtual and (spec.delay or (region and guides)):
+                shown.open(partial(_open_board, spec, cancel), region or spec.region, spec.monitor)
+            if spec.delay:
+                _count_down(spec.delay, cancel, shown)
+
         # Any dialog or error comes before the count, but the focus that counts is the one after it.
-        counts_first = spec.follows_focus
-        if spec.delay and counts_first:
-            _count_down(spec.delay, cancel)
+        if spec.follows_focus:
+            prepare(None)
         source = _open_when_there(spec, warnings, cancel)
-        if spec.delay and not counts_first:
-            with ExitStack() as undo:
-                undo.callback(source.close)
-                _count_down(spec.delay, cancel)
+        with ExitStack() as undo:
+            undo.callback(source.close)
+            if not spec.follows_focus:
+                prepare(source.picked_region)
+            if spec.delay:
                 source.poll(time.monotonic())
-                undo.pop_all()
+            undo.pop_all()
     log.info("source: %s, %s", source.description, source.canvas.size)
     wanted = spec.window_masks if spec.window else spec.masks
     if len(source.canvas.masks) < len(wanted):

@@ -45,6 +45,7 @@ VIRTUAL_DEADLINE = 3.0  # for that window manager to answer its first request
 STREAM_DEADLINE = 5  # for a stream's server to answer
 STREAM_GRACE = 0.5  # for a stream to send what it still holds
 REPLY_GRACE = 0.5  # for the last replies of a daemon that quits
+OUTLINE_GRACE = 0.2  # for the X server to take the outline away
 NOTIFICATION_DEADLINE = 10.0  # for the desktop to show a notification
 FIRST_COPY_DEADLINE = 3.0  # for a compositor's first picture
 COPY_DEADLINE = 0.3  # for a later one. An output that is switched off never answers.

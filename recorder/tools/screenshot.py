@@ -26,4 +26,8 @@ def screenshot(spec: ScreenshotSpec, on_wait: Callable[[str], None] = lambda _: 
             send(pipe.fileno(), content, path)
     else:
         path = write_whole(spec.destination, content)
+    if spec.copy:
+        from recorder.system.clipboard import copy_to_clipboard  # Others are spared its imports.
+
+        copy_to_clipboard(path)
     return Screenshot(path, *size, viewer.warnings.current())

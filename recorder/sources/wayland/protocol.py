@@ -19,7 +19,8 @@ WL_CALLBACK = Interface("wl_callback", events="done")
 WL_SHM = Interface("wl_shm", "create_pool")
 WL_SHM_POOL = Interface("wl_shm_pool", "create_buffer destroy")
 WL_BUFFER = Interface("wl_buffer", "destroy", "release")
-WL_COMPOSITOR = Interface("wl_compositor", "create_surface")
+WL_COMPOSITOR = Interface("wl_compositor", "create_surface create_region")
+WL_REGION = Interface("wl_region", "destroy")
 WL_SURFACE = Interface(
     "wl_surface", "destroy attach damage frame set_opaque_region set_input_region commit", "enter"
 )

@@ -5,6 +5,7 @@ import os
 import subprocess
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from recorder.config.parsers import ACTIVE
@@ -13,13 +14,12 @@ from recorder.errors import CaptureError, UsageError
 from recorder.sources.base import NoWindow
 from recorder.sources.titles import belongs_to, pick_window
 from recorder.sources.wayland import protocol
+from recorder.sources.wayland.board import Layer
 from recorder.sources.wayland.desktop import Desktop
-from recorder.sources.wayland.wire import read_array, read_string, string, words
+from recorder.sources.wayland.wire import read_array, read_string, words
 from recorder.system.liveness import COMPOSITOR_DEADLINE, HELPER_DEADLINE
-from recorder.system.memory import new_memfd
 
 _ACTIVATED = 2  # one of a window's states
-_OVERLAY_LAYER = 3
 
 
 class Toplevel:
@@ -123,29 +123,10 @@ def _active_monitor(desktop: Desktop | None) -> str:
         return monitors[0].name
     if not (desktop and desktop.version(protocol.LAYER_SHELL)):
         raise UsageError("this desktop does not say which monitor is active: give a name or number")
-    wire, entered = desktop.connection, list[int]()
-
-    def on_configure(event: str, body: bytes) -> None:
-        if event == "configure":
-            wire.send(panel, "ack_configure", words(body)[0])
-            wire.send(surface, "attach", buffer, 0, 0)
-            wire.send(surface, "commit")
-
-    shm, compositor = (desktop.shared(one, 1) for one in (protocol.WL_SHM, protocol.WL_COMPOSITOR))
-    layers = desktop.shared(protocol.LAYER_SHELL, 1)
-    pool, buffer = wire.new(protocol.WL_SHM_POOL), wire.new(protocol.WL_BUFFER)
-    wire.send(shm, "create_pool", pool, 4, fd=(memory := new_memfd(4)))
-    os.close(memory)
-    wire.send(pool, "create_buffer", buffer, 0, 1, 1, 4, protocol.WL_SHM_FORMAT_ARGB8888)
-    surface = wire.new(protocol.WL_SURFACE, lambda _, body: entered.extend(words(body)))
-    wire.send(compositor, "create_surface", surface)
-    panel = wire.new(protocol.LAYER_SURFACE, on_configure)
-    wire.send(layers, "get_layer_surface", panel, surface, 0, _OVERLAY_LAYER, string("recorder"))
-    wire.send(panel, "set_size", 1, 1)
-    wire.send(surface, "commit")
-    wire.wait_until(lambda: entered, COMPOSITOR_DEADLINE)
-    for made in (panel, surface, buffer, pool):
-        wire.destroy(made)
+    entered, pixel = list[int](), np.zeros((1, 1), np.uint32)
+    layer = Layer(desktop, pixel, on_event=lambda _, body: entered.extend(words(body)))
+    desktop.connection.wait_until(lambda: entered, COMPOSITOR_DEADLINE)
+    layer.destroy()
     for output in desktop.outputs.values():
         if output.object in entered:
             return output.name
