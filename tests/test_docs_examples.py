@@ -236,12 +236,12 @@ def _(printed):
     assert np.abs(Video("right.mkv").last.rgb - CARD[:, 320:])[30:].mean() < 2
 
 
-@judges("usage.md-1")
+@judges("usage.md-2")
 def _(printed):
     assert printed.endswith("/c.mp4\n") and titles("c.mp4") == ["logged in"]
 
 
-@judges("usage.md-2")
+@judges("usage.md-1")
 def _(printed):
     assert Video("d.mp4").size == (640, 480)
 
