@@ -47,7 +47,9 @@ class FrameRecorder(HostedRecorder):
     def _time_for(self, given: float | None) -> float | None:
         """Returns the next frame's time in seconds, or None if the clock is to give it."""
         if given is not None and self._is_realtime:
-            raise UsageError("with realtime, the clock gives each frame its time")
+            raise UsageError(
+                "time cannot be given together with realtime, which times each frame by the clock"
+            )
         if given is not None and self._count:
             raise UsageError("give a time with every frame or with none")
         self._counts_frames &= given is None

@@ -133,13 +133,17 @@ class HostedRecorder:
         if not isinstance(time, Real) or not math.isfinite(time):
             raise UsageError(f"time {time!r}: expected a number of seconds")
         if self._spec.audio:
-            raise UsageError("audio goes by the clock, so its frames cannot be given a time")
+            raise UsageError(
+                "time cannot be given in a recording with audio, which is timed by the clock"
+            )
         if not self._last_time + _CLOSEST_FRAMES * 0.999 <= time:
-            raise UsageError(f"time {time}: each must be at least 1 ms after the one before")
+            raise UsageError(
+                f"time {time} is too early: it must be at least 1 ms after the previous frame's"
+            )
         if self._by_clock is not None:
             if time - self._last_time > _LONGEST_STEP:
                 raise UsageError(
-                    f"time {time}: it is over 30 days after the one before; give seconds"
+                    f"time {time} is over 30 days after the previous frame's: give it in seconds"
                 )
             if time - self._first_time >= (self._spec.timing.duration or math.inf) - 1e-9:
                 self._end_at_the_duration()

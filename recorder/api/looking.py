@@ -94,7 +94,9 @@ class Screen:
         has_target = any(options.get(key) for key in TARGETS)
         kept = {k: v for k, v in self._recorded.items() if not (has_target and k in TARGETS)}
         if kept.get("select"):
-            raise UsageError("the recording's selection cannot be looked at: give a region")
+            raise UsageError(
+                "this recording's area was picked with the mouse, so give a region to look at"
+            )
         chosen = Options.parse(layers.merged(kept | options, _LOOK_OPTIONS))
         spec = resolve_source(chosen)
         if options.get("mask") and "mask" in kept:

@@ -43,7 +43,7 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
 
     T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), the first
     time that a text showed (text:TEXT), or a time on the clock (2026-12-29 14:02, yesterday 2pm).
-    For a folder, 14:02 is on the clock.
+    If SOURCE is a folder, 14:02 means the time of day.
     """
     if is_remote():
         made = client().clip(source, output, download=download, **given(flags))
@@ -100,15 +100,19 @@ def find(text: str, sources: tuple[str, ...], **flags: Any) -> int:
 @click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@click.option("--output", metavar="FILE", help="Default: beside SOURCE, or in that folder.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    help="Where to write the page. Default: beside SOURCE, or inside it if it is a folder.",
+)
 @click.option("--text", is_flag=True, help="Let the page search the text that was on the screen.")
-@click.option("--open", "opens", is_flag=True, help="Show it in the browser.")
+@click.option("--open", "opens", is_flag=True, help="Open the page in the browser.")
 @click.option(
     "--download",
     cls=Flag,
     group=Group.TCP,
     is_flag=True,
-    help="With --connect: fetch SOURCE's footage, or that between --from and --to.",
+    help="With --connect, fetch the footage to this machine first. --from and --to limit it.",
 )
 def review(
     sources: tuple[str, ...],
@@ -157,9 +161,13 @@ def _download(source: str, page: str | None, options: dict[str, Any]) -> str:
 @command(Purpose.FOOTAGE)
 @click.argument("source", type=click.Path(readable=False))
 @click.option(
-    "--name", metavar="NAME", help="Which series of segments, in a folder that has several."
+    "--name", metavar="NAME", help="Which series of segments to use, if the folder holds several."
 )
-@click.option("--export", metavar="DIR", help="Also write their pictures and metadata.jsonl there.")
+@click.option(
+    "--export",
+    metavar="DIR",
+    help="Also write each action's pictures, and metadata.jsonl, into this folder.",
+)
 def actions(source: str, name: str | None, export: str | None, **flags: Any) -> None:
     """List the clicks, keys and marks of a recording, or export them as a data set."""
     begin_work(verbose=False, ffmpeg=True)
@@ -182,7 +190,7 @@ def actions(source: str, name: str | None, export: str | None, **flags: Any) -> 
 
 @command(Purpose.FOOTAGE, name="list")
 @click.argument("folder", type=click.Path(readable=False))
-@click.option("--name", metavar="NAME", help="Only the segments of this series.")
+@click.option("--name", metavar="NAME", help="List only the segments of this series.")
 def list_segments(folder: str, name: str | None) -> None:
     """List the segments that are no longer written, oldest first.
 

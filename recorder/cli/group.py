@@ -79,9 +79,13 @@ def _anywhere(flag: str, **settings: Any) -> Decorator:
 def connect_flags(function: Any) -> Any:
     tcp = partial(_anywhere, cls=Flag, group=Group.TCP)
     for flag in (
-        tcp("--key-file", metavar="FILE", help="Our secret key. Default: keygen's."),
-        tcp("--server-key", metavar="KEY", help="That daemon's public key."),
-        tcp("--connect", metavar="tcp://HOST:PORT", help="Ask a daemon over TCP."),
+        tcp(
+            "--key-file",
+            metavar="FILE",
+            help="This client's secret key. Default: the one that `recorder keygen` makes.",
+        ),
+        tcp("--server-key", metavar="KEY", help="The public key of the daemon at --connect."),
+        tcp("--connect", metavar="tcp://HOST:PORT", help="Talk to the daemon at this address."),
     ):
         function = flag(function)
     return function
@@ -90,17 +94,17 @@ def connect_flags(function: Any) -> Any:
 def common_flags(function: Any) -> Any:
     verbose = _anywhere("--verbose/--no-verbose", default=None, help=OPTIONS["verbose"].help)
     notify = _anywhere("--notify/--no-notify", default=None, help=OPTIONS["notify"].help)
-    json = _anywhere("--json", is_flag=True, help="Print one JSON value.")
+    json = _anywhere("--json", is_flag=True, help="Print the result as JSON.")
     return json(notify(verbose(function)))
 
 
-name_flag = click.option("--name", metavar="NAME", help="Which recording.")
+name_flag = click.option("--name", metavar="NAME", help="Which recording, if several are running.")
 download_flag = click.option(
     "--download",
     cls=Flag,
     group=Group.TCP,
     is_flag=True,
-    help="With --connect: OUT is a path on this machine.",
+    help="With --connect, write OUT on this machine.",
 )
 output_argument = click.argument(
     "output", metavar="[OUT]", required=False, type=click.Path(readable=False)

@@ -99,10 +99,14 @@ def screenshot(output: str | None, download: bool, **flags: Any) -> None:
 
 @with_options(PICTURE_OPTIONS)
 @command(Purpose.LOOK)
-@click.option("--still", metavar="DURATION", help="Until nothing has changed for this long.")
-@click.option("--change", is_flag=True, help="Until something changes.")
-@click.option("--text", metavar="TEXT", help="Until this text shows. Prints X Y WIDTH HEIGHT.")
-@click.option("--gone", is_flag=True, help="With --text: until it no longer shows.")
+@click.option("--still", metavar="DURATION", help="Wait until nothing has changed for this long.")
+@click.option("--change", is_flag=True, help="Wait until something changes.")
+@click.option(
+    "--text",
+    metavar="TEXT",
+    help="Wait until this text shows, and print its place as X Y WIDTH HEIGHT.",
+)
+@click.option("--gone", is_flag=True, help="With --text, wait until the text no longer shows.")
 @click.option("--timeout", metavar="DURATION", help="Give up after this, with exit status 1.")
 def wait(
     still: str | None, change: bool, text: str | None, gone: bool, timeout: str | None, **flags: Any
@@ -170,8 +174,19 @@ def doctor(**flags: Any) -> int:
 
 
 @command(Purpose.MORE)
-@click.option("--size", "sizes", metavar="WxH", multiple=True, help="Default: 720p, 1080p and 4K.")
-@click.option("--duration", metavar="DURATION", default="0.5s", help="For each row. Default: 0.5s.")
+@click.option(
+    "--size",
+    "sizes",
+    metavar="WxH",
+    multiple=True,
+    help="The picture size to measure. Default: 720p, 1080p and 4K.",
+)
+@click.option(
+    "--duration",
+    metavar="DURATION",
+    default="0.5s",
+    help="How long to measure each row. Default: 0.5s.",
+)
 def bench(sizes: tuple[str, ...], duration: str) -> None:
     """Measure both convert paths and each readback method, for a report."""
     from recorder.tools.bench import SIZES, Bench
@@ -237,7 +252,7 @@ def service(action: str) -> None:
     "--key-file",
     metavar="FILE",
     envvar="RECORDER_KEY_FILE",
-    help="Default: beside the config file.",
+    help="Where the secret key is kept. Default: beside the config file.",
 )
 def keygen(key_file: str | None) -> None:
     """Print the public key for control over TCP.

@@ -107,7 +107,9 @@ def _tell_warnings(status: RecordingStatus) -> None:
 @with_options(START_OPTIONS)
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
-@click.option("--name", metavar="NAME", help="A name for the other commands to pick it by.")
+@click.option(
+    "--name", metavar="NAME", help="Name the recording, so that other commands can pick it."
+)
 def start(output: str | None, name: str | None, **flags: Any) -> None:
     """Start a recording in the daemon, and the daemon if none runs.
 
@@ -132,7 +134,7 @@ def start(output: str | None, name: str | None, **flags: Any) -> None:
 
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @name_flag
-@click.option("--discard", is_flag=True, help="Delete the file.")
+@click.option("--discard", is_flag=True, help="Delete the recording instead of keeping it.")
 def stop(name: str | None, discard: bool) -> None:
     """Stop a recording, and print its path once the file is closed."""
     status = client().stop(name, discard=discard)
@@ -145,7 +147,9 @@ def stop(name: str | None, discard: bool) -> None:
 
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @name_flag
-@click.option("--toggle", is_flag=True, help="For a hotkey: resume it if it is paused.")
+@click.option(
+    "--toggle", is_flag=True, help="Resume instead if it is paused, so that one hotkey does both."
+)
 def pause(name: str | None, toggle: bool) -> None:
     """Pause a recording. Paused time is not in the file."""
     show(client().pause(name, toggle=toggle), [])
@@ -163,7 +167,7 @@ def resume(name: str | None) -> None:
 @output_argument
 @click.option("--name", metavar="NAME", help="The recording's name. Default: toggle.")
 def toggle(output: str | None, name: str | None, **flags: Any) -> None:
-    """For a hotkey: start or stop a recording of its own.
+    """Start a recording, or stop the one that toggle started.
 
     \b
       recorder toggle --select --audio mic --fit 10M --copy
@@ -188,7 +192,7 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @click.argument("label", required=False)
 @name_flag
-@click.option("--data", metavar="JSON", help="Goes into the index, beside the label.")
+@click.option("--data", metavar="JSON", help="Store this value in the index, beside the label.")
 def mark(label: str | None, name: str | None, data: str | None) -> None:
     """Add a chapter at this moment."""
     value = None if data is None else parsed("data", data, parsers.json_text)
@@ -201,7 +205,9 @@ def mark(label: str | None, name: str | None, data: str | None) -> None:
 @client_command(Purpose.RECORD, for_hotkeys=True)
 @output_argument
 @name_flag
-@click.option("--last", metavar="DURATION", help="Only this much. Default: all of it.")
+@click.option(
+    "--last", metavar="DURATION", help="Save only the last DURATION. Default: the whole buffer."
+)
 @click.option("--overwrite", is_flag=True, help=OPTIONS["overwrite"].help)
 @download_flag
 def save(
@@ -214,7 +220,10 @@ def save(
 ) -> None:
     """Write the replay buffer to a file, and print its path."""
     if output and re.fullmatch(r"\d+(s|m|min|h)", output):
-        raise UsageError(f"for that much, give --last {output}; for a file, ./{output}")
+        raise UsageError(
+            f"{output} looks like a duration. To save that much, use --last {output}. To name a "
+            f"file so, write ./{output}"
+        )
     options = {key: value for key, value in given(flags).items() if key in SAVE_OPTIONS}
     saved = client().save(
         output, last=last, name=name, overwrite=overwrite, download=download, **options
@@ -243,7 +252,11 @@ def _follow(name: str | None) -> None:
 
 @client_command(Purpose.RECORD)
 @name_flag
-@click.option("--follow", is_flag=True, help="A line at each change; with --json, for Waybar.")
+@click.option(
+    "--follow",
+    is_flag=True,
+    help="Keep running, and print a line at each change. With --json, the lines suit Waybar.",
+)
 def status(name: str | None, follow: bool) -> int:
     """Show what is being recorded, and what ended lately.
 
@@ -264,7 +277,9 @@ def status(name: str | None, follow: bool) -> int:
 @name_flag
 @click.option("--max-still", metavar="DURATION", help="Fail if the picture is still for longer.")
 @click.option(
-    "--format", type=click.Choice(list(REPORTS)), help="Print for this monitoring system."
+    "--format",
+    type=click.Choice(list(REPORTS)),
+    help="Print the result in this monitoring system's format.",
 )
 def check(name: str | None, max_still: str | None, format: str | None) -> int:
     """Say whether each recording is healthy, for a monitoring system.
@@ -282,7 +297,7 @@ def check(name: str | None, max_still: str | None, format: str | None) -> int:
 
 def _check_for(format: str, name: str | None, max_still: str | None) -> int:
     if printing.wants_json():
-        raise UsageError("--json and --format each say what to print: give only one")
+        raise UsageError("give either --json or --format, not both")
     layers.seconds("max_still", max_still)  # A typo must show even while the daemon is down.
     name = name and parsed("name", name, parsers.recording_name)
     found, obstacle = [], None

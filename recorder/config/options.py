@@ -86,14 +86,16 @@ class Options:
         _PICTURE,
         parsers.name,
         "NAME|NUMBER|active",
-        "One monitor, as `recorder sources` lists it, or the one that has the focus.",
+        "Record one monitor, as `recorder sources` lists it. `active` is the one with the focus.",
     )
-    region: Rect | None = _what(_PICTURE, parsers.rect, "WxH+X+Y", "One rectangle of the desktop.")
+    region: Rect | None = _what(
+        _PICTURE, parsers.rect, "WxH+X+Y", "Record one rectangle of the desktop."
+    )
     window: str | None = _what(
         _PICTURE,
         parsers.name,
         "ID|TITLE|active",
-        "One window and its menus, even while it is covered.",
+        "Record one window and its menus, even while it is covered.",
     )
     display: str | None = _what(
         _PICTURE | Taker.DISPLAY,
@@ -102,10 +104,13 @@ class Options:
         "The display to record. Default: the session's.",
     )
     virtual: Size | None = _what(
-        Taker.NONE, parsers.size, "WxH", "Record a private Xvfb of this size."
+        Taker.NONE,
+        parsers.size,
+        "WxH",
+        "Start a private display (Xvfb) of this size, and record that.",
     )
     wm: list[str] | None = _what(
-        Taker.NONE, parsers.command, "COMMAND", "A window manager for --virtual."
+        Taker.NONE, parsers.command, "COMMAND", "Run this window manager on the --virtual display."
     )
     mask: tuple[Rect, ...] = _what(
         _PICTURE, parsers.rect, "WxH+X+Y", "Black this area out. Repeatable.", repeats=True
@@ -114,7 +119,7 @@ class Options:
         _PICTURE ^ Taker.REMOTE,
         parsers.rect,
         "WxH+X+Y",
-        "Like --mask, but on the desktop even beside --window.",
+        "Like --mask, but always measured from the desktop's corner, even with --window.",
         repeats=True,
     )
     cursor: bool = switch(Group.WHAT, _PICTURE, "Show the pointer.", True)
@@ -126,36 +131,42 @@ class Options:
         repeats=True,
     )
     separate_tracks: bool = switch(
-        Group.WHAT, _OUTPUT, "One track for each --audio, in place of a mix."
+        Group.WHAT, _OUTPUT, "Give each --audio its own track, instead of mixing them."
     )
-    mono: bool = switch(Group.WHAT, _OUTPUT, "One audio channel, so that both ears hear it.")
+    mono: bool = switch(
+        Group.WHAT, _OUTPUT, "Mix the audio to one channel, so that both ears hear it."
+    )
     input: InputLevel | None = _what(
         _SCREEN,
         _input_level,
         "|".join(InputLevel),
-        "Put this much input into the index, and turn that on.",
+        "Store the user's input in the index, in this much detail. Turns --index on.",
     )
     show_input: bool = switch(
-        Group.WHAT, _SCREEN, "Draw the input on the picture: clicks, unless --input says more."
+        Group.WHAT, _SCREEN, "Draw clicks on the picture. With --input, draw shortcuts or keys too."
     )
     delay: float | None = _when(
-        _BEGINNING, parsers.duration, "DURATION", "Count down before the first picture."
+        _BEGINNING, parsers.duration, "DURATION", "Count down for this long before starting."
     )
     wait: float | None = _when(
-        _PICTURE, parsers.duration, "DURATION", "Wait this long for the display or the window."
+        _PICTURE,
+        parsers.duration,
+        "DURATION",
+        "Wait up to this long for the display or the window to appear.",
     )
     duration: float | None = _when(
-        _OUTPUT, parsers.duration, "DURATION", "End after this much footage."
+        _OUTPUT, parsers.duration, "DURATION", "Stop after this much footage."
     )
     max_size: int | None = _when(
-        _ENCODING, parsers.byte_size, "SIZE", "End before the file is larger."
+        _ENCODING, parsers.byte_size, "SIZE", "Stop before the file grows larger than this."
     )
     overwrite: bool = switch(Group.WHERE, _FILE, "Replace OUT if it exists.")
     fit: int | None = _where(
         _SCREEN,
         parsers.byte_size,
         "SIZE",
-        "Make the finished file no larger. The full recording then stays beside it.",
+        "Shrink the finished file to this size if it is larger. The full recording stays beside "
+        "it.",
     )
     copy: bool = switch(
         Group.WHERE, _BEGINNING ^ Taker.REMOTE, "Put the finished file on the clipboard."
@@ -164,42 +175,52 @@ class Options:
         _ENCODING,
         parsers.choice(*FORMATS, aliases={"matroska": "mkv", "hls": "m3u8"}),
         "|".join(FORMATS),
-        "The container, where OUT has no extension that says. Default: mp4.",
+        "The file format, if OUT's extension does not name one. Default: mp4.",
     )
     index: bool = switch(
-        Group.WHERE, _OUTPUT, "Write OUT.jsonl: when each frame and mark happened."
+        Group.WHERE, _OUTPUT, "Also write OUT.jsonl, which lists when each frame and mark happened."
     )
     replay: float | None = _where(
         _OUTPUT,
         parsers.duration,
         "DURATION",
-        "Keep the last stretch in memory, for `recorder save`.",
+        "Keep this much of the latest footage in memory, for `recorder save`.",
     )
     replay_size: int = _where(
-        _OUTPUT, parsers.byte_size, "SIZE", "The most memory for --replay.", "1G"
+        _OUTPUT, parsers.byte_size, "SIZE", "The most memory that --replay may use.", "1G"
     )
     segment: float | None = _where(
-        _OUTPUT, _segment, "DURATION", "OUT is a folder of files this long."
+        _OUTPUT,
+        _segment,
+        "DURATION",
+        "Split the recording into files of this length. OUT is then a folder.",
     )
     keep_size: int | None = _where(
-        _OUTPUT, parsers.byte_size, "SIZE", "Delete the oldest segments past this."
+        _OUTPUT,
+        parsers.byte_size,
+        "SIZE",
+        "Delete the oldest segments when all together are larger than this.",
     )
-    keep_for: float | None = _where(_OUTPUT, _age, "DURATION", "Delete segments this old.")
+    keep_for: float | None = _where(
+        _OUTPUT, _age, "DURATION", "Delete segments that are older than this."
+    )
     text: bool = switch(
         Group.WHERE, _OUTPUT, "Read the text of each closed segment, so that `find` is quick."
     )
-    sequence: bool = switch(Group.WHERE, _OUTPUT, "OUT is a folder of numbered PNG frames.")
+    sequence: bool = switch(
+        Group.WHERE, _OUTPUT, "Write numbered PNG frames. OUT is then a folder."
+    )
     stream: str | None = _where(
         _OUTPUT,
         parsers.stream_url,
         "URL",
-        "Stream to rtmp://, rtsp:// or udp://, beside OUT or alone.",
+        "Stream to rtmp://, rtsp:// or udp://. With OUT, record to it as well.",
     )
     keep: str = _where(
         Taker.NONE,
         parsers.choice("all", "failed"),
         "all|failed",
-        "failed: keep the video only if COMMAND fails.",
+        "With `failed`, keep the video only if COMMAND fails.",
         "all",
     )
     file_mode: int = _where(_FILE, parsers.file_mode, "MODE", "The file's permissions.", "0600")
@@ -207,16 +228,18 @@ class Options:
         _PICTURE,
         parsers.size_or_scale,
         "WxH|720p|50%",
-        "Scale up or down to this frame, height or share.",
+        "Scale the picture to this size, to this height, or by this percentage.",
     )
     fps: Fraction = _quality(
         _ENCODING,
         parsers.frame_rate,
         "N",
-        "At most N frames a second, only when the picture changes.",
+        "Record at most N frames a second. A frame is recorded only when the picture changes.",
         60,
     )
-    cfr: bool = switch(Group.QUALITY, _SCREEN, "Exactly --fps frames a second, for editors.")
+    cfr: bool = switch(
+        Group.QUALITY, _SCREEN, "Write exactly --fps frames a second, as video editors expect."
+    )
     quality: int = _quality(
         _ENCODING,
         parsers.quality,
@@ -228,7 +251,7 @@ class Options:
         _ENCODING,
         parsers.choice("low", "medium", "high"),
         "low|medium|high",
-        "More CPU for a smaller file.",
+        "A higher effort uses more CPU and gives a smaller file.",
         "low",
     )
     codec: str | None = _quality(
@@ -241,24 +264,27 @@ class Options:
         _ENCODING,
         _encoder,
         "NAME",
-        "One encoder, such as libx264. Default: hardware if it passes a test.",
+        "Use this encoder, such as libx264. Default: a hardware encoder, if one passes a test.",
     )
     max_bitrate: int | None = _quality(
-        _OUTPUT, parsers.bit_rate, "RATE", "A ceiling for the stream, or else for OUT, such as 6M."
+        _OUTPUT,
+        parsers.bit_rate,
+        "RATE",
+        "Limit the bit rate, such as to 6M. With --stream, only the stream is limited.",
     )
     convert: str = _quality(
         _SCREEN,
         parsers.choice("auto", "gpu", "cpu"),
         "auto|gpu|cpu",
-        "Where RGB becomes YUV. auto: a GPU that passes a test.",
+        "Where frames are converted to YUV. `auto` takes the GPU if it passes a test.",
         "auto",
     )
     capture: str = _quality(
         _SCREEN,
         parsers.choice("auto", "memory", "dmabuf", "texture"),
         "auto|memory|dmabuf|texture",
-        "How frames reach us. dmabuf (Wayland) and texture (X11) keep them on the GPU. "
-        "auto: dmabuf where it passes a check.",
+        "How frames are captured. `dmabuf` (Wayland) and `texture` (X11) keep them on the GPU. "
+        "`auto` takes dmabuf if it passes a check.",
         "auto",
     )
     text_model: str | None = option(
@@ -266,20 +292,27 @@ class Options:
         Taker.START | Taker.LOOK | Taker.HOSTED | Taker.STORED,
         parsers.text,
         "DIR",
-        "A folder with another model for reading text, as for another script.",
+        "Read text with the model in this folder, for example one for Cyrillic.",
     )
     notify: bool | None = switch(
-        Group.OTHER, Taker.START, "Desktop notifications. Default: with no terminal.", None
+        Group.OTHER,
+        Taker.START,
+        "Show desktop notifications. Default: only when there is no terminal.",
+        None,
     )
-    verbose: bool = switch(Group.OTHER, _LOCAL, "Log each choice and why, and FFmpeg's own lines.")
+    verbose: bool = switch(
+        Group.OTHER, _LOCAL, "Log each choice with its reason, and FFmpeg's messages."
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "Options":
         options = cls(**read_all(OPTIONS, given))
         if len(targets := [key for key in TARGETS if getattr(options, key)]) > 1:
-            raise UsageError(f"{' and '.join(targets)} each say what to record: give only one")
+            raise UsageError(f"{' and '.join(targets)} each choose what to record: give only one")
         if options.captures_on_gpu and options.convert == "cpu":
-            raise UsageError(f"capture {options.capture} needs the GPU path: leave out convert cpu")
+            raise UsageError(
+                f"capture {options.capture} converts on the GPU, so leave out convert cpu"
+            )
         return options
 
     @property
@@ -305,34 +338,51 @@ class DaemonOptions:
     """Flags of `recorder daemon`, and keys of the config file's [daemon] table."""
 
     listen: str | None = _for_daemon(
-        parsers.tcp_address, "tcp://HOST:PORT", "Also take requests here. Events use PORT+1."
+        parsers.tcp_address,
+        "tcp://HOST:PORT",
+        "Also take requests at this address. Events use PORT+1.",
     )
     allow: tuple[str, ...] = _for_daemon(
-        parsers.curve_key, "KEY", "A client's public key. Repeatable.", repeats=True
+        parsers.curve_key,
+        "KEY",
+        "Accept the client with this public key. Repeatable.",
+        repeats=True,
     )
     allow_watch: tuple[str, ...] = _for_daemon(
         parsers.curve_key,
         "KEY",
-        "The public key of a client that may only use status, check and events. Repeatable.",
+        "Accept the client with this public key, but only for status, check and events. "
+        "Repeatable.",
         repeats=True,
     )
-    key_file: str | None = _for_daemon(parsers.text, "FILE", "The secret key. Default: keygen's.")
+    key_file: str | None = _for_daemon(
+        parsers.text,
+        "FILE",
+        "The daemon's secret key. Default: the one that `recorder keygen` makes.",
+    )
     output_folder: str | None = _for_daemon(
-        parsers.text, "DIR", "Where files with no OUT go, and all that remote clients can reach."
+        parsers.text,
+        "DIR",
+        "The folder for recordings that have no OUT. Remote clients can reach only this folder.",
     )
     allow_display: tuple[str, ...] = _for_daemon(
-        parsers.name, "NAME", "A display that remote clients may name. Repeatable.", repeats=True
+        parsers.name, "NAME", "Let remote clients record this display. Repeatable.", repeats=True
     )
     allow_stream: tuple[str, ...] = _for_daemon(
-        parsers.stream_url, "URL", "Remote clients may stream below this. Repeatable.", repeats=True
+        parsers.stream_url,
+        "URL",
+        "Let remote clients stream to addresses that begin with this one. Repeatable.",
+        repeats=True,
     )
     allow_input: InputLevel | None = _for_daemon(
-        _input_level, "|".join(InputLevel), "The most input that remote clients may record or get."
+        _input_level,
+        "|".join(InputLevel),
+        "Let remote clients record and fetch input in this much detail.",
     )
     allow_footage: tuple[str, ...] = _for_daemon(
         parsers.recording_name,
         "NAME",
-        "Remote clients may clip this login recording's footage. Repeatable.",
+        "Let remote clients fetch and search the footage of this login recording. Repeatable.",
         repeats=True,
     )
     verbose: bool = _as_for_a_recording("verbose")
@@ -371,26 +421,27 @@ class ClipOptions:
     separate_tracks: bool | None = switch(
         Group.WHAT,
         Taker.REMOTE,
-        "Keep several audio tracks apart. Default: in MKV and MOV, unless the clip is to be sent.",
+        "Keep several audio tracks separate. Default: only in MKV and MOV, and not with --fit or "
+        "--copy.",
         None,
     )
     input: InputLevel | None = _what(
         Taker.REMOTE,
         _shared_input,
         "|".join(("none", *InputLevel)),
-        "The most recorded input to pass on. Only `keys` shows what was typed.",
+        "How much of the recorded input to include. Only `keys` shows what was typed.",
         "shortcuts",
     )
-    start: tuple[str, ...] = _moments(
-        "Where the stretch begins. Repeat both flags to join several."
+    start: tuple[str, ...] = _moments("Begin at this moment.")
+    end: tuple[str, ...] = _moments("End at this moment.")
+    at: str | None = _when(
+        Taker.REMOTE, moments.as_text, "T", "Save the picture at this moment, as PNG or JPEG."
     )
-    end: tuple[str, ...] = _moments("Where the stretch ends.")
-    at: str | None = _when(Taker.REMOTE, moments.as_text, "T", "One moment, for a PNG or a JPEG.")
     skip_idle: float | None = _when(
         Taker.REMOTE,
         parsers.duration,
         "DURATION",
-        "A stretch in which nothing happens lasts at most this long.",
+        "Shorten each stretch in which nothing happens to this length.",
     )
     speed: float = _when(
         Taker.REMOTE, parsers.speed, "FACTOR", "Play faster or slower. Voices keep their pitch.", 1
@@ -403,35 +454,35 @@ class ClipOptions:
     file_mode: int = _as_for_a_recording("file_mode")
     size: Size | Scale | None = _as_for_a_recording("size")
     fps: Fraction | None = _quality(
-        Taker.REMOTE, parsers.frame_rate, "N", "At most N frames a second."
+        Taker.REMOTE, parsers.frame_rate, "N", "Keep at most N frames a second."
     )
     cfr: bool | None = switch(
         Group.QUALITY,
         Taker.REMOTE,
-        "Exactly --fps frames a second, for editors. Default: in MOV.",
+        "Write exactly --fps frames a second, as video editors expect. Default: only in MOV.",
         None,
     )
     fit: int | None = _quality(
         Taker.REMOTE,
         parsers.byte_size,
         "SIZE",
-        "The file is no larger, and as good as that allows.",
+        "Keep the file within this size, at the best quality that fits.",
     )
     quality: int | None = _quality(
         Taker.REMOTE,
         parsers.quality,
         "LEVEL",
-        "Encode all anew: low, medium, high, best, or a quantiser.",
+        "Encode everything again at this quality: low, medium, high, best, or a quantiser.",
     )
     codec: str | None = _quality(
-        Taker.REMOTE, _codec, "|".join(VIDEO_CODECS), "Default: the source's."
+        Taker.REMOTE, _codec, "|".join(VIDEO_CODECS), "The video codec. Default: the source's."
     )
     name: str | None = option(
         Group.OTHER,
         Taker.REMOTE,
         parsers.recording_name,
         "NAME",
-        "Which series, in a folder that has several.",
+        "Which series of segments to use, if the folder holds several.",
     )
     captions: bool = switch(
         Group.OTHER, Taker.REMOTE, "Draw each mark's label, and the input if it was recorded."
@@ -454,8 +505,9 @@ class ClipOptions:
         """Pairs each start with its end. One stretch alone may leave either of them out."""
         if max(len(self.start), len(self.end)) > 1 and len(self.start) != len(self.end):
             raise UsageError(
-                f"there are {len(self.start)} of --from and {len(self.end)} of --to. To join "
-                "several stretches, give both for each. The start is 0, and the end is -0"
+                f"--from is given {len(self.start)} times, and --to {len(self.end)} times. To "
+                "join several stretches, give both for each one. Write 0 for the very start, and "
+                "-0 for the very end"
             )
         return tuple(itertools.zip_longest(self.start, self.end)) or ((None, None),)
 

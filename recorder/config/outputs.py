@@ -143,7 +143,9 @@ class OutputRequest(NamedTuple):
 
     def folder(self, key: str, default_name: str) -> Destination:
         if extension_of(self.output) in FORMATS:
-            raise DoesNotApply(key, f"with {key}, OUT is a folder, not {self.output}")
+            raise DoesNotApply(
+                key, f"with {key}, OUT is a folder, but {self.output} is the name of a video file"
+            )
         path = self.output or os.path.join(paths.recordings_folder(), default_name)
         return Destination(path, self.options.file_mode, self.if_exists)
 

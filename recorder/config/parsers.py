@@ -79,7 +79,7 @@ def sought_text(value: object) -> str:
     """Parses a text to look for into `phrase:TEXT` or `re:PATTERN`. No message repeats the text."""
     given = text(str(value) if type(value) is int else value)
     if given.startswith(VARIABLE_PREFIX):  # A client must not learn of the daemon's variables.
-        raise ValueError("env: is for the command and for Python; a request gives the text itself")
+        raise ValueError("env: works only on the command line and in Python: send the text itself")
     if given.startswith(PATTERN_PREFIX):
         try:
             pattern = re.compile(given.removeprefix(PATTERN_PREFIX))

@@ -86,7 +86,8 @@ def output(given: str | os.PathLike[str] | None, may_be_standard: bool = False) 
         return None if given is None else absolute(parsed("output", os.fspath(given), parsers.text))
     if not may_be_standard:
         raise UsageError(
-            "only `record` and a local `screenshot` write to standard output; the file is ./-"
+            "only `record` and a local `screenshot` can write to standard output. For a file "
+            "that is named -, write ./-"
         )
     if os.isatty(1):
         raise UsageError("standard output is a terminal: redirect it, or name a file")

@@ -99,7 +99,7 @@ def _video_bitrate(options: Options, codec: str) -> int | None:
     tracks = len(options.audio) if options.separate_tracks else bool(options.audio)
     rate = round(options.max_bitrate * _PAYLOAD_SHARE) - tracks * _AUDIO_BITRATE
     if rate < options.max_bitrate / 4:
-        raise UsageError(f"max_bitrate leaves too little: audio takes {_AUDIO_BITRATE // 1000}k")
+        raise UsageError(f"max_bitrate is too low: the audio alone takes {_AUDIO_BITRATE // 1000}k")
     return rate
 
 
@@ -109,7 +109,9 @@ def _input(options: Options, outputs: list[OutputSpec]) -> InputSpec | None:
     is_kept = bool(options.input and any(getattr(output, "index", False) for output in outputs))
     if not (is_kept or options.show_input):
         raise DoesNotApply(
-            "input", "input needs an index, which this output cannot have; --show-input draws it"
+            "input",
+            "input is stored in an index, and this output cannot have one. To draw the input "
+            "on the picture instead, use --show-input",
         )
     return InputSpec(options.input or InputLevel.CLICKS, is_kept, options.show_input)
 
@@ -129,7 +131,9 @@ def _delivery(options: Options, format: str, outputs: list[OutputSpec]) -> Deliv
         if getattr(options, key) and options.keep == "failed":
             raise DoesNotApply(key, f"{key} does not go with keep failed")
     if options.copy and options.virtual:
-        raise DoesNotApply("copy", "copy does not go with virtual, which has its own clipboard")
+        raise DoesNotApply(
+            "copy", "copy cannot be used with virtual: a virtual display has its own clipboard"
+        )
     return Delivery(format, options.fit, options.copy)
 
 

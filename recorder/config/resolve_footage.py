@@ -37,7 +37,8 @@ def resolve_save(
     format = format_of(output, None, replay.format)
     if not FORMATS[format].is_video_file:
         raise UsageError(
-            f"a replay is not saved as .{format}: save it, and then `recorder clip` it"
+            f"a replay cannot be saved as .{format}: save it as .mp4, and convert that with "
+            "`recorder clip`"
         )
     check_codec(format, recording.video.codec)
     if format == "webm" and recording.audio and recording.audio.encoder == "aac":
@@ -63,9 +64,12 @@ def resolve_clip(source: str, output: str | None, options: ClipOptions) -> ClipS
         for key in ("start", "end", "skip_idle", "fit", "fps", "cfr", "quality", "codec", "index"):
             if getattr(options, key):
                 key = CLIP_FLAGS.get(key, key)
-                raise UsageError(f"{key} does not apply to a picture, whose moment is --at")
+                raise UsageError(f"{key} does not apply to a picture. Choose its moment with --at")
     elif options.at:
-        raise UsageError("at gives one picture: end OUT in .png, or give --from and --to")
+        raise UsageError(
+            "--at takes one picture, so OUT must end in .png or .jpg. For a video, give --from "
+            "and --to"
+        )
     elif extension in MEDIA_EXTENSIONS - set(CLIP_FORMATS):
         endings = ", ".join(f".{name}" for name in CLIP_FORMATS)
         raise UsageError(f"a clip cannot be .{extension}: use {endings} or .png")

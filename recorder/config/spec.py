@@ -150,7 +150,9 @@ class RecordingSpec(Spec, frozen=True):
 
     def check_room_for_mark(self, made: int) -> None:
         if made == self.max_marks:
-            raise StateError(f"an MP4 holds {made} chapters: for more, use .mkv or --index")
+            raise StateError(
+                f"an MP4 holds at most {made} chapters: for more, record to .mkv or add --index"
+            )
 
 
 class SaveSpec(Spec, frozen=True):

@@ -65,7 +65,7 @@ def _open_any(open_route: _Opener, x_display: str | None, warnings: Warnings) ->
             failures.append(str(error))
             continue
         if x_display and route == contexts.EGL:
-            warnings.add("no usable GLX on the display: converting through EGL")
+            warnings.add("the display has no usable GLX, so frames are converted through EGL")
         return converter
     raise CaptureError(f"{'; '.join(dict.fromkeys(failures))}; use --convert cpu")
 

@@ -33,8 +33,10 @@ def ambiguous(candidates: Sequence[RecordingProcess]) -> StateError:
 
 def not_under_way(login: RecordingStatus) -> StateError:
     if login.state == State.PAUSED:
-        return StateError(f"{login.name!r} has no process until `resume --name {login.name}`")
-    return StateError(f"{login.name!r} waits to start again: {login.error}")
+        return StateError(
+            f"{login.name!r} is paused and not running: use `recorder resume --name {login.name}`"
+        )
+    return StateError(f"{login.name!r} has failed, and waits to start again: {login.error}")
 
 
 def none_found(

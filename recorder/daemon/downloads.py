@@ -39,7 +39,9 @@ class Downloads:
     def offer(self, name: str | None, make: Callable[[str], Any]) -> dict[str, Any]:
         """Has `make` write to an OUT of ours. Returns its result, with the files to fetch."""
         if len(self._waiting) >= _MOST_WAITING:
-            raise StateError(f"{_MOST_WAITING} downloads wait already; try again in a minute")
+            raise StateError(
+                f"{_MOST_WAITING} downloads are waiting already; try again in a minute"
+            )
         with _scratch_folder() as folder:
             result = make(os.path.join(folder, os.path.basename(name or "")))
             files = filter(os.path.exists, (result.output, paths.index_path(result.output)))
@@ -69,7 +71,7 @@ class Downloads:
         """Returns the chunk at `offset`. The last chunk ends the download."""
         with self._lock:
             if token is None or token not in self._waiting:
-                raise StateError("there is no such download: it is over, or has waited too long")
+                raise StateError("there is no such download: it has finished or expired")
             file, timer = self._waiting.pop(token)
             timer.cancel()
             size = os.fstat(file.fileno()).st_size

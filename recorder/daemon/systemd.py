@@ -62,7 +62,10 @@ def login_session() -> dict[str, str] | None:
         command = ["systemctl", "--user", "show-environment"]
         listed = subprocess.run(command, capture_output=True, timeout=HELPER_DEADLINE).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
-        log.warning("systemd does not name the desktop, so our own variables apply: %s", error)
+        log.warning(
+            "systemd does not say which desktop runs, so the daemon's own variables are used: %s",
+            error,
+        )
         return None
     pairs = (line.partition(b"=")[::2] for line in listed.splitlines())
     return layers.session({os.fsdecode(name): _unquoted(value) for name, value in pairs}) or None

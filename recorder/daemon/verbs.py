@@ -65,7 +65,9 @@ class Verb(NamedTuple):
         check_keys(given, [*self.params, *self.options])
         given = {key: value for key, value in given.items() if value is not None}
         if any(_is_nested(value) for key, value in given.items() if key in self.options):
-            raise UsageError("an option is text, a number, true, false, or a flat list of them")
+            raise UsageError(
+                "an option's value must be text, a number, true, false, or a flat list of those"
+            )
         return {
             key: parsed(key, value, self.params[key]) if key in self.params else value
             for key, value in given.items()
@@ -107,5 +109,5 @@ class Verbs(dict[str, Verb]):
         if method not in self:
             raise UnknownMethod(f"no such method; there are: {', '.join(self)}")
         if deadline is not None and time.time() > parsed("deadline", deadline, _number):
-            raise DeadlineError("the request's deadline had passed, so it was not begun")
+            raise DeadlineError("the request was not carried out, because its deadline had passed")
         return self[method]

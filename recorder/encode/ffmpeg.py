@@ -145,7 +145,9 @@ class X264Encoder(FFmpegEncoder):
             log.info("%s fills its cores, so it now takes %d threads", self.name, self._threads)
             self._context = context
         else:
-            log.warning("%s keeps its threads: more would change the file's header", self.name)
+            log.warning(
+                "%s cannot use more threads, since that would change the file's header", self.name
+            )
 
     def encode(self, picture: Picture, keyframe: bool) -> list[Packet]:
         frame = self._frame(picture, keyframe)

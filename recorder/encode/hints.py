@@ -58,7 +58,7 @@ def damage_hinter() -> Callable[[av.VideoFrame, list[Rect]], None] | None:
         offset = _frame_offset()
         create = ctypes.PyDLL(av._core.__file__).av_video_hint_create_side_data
     except (OSError, AttributeError) as error:
-        log.warning("x264 must search whole frames, since it cannot be given damage: %s", error)
+        log.warning("x264 cannot be told what changed, so it searches whole frames: %s", error)
         return None
     create.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
     create.restype = ctypes.c_void_p

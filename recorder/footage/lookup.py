@@ -132,7 +132,7 @@ def frame_at(path: str | os.PathLike[str], when: float | timedelta | datetime) -
         if not 0 <= time < 1e9:
             raise UsageError(f"when {when!r}: expected seconds from the start, or a datetime")
         if os.path.isdir(path):
-            raise UsageError(f"{path} is not a video file; a folder needs a datetime")
+            raise UsageError(f"{path} is a folder, so give the time as a datetime, not in seconds")
     with _last_used.lock:
         archives = _last_used.archives(path)
         if isinstance(when, datetime):

@@ -70,7 +70,7 @@ class VideoFile:
             raise
         except (av.InvalidDataError, av.ArgumentError, av.EOFError):
             raise OutputError(
-                f"cannot read {self.path}: it is damaged, or not MP4, MKV, WebM or GIF"
+                f"cannot read {self.path}: it is damaged, or not MP4, MOV, MKV, WebM or GIF"
             ) from None
         except (OSError, av.FFmpegError) as error:
             raise OutputError(f"cannot read {self.path}: {error.strerror}") from None

@@ -119,7 +119,9 @@ class SequenceWriter:
             self._lock = Lock(self.path, f"{self.path} is being recorded to right now")
         if self._old and destination.if_exists != IfExists.REPLACE:
             self._lock.release()
-            raise OutputExistsError(f"{self.path} holds frames: choose another, or --overwrite")
+            raise OutputExistsError(
+                f"{self.path} already holds frames: choose another folder, or add --overwrite"
+            )
 
     def follow(self) -> None:
         """Follows a renamed folder, or makes a deleted one anew, without the files that it had."""

@@ -221,7 +221,9 @@ class Series:
             return False
         for name in [name for name in self._closed if name not in self.spared]:
             if self.delete(name):
-                self._warnings.add("the disk is full, so less is kept than keep_size allows")
+                self._warnings.add(
+                    "the disk is full, so old segments are deleted before keep_size is reached"
+                )
                 return True
         return False
 

@@ -109,7 +109,7 @@ def _sync_folder(folder: str) -> None:
 
 
 def _exists_error(path: str) -> OutputExistsError:
-    return OutputExistsError(f"{path} exists: choose another name, or --overwrite")
+    return OutputExistsError(f"{path} exists: choose another name, or add --overwrite")
 
 
 def is_being_written(path: str) -> bool:

@@ -90,7 +90,10 @@ class RecordingProcess(JobProcess[RecordingStatus]):
             try:
                 until = self.ask(messages.Flush()).result(SAVE_DEADLINE)
             except TimeoutError:
-                log.warning("%s does not answer, so its buffer is saved as it is", self.name)
+                log.warning(
+                    "%s does not answer, so its replay is saved without the newest frames",
+                    self.name,
+                )
             except RecorderError:
                 if self.began:  # It is ending, and its last frames may be on their way.
                     self.ended.wait(SAVE_DEADLINE)

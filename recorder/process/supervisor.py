@@ -70,7 +70,7 @@ class ForkServer:
             try:
                 socket.send_fds(self._socket, [b"!"], descriptors)
             except OSError as error:
-                log.warning("the fork server takes no job (%s), so a new one starts", error)
+                log.warning("the fork server has failed (%s), so a new one is started", error)
                 self._replace()
                 socket.send_fds(self._socket, [b"!"], descriptors)
             return ours, self._process.pid

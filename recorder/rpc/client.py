@@ -46,7 +46,8 @@ def _remote(
         return None
     if (theirs := setting("server_key", server_key)) is None:
         raise UsageError(
-            "connect needs --server-key: what `recorder keygen` prints on the daemon's side"
+            "connect needs --server-key. To get that key, run `recorder keygen` on the daemon's "
+            "machine"
         )
     return Remote(
         parsed("connect", address, parsers.tcp_address),

@@ -60,8 +60,13 @@ class MonitoredSocket:
             return NoDaemonError(f"no daemon listens at {self._remote.address}")
         if event == _KEY_REFUSED:
             key = self._remote.keys[0].decode()
-            return RecorderError(f"the daemon does not know our key; it needs --allow '{key}'")
-        return RecorderError("the daemon hangs up: is the server key what its `keygen` prints?")
+            return RecorderError(
+                f"the daemon does not know this client's key: start it with --allow '{key}'"
+            )
+        return RecorderError(
+            "the daemon closes the connection: check that the server key is the one that "
+            "`recorder keygen` prints on its machine"
+        )
 
 
 class Connection:
@@ -116,8 +121,9 @@ class Connection:
             while (reply := monitored.receive(self._timeout)) is None:
                 if not may_take_long:
                     raise DeadlineError(
-                        f"the daemon has not answered for {self._timeout:g} s. It will not begin "
-                        "the request now; if it had, `recorder status` shows how that went"
+                        f"the daemon has not answered for {self._timeout:g} s. The request will "
+                        "not be started later. It may have started already: `recorder status` "
+                        "shows whether it has"
                     )
                 # If the daemon has gone, the socket's monitor reports that.
                 with contextlib.suppress(NoDaemonError):

@@ -103,7 +103,9 @@ def build_request(method: str, params: dict[str, object]) -> bytes:
     try:
         request = to_json(call)
     except TypeError:
-        raise UsageError("a parameter is not text, a number, a switch or a list of them") from None
+        raise UsageError(
+            "each parameter must be text, a number, true, false, or a list of those"
+        ) from None
     if len(request) > MAX_REQUEST_BYTES:
         raise UsageError(f"the request is larger than {MAX_REQUEST_BYTES // 1024} KiB")
     return request

@@ -27,7 +27,8 @@ def checked_picture(picture: Any) -> Bytes:
         )
     if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise UsageError(
-            f"a picture has the shape (height, width, 3), or 4 or no channels, not {array.shape}"
+            "a picture's shape must be (height, width), (height, width, 3) or (height, width, "
+            f"4), not {array.shape}"
         )
     if max(array.shape) > MAX_SIDE:
         raise UsageError(f"a picture has at most {MAX_SIDE} pixels a side, not {max(array.shape)}")

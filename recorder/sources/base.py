@@ -36,8 +36,9 @@ def window_closed() -> SourceEnded:
 
 def window_place_unknown(who: str) -> UsageError:
     return UsageError(
-        f"a mask hides a part of the desktop, and {who} does not say where a window is: "
-        "record a region, or lift the masks of the config and the environment with --no-mask"
+        f"masks cannot be applied to this window, because {who} does not say where a window is. "
+        "Record a region instead, or add --no-mask to turn off the masks of the config file and "
+        "the environment"
     )
 
 

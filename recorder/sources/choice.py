@@ -216,7 +216,9 @@ def open_source(
     log.info("source: %s, %s", source.description, source.canvas.size)
     wanted = spec.window_masks if spec.window else spec.masks
     if len(source.canvas.masks) < len(wanted):
-        warnings.add("a mask lies outside the picture; masks have --region's coordinates")
+        warnings.add(
+            "a mask lies outside the picture. Give masks in the same coordinates as --region"
+        )
     return source
 
 
@@ -284,8 +286,8 @@ def open_input(
 ) -> "InputListener | None":
     if not source.x_display:
         warnings.add(
-            "input is not recorded: Wayland tells no program of the others' input. "
-            "A script can report its own actions with `recorder mark --data`"
+            "input is not recorded, because Wayland does not show one program's input to "
+            "another. A script can report its own actions with `recorder mark --data`"
         )
         return None
     from recorder.sources.x11.input import InputListener

@@ -154,7 +154,7 @@ def test_paused_stays_paused_through_any_crash(x11):
         process.kill()
     until(lambda: x11.user.run("daemon", "--detach", status=None).returncode == 0)
     assert state_of(x11.client, "login") == ["paused"]
-    assert "until `resume --name login`" in x11.user.error("save")
+    assert "use `recorder resume --name login`" in x11.user.error("save")
     x11.desktop.show(1)
     assert x11.client.resume("login").state == "recording"
     assert x11.stop("login").numbers == [1] and Video("k.mp4").numbers == [0]

@@ -67,7 +67,7 @@ def test_the_right_keys(remote, screen, user):
 @pytest.mark.own_daemon
 def test_wrong_keys_and_none(remote, user, client):
     stranger = user.run("keygen", "--key-file=s").stdout.strip()
-    assert "does not know our key" in user.error("start", *flags(remote | {"key_file": "s"}))
+    assert "does not know this client" in user.error("start", *flags(remote | {"key_file": "s"}))
     assert "server key" in user.error("start", *flags(remote | {"server_key": stranger}))
     assert "--server-key" in user.error("start", "--connect", remote["connect"], status=2)
     user.error("status", *flags(remote | {"connect": f"127.0.0.1:{free_port(2)}"}), status=3)
@@ -238,7 +238,7 @@ def test_a_remote_clip_reads_only_what_it_may(screen, user, allowed):
             with pytest.raises(recorder.UsageError, match=r"only read inside|leads out"):
                 client.find("re:.", source)
         assert "leads out" in client.find("re:.", "folder").notes[0]
-        with pytest.raises(recorder.UsageError, match="a request gives the text itself"):
+        with pytest.raises(recorder.UsageError, match="send the text itself"):
             client._call("find", query="env:HOME", source="lobby")
         if allowed:
             screen.draw(text("Card reader error", (400, 30)), 100, 300)

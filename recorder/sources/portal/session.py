@@ -112,7 +112,8 @@ class Choice:
             raise WrongChoice(f"another monitor than {self._monitor.name} was shared")
         if None in places and (region or self._spec.masks):
             raise CaptureError(
-                "--region and --mask cannot apply: the portal does not say where the monitor is"
+                "--region and --mask cannot be used, because the portal does not say where the "
+                "monitor is"
             )
         if region and not bounds(filter(None, places)).contains(region):
             raise WrongChoice(f"region {region} is not on the monitors that were shared")

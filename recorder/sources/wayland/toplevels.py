@@ -88,7 +88,7 @@ def _processes() -> dict[str, int]:
     try:
         tree = subprocess.run(command, capture_output=True, check=True, timeout=HELPER_DEADLINE)
     except (OSError, subprocess.SubprocessError) as error:
-        raise CaptureError(f"sway does not say whose its windows are: {error}") from None
+        raise CaptureError(f"sway does not say which process owns each window: {error}") from None
     json.loads(tree.stdout.decode(errors="replace"), object_hook=note)
     return found
 

@@ -94,11 +94,17 @@ class X11Source(ScreenSource):
         if not server.damage:
             warnings.add("no DAMAGE: polling the screen")
         if not server.xfixes:
-            warnings.add("no XFIXES: polling the screen, and drawing a plain arrow")
+            warnings.add(
+                "the display has no XFIXES, so the screen is polled and the pointer is drawn as "
+                "a plain arrow"
+            )
         if not plain.shared:
             warnings.add("no MIT-SHM: pixels come over the socket")
         if pixel_format != BGRX:
-            warnings.add(f"depth {server.screen.root_depth}: pixels are unpacked first")
+            warnings.add(
+                f"the display has depth {server.screen.root_depth}, so each frame must be "
+                "unpacked first, which costs more CPU"
+            )
 
     def _begin(self, spec: SourceSpec) -> None:
         # Masks stay on what they cover when a monitor moves. A window moves under them.
