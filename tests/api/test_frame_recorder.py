@@ -159,7 +159,7 @@ def test_audio_goes_on_beside_a_still_picture(user, log_in):
         closing(Player(server, noise=0.1)),
         recorder.FrameRecorder("a.mp4", audio="system") as video,
     ):
-        with pytest.raises(recorder.UsageError, match="audio goes by the clock"):
+        with pytest.raises(recorder.UsageError, match="in a recording with audio"):
             video.write(picture(1), time=0)
         video.write(picture(1))
         until(lambda: video.frames >= 3)

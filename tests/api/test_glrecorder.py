@@ -26,7 +26,7 @@ def test_explicit_times_drop_nothing(context, user):
         for number in range(100):
             with closing(draw_card(number)):
                 assert video.capture(time=5 + number / 50)
-        with pytest.raises(ValueError, match="after the one before"):
+        with pytest.raises(ValueError, match="after the previous frame"):
             video.capture(time=0)
     decoded = Video("a.mp4")
     assert (decoded.numbers, decoded.duration) == (list(range(100)), 2)
