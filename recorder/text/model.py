@@ -15,7 +15,6 @@ from recorder.text.extra import model_file
 
 _HEIGHT, _STEP = 48, 8  # The model takes lines this high, and gives a guess for each 8 columns.
 _WIDEST = 1600  # A wider line is read in parts, since the model's memory grows with the width.
-_SQUEEZE = 0.85  # The model's time grows with a line's width, and narrower letters read as well.
 _MARGIN = 0.25  # around the ink, in heights
 _LAG = 0.4  # The model names a character this many steps after its centre.
 _LEAST_HEIGHT = 6
@@ -116,7 +115,8 @@ class Model:
         ink = ink_of(picture[area.slices])
         above, below = area.y - wanted.y, wanted.bottom - area.bottom
         padded = np.pad(ink, ((above, below), (margin, margin)))
-        width = max(2 * _STEP, round(_SQUEEZE * padded.shape[1] * _HEIGHT / len(padded)))
+        # A narrower picture would be read sooner, but the model then drops thin letters.
+        width = max(2 * _STEP, round(padded.shape[1] * _HEIGHT / len(padded)))
         shrinks = len(padded) > _HEIGHT
         scaled = cv2.resize(
             padded, (width, _HEIGHT), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
