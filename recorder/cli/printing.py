@@ -138,14 +138,16 @@ def gap_lines(clip: results.Clip) -> Iterable[str]:
     for gap in clip.gaps[:_MOST_GAPS]:
         what = "gap: there is no footage" if gap.end > gap.start else "the clock went back"
         seconds = abs(gap.end - gap.start)
-        yield f"{what} from {_clock(gap.start)} to {_clock(gap.end)} ({seconds:.1f} s)"
+        length = f"{seconds:.1f} s" if seconds < 3600 else f"{seconds / 3600:.1f} hours"
+        yield f"{what} from {_clock(gap.start)} to {_clock(gap.end)} ({length})"
     if more := len(clip.gaps[_MOST_GAPS:]):
         yield f"and {more} more gaps, which --json lists"
 
 
 def covered_line(covered: results.Covered) -> str:
-    times = f"from {covered.time:.3f} to {covered.time + covered.duration:.3f} s"
-    return f"covered redact number {covered.redact} {times}, at first at {Rect(*covered.box)}"
+    times = f" from {covered.time:.3f} to {covered.time + covered.duration:.3f} s"
+    place = f"{Rect(*covered.box)} in the source"
+    return f"covered secret {covered.redact}{times if covered.duration else ''} ({place})"
 
 
 def match_line(match: results.Match) -> str:

@@ -33,7 +33,9 @@ def _in_clip(event: Annotation, source: Size, size: Size, spec: ClipSpec) -> Ann
     return event._replace(fields={**event.fields, "position": point[:2]})
 
 
-def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotation]:
+def _events(
+    spans: list[Span], size: Size, spec: ClipSpec, redaction: "Redaction | None"
+) -> Iterator[Annotation]:
     offset = 0.0
     for video, its_spans in runs(spans):
         events = [*video.marks, *video.inputs(its_spans[0].start, its_spans[-1].end)]
@@ -41,7 +43,8 @@ def _events(spans: list[Span], size: Size, spec: ClipSpec) -> Iterator[Annotatio
         times = [event.time for event in events]
         for _, start, end in its_spans:
             last = len(times) if end >= video.duration else bisect.bisect(times, end - ROUNDING)
-            for event in events[bisect.bisect_left(times, start - ROUNDING) : last]:
+            inside = events[bisect.bisect_left(times, start - ROUNDING) : last]
+            for event in redaction.cleaned_events(video, inside) if redaction else inside:
                 if moved := _in_clip(event, video.track.size, size, spec):
                     yield moved._replace(time=offset + min(max(event.time, start), end) - start)
             offset += end - start
@@ -56,8 +59,6 @@ def annotations(
         fields = {"idle": round(wall_after - wall_before, 6)} if is_cut else {}
         pauses.append(Annotation(AnnotationType.PAUSE, time, wall_before, None, fields=fields))
         pauses.append(Annotation(AnnotationType.RESUME, time, wall_after, None))
-    events = list(at_level(_events(spans, size, spec), spec.input))
-    if redaction:
-        events = list(redaction.cleaned(events))
+    events = at_level(_events(spans, size, spec, redaction), spec.input)
     in_order = sorted([*pauses, *events], key=lambda one: one.time)
     return [one._replace(time=one.time / spec.speed) for one in in_order]

@@ -13,6 +13,7 @@ from recorder.config.formats import STILL_FORMATS
 from recorder.config.spec import ClipSpec
 from recorder.encode.h264_levels import size_warning
 from recorder.encode.still import encode_still
+from recorder.errors import RecorderError
 from recorder.footage.activity import without_idle
 from recorder.footage.annotations import annotations
 from recorder.footage.archive import Archive, check_destination, open_archives
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 _WRITING_LAG = 2.0  # A frame is on disk at most this long after it was on screen.
 _CAPTION_REACH = 5.0
+# A clip may end while a secret is half typed. So this much footage around it is read too.
+_REDACTION_CONTEXT = 10.0
 
 
 @contextmanager
@@ -84,22 +87,29 @@ def _wall(span: Span, time: float) -> float | None:
     return round(span.video.clock.wall_at(time), 3) if span.video.clock else None
 
 
-def _redaction(
-    spec: ClipSpec, stretches: list[list[Span]], locator: Locator, progress: Progress
-) -> "Redaction | None":
+@contextmanager
+def _redaction(spec: ClipSpec, progress: Progress) -> Iterator["Redaction | None"]:
+    """Also keeps the secrets out of errors, which may quote a mark."""
     if not spec.redact:
-        return None
+        yield None
+        return
     model_file(spec.text_model)
-    from recorder.footage.redaction import CONTEXT, Redaction
+    from recorder.footage.redaction import Redaction
 
     redaction = Redaction(spec.redact, spec.text_model, progress)
-    for spans in stretches:
-        redaction.read(locator.around(spans, CONTEXT))
-    return redaction
+    try:
+        yield redaction
+    except RecorderError as error:
+        error.args = tuple(redaction.cleaned(error.args))
+        raise
 
 
 def _still(
-    spec: ClipSpec, archive: Archive, moment: moments.Moment, search: TextSearch, progress: Progress
+    spec: ClipSpec,
+    archive: Archive,
+    moment: moments.Moment,
+    search: TextSearch,
+    redaction: "Redaction | None",
 ) -> Clip:
     locator = Locator(archive, spec.source, search)
     place = locator.place(moment, is_exact=True)
@@ -112,7 +122,8 @@ def _still(
         notes_on(spec, archive, [span], moment),
         sized(spec.size, spec.region.size if spec.region else video.track.size),
     )
-    redaction = _redaction(spec, [[span._replace(start=time)]], locator, progress)
+    if redaction:
+        redaction.read(locator.around([span], _REDACTION_CONTEXT))
     events = annotations([span], size, spec, redaction) if spec.captions else []
     painter = Painter(size, "bgra", spec, captions_for(events, size) if events else None)
     frame, covered = Cursor(video).frame_at(time), []
@@ -121,7 +132,7 @@ def _still(
     bgrx, _ = painter.paint(frame, span.end - span.start)
     if redaction:
         redaction.check_picture(bgrx)
-        covered = redaction.covered([Span(video, time, time)])
+        covered = redaction.covered([Span(video, time, time)], spec.region)
         notes += redaction.notes()
     content = encode_still(bgrx.view(np.uint32)[..., 0], spec.format)
     wall = _wall(span, time)
@@ -146,6 +157,7 @@ def _video(
     archive: Archive,
     ends: list[tuple[moments.Moment | None, moments.Moment | None]],
     search: TextSearch,
+    redaction: "Redaction | None",
     progress: Progress,
 ) -> Clip:
     locators = [Locator(archive, spec.source, search) for _ in ends]
@@ -158,7 +170,9 @@ def _video(
         notes += [one for one in notes_on(spec, archive, stretch, start or end) if one not in notes]
     gaps = _gaps(stretches, locators)
     first, last = _wall(spans[0], spans[0].start), _wall(spans[-1], spans[-1].end - ROUNDING / 4)
-    redaction = _redaction(spec, stretches, locators[0], progress)
+    if redaction:
+        for stretch in stretches:
+            redaction.read(locators[0].around(stretch, _REDACTION_CONTEXT))
     if spec.skip_idle:
         longest = spec.skip_idle * spec.speed
         spans = without_idle(spans, longest, lambda done: progress("looking", done))
@@ -176,7 +190,7 @@ def _video(
     with closing(made.file):
         if redaction:
             redaction.check(made.file.draft_path)
-            covered = redaction.covered(spans, spec.speed)
+            covered = redaction.covered(spans, spec.region, spec.speed)
             notes += redaction.notes()
         path = made.file.publish()
     if renderer.codec == "h264" and (warning := size_warning(made.size)):
@@ -198,15 +212,17 @@ def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
     ]
     if spec.copy:
         clipboard_command()
-    for start, end in ends:
-        if isinstance(last := at or end, moments.Instant | moments.OnClock):
-            _wait_for_the_disk(spec, start, last, search)
-    with _archive(spec, at or ends[0][0] or ends[0][1], search) as archive:
+    with ExitStack() as parts:
+        redaction = parts.enter_context(_redaction(spec, progress))
+        for start, end in ends:
+            if isinstance(last := at or end, moments.Instant | moments.OnClock):
+                _wait_for_the_disk(spec, start, last, search)
+        archive = parts.enter_context(_archive(spec, at or ends[0][0] or ends[0][1], search))
         check_destination(spec.destination, archive.paths)
         if spec.format in STILL_FORMATS.values():
-            made = _still(spec, archive, at or moments.Offset(0, from_end=True), search, progress)
+            made = _still(spec, archive, at or moments.Offset(0, from_end=True), search, redaction)
         else:
-            made = _video(spec, archive, ends, search, progress)
+            made = _video(spec, archive, ends, search, redaction, progress)
     if spec.copy:
         copy_to_clipboard(made.output)
     return made

@@ -26,8 +26,6 @@ from recorder.text.model import Model
 from recorder.text.reader import TextReader
 from recorder.text.secrets import Secret
 
-# A clip may end while a secret is half typed. So this much footage around it is read too.
-CONTEXT = 10.0
 REPLACEMENT = "[redacted]"
 _ENDS_TYPING = ("Return", "KP_Enter", "Tab")
 _CHECKED_LINES = 5000
@@ -51,6 +49,7 @@ class Redaction:
             self._reader.model.check_can_read(secret.query.phrase)
         self._covers: dict[str, dict[float, list[Cover]]] = {}  # by video, and by frame's time
         self._times: dict[str, list[float]] = {}
+        self._typed: dict[tuple[str, float], set[int]] = {}  # what each key is a part of
         self._found: set[int] = set()  # the secrets that the clip would have held
 
     def read(self, spans: list[Span]) -> None:
@@ -59,6 +58,7 @@ class Redaction:
         times: list[float] = []
         offset, total = 0.0, sum(end - start for _, start, end in spans)
         self._reader.restart()
+        self._read_keys(spans)
         for video, start, end in spans:
             for time, picture in _pictures(video, start, end):
                 frames.append((video, time))
@@ -86,6 +86,32 @@ class Redaction:
                 known += (Cover(number, box) for box in boxes.get(frame, ()))
         self._times = {path: sorted(covers) for path, covers in self._covers.items()}
 
+    def _read_keys(self, spans: list[Span]) -> None:
+        """Notes the keys of each run of typing that holds a secret, wherever a clip cuts it."""
+        run: list[tuple[str, Annotation]] = []
+        events = [(video.path, one) for video, *ends in spans for one in video.inputs(*ends)]
+        for path, event in events:
+            run.append((path, event))
+            if event.fields.get("key") in _ENDS_TYPING or event is events[-1][1]:
+                typed = _typed_in([key for _, key in run])
+                if secrets := {number for text in typed for number in self._secrets_in(text)}:
+                    self._typed |= {(its, key.time): secrets for its, key in run}
+                run = []
+
+    def cleaned_events(self, video: Video, events: list[Annotation]) -> Iterator[Annotation]:
+        """Takes the secrets out of marks. Keys that spell one become mere `typing`."""
+        events = [
+            one._replace(label=self.cleaned(one.label), fields=self.cleaned(dict(one.fields)))
+            if one.type == AnnotationType.MARK
+            else one
+            for one in events
+        ]
+        for secrets, run in itertools.groupby(
+            events, lambda one: self._typed.get((video.path, one.time))
+        ):
+            self._found.update(secrets or ())
+            yield from at_level(run, InputLevel.SHORTCUTS if secrets else InputLevel.KEYS)
+
     def _covers_at(self, video: Video, time: float) -> list[Cover]:
         times = self._times[video.path]
         return self._covers[video.path][times[max(0, bisect.bisect(times, time + ROUNDING) - 1)]]
@@ -94,8 +120,8 @@ class Redaction:
         for frame in frames:
             yield frame._replace(covers=[one.box for one in self._covers_at(video, frame.time)])
 
-    def covered(self, spans: list[Span], speed: float = 1.0) -> list[Covered]:
-        """Lists when each secret is covered in a clip of those spans."""
+    def covered(self, spans: list[Span], region: Rect | None, speed: float = 1.0) -> list[Covered]:
+        """Lists when each secret is covered in a clip of those spans and that region."""
         found: list[Covered] = []
         latest: dict[int, Covered] = {}
         offset = 0.0
@@ -104,9 +130,11 @@ class Redaction:
             for since, until in itertools.pairwise(times):
                 begins, ends = ((offset + time - start) / speed for time in (since, until))
                 for cover in self._covers_at(video, since):
+                    if not (box := cover.box.overlap(region or video.track.size.rect)):
+                        continue
                     entry = latest.get(cover.secret)
                     if not entry or entry.time + entry.duration < begins - 2 * ROUNDING:
-                        entry = Covered(cover.secret + 1, round(begins, 3), 0, cover.box[:])
+                        entry = Covered(cover.secret + 1, round(begins, 3), 0, box[:])
                         found.append(entry)
                         latest[cover.secret] = entry
                     entry.duration = round(ends - entry.time, 3)
@@ -117,44 +145,30 @@ class Redaction:
     def notes(self) -> list[str]:
         """Warns of each secret that was found nowhere. Call it last."""
         return [
-            f"NOTHING WAS REDACTED for redact number {number + 1}: that text was found nowhere in "
+            f"NOTHING WAS REDACTED for secret {number + 1}: that text was found nowhere in "
             "the clip. Check its spelling, and watch the clip before you share it"
             for number in range(len(self._secrets))
             if number not in self._found
         ]
 
-    def _has_secret(self, text: str) -> bool:
-        found = {number for number, secret in enumerate(self._secrets) if secret.parts(text)}
-        self._found |= found
-        return bool(found)
+    def _secrets_in(self, text: str) -> set[int]:
+        return {number for number, secret in enumerate(self._secrets) if secret.parts(text)}
 
-    def _cleaned(self, value: Any) -> Any:
+    def cleaned(self, value: Any) -> Any:
         """Returns a JSON value with each secret in it replaced."""
         if isinstance(value, dict):
-            return {self._cleaned(key): self._cleaned(item) for key, item in value.items()}
+            return {self.cleaned(key): self.cleaned(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self._cleaned(item) for item in value]
-        if value is None or isinstance(value, bool) or not self._has_secret(text := str(value)):
+            return [self.cleaned(item) for item in value]
+        if value is None or isinstance(value, bool):
             return value
+        if not (found := self._secrets_in(text := str(value))):
+            return value
+        self._found |= found
         for secret in self._secrets:
             for first, last, *_ in reversed(secret.parts(text)):
                 text = f"{text[:first]}{REPLACEMENT}{text[last:]}"
         return text
-
-    def cleaned(self, events: list[Annotation]) -> Iterator[Annotation]:
-        """Takes the secrets out of marks. A run of keys that holds one becomes mere `typing`."""
-        run: list[Annotation] = []
-        for event in (*events, None):
-            if event and event.type == AnnotationType.MARK:
-                yield event._replace(
-                    label=self._cleaned(event.label), fields=self._cleaned(dict(event.fields))
-                )
-                continue
-            run += [event] if event else []
-            if not event or event.fields.get("key") in _ENDS_TYPING:
-                is_secret = any(map(self._has_secret, _typed_in(run)))
-                yield from at_level(run, InputLevel.SHORTCUTS) if is_secret else run
-                run = []
 
     def check(self, path: str) -> None:
         """Reads a finished clip, and raises if a secret can still be read in it."""
@@ -178,7 +192,7 @@ class Redaction:
                 start, end = line.times(first, last)
                 if (share > 0.5 or last - first >= _TELLING_LENGTH) and start < end:
                     raise OutputError(
-                        f"no file was written: the text of redact number {number} can still be "
+                        f"no file was written: secret {number} can still be "
                         f"read {start:.3f} s into the clip, at {line.box_at(start, first, last)}. "
                         "Cover that place with --mask, or leave that moment out"
                     )

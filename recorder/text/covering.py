@@ -53,7 +53,7 @@ class Coverer:
         shown = [(seed, frame) for seed in self._seeds for frame in seed.frames]
         for seed, frame in shown:
             self._add(frame, seed.box_at(self._times[frame]))
-        self._look_in_cut_lines(self._templates())
+        self._look_in_unread_lines(self._templates())
         self._follow(_FORWARDS)
         self._follow(_BACKWARDS)
         for seed, frame in shown:
@@ -79,13 +79,14 @@ class Coverer:
                 templates.append(template)
         return templates
 
-    def _look_in_cut_lines(self, templates: list[Template]) -> None:
-        """Finds a secret that scrolls only half into view, and so is never read there."""
+    def _look_in_unread_lines(self, templates: list[Template]) -> None:
+        """Finds a secret by its pixels where it cannot be read, as when it is half out of view."""
         starts = ((frames[0], line) for line in self._lines if (frames := line.frames(self._times)))
         for frame, line in sorted(starts, key=lambda pair: pair[0]):
             box = line.box_at(self._times[frame])
             for template in templates:
-                if box.height < template.size.height and box.width > 0.8 * template.size.width:
+                is_unread = not line.text or box.height < template.size.height
+                if is_unread and box.width > 0.8 * template.size.width:
                     area = box.grown(template.size.height)
                     for found in template.search(self._picture(frame), area, with_ends=False):
                         if self._add(frame, found):

@@ -73,6 +73,15 @@ def _valley(edges: Any) -> int | None:
     return int(depths.argmin()) + _LOWEST + 1 if depths.min() <= _VALLEY else None
 
 
+def _foot(edges: Any) -> int | None:
+    """If something narrow hangs from the line, as a cursor may, returns the row below the line."""
+    counts = edges.sum(axis=1, dtype=np.int32)
+    first, *_, last = np.flatnonzero(counts >= _VALLEY * counts.max()).repeat(2)
+    body = int(last + 1 - first)
+    # Descenders reach down by about half of the body.
+    return int(last) + 1 + body // 2 if _LOWEST <= body < len(edges) - last else None
+
+
 def _inside_border(edges: Any) -> tuple[int, Any] | None:
     """If the line has a field's or a button's sides, returns its first row and edges without."""
     height, width = edges.shape
@@ -95,7 +104,8 @@ def _lines_in(edges: Any) -> list[Rect]:
     lines = []
     for line in _joined(words, len(edges)):
         part = edges[line.slices]
-        if line.height >= _LOWEST_PAIR and line.width > _LETTER_GAP and (row := _valley(part)):
+        may_be_joined = line.height >= _LOWEST_PAIR and line.width > _LETTER_GAP
+        if may_be_joined and (row := _valley(part) or _foot(part)):
             lines += [one.moved(line.x, line.y) for one in _lines_in(part[:row])]
             lines += [one.moved(line.x, line.y + row) for one in _lines_in(part[row:])]
         elif inside := _inside_border(part):

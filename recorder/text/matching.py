@@ -31,6 +31,8 @@ LIGHT_PUNCTUATION = ".,:;'\"`´‘’‚“”„«»-–—_·、。"  # noqa: 
 # In an ordinary word, only the case around it shows that I was read for l, or l for I.
 _IN_WORDS = {"l": "[lL1|]|(?<![A-Z])I", "i": "[iI1|]|(?<![a-zA-Z])l|(?<=[A-Z]{2})l"}
 _GAP = r"(?:[^\w\n]|_){0,5}?"
+_MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
+_INSIDE_NUMBER = re.compile(r"(?<=\d)[.,]\d|(?<=\d[.,])\d")  # as in 12.50 or 1,412
 
 
 class _Unaccented(dict[int, str]):
@@ -86,6 +88,8 @@ def _steps(phrase: str) -> list[tuple[str, str]]:
             gap = _GAP
             if character.isdigit() and re.fullmatch(r"\d\S?", before):  # 1.5 is not 15.
                 gap = r" ?[^\w\s] ?" if before[1:] else " ?"
+            elif character.isdigit():  # -5 is not 5.
+                gap += f"(?<={_MINUS})" if before.endswith(" -") else f"(?<! {_MINUS})"
             steps.append((gap, _character_pattern(character, word)))
             before = character
     return steps
@@ -93,6 +97,8 @@ def _steps(phrase: str) -> list[tuple[str, str]]:
 
 def _is_inside_word(text: str, at: int) -> bool:
     before, after = text[max(0, at - 1) : at], text[at : at + 1]
+    if _INSIDE_NUMBER.match(text, at):
+        return True
     both = before + after
     return len(both) == 2 and (both.isdigit() or (both.isalpha() and _has_one_case(before, after)))
 
@@ -126,6 +132,8 @@ class Query:
         """A number must end where the phrase does: Error 41 is not in Error 412."""
         if not self.phrase.rstrip()[-1].isdigit():
             return True
+        if _INSIDE_NUMBER.match(text, at):
+            return False
         following = text[at : at + 1]
         return not (following.isdigit() or (following.isalpha() and not text[at - 1].isdigit()))
 

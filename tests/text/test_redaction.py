@@ -59,8 +59,8 @@ def test_from_the_first_character_until_it_has_gone(login, user, given):
     flags = "--redact", given, "--redact=not there", "--input=keys", "--captions", "--verbose"
     done = user.run("clip", "a.mp4", "b.mp4", *flags, env={"TOKEN": SECRET})
     assert secret_pixels(login).max() > 300 and not secret_pixels("b.mp4").any()
-    assert "covered redact number 1 from 1.100 to 4.000 s" in done.stderr
-    assert "NOTHING WAS REDACTED for redact number 2" in done.stderr
+    assert "covered secret 1 from 1.100 to 4.000 s" in done.stderr
+    assert "NOTHING WAS REDACTED for secret 2" in done.stderr
     assert SECRET[4:10] not in done.stderr + Path("b.mp4.jsonl").read_text()
     assert SECRET[4:10].encode() not in Path("b.mp4").read_bytes()
     assert chapters("b.mp4") == [("got [redacted]!", 3)]
@@ -76,6 +76,26 @@ def test_a_clip_a_gif_and_a_picture_that_end_while_it_is_half_typed(login):
     assert not secret_pixels("b.gif").any()
     assert recorder.clip(login, "b.png", at=1.25, redact=SECRET).covered
     assert not secret_pixels("b.png").any()
+
+
+@pytest.mark.parametrize("given", [SECRET, r"re:ghp_\w{13}"])
+@pytest.mark.parametrize("cut", [{"end": 1.45}, {"start": 2.35}])
+def test_a_cut_through_the_typing_keeps_none_of_its_keys(user, given, cut):
+    write_footage("a.mp4", [(0, page(("Password:", "")))], 4, START, True, keys(SECRET, 1.1))
+    made = recorder.clip("a.mp4", "b.mp4", redact=given, input="keys", **cut)
+    assert index_rows("b.mp4", "typing") and not index_rows("b.mp4", "key") and not made.notes
+
+
+def test_a_cursor_that_touches_it_from_below(user):
+    picture = page(("", SECRET), ("", ""))
+    picture[22:44, [3, 12]] = picture[[22, 43], 3:13] = 0
+    write_footage("a.mp4", [(0, picture)], 1)
+    assert recorder.clip("a.mp4", "b.mp4", redact=SECRET).covered
+    assert not secret_pixels("b.mp4").any()
+
+
+def test_what_a_crop_leaves_out_is_not_listed_as_covered(login):
+    assert not recorder.clip(login, "b.mp4", redact=SECRET, region="100x40+300+80").covered
 
 
 def test_typing_that_goes_on_in_the_next_segment(user):
@@ -109,7 +129,7 @@ def test_it_comes_back_only_half_into_view(user):
 def test_no_file_is_written_if_the_text_is_still_there(login, monkeypatch):
     monkeypatch.setattr(Redaction, "with_covers", lambda _, __, frames: frames)
     for name, options in (("b.mp4", {}), ("b.png", {"at": 3})):
-        with pytest.raises(recorder.OutputError, match="number 1 can still be read") as refusal:
+        with pytest.raises(recorder.OutputError, match="secret 1 can still be read") as refusal:
             recorder.clip(login, name, redact=SECRET, **options)
         assert SECRET[4:10] not in str(refusal.value) and not [*Path().glob("b.*")]
 
@@ -117,6 +137,8 @@ def test_no_file_is_written_if_the_text_is_still_there(login, monkeypatch):
 def test_no_error_and_no_log_has_the_secret(login, user, client):
     said = user.error("clip", "a.mp4", "b.mp4", f"--redact=re:{SECRET}(", status=2)
     said += user.error("clip", "a.mp4", "b.png", f"--at=text:{SECRET}9-1s", "--verbose", status=2)
+    said += user.error("clip", "a.mp4", "b.mp4", f"--redact={SECRET}", "--from=mark:no", status=2)
+    assert "it has: 'got [redacted]!'" in said
     with recorder.Client(verbose=True) as verbose:
         verbose.clip(login, "c.mp4", redact=[SECRET], start=f"text:{SECRET}")
     assert SECRET[4:10] not in said + user.daemon_log() and not secret_pixels("c.mp4").any()
