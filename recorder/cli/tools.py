@@ -165,7 +165,7 @@ def doctor(**flags: Any) -> int:
     from recorder.tools.doctor import examine
 
     try:
-        options = layers.merged(given(flags), DISPLAY_OPTIONS)
+        options = layers.merged(given(flags), [*DISPLAY_OPTIONS, "capture"])
     except UsageError:  # A wrong config file is one of the findings.
         options = given(flags)
     checks = client().doctor(**given(flags)) if is_remote() else examine(_source(options))

@@ -37,8 +37,8 @@ def window_closed() -> SourceEnded:
 def window_place_unknown(who: str) -> UsageError:
     return UsageError(
         f"masks cannot be applied to this window, because {who} does not say where a window is. "
-        "Record a region instead, or add --no-mask to turn off the masks of the config file and "
-        "the environment"
+        "Record a region instead. Or turn the desktop's masks off with --no-mask, and give "
+        "--mask in the window's own coordinates"
     )
 
 
@@ -130,6 +130,7 @@ class ScreenSource(Source):
     GPU_ROUTE: ClassVar[Route]  # how its frames can stay on the GPU
     route = Route.MEMORY
     description: str
+    protocol = "X11"
     x_display: str | None = None  # where GLFW may make its contexts
     condition = Condition.LIVE
     layout_changes = 0  # how often the resolution or the monitors have changed

@@ -142,7 +142,7 @@ def _open_portal(
     from recorder.sources.portal.source import PortalSource
 
     if spec.window == ACTIVE:
-        raise UsageError("this desktop does not say which window is active: use --select")
+        raise UsageError("this desktop does not say which window is active: pick with --select")
     log.info("source: the ScreenCast portal, because %s", why)
     return PortalSource(desktop, spec, warnings, cancel)
 
@@ -216,9 +216,8 @@ def open_source(
     log.info("source: %s, %s", source.description, source.canvas.size)
     wanted = spec.window_masks if spec.window else spec.masks
     if len(source.canvas.masks) < len(wanted):
-        warnings.add(
-            "a mask lies outside the picture. Give masks in the same coordinates as --region"
-        )
+        corner = "window" if spec.window else "desktop"
+        warnings.add(f"a mask lies outside the picture. Measure it from the {corner}'s corner")
     return source
 
 
@@ -230,7 +229,7 @@ def choose_route(source: ScreenSource, asked: Route | None, obstacle: str | None
     if asked is Route.MEMORY:
         return "it was asked for"
     if asked not in (None, source.GPU_ROUTE):
-        raise PixelsNeeded(f"this desktop has {source.GPU_ROUTE} in place of {asked}")
+        raise PixelsNeeded(f"{asked} does not apply to this desktop; try {source.GPU_ROUTE}")
     if not asked and source.GPU_ROUTE is Route.TEXTURE:
         return "that is the default on X11"
     if not asked and obstacle:

@@ -45,6 +45,8 @@ class Mosaic:
         self.painted_at = 0.0
         self.layout_changes = -1
         self._masks = spec.window_masks if spec.window else spec.masks
+        self._is_window = bool(spec.window)
+        self._first_and_least: tuple[Size, Size] | None = None  # of a window's sizes
         self._area = spec.region
         self._monitor = pick_monitor(monitors, spec.monitor) if spec.monitor else None
         self._tiles: dict[Hashable, Tile] | None = None
@@ -87,6 +89,8 @@ class Mosaic:
         if self._monitor:  # Its masks move with it.
             first = self._monitor.rect
             masks = tuple(mask.relative_to(first).moved(area.x, area.y) for mask in masks)
+        if self._is_window:
+            masks = self._window_masks(area.size)
         sharpest = max(chosen.values(), key=lambda tile: tile.size.width / tile.logical.width)
 
         def in_pixels(rect: Rect) -> Rect:
@@ -106,6 +110,21 @@ class Mosaic:
             frame.size, [in_pixels(m.grown(margin)).relative_to(frame) for m in masks]
         )
         return True
+
+    def _window_masks(self, size: Size) -> tuple[Rect, ...]:
+        """Returns masks that hold wherever the window lies in a picture of that size.
+
+        A menu that sticks out makes the picture larger, and may push the window away from its
+        corner. The compositor tells only the new size, just as it does for a resize.
+        """
+        first, least = self._first_and_least or (size, size)
+        least = Size(*map(min, least, size))
+        self._first_and_least = first, least
+        if size == first:
+            return self._masks
+        back = least.width - first.width, least.height - first.height
+        ahead = size.width - least.width, size.height - least.height
+        return tuple(bounds([mask.moved(*back), mask.moved(*ahead)]) for mask in self._masks)
 
     def paint(self, key: Hashable, picture: OutputPicture, damage: list[Rect] | None) -> None:
         """Copies the `damage` of an output's whole picture. None means all of it."""

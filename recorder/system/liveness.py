@@ -49,6 +49,7 @@ OUTLINE_GRACE = 0.2  # for the X server to take the outline away
 NOTIFICATION_DEADLINE = 10.0  # for the desktop to show a notification
 FIRST_COPY_DEADLINE = 3.0  # for a compositor's first picture
 COPY_DEADLINE = 0.3  # for a later one. An output that is switched off never answers.
+WAKING_GRACE = 0.2  # for the program of a hidden window to draw, once it is captured
 FENCE_DEADLINE = 2.0  # for a compositor's GPU to finish a frame that it has handed over
 COMPOSITOR_DEADLINE = 5.0  # for a compositor to list its outputs
 PORTAL_DEADLINE = 30.0  # Starting a portal on demand can take most of this.

@@ -77,7 +77,9 @@ class _Doctor:
         warnings = Warnings()
         with closing(open_source(self._source, warnings)) as source:
             self._x_display, self._has_display = source.x_display, True
-        yield Check("display", "ok", f"{source.description}, {source.canvas.size}")
+        yield Check(
+            "display", "ok", f"{source.description}, {source.canvas.size}, by {source.protocol}"
+        )
         yield from (Check("display", "note", warning) for warning in warnings.current())
 
     def _portal(self) -> Iterator[Check]:

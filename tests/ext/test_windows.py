@@ -1,6 +1,7 @@
 """`--window` on a sway that can copy one. `make test-ext` provides it."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -70,6 +71,15 @@ def test_a_resized_window_is_fitted_into_the_frame(sway, window, user, client):
     assert next(events)["size"] == "600x300"
     client.mark()
     assert stage.stop().last.number == 2
+
+
+def test_a_hidden_window_gets_to_draw_before_its_first_picture(sway, window, user):
+    notes = window("notes", 1)
+    sway.tell("workspace elsewhere")
+    with ThreadPoolExecutor() as pool:
+        # Like a real program, it draws the next picture only once the last one has been shown.
+        pool.submit(lambda: [notes.show(number) for number in (2, 3)])
+        assert (user.screenshot("--window", "notes") == card.picture(*SIZE, 3)).all()
 
 
 def test_only_a_window_of_the_command_counts(sway, window, user):

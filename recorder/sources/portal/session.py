@@ -165,7 +165,7 @@ def _connect() -> Any:
         return open_dbus_connection(layers.bus_address(), enable_fds=True)
     except (OSError, ValueError, RuntimeError) as error:
         raise CaptureError(
-            f"this desktop is recorded through the ScreenCast portal, and there is no session bus "
+            "this can be recorded only through the ScreenCast portal, and there is no session bus "
             f"to reach it on ({error}): set DBUS_SESSION_BUS_ADDRESS"
         ) from None
 

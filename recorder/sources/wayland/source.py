@@ -19,11 +19,12 @@ from recorder.sources.wayland.copiers import Copier, ExtCopier, WlrCopier
 from recorder.sources.wayland.desktop import Desktop, Output
 from recorder.sources.wayland.ping import Ping
 from recorder.sources.wayland.toplevels import Toplevel, find_toplevel, with_active_monitor
-from recorder.system.liveness import COPY_DEADLINE, FIRST_COPY_DEADLINE
+from recorder.system.liveness import COPY_DEADLINE, FIRST_COPY_DEADLINE, WAKING_GRACE
 from recorder.system.logs import Warnings
 
 Target = Output | Toplevel
 _STALE_SECONDS = 0.04
+_WAKING_PICTURES = 3
 
 
 def can_copy(desktop: Desktop) -> type[Copier] | None:
@@ -42,6 +43,7 @@ class WaylandSource(CompositorSource):
     ) -> None:
         super().__init__(spec, warnings)
         self._kind, self._desktop, self._cursor = kind, desktop, spec.cursor
+        self.protocol = kind.PROTOCOL
         self._connection = desktop.connection
         self._ping = Ping(desktop.connection, self._set_frozen)
         self._activity = UserActivity(desktop)
@@ -170,6 +172,12 @@ class WindowSource(WaylandSource):
         self._window = find_toplevel(desktop, spec.window, spec.owner)
         super().__init__(desktop, ExtCopier, spec, warnings)
         self.description += f" window {self._window}"
+        # A hidden window's program draws only once it is captured, so its first picture is old.
+        for _ in range(_WAKING_PICTURES):
+            if self._connection.wait_until(lambda: self._copiers[self._window].ready, WAKING_GRACE):
+                self._paint()
+            else:
+                break
 
     def _monitors(self) -> list[Monitor]:
         return []
