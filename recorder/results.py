@@ -48,6 +48,7 @@ class Reason(_Word):
     @property
     def in_words(self) -> str:
         words = {
+            Reason.STOP: "it was told to stop",
             Reason.DURATION: "it reached its duration",
             Reason.MAX_SIZE: "it reached its max_size",
             Reason.WINDOW_CLOSED: "its window was closed (window_closed)",

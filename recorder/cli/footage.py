@@ -42,8 +42,9 @@ def clip(source: str, output: str | None, download: bool, **flags: Any) -> None:
       recorder clip run.mp4 login.png --at "mark:logged in"
 
     T is a time in the file (90, 1:30), one from its end (-30s), a mark (mark:LABEL), the first
-    time that a text showed (text:TEXT), or a time on the clock (2026-12-29 14:02, yesterday 2pm).
-    If SOURCE is a folder, 14:02 means the time of day.
+    time that a text showed (text:TEXT), or a time on the clock (2026-12-29 14:02, last Tuesday
+    2pm, 7d ago). If SOURCE is a folder, 14:02 means the time of day. Repeat --from and --to to
+    join several stretches.
     """
     if is_remote():
         made = client().clip(source, output, download=download, **given(flags))

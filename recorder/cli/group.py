@@ -175,9 +175,9 @@ def is_remote() -> bool:
     return connect is not None or bool(os.environ.get(layers.variable_of("connect")))
 
 
-def client(autostart: bool = True) -> "Client":
+def client(**settings: Any) -> "Client":
     from recorder.rpc.client import Client  # A command that needs no daemon is spared ZeroMQ.
 
     context = click.get_current_context()
     where: Any = {key: context.meta.get(key) for key in ("connect", "server_key", "key_file")}
-    return context.with_resource(Client(**where, autostart=autostart, verbose=wants_verbose()))
+    return context.with_resource(Client(**where, **settings, verbose=wants_verbose()))

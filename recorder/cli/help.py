@@ -35,6 +35,8 @@ def grouped_options(
     for parameter in command.get_params(context):
         if isinstance(parameter, click.Option) and (row := parameter.get_help_record(context)):
             groups[getattr(parameter, "group", Group.OTHER)].append(row)
+    if getattr(command, "purpose", Purpose.RECORD) != Purpose.RECORD:
+        groups = {"What to include": groups.pop(Group.WHAT), **groups}
     groups = {title: rows for title, rows in groups.items() if rows}
     if len(groups) > 1 and sum(map(len, groups.values())) > _FEW_OPTIONS:
         return groups

@@ -38,7 +38,10 @@ def main() -> None:
     ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in ours:
         print(to_json({"error": {"kind": error.kind, "message": str(error)}}).decode())
-    if "--format=nagios" in ours or ("--format", "nagios") in itertools.pairwise(ours):
+    flags = {*ours, *map("=".join, itertools.pairwise(ours))}
+    if "--format=prometheus" in flags:  # An empty file would never raise an alert.
+        print("\n".join(monitoring.for_prometheus([], str(error)).lines))
+    if "--format=nagios" in flags:
         print(monitoring.nagios_line("UNKNOWN", str(error)))
         sys.exit(monitoring.UNKNOWN)
     sys.exit(error.exit_status)

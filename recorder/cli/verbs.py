@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 _ASK_WHY_SECONDS = 0.7
 
+# A client gives up after twice this, which must come before Nagios's usual limit of 10 s.
+_MONITORING_TIMEOUT = 4.0
+
 
 class _TakesCommand(VerbCommand):
     """Keeps what follows `--` apart, so that its first word is never taken for OUT."""
@@ -177,6 +180,8 @@ def toggle(output: str | None, name: str | None, **flags: Any) -> None:
     with _telling_what_it_waits_for(daemon := client(), name):
         status = daemon.toggle(output, name=name, **_start_options(flags))
     _tell_warnings(status)
+    if status.state != State.STOPPED:
+        printing.tell_window(status)
     line = f"{status.state} {status.output or ''}"
     if sys.stdout.isatty():
         show(status, [line])
@@ -302,9 +307,11 @@ def _check_for(format: str, name: str | None, max_still: str | None) -> int:
     name = name and parsed("name", name, parsers.recording_name)
     found, obstacle = [], None
     try:
-        found = client().check(name, max_still=max_still)
-    except (NoDaemonError, DeadlineError) as error:
+        found = client(timeout=_MONITORING_TIMEOUT).check(name, max_still=max_still)
+    except NoDaemonError as error:
         obstacle = str(error)
+    except DeadlineError:
+        obstacle = "the daemon does not answer"
     if name and not found:
         found = [Health(name, False, "there is no such recording")]
     lines, exit_status = REPORTS[format](found, obstacle)

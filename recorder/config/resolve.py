@@ -127,7 +127,10 @@ def _delivery(options: Options, format: str, outputs: list[OutputSpec]) -> Deliv
     makes_files = isinstance(outputs[0], FileSpec | GifSpec) or options.replay
     for key in ("fit", "copy"):
         if getattr(options, key) and not makes_files:
-            raise DoesNotApply(key, f"{key} needs one file as OUT, or a replay")
+            raise DoesNotApply(
+                key,
+                f"--{key} needs one file as OUT or a replay, not a folder, a pipe or a stream",
+            )
         if getattr(options, key) and options.keep == "failed":
             raise DoesNotApply(key, f"{key} does not go with keep failed")
     if options.copy and options.virtual:

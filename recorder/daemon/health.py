@@ -8,7 +8,7 @@ from recorder.results import Health, RecordingStatus, State, StreamState
 
 def _problems(status: RecordingStatus, still: float, max_still: float | None) -> Iterator[str]:
     if status.state != State.RECORDING:
-        cause = status.error or status.waiting_for or status.reason
+        cause = status.error or status.waiting_for or (status.reason and status.reason.in_words)
         yield f"{status.state}: {cause}" if cause else status.state
         return
     if status.display_responding is False:

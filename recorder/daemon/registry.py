@@ -20,7 +20,7 @@ from recorder.errors import NoDaemonError, StateError
 from recorder.media.geometry import Size
 from recorder.process.recording import Listener, RecordingProcess, refresh
 from recorder.process.supervisor import ForkServer
-from recorder.results import Health, Reason, RecordingStatus
+from recorder.results import Health, Reason, RecordingStatus, State
 from recorder.system.liveness import HEALTH_DEADLINE
 
 MAX_RECORDINGS = 128
@@ -51,7 +51,7 @@ class Registry:
         # These ended by themselves, and no `stop` has come for them. They keep their buffers.
         self._ended_without_stop: dict[str, RecordingProcess] = {}
         self._awaiting_stop: set[str] = set()  # those of them that a `stop` with no name may mean
-        self._starts: Counter[str] = Counter()  # of each login recording
+        self._starts: Counter[str] = Counter()  # of each login recording, except by hand
         self._numbers = itertools.count(1)
         self._quitting = False
         self.logins = {name: LoginRecording(name, partial(self.restart, name)) for name in names}
@@ -95,7 +95,7 @@ class Registry:
         with self._lock:
             if isinstance(event, events.Started):
                 self._forget(recording.name, successor=recording)
-                if recording.name in self.logins:
+                if recording.spec.unattended:
                     self._starts[recording.name] += 1
                 # A login or a hotkey has nothing to do with the script whose `stop` is to come.
                 if recording.name not in (*self.logins, TOGGLE_NAME):
@@ -260,7 +260,7 @@ class Registry:
             return running, [one.status for one in ended if name in (None, one.name)]
 
     def health(self, name: str | None, max_still: float | None) -> list[Health]:
-        """Judges the recordings that run or wait, and those that failed and had no `stop`."""
+        """Judges all login recordings, and the others that run, or failed and had no `stop`."""
         with self._lock:
             asked = self._matching(name, logins=True)
         silent = refresh(asked, HEALTH_DEADLINE)
@@ -268,13 +268,14 @@ class Registry:
             found = {one.name: one.status for one in self._ended_without_stop.values() if one.error}
             found |= {its: login.status for its, login in self._waiting().items()}
             found |= {its: one.status for its, one in self._running.items()}
-            if name:
-                latest = {one.name: one.status for one in self._ended} | found
-                found = {name: latest[name]} if name in latest else {}
+            latest = {its: RecordingStatus(name=its, state=State.STOPPED) for its in self.logins}
+            latest |= {one.name: one.status for one in self._ended} | found
+            wanted = [name] if name else [*found, *self.logins]
         silent_names = {one.name for one in silent}
         return [
-            judge(one, its not in silent_names, max_still, max(0, self._starts[its] - 1))
-            for its, one in found.items()
+            judge(latest[its], its not in silent_names, max_still, max(0, self._starts[its] - 1))
+            for its in dict.fromkeys(wanted)
+            if its in latest
         ]
 
     def stop_all(self, reason: Reason) -> list[RecordingStatus]:

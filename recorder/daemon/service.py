@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from recorder.config import layers, paths
 from recorder.config.option import shown
 from recorder.config.options import (
@@ -178,7 +180,10 @@ class Service:
             except NameTaken as taken:  # Another press came first.
                 running = taken.holder
         self._registry.stop(running, Reason.STOP)
-        return running.wait_until_stopped()
+        status, delivery = running.wait_until_stopped(), running.spec.delivery
+        late = [key for key in SAVE_OPTIONS if options.get(key) and not getattr(delivery, key)]
+        notes = [f"--{key} was ignored, since the recording was started without it" for key in late]
+        return replace(status, notes=[*status.notes, *notes])
 
     @VERBS.add(remote=True, urgent=True)
     def stop(self, caller: Caller, name: Name = None, discard: Switch = False) -> RecordingStatus:

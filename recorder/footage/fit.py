@@ -98,6 +98,6 @@ def fitted(renderer: Renderer, size: int, progress: Progress) -> Rendered:
     if not search.best:
         raise UsageError(
             f"{renderer.duration:.1f} s do not fit in {size} bytes, even at the lowest quality: "
-            "take a shorter stretch, or add --skip-idle"
+            "use `recorder clip` with a shorter stretch, or with --skip-idle"
         )
     return search.best

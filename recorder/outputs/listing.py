@@ -4,8 +4,8 @@ import contextlib
 import os
 import time
 
-from recorder.errors import OutputError
-from recorder.outputs.series import parse_name, prefix_of
+from recorder.errors import OutputError, UsageError
+from recorder.outputs.series import LEDGER_SUFFIX, ledger_path, parse_name, prefix_of
 from recorder.outputs.storage import is_being_written
 
 _FRESH = 1.0  # A file that is being written changes more often than this, except in a pause.
@@ -28,12 +28,20 @@ def _is_closed(path: str) -> bool:
 def closed_segments(folder: str, series: str | None = None) -> list[str]:
     """Returns the paths of the segments that are no longer written, oldest first."""
     try:
-        names = [name for name in os.listdir(folder) if not name.startswith(".")]
+        names = os.listdir(folder)
     except OSError as error:
         raise OutputError(f"cannot read {folder}: {error.strerror}") from None
     segments = sorted(
         (parsed.stamp, os.path.join(folder, name))
         for name in names
-        if (parsed := parse_name(name)) and (not series or parsed.prefix == prefix_of(series))
+        if not name.startswith(".")
+        and (parsed := parse_name(name))
+        and (not series or parsed.prefix == prefix_of(series))
     )
+    # A series whose segments have all been moved away still has its ledger.
+    ledgers = [name for name in names if name.endswith(LEDGER_SUFFIX)]
+    if not (segments or (os.path.exists(ledger_path(folder, series)) if series else ledgers)):
+        raise UsageError(
+            f"{folder} holds no series of segments" + f" named {series!r}" * bool(series)
+        )
     return [path for _, path in segments if _is_closed(path)]

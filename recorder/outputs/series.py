@@ -26,6 +26,7 @@ from recorder.outputs.storage import (
 )
 from recorder.system.logs import Warnings
 
+LEDGER_SUFFIX = ".series"
 _STAMP = "%Y-%m-%d_%H-%M-%SZ"  # The names are in UTC, so that they sort when summer time ends.
 _MAX_LEDGER_BYTES = 1 << 28
 _LOOK_INTERVAL = 0.5
@@ -64,7 +65,7 @@ def series_of(prefix: str) -> str:
 
 
 def ledger_path(folder: str, series: str) -> str:
-    return os.path.join(folder, f".{prefix_of(series)}.series")
+    return os.path.join(folder, f".{prefix_of(series)}{LEDGER_SUFFIX}")
 
 
 def _size(path: str) -> int:

@@ -72,7 +72,7 @@ class RecordingProcess(JobProcess[RecordingStatus]):
         self.ended.wait()
         status = self.final_status()
         if self.error:
-            kept = f"; what came before is in {status.output}" if status.output else ""
+            kept = f"; what was recorded is in {status.output}" if status.output else ""
             raise type(self.error)(f"{self.error}{kept}")
         return status
 

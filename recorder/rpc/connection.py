@@ -61,7 +61,8 @@ class MonitoredSocket:
         if event == _KEY_REFUSED:
             key = self._remote.keys[0].decode()
             return RecorderError(
-                f"the daemon does not know this client's key: start it with --allow '{key}'"
+                f"the daemon does not know this client's key: start it with --allow '{key}'. "
+                "For a client that only monitors, use --allow-watch"
             )
         return RecorderError(
             "the daemon closes the connection: check that the server key is the one that "
@@ -121,9 +122,8 @@ class Connection:
             while (reply := monitored.receive(self._timeout)) is None:
                 if not may_take_long:
                     raise DeadlineError(
-                        f"the daemon has not answered for {self._timeout:g} s. The request will "
-                        "not be started later. It may have started already: `recorder status` "
-                        "shows whether it has"
+                        "the daemon does not answer. It will not start the request later, but it "
+                        "may have started it already: `recorder status` will show that"
                     )
                 # If the daemon has gone, the socket's monitor reports that.
                 with contextlib.suppress(NoDaemonError):

@@ -39,6 +39,7 @@ def test_a_dead_daemon_is_critical_and_a_typo_is_unknown(user):
     for typo in ("--max-still=5 minuts", "--max-stil=5m", "--json"):
         assert "RECORDER UNKNOWN - " in user.run("check", "--format=nagios", typo, status=3).stdout
     assert metrics(user, "--name=lobby") == {"up": 0, "ok": 0, 'healthy{name="lobby"}': 0}
+    assert "recorder_ok 0" in user.run("check", "--format=prometheus", "--nam=a", status=2).stdout
     user.start_daemon()
     assert metrics(user) == {"up": 1, "ok": 0}
     assert nagios(user, "--name=lobby", status=2).endswith("lobby: there is no such recording")
@@ -70,7 +71,9 @@ def test_an_upload_moves_closed_segments_and_the_status_notices(x11, user):
     x11.client.pause()
     listed = until(lambda: (lines := user.run("list", "kiosk").stdout.splitlines())[1:] and lines)
     *closed, still_open = videos_in("kiosk")
-    assert listed == list(map(str, closed)) and user.json("list", "kiosk", "--name=other") == []
+    assert listed == list(map(str, closed))
+    assert "no series of segments named 'x'" in user.error("list", "kiosk", "--name=x", status=2)
+    assert "holds no series" in user.error("list", ".", status=2)
     for path in listed:
         shutil.move(path, user.home)
     until(lambda: x11.status().oldest_footage == parse_name(still_open.name).stamp)
@@ -114,4 +117,9 @@ def test_restarts_are_counted(screen, user, client):
     until(lambda: state_of(client, "lobby") == ["recording"])
     os.kill(client.status().recordings[0].pid, signal.SIGKILL)
     until(lambda: client.check()[0].restarts == 1)
+    assert metrics(user)['restarts_total{name="lobby"}'] == 1
+    client.start(replay=5)
+    client.stop("lobby")
+    assert "CRITICAL - lobby: stopped: it was told to stop" in nagios(user, status=2)
+    client.start(name="lobby")
     assert metrics(user)['restarts_total{name="lobby"}'] == 1

@@ -84,6 +84,11 @@ def test_a_file_that_fits_is_left_alone_and_one_that_cannot_is_kept(x11, user):
     assert "needs one file" in user.error("start", "kiosk", "--segment=1m", "--copy", status=2)
 
 
+def test_the_stopping_press_says_which_flags_come_too_late(x11, user):
+    user.run("toggle", "a.mp4")
+    assert "--copy was ignored" in user.run("toggle", "--copy").stderr
+
+
 def test_a_missing_clipboard_tool_is_named_before_the_start(screen, user):
     write_footage("a.mp4", counting([1]), 1)
     for command in (("record", "b.mp4"), ("clip", "a.mp4", "b.mp4")):

@@ -3,12 +3,16 @@
 import subprocess
 import time
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import recorder
 from benchmarks import scenes
+from recorder.config.spec import Delivery
+from recorder.footage.delivery import deliver
+from recorder.results import Saved
 from rig import card
 from rig.footage import click, counting, segment_path, write_footage
 from rig.sound import Sound, strength
@@ -104,6 +108,13 @@ def test_a_clip_to_send_has_all_the_sound_in_one_track(call):
     recorder.clip("mono.mp4", "again.mp4", start=[0, 3], end=[1, 4])
     (both,) = Sound("again.mp4").channels[:, -40000:]
     assert [loudness(both, 440), loudness(both, 1000)] == pytest.approx([0.3, 0.15], abs=0.03)
+
+
+def test_a_recording_that_fits_still_gets_its_tracks_mixed(call):
+    path = str(Path(call).absolute())
+    made = deliver(Saved(path, 0, 0, 0), Delivery(Path(path).suffix[1:], 10**7))
+    full = made.notes[0].rpartition(" ")[2]
+    assert [len(probe(one)["streams"]) for one in (full, path)] == [3, 2]
 
 
 def test_mov_has_a_constant_rate_and_keeps_marks_and_times(counter):
