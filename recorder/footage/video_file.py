@@ -96,8 +96,7 @@ class VideoFile:
         if not container.streams.video or not container.streams.video[0].codec_context:
             raise OutputError(f"{self.path} holds no video")
         self.tags = Tags.read(container.metadata)
-        # A piece of a longer video keeps the times that it had there.
-        self.origin = max(0.0, (container.start_time or 0) / av.time_base)
+        self.origin = max(0.0, self._read_origin(container))
         self._playback = self._playback_if_needed(container)
         self.track = self._read_track(container)
         self.losses = losses(container, self._playback)
@@ -115,6 +114,15 @@ class VideoFile:
         self.is_unfinished &= self.tags.is_ours and not self._anchors
         if self.duration <= 0 or not all(self.track.size):
             raise OutputError(f"{self.path} holds no frames")
+
+    def _read_origin(self, container: InputContainer) -> float:
+        """Returns the first time in the file. A piece of a longer video keeps its old times."""
+        if self._anchors or container.start_time is not None:
+            return (container.start_time or 0) / av.time_base
+        with contextlib.ExitStack() as handles:  # FFmpeg does not tell it for every Matroska file.
+            fresh = self._open(handles)
+            first = next(self._demux(fresh, fresh.streams.video[0], None, with_audio=True), None)
+            return float(first.pts * first.time_base) if first else 0.0
 
     def _read_header_without_decoding(self) -> bool:
         """Reads the header of a closed file of ours. Returns False if that is not H.264.

@@ -52,6 +52,12 @@ def test_a_segment_counts_from_its_own_start(user, container, b_frames):
     assert number_at(source, video.time_of(33) + 0.01) == 33
 
 
+def test_a_slow_silent_piece_counts_from_its_own_start(user):
+    encode("-bf 0 -vf setpts=10*PTS -r 1 -output_ts_offset 500 a.mkv", 30)
+    assert recorder.clip("a.mkv", "b.mp4").duration == pytest.approx(30, abs=1)
+    assert number_at("a.mkv", 12.5) == 12
+
+
 @pytest.mark.parametrize(
     "codec",
     [
