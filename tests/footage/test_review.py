@@ -392,10 +392,11 @@ def test_a_real_recording_shows_its_pause(x11, review):
     assert page.shows(2)
 
 
-@pytest.mark.parametrize("name", ["piece.mp4", "piece.mkv"])
-def test_a_piece_of_a_longer_video_is_sought_from_its_own_start(review, run, name):
-    shift = "-vf", "fps=1", "-map_chapters", "-1", "-output_ts_offset", "500", name
-    subprocess.run(["ffmpeg", "-v", "error", "-i", f"./{run}", *shift], check=True)
+# In an MKV with B-frames, a seek in Firefox can land a few frames early.
+@pytest.mark.parametrize(("name", "b_frames"), [("piece.mp4", "3"), ("piece.mkv", "0")])
+def test_a_piece_of_a_longer_video_is_sought_from_its_own_start(review, run, name, b_frames):
+    shift = "-vf", "fps=1", "-bf", b_frames, "-map_chapters", "-1", "-output_ts_offset", "500"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", f"./{run}", *shift, name], check=True)
     page = review(name)
     page.point_at("#strip", 0.5).click().perform()
     assert page.shows(2)
