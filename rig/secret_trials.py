@@ -16,56 +16,12 @@ KINDS = list(
     itertools.product(("typing", "scrolling", "dragging"), ("chromium", "gtk", "qt", "xterm"))
 )
 FAMILIES = "DejaVu Sans", "DejaVu Serif", "DejaVu Sans Mono"
-WORDS = [
-    *[
-        "account",
-        "archive",
-        "battery",
-        "browser",
-        "cancel",
-        "channel",
-        "checkout",
-        "connection",
-        "customer",
-        "delivery",
-    ],
-    *[
-        "download",
-        "failed",
-        "gateway",
-        "invoice",
-        "journal",
-        "keyboard",
-        "library",
-        "loading",
-        "message",
-        "network",
-    ],
-    *[
-        "offline",
-        "order",
-        "payment",
-        "pending",
-        "printer",
-        "quantity",
-        "reader",
-        "receipt",
-        "refund",
-        "request",
-    ],
-    *[
-        "scanner",
-        "server",
-        "session",
-        "settings",
-        "shipping",
-        "storage",
-        "ticket",
-        "timeout",
-        "update",
-        "warning",
-    ],
-]
+WORDS = """
+account archive battery browser cancel channel checkout connection customer delivery download
+failed gateway invoice journal keyboard library loading message network offline order payment
+pending printer quantity reader receipt refund request scanner server session settings shipping
+storage ticket timeout update warning
+""".split()  # noqa: SIM905
 
 
 def phrase(chance, words=WORDS):

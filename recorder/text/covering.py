@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from recorder.media.frame import Bytes
 from recorder.media.geometry import Rect
-from recorder.text.following import Follower, Template
+from recorder.text.following import Follower, Template, with_underscores
 from recorder.text.line import Line
 from recorder.text.secrets import Secret
 from recorder.text.seeds import find_seeds
@@ -19,6 +19,7 @@ from recorder.text.seeds import find_seeds
 _MOST_TEMPLATES = 8
 _BACKWARD_BYTES = 48 << 20  # Video decodes only forwards, so the way back goes in such blocks.
 _FORWARDS, _BACKWARDS = 1, -1
+_BRIEF = 0.1  # A picture that stays for less than these seconds may be only half painted.
 
 
 def _padded(box: Rect) -> Rect:
@@ -58,6 +59,7 @@ class Coverer:
         self._follow(_BACKWARDS)
         for seed, frame in shown:
             self._add(frame, seed.full_box_at(self._times[frame]))
+        self._cover_late_paint()
         return {frame: [*map(_padded, boxes)] for frame, boxes in self._boxes.items()}
 
     def _add(self, frame: int, box: Rect) -> bool:
@@ -67,14 +69,21 @@ class Coverer:
             boxes.append(box)
         return is_new
 
+    def _cover_late_paint(self) -> None:
+        """Gives a brief picture the boxes of the one before, where a program may still paint."""
+        for frame in range(len(self._times) - 2, 0, -1):
+            if self._times[frame + 1] - self._times[frame] < _BRIEF:
+                for box in self._boxes[frame - 1]:
+                    self._add(frame, box)
+
     def _templates(self) -> list[Template]:
         """Returns the secret's pixels, in the few styles in which it has stayed longest."""
         whole = [seed for seed in self._seeds if seed.part.share >= 1]
         longest = sorted(whole, key=lambda seed: -len(seed.frames))[:_MOST_TEMPLATES]
         templates: list[Template] = []
         for seed in sorted(longest, key=lambda seed: seed.frames[0]):
-            box = seed.box_at(self._times[seed.frames[0]])
-            template = Template(self._picture(seed.frames[0])[box.slices])
+            picture, box = self._picture(seed.frames[0]), seed.box_at(self._times[seed.frames[0]])
+            template = Template(picture[with_underscores(picture, box).slices])
             if not any(map(template.is_like, templates)):
                 templates.append(template)
         return templates
@@ -109,9 +118,8 @@ class Coverer:
                 for moved in follower.step(picture(frame), shifts)
                 if self._add(frame, moved.box)
             ]
-            followers += [
-                Follower(Template(picture(frame)[box.slices]), box) for box in starts[frame]
-            ]
+            for box in (with_underscores(picture(frame), one) for one in starts[frame]):
+                followers.append(Follower(Template(picture(frame)[box.slices]), box))
             followers += self._half_hidden[frame]
 
 

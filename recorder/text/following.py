@@ -15,7 +15,17 @@ from recorder.text.model import ink_of
 _ERRORS = 0.1  # for each pixel of ink that is in its place
 _FADED = 0.8  # the correlation that is left of a line that fades or is dimmed
 _STRIP = 0.4  # of a line's height
+_UNDERSCORE_ROWS, _UNDERSCORE_SHARE = 3, 0.3  # how far below a line, and how much of its width
 _JUMP = 300  # A dragged window moves at most this far from one frame to the next.
+
+
+def with_underscores(picture: Bytes, box: Rect) -> Rect:
+    """Extends a line's box over underscores just below it, but not over a border or a next line."""
+    pixels = picture[box.y : box.bottom + _UNDERSCORE_ROWS + 1, box.x : box.right]
+    shares = (ink_of(pixels) > noise_limit(picture[box.slices]))[box.height :].mean(axis=1)
+    if not shares.any() or shares[-1] or shares.max() > _UNDERSCORE_SHARE:
+        return box
+    return box._replace(height=box.height + int(np.flatnonzero(shares)[-1]) + 1)
 
 
 class Template:

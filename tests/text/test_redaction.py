@@ -126,6 +126,26 @@ def test_it_comes_back_only_half_into_view(user):
     )
 
 
+def test_only_its_underscore_is_left_in_view(user):
+    sheet = page(("Key ", SECRET), ("Two", ""), ("Three", ""), ("Four", ""), ("Five", ""))
+    below = np.flatnonzero(sheet[:30, :, 1].min(axis=1) < 200)[-1] + 2
+    sheet[below : below + 2, 80:90] = 204, 0, 204
+    tops = [0, 10, below, 30]
+    write_footage("a.mp4", [(n / 2, sheet[top : top + 120]) for n, top in enumerate(tops)], 3)
+    recorder.clip("a.mp4", "b.mp4", redact=SECRET)
+    assert not secret_pixels("b.mp4").any()
+
+
+def test_a_dragged_window_paints_its_end_at_the_place_that_it_has_left(user):
+    home = page(("One", ""), ("Key ", SECRET))
+    end = np.flatnonzero(home[30:60].min(axis=(0, 2)) < 200)[-1]
+    away, torn = np.roll(home, 460 - end, axis=1), home.copy()
+    torn[:, 440:], away[:, 440:] = away[:, 440:], 255
+    write_footage("a.mp4", [(0, away), (1, torn), (1.03, home)], 2)
+    recorder.clip("a.mp4", "b.mp4", redact=SECRET)
+    assert not secret_pixels("b.mp4").any()
+
+
 def test_no_file_is_written_if_the_text_is_still_there(login, monkeypatch):
     monkeypatch.setattr(Redaction, "with_covers", lambda _, __, frames: frames)
     for name, options in (("b.mp4", {}), ("b.png", {"at": 3})):
