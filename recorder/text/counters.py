@@ -11,12 +11,17 @@ from recorder.text.catalogue import are_alike, noise_limit
 from recorder.text.model import Reading, ink_of
 
 _MOST_SHAPES = 600
+_FAINTEST_INK = 32
 
 
 def _shapes(pixels: Bytes) -> list[tuple[int, int]]:
     """Returns the columns from and to which each letter reaches, or each group that touches."""
     ink = ink_of(pixels).max(axis=0)
-    has_ink = np.concatenate([[False], ink > ink.max() // 2, [False]])
+    is_strong = ink > ink.max() // 2
+    # Dim letters beside bright ones, or beside a block cursor, need a threshold of their own.
+    dim = np.where(np.convolve(is_strong, np.ones(5))[2:-2], 0, ink)
+    is_dim = dim > max(dim.max() // 2, _FAINTEST_INK)
+    has_ink = np.concatenate([[False], is_strong | is_dim, [False]])
     steps = np.flatnonzero(has_ink[1:] != has_ink[:-1]).tolist()
     return list(zip(steps[::2], steps[1::2], strict=True))
 
@@ -32,8 +37,8 @@ class Counter:
         self._known: dict[int, list[tuple[Bytes, str]]] = defaultdict(list)  # by width
         self._example = ""  # the text that the model has read last
 
-    def _text_of(self, shape: Bytes, limit: float) -> str | None:
-        known = self._known[shape.shape[1]]
+    def _text_of(self, shape: Bytes) -> str | None:
+        known, limit = self._known[shape.shape[1]], noise_limit(shape)
         return next((text for pixels, text in known if are_alike(pixels, shape, limit)), None)
 
     def learn(self, pixels: Bytes, reading: Reading) -> None:
@@ -47,9 +52,8 @@ class Counter:
             ends = [right for _, right in shapes[:-1]]
             for character, left, right in zip(reading.text, edges, edges[1:], strict=False):
                 texts[bisect.bisect_left(ends, (left + right) / 2)] += character.strip()
-        limit = noise_limit(pixels)
         for (left, right), text in zip(shapes, texts, strict=True):
-            known = self._text_of(shape := pixels[:, left:right], limit)
+            known = self._text_of(shape := pixels[:, left:right])
             if known not in (None, text) or sum(map(len, self._known.values())) > _MOST_SHAPES:
                 self._known.clear()  # One of the two readings is wrong.
             elif known is None:
@@ -59,9 +63,9 @@ class Counter:
         """Reads the line if all its shapes are known, and only its digits have changed."""
         if not self._known:
             return None
-        text, starts, limit = "", [], noise_limit(pixels)
+        text, starts = "", []
         for left, right in _shapes(pixels):
-            if (part := self._text_of(pixels[:, left:right], limit)) is None:
+            if (part := self._text_of(pixels[:, left:right])) is None:
                 return None
             text += part
             starts += [left + (right - left) * n // len(part) for n in range(len(part))]

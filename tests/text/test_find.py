@@ -87,6 +87,16 @@ def test_a_clock_is_read_from_its_digits_shapes(user, model_calls):
     assert len(model_calls) < 15
 
 
+def test_dim_words_that_change_beside_a_bright_counter(user):
+    def line(count, words):
+        bright, dim = text(f"Step {count}", (66, 30)), text(words, (320, 30))
+        return np.hstack([bright, 255 - (255 - dim) // 3])
+
+    steps = line(1, "waiting"), line(2, "waiting"), line(3, "waiting"), line(3, "failed")
+    write_footage("a.mp4", [(0, BLANK), *((n, one, 20, 60) for n, one in enumerate(steps, 1))], 5)
+    assert times("failed", "a.mp4") == [(4, 1)]
+
+
 def test_a_phrase_beside_a_racing_counter_and_one_that_is_typed(user, model_calls):
     counter = (at(1 + step / 30, f"Copying files {step * 37 % 1000}") for step in range(90))
     words = "git push origin"
