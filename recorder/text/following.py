@@ -15,6 +15,7 @@ from recorder.text.model import ink_of
 _ERRORS = 0.1  # for each pixel of ink that is in its place
 _FADED = 0.8  # the correlation that is left of a line that fades or is dimmed
 _STRIP = 0.4  # of a line's height
+_THINNEST_STRIP = 4  # rows
 _UNDERSCORE_ROWS, _UNDERSCORE_SHARE = 3, 0.3  # how far below a line, and how much of its width
 _JUMP = 300  # A dragged window moves at most this far from one frame to the next.
 
@@ -56,21 +57,26 @@ class Template:
 
     def search(self, picture: Bytes, area: Rect, with_ends: bool = True) -> Iterator[Rect]:
         """Yields its box wherever its top, its bottom or one of its ends shows in the area."""
-        (width, height), rows = self.size, round(self.size.height * _STRIP)
-        end = min(width, 2 * height)
-        pieces = Rect(0, 0, width, rows), Rect(0, height - rows, width, rows)
-        ends = Rect(0, 0, end, height), Rect(width - end, 0, end, height)
+        (width, height), end = self.size, min(self.size.width, 2 * self.size.height)
+        # A strip leaves the ends out, since they may be out of view too.
+        pieces = [
+            Rect(width // 4, top, width - width // 2, rows)
+            for rows in (round(height * _STRIP), min(height, _THINNEST_STRIP))
+            for top in (0, height - rows)
+        ]
+        ends = [Rect(0, 0, end, height), Rect(width - end, 0, end, height)]
         for piece in pieces + ends if with_ends else pieces:
             inside = area.overlap(size_of(picture).rect)
             if not inside or inside.width < piece.width or inside.height < piece.height:
                 continue
-            if self._is_ink[piece.slices].sum() < 3 * height:  # It would match too much.
+            ink = self._is_ink[piece.slices].sum()
+            if ink < (3 * height if piece in ends else height):  # It would match too much.
                 continue
             wanted = self.pixels[piece.slices]
             errors = cv2.matchTemplate(picture[inside.slices], wanted, cv2.TM_SQDIFF)
             x, y = cv2.minMaxLoc(errors)[2]
             found = Rect(inside.x + x, inside.y + y, *piece.size)
-            if are_alike(picture[found.slices], wanted, self._limit):
+            if (cv2.absdiff(picture[found.slices], wanted) > self._limit).sum() <= _ERRORS * ink:
                 yield Rect(found.x - piece.x, found.y - piece.y, width, height)
 
 

@@ -146,6 +146,17 @@ def test_a_dragged_window_paints_its_end_at_the_place_that_it_has_left(user):
     assert not secret_pixels("b.mp4").any()
 
 
+def test_it_is_dragged_into_a_corner_until_only_its_top_shows(user):
+    sheet = page(("", SECRET))[:30]
+    pictures = [(0, text("", (480, 120)))]
+    for time, cut, y in ((0.5, 0, 40), (1, 12, 110)):
+        pictures.append((time, text("", (480, 120))))
+        pictures[-1][1][y : y + 30, : 480 - cut] = sheet[: 120 - y, cut:]
+    write_footage("a.mp4", pictures, 2)
+    recorder.clip("a.mp4", "b.mp4", redact=SECRET)
+    assert secret_pixels("a.mp4")[-1] > 50 and not secret_pixels("b.mp4").any()
+
+
 def test_no_file_is_written_if_the_text_is_still_there(login, monkeypatch):
     monkeypatch.setattr(Redaction, "with_covers", lambda _, __, frames: frames)
     for name, options in (("b.mp4", {}), ("b.png", {"at": 3})):
