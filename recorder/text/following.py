@@ -50,10 +50,8 @@ class Template:
         total = max(1, int(self._is_ink.sum()))
         if right := _in_place(is_right, is_wrong, self.size, total):
             return right / total
-        has_contrast = np.ptp(pixels) > 4 and np.ptp(self.pixels[part]) > 4 and shown == box
-        if has_contrast and cv2.matchTemplate(pixels, self.pixels, cv2.TM_CCOEFF_NORMED) > _FADED:
-            return 1.0
-        return 0.0
+        is_enough = shown.height == box.height and shown.width >= min(box.width, 2 * box.height)
+        return float(is_enough and _correlates(pixels, self.pixels[part]))
 
     def search(self, picture: Bytes, area: Rect, with_ends: bool = True) -> Iterator[Rect]:
         """Yields its box wherever its top, its bottom or one of its ends shows in the area."""
@@ -76,8 +74,15 @@ class Template:
             errors = cv2.matchTemplate(picture[inside.slices], wanted, cv2.TM_SQDIFF)
             x, y = cv2.minMaxLoc(errors)[2]
             found = Rect(inside.x + x, inside.y + y, *piece.size)
-            if (cv2.absdiff(picture[found.slices], wanted) > self._limit).sum() <= _ERRORS * ink:
+            wrong = (cv2.absdiff(picture[found.slices], wanted) > self._limit).sum()
+            if wrong <= _ERRORS * ink or _correlates(picture[found.slices], wanted):
                 yield Rect(found.x - piece.x, found.y - piece.y, width, height)
+
+
+def _correlates(one: Bytes, other: Bytes) -> bool:
+    """Returns whether they show the same letters, even if one is faded or its colour is blurred."""
+    has_contrast = np.ptp(one) > 4 and np.ptp(other) > 4
+    return bool(has_contrast and cv2.matchTemplate(one, other, cv2.TM_CCOEFF_NORMED) > _FADED)
 
 
 def _in_place(

@@ -157,6 +157,16 @@ def test_it_is_dragged_into_a_corner_until_only_its_top_shows(user):
     assert secret_pixels("a.mp4")[-1] > 50 and not secret_pixels("b.mp4").any()
 
 
+def test_only_its_end_shows_and_in_another_shade(user):
+    home = page(("", SECRET))
+    end = np.flatnonzero(home.min(axis=(0, 2)) < 200)[-1]
+    away = np.full_like(home, 255)
+    away[60:, :45] = home[:-60, end - 40 : end + 5] * [0.4, 0.4, 0.4] + [153, 153, 153]
+    write_footage("a.mp4", [(0, home), (1, away)], 2)
+    recorder.clip("a.mp4", "b.mp4", redact=SECRET)
+    assert secret_pixels("a.mp4")[-1] > 20 and not secret_pixels("b.mp4").any()
+
+
 def test_no_file_is_written_if_the_text_is_still_there(login, monkeypatch):
     monkeypatch.setattr(Redaction, "with_covers", lambda _, __, frames: frames)
     for name, options in (("b.mp4", {}), ("b.png", {"at": 3})):
