@@ -120,9 +120,9 @@ def test_a_mask_holds_in_every_frame_when_the_scale_and_the_mode_change(
     def shows_no_secret():
         assert not (np.abs(screen.rgb.astype(int) - SECRET_COLOUR).max(axis=2) < 40).any()
 
-    owned(kde.panel(SECRET, SECRET_COLOUR))
     unmasked = open_screen(FIRST, monitor="Virtual-1")
-    assert (unmasked.rgb[SECRET.slices] == SECRET_COLOUR).all()
+    owned(kde.panel(SECRET, SECRET_COLOUR))  # It would have covered the dialog.
+    unmasked.follow_until(lambda: (unmasked.rgb[SECRET.slices] == SECRET_COLOUR).all())
     unmasked.close()
     screen = open_screen(monitor="Virtual-1", route=route, mask=str(SECRET))
     for setting, scale, width in (
