@@ -106,7 +106,7 @@ class Coverer:
         starts: dict[int, dict[Rect, None]] = defaultdict(dict)
         for seed in self._seeds:
             last = seed.frames[::direction][-1]
-            starts[last][seed.box_at(self._times[last])] = None
+            starts[last][seed.ink_box_at(self._times[last])] = None
         followers: list[Follower] = []
         for frame in range(len(self._times))[::direction]:
             moves = self._shifts[frame + (direction == _BACKWARDS)]

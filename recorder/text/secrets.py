@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rapidfuzz import fuzz
 from rapidfuzz.distance import Levenshtein
 
 from recorder.text.matching import LIGHT_PUNCTUATION, LOOK_ALIKES, Query, unaccented
@@ -11,6 +12,7 @@ from recorder.text.matching import LIGHT_PUNCTUATION, LOOK_ALIKES, Query, unacce
 _ONE_ERROR_IN = 5
 LEAST_CUT_OFF = 6  # This much of it counts at an end of a line, where the rest may be out of view.
 _LEAST_INSIDE = 10  # This much of it counts anywhere, as when the rest is replaced by dots.
+_LONG, _ALIKE = 16, 0.7  # A secret this long counts if this share of it is there, in order.
 _FOLD = str.maketrans({one: group[0] for group in LOOK_ALIKES for one in group.lower()})
 
 
@@ -50,6 +52,12 @@ def _windows(secret: str, text: str, least: int) -> Iterator[_Window]:
     for first in range(len(text) - _LEAST_INSIDE + 1):
         if (at := secret.find(text[first : first + _LEAST_INSIDE])) >= 0:
             yield _Window(first, first + _LEAST_INSIDE, 0, first - at)
+    # The model drops letters of faint text, and the rest then fits at no single offset.
+    if len(secret) >= _LONG and len(text) >= _ALIKE * len(secret):
+        padded = text.ljust(len(secret))
+        if fit := fuzz.partial_ratio_alignment(secret, padded, score_cutoff=100 * _ALIKE):
+            first, last = fit.dest_start, min(fit.dest_end, len(text))
+            yield _Window(first, last, Levenshtein.distance(secret, text[first:last]), first)
 
 
 class Secret:

@@ -27,6 +27,10 @@ class Seed(NamedTuple):
         before, after = (round(1.1 * missing * box.width / count) for missing in self.part.missing)
         return Rect(box.x - before, box.y, before + box.width + after, box.height)
 
+    def ink_box_at(self, time: float) -> Rect:
+        """Returns as much of the full box as lies on the line."""
+        return self.full_box_at(time).overlap(self.line.box_at(time)) or self.box_at(time)
+
 
 def find_seeds(secret: Secret, lines: list[Line], times: Sequence[float]) -> list[Seed]:
     """Returns a secret's seeds. `times` are those of the pictures in which the lines were read."""

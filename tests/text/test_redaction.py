@@ -9,6 +9,7 @@ import pytest
 import recorder
 from recorder.footage.redaction import Redaction
 from recorder.media.packet import AnnotationType
+from recorder.text.secrets import Secret
 from rig import secret_trials
 from rig.footage import segment_path, text, write_footage
 from rig.secret_trials import secret_pixels
@@ -192,3 +193,9 @@ def test_in_real_programs(user, seed):
         secret = secret_trials.record_trial(seed, screen, "a.mp4")
     recorder.clip("a.mp4", "b.mp4", redact=secret)
     assert secret_pixels("a.mp4").max() > 50 and not secret_pixels("b.mp4").any()
+
+
+def test_a_long_secret_counts_when_the_model_drops_its_letters():
+    secret = Secret("ghp_3XjsKDyaK40q4bNm1qMD")
+    assert [part[:2] for part in secret.parts("ghp_3×jsKDy40q4b=1qD")] == [(0, 20)]
+    assert not secret.parts("ghp_Km75CPnnrQn8elfVwDuN")
