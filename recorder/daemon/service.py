@@ -126,11 +126,9 @@ class Service:
     ) -> RecordingSpec:
         logins = layers.login_outputs()
         is_login = output is None and name in logins
-        if (
-            name
-            and is_login
-            and not given.keys() - {"notify"} - ({"copy"} if caller.is_remote else set())
-        ):
+        # `handle` has added `copy` to a remote request, so that one is not the client's.
+        ignored = {"notify", "copy"} if caller.is_remote else {"notify"}
+        if name and is_login and given.keys() <= ignored:
             return resolve_login(name)  # The daemon's owner wrote all of it.
         output = logins[name] if name and is_login else output
         options = Options.parse(recording_options(output, given, START_OPTIONS, name))

@@ -118,10 +118,8 @@ def _still(
         time = exact_time(video, time, video.clock.wall_at(time))
     span = Span(video, max(0.0, time - _CAPTION_REACH), time + 2 * ROUNDING)
     check_stretch(spec, [span])
-    notes, size = (
-        notes_on(spec, archive, [span], moment),
-        sized(spec.size, spec.region.size if spec.region else video.track.size),
-    )
+    notes = notes_on(spec, archive, [span], moment)
+    size = sized(spec.size, spec.region.size if spec.region else video.track.size)
     if redaction:
         redaction.read(locator.around([span], _REDACTION_CONTEXT))
     events = annotations([span], size, spec, redaction) if spec.captions else []
@@ -202,10 +200,8 @@ def _video(
 
 
 def make_clip(spec: ClipSpec, progress: Progress = lambda *_: None) -> Clip:
-    at, search = (
-        parse_moment(spec.at, spec.source),
-        TextSearch(spec.text_model, progress, spec.allowed_input),
-    )
+    at = parse_moment(spec.at, spec.source)
+    search = TextSearch(spec.text_model, progress, spec.allowed_input)
     ends = [
         (parse_moment(start, spec.source), parse_moment(end, spec.source))
         for start, end in spec.stretches

@@ -152,14 +152,16 @@ class Renderer:
     def would_only_encode_again(self) -> bool:
         """Whether the clip is all of one video, unchanged, whose packets cannot be copied."""
         spec, ((video, start, end), *others) = self._spec, self._spans
-        changes: list[object] = [
+        changes = [
             spec.changes_pictures,
             spec.captions,
             spec.size,
             spec.fps,
             spec.constant_rate,
+            spec.quality,
+            spec.mono,
+            spec.speed != 1,
         ]
-        changes += [spec.quality, spec.mono, spec.speed != 1]
         is_whole = not others and start <= 0 and end >= video.duration
         is_whole &= not (video.is_cut_short or video.hides_frames)
         is_same = extension_of(video.path) == spec.format and self.codec == video.track.codec
